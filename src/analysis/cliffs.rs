@@ -1,0 +1,118 @@
+//! Steps in the latency curve, which one slope would hide.
+
+use super::figures::Difference;
+use super::metrics::{MEDIAN, SampleTable};
+use super::slopes;
+use crate::schema::{Cliff, Field, Settings, Stretch};
+use crate::seeds::stream;
+use crate::stats::bootstrap::percentile_interval;
+use crate::stats::{median, select_quantile};
+
+/// Significance alone finds false cliffs in nearly every run, so one must also be this share of the latency.
+const MIN_EXCESS_SHARE: f64 = 0.02;
+/// Bounds the draws held at once, which grow with the number of variants.
+const MAX_HELD_DRAWS: usize = 20_000_000;
+
+/// The step from one variant to the next.
+struct Segment {
+    from: usize,
+    gap: f64,
+    rise_ms: f64,
+    rise_draws_ms: Vec<f64>,
+}
+
+/// The cliffs, and the slopes of the stretches between them.
+pub fn find(tables: &[SampleTable], settings: &Settings) -> (Vec<Cliff>, Vec<Stretch>) {
+    let on_curve =
+        |table: &&SampleTable| table.variant.axis_value.is_some() && table.truncated() != Some(true);
+    let curve: Vec<&SampleTable> = tables.iter().filter(on_curve).collect();
+    let (mut cliffs, mut stretches) = (Vec::new(), Vec::new());
+    for field in [Field::PrefillMs, Field::E2eMs] {
+        let found = cliffs_of(&curve, field, settings);
+        if found.is_empty() {
+            continue;
+        }
+        let mut start = 0;
+        for end in found.iter().map(|(from, _)| from + 1).chain([curve.len()]) {
+            if let part @ [first, .., last] = &curve[start..end] {
+                let slope = slopes::fit(part, field, &first.variant.id, settings);
+                stretches.push(Stretch {
+                    from_variant: first.variant.id.clone(),
+                    to_variant: last.variant.id.clone(),
+                    slope,
+                });
+            }
+            start = end;
+        }
+        cliffs.extend(found.into_iter().map(|(_, cliff)| cliff));
+    }
+    (cliffs, stretches)
+}
+
+fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &Settings) -> Vec<(usize, Cliff)> {
+    let draws = settings.bootstrap.min(MAX_HELD_DRAWS / curve.len().max(1));
+    let segment = |(from, pair): (usize, &[&SampleTable])| {
+        let gap = Some(pair[1].variant.axis_value? - pair[0].variant.axis_value?).filter(|&gap| gap > 0.0)?;
+        let mut rng = stream(settings.seed, &[&pair[1].variant.id, "rise", field.name()]);
+        let rise = Difference::between(pair[0], pair[1], field, draws, &mut rng)?;
+        Some(Segment { from, gap, rise_ms: rise.estimate, rise_draws_ms: rise.draws? })
+    };
+    let mut segments: Vec<Segment> = curve.windows(2).enumerate().filter_map(segment).collect();
+    if segments.len() < 2 {
+        return Vec::new();
+    }
+    let gaps: Vec<f64> = segments.iter().map(|segment| segment.gap).collect();
+    let mut scratch = Vec::new();
+    let mut excesses_ms: Vec<f64> = segments.iter().map(|segment| segment.rise_ms).collect();
+    subtract_usual_rise(&mut excesses_ms, &gaps, &mut scratch);
+    let mut drawn_ms = vec![0.0; segments.len()];
+    for draw in 0..draws {
+        drawn_ms.iter_mut().zip(&segments).for_each(|(rise, segment)| *rise = segment.rise_draws_ms[draw]);
+        subtract_usual_rise(&mut drawn_ms, &gaps, &mut scratch);
+        segments
+            .iter_mut()
+            .zip(&drawn_ms)
+            .for_each(|(segment, &excess)| segment.rise_draws_ms[draw] = excess);
+    }
+
+    let bonferroni_tail = 0.025 / segments.len() as f64;
+    let judge = |(mut segment, excess_ms): (Segment, f64)| {
+        let (lower, upper) = (curve[segment.from], curve[segment.from + 1]);
+        let floor_ms = MIN_EXCESS_SHARE * median(lower.column(field, MEDIAN).iter().copied())?;
+        select_quantile(&mut segment.rise_draws_ms, bonferroni_tail)
+            .filter(|&bound_ms| bound_ms > floor_ms)?;
+        let (ci95_low, ci95_high) = percentile_interval(&mut segment.rise_draws_ms)?;
+        let (from_variant, to_variant) = (lower.variant.id.clone(), upper.variant.id.clone());
+        Some((
+            segment.from,
+            Cliff { metric: field.name().into(), from_variant, to_variant, excess_ms, ci95_low, ci95_high },
+        ))
+    };
+    segments.into_iter().zip(excesses_ms).filter_map(judge).collect()
+}
+
+/// Takes from each rise its gap times the median slope of the other segments.
+fn subtract_usual_rise(rises: &mut [f64], gaps: &[f64], sorted_slopes: &mut Vec<f64>) {
+    sorted_slopes.clear();
+    sorted_slopes.extend(rises.iter().zip(gaps).map(|(rise, gap)| rise / gap));
+    sorted_slopes.sort_unstable_by(f64::total_cmp);
+    let others = rises.len() - 1;
+    for (rise, gap) in rises.iter_mut().zip(gaps) {
+        let own = *rise / gap;
+        let other = |rank: usize| sorted_slopes[rank + usize::from(sorted_slopes[rank] >= own)];
+        *rise -= gap * (other((others - 1) / 2) + other(others / 2)) / 2.0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_rise_is_held_against_the_others_only() {
+        // Slopes 1, 2, 4 and 10: the others' medians are 4, 4, 2 and 2.
+        let mut rises = [1.0, 4.0, 4.0, 10.0];
+        subtract_usual_rise(&mut rises, &[1.0, 2.0, 1.0, 1.0], &mut Vec::new());
+        assert_eq!(rises, [-3.0, -4.0, 2.0, 8.0]);
+    }
+}

@@ -1,0 +1,157 @@
+//! From raw rows to per-sample rows to the summary, its verdicts and its warnings.
+
+mod cliffs;
+mod figures;
+mod groups;
+mod metrics;
+mod patterns;
+mod queue;
+mod remedy;
+mod roofline;
+mod slopes;
+mod summary_only;
+mod verdict;
+mod warnings;
+
+use anyhow::{Result, anyhow};
+use rayon::prelude::*;
+
+use self::groups::Variant;
+use self::metrics::SampleTable;
+pub use self::summary_only::recheck;
+use self::verdict::Tail;
+use crate::schema::*;
+use crate::text::escape::excerpt;
+
+const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats; then the mean over samples for \
+                           _mean, and the median over samples for _median, _p95 and _p99";
+
+/// A pure function of the timings and the settings.
+pub fn analyse(timings: &Timings, settings: &Settings) -> Result<Analysis> {
+    let control = ControlLoop::new(settings)?;
+    let steps = &timings.steps;
+    let timeline = groups::time_order(steps);
+    let variants = groups::by_variant_and_sample(steps, &timeline)?;
+    let reference = find_reference(variants.iter().map(|v| (v.id.as_str(), v.axis_value)), settings)?;
+    let tables: Vec<SampleTable> = variants.iter().map(|variant| SampleTable::new(steps, variant)).collect();
+    let tails: Vec<Tail> = variants.par_iter().map(|variant| Tail::new(steps, variant, settings)).collect();
+
+    let mut summary = judged_summary(settings, &control);
+    summary.axis = settings.axis_name();
+    summary.reference_variant = variants[reference].id.clone();
+    summary.aggregation = AGGREGATION.into();
+    summary.bootstrap =
+        BootstrapSettings { unit: "sample_id".into(), iterations: settings.bootstrap, seed: settings.seed };
+    summary.cold_start_ms = timeline.first().and_then(|&row| steps.latency_ms(row));
+    describe_source(&mut summary, timings);
+
+    let describe = |(table, tail): (&SampleTable, &Tail)| {
+        let mut row = figures::summarise(table, &tables[reference], settings);
+        let queue_trace = queue::describe(&mut row, steps, table.variant, &control);
+        row.roofline =
+            summary.device_limits.map(|limits| roofline::stages(&row, &limits)).unwrap_or_default();
+        tail.describe(&mut row, control.budget_ms());
+        let detail = VariantDetail {
+            sample_ids: table.variant.sample_ids(steps),
+            per_sample: table.columns(),
+            sorted_latencies_ms: tail.sorted_latencies_ms.clone(),
+            queue_trace,
+        };
+        (row, detail)
+    };
+    let (rows, details) = tables.par_iter().zip(&tails).map(describe).unzip();
+    summary.variants = rows;
+    (summary.slopes, (summary.cliffs, summary.slopes_between_cliffs)) =
+        rayon::join(|| slopes::overall(&tables, settings), || cliffs::find(&tables, settings));
+
+    summary.warnings = patterns::find(steps, &timeline, &variants, &summary);
+    summary.warnings.extend(warnings::find(timings, &summary));
+    let all_measure_inference = verdict::withhold_doubtful_passes(&mut summary);
+    conclude(&mut summary);
+    let passing_budget_ms = verdict::smallest_passing_budget_ms(&tails).filter(|_| all_measure_inference);
+    summary.max_hz = passing_budget_ms.and_then(|budget_ms| control.highest_hz_with(budget_ms));
+    summary.remedy = remedy::find(&summary, passing_budget_ms);
+    summary.plot = plot_scale(&variants);
+    Ok(Analysis { summary, details })
+}
+
+/// An empty summary that states what the timings are judged against.
+fn judged_summary(settings: &Settings, control: &ControlLoop) -> Summary {
+    Summary {
+        format_version: FORMAT_VERSION,
+        budget_ms: control.budget_ms(),
+        target_control_hz: settings.target_hz,
+        max_miss_rate: settings.max_miss_rate,
+        max_latency_ms: settings.max_latency_ms,
+        max_consecutive_misses: settings.max_consecutive_misses,
+        fixed_inputs: settings.fixed_inputs,
+        control_loop: *control,
+        ..Summary::default()
+    }
+}
+
+fn describe_source(summary: &mut Summary, timings: &Timings) {
+    if let Some(manifest) = &timings.manifest {
+        summary.notes = [&manifest.policy.notes[..], &manifest.notes[..]].concat();
+        summary.load_time_ms = manifest.load_time_ms;
+        summary.resident_memory = Some(manifest.resident_memory);
+        summary.device_limits = manifest.device_limits;
+        summary.policy = Some(manifest.policy.clone());
+        summary.environment = Some(manifest.environment.clone());
+    }
+    summary.notes.extend_from_slice(&timings.notes);
+}
+
+/// Sets the overall verdict and the passing length from the variants' verdicts.
+fn conclude(summary: &mut Summary) {
+    summary.verdict = summary.variants.iter().map(|row| row.verdict).max().unwrap_or_default();
+    let first_other = summary.variants.iter().find(|row| row.verdict != Verdict::Pass);
+    let passing = summary.variants.iter().take_while(|row| row.verdict == Verdict::Pass);
+    // Two variants may share a length, and both have to pass there.
+    let last =
+        passing.filter(|row| first_other.is_none_or(|other| other.axis_value != row.axis_value)).last();
+    summary.max_passing_value = last.and_then(|row| row.axis_value);
+    summary.max_passing_length = last
+        .filter(|_| summary.axis == LENGTH_AXIS)
+        .and_then(|row| row.target_instruction_tokens.or(row.axis_value));
+}
+
+/// `--reference` names a variant by its id or its place on the axis.
+fn find_reference<'a>(
+    variants: impl Iterator<Item = (&'a str, Option<f64>)>,
+    settings: &Settings,
+) -> Result<usize> {
+    let Some(wanted) = &settings.reference else { return Ok(0) };
+    let variants: Vec<_> = variants.collect();
+    let by_name = variants.iter().position(|(id, _)| id.eq_ignore_ascii_case(wanted));
+    let by_value = || variants.iter().position(|(_, value)| value.is_some() && *value == wanted.parse().ok());
+    by_name.or_else(by_value).ok_or_else(|| {
+        let names: Vec<&str> = variants.iter().map(|(id, _)| *id).collect();
+        anyhow!(
+            "--reference {wanted:?} is not a measured variant; choose from {}",
+            excerpt(&names.join(", "), 300)
+        )
+    })
+}
+
+/// Checks `--reference` against the variants that a run is about to measure.
+pub fn check_reference(settings: &Settings) -> Result<()> {
+    find_reference(
+        settings.variants().iter().map(|plan| (plan.id.as_str(), Some(plan.axis_value.into()))),
+        settings,
+    )
+    .map(drop)
+}
+
+/// A logarithmic axis suits values that spread widely and crowd at the low end.
+fn plot_scale(variants: &[Variant]) -> PlotScale {
+    let values: Option<Vec<f64>> = variants.iter().map(|variant| variant.axis_value).collect();
+    let x_range = values.as_ref().map(|values| [values[0], values[values.len() - 1]]);
+    let middle = values.and_then(crate::stats::median).unwrap_or(0.0);
+    let is_log = x_range.is_some_and(|[low, high]| low > 0.0 && high >= 16.0 * low && middle < 0.3 * high);
+    PlotScale {
+        x_scale: if is_log { "log" } else { "linear" }.into(),
+        log_base: is_log.then_some(2.0),
+        x_range,
+    }
+}

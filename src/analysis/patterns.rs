@@ -1,0 +1,193 @@
+//! Warnings that show in the order of the steps.
+
+use std::collections::HashSet;
+
+use super::groups::Variant;
+use crate::schema::{Field, Phase, Steps, Summary, Warning, WarningCode};
+use crate::stats::sequence::{longest_run, poisson_tail, trend_z};
+use crate::stats::{mean, median, quantile, sorted};
+use crate::text::number::{counted, percent, short};
+
+/// What is usual for one variant.
+#[derive(Clone, Copy, Default)]
+struct Usual {
+    median_ms: Option<f64>,
+    miss_rate: f64,
+}
+
+struct Timeline<'a> {
+    steps: &'a Steps,
+    all_rows: &'a [usize],
+    measured_rows: Vec<usize>,
+    usual_by_variant: Vec<Usual>,
+}
+
+pub fn find(steps: &Steps, all_rows: &[usize], variants: &[Variant], summary: &Summary) -> Vec<Warning> {
+    let mut usual_by_variant = vec![Usual::default(); steps.variant_ids.all().len()];
+    for (variant, row) in variants.iter().zip(&summary.variants) {
+        let median_ms = row.e2e_ms_pooled_p50.filter(|&ms| ms > 0.0);
+        usual_by_variant[variant.number as usize] =
+            Usual { median_ms, miss_rate: row.miss_rate.unwrap_or(0.0) };
+    }
+    let measured_rows = all_rows.iter().copied().filter(|&row| steps.phases[row] == Phase::Measure).collect();
+    let timeline = Timeline { steps, all_rows, measured_rows, usual_by_variant };
+    let found = [
+        timeline.cold_start(),
+        timeline.new_length_stall(),
+        timeline.drift(),
+        timeline.bursts(summary.budget_ms),
+        // Cached repeats make the same rhythm as queue pops, and are the narrower diagnosis.
+        cached_repeats(steps, variants).or_else(|| timeline.queue_pops()),
+    ];
+    found.into_iter().flatten().collect()
+}
+
+impl Timeline<'_> {
+    fn usual(&self, row: usize) -> Usual {
+        self.usual_by_variant[self.steps.variants[row] as usize]
+    }
+
+    /// The row's latency as a multiple of its variant's median.
+    fn slowdown(&self, row: usize) -> Option<f64> {
+        Some(self.steps.latency_ms(row)? / self.usual(row).median_ms?)
+    }
+
+    /// The time beyond the variant's median, if the row took over twice that and 5 ms more.
+    fn stall_ms(&self, row: usize) -> Option<f64> {
+        let usual_ms = self.usual(row).median_ms?;
+        Some(self.steps.latency_ms(row)? - usual_ms).filter(|&extra_ms| extra_ms > usual_ms.max(5.0))
+    }
+
+    fn cold_start(&self) -> Option<Warning> {
+        let first = *self.all_rows.first()?;
+        self.stall_ms(first)?;
+        let counts = if self.steps.phases[first] == Phase::Warmup {
+            "is in no other figure"
+        } else {
+            "counts as measured"
+        };
+        let (first_ms, usual_ms) =
+            (short(self.steps.latency_ms(first)?), short(self.usual(first).median_ms?));
+        let message =
+            format!("The first call took {first_ms} ms, against {usual_ms} ms in steady state; it {counts}.");
+        Some(Warning::new(WarningCode::ColdStart, message))
+    }
+
+    fn new_length_stall(&self) -> Option<Warning> {
+        let mut seen = HashSet::new();
+        let length =
+            |row: usize| [Field::LInput, Field::LInstr].iter().find_map(|&field| self.steps.get(field, row));
+        let shape = |row: usize| length(row).map(f64::to_bits).ok_or(self.steps.variants[row]);
+        let first_sights: Vec<usize> =
+            self.all_rows.iter().copied().filter(|&row| seen.insert(shape(row))).skip(1).collect();
+        let stalls_ms: Vec<f64> = first_sights.iter().filter_map(|&row| self.stall_ms(row)).collect();
+        let (stalls, sights) = (stalls_ms.len(), first_sights.len());
+        let stall_ms = short(median(stalls_ms).filter(|_| 2 * stalls >= sights)?);
+        let message =
+            format!("A new input length stalls its first call for {stall_ms} ms ({stalls} of {sights} did).");
+        Some(Warning::new(WarningCode::NewLengthStall, message))
+    }
+
+    /// A trend over the medians of 20 blocks: blocks absorb what neighbouring steps have in common.
+    fn drift(&self) -> Option<Warning> {
+        const BLOCKS: usize = 20;
+        let slowdowns: Vec<f64> = self.measured_rows.iter().filter_map(|&row| self.slowdown(row)).collect();
+        let edge = |block: usize| block * slowdowns.len() / BLOCKS;
+        let block_median = |block: usize| median(slowdowns[edge(block)..edge(block + 1)].iter().copied());
+        let blocks: Vec<f64> = (0..BLOCKS).map(block_median).collect::<Option<_>>()?;
+        let change = median(blocks[BLOCKS - 3..].to_vec())? / median(blocks[..3].to_vec())? - 1.0;
+        let (size, way) = (percent(change.abs()), if change > 0.0 { "slower" } else { "faster" });
+        (trend_z(&blocks).abs() > 2.58 && change.abs() > 0.05 && change.is_finite()).then(|| {
+            Warning::new(
+                WarningCode::Drift,
+                format!("Steps were {size} {way} at the end of the run than at its start."),
+            )
+        })
+    }
+
+    /// Misses next to misses, more often than the variants' miss rates explain.
+    fn bursts(&self, budget_ms: f64) -> Option<Warning> {
+        let missed = |row: usize| self.steps.response_ms(row).is_none_or(|ms| ms > budget_ms);
+        let sample = |row: usize| self.steps.samples[row] as usize;
+        let mut sometimes_on_time = vec![false; self.steps.len()];
+        self.measured_rows
+            .iter()
+            .filter(|&&row| !missed(row))
+            .for_each(|&row| sometimes_on_time[sample(row)] = true);
+        let (mut pairs, mut expected) = (0, 0.0);
+        for &[a, b] in self.measured_rows.array_windows() {
+            // An input that is always slow is no burst: the bounds already allow for it.
+            if sample(a) != sample(b) || sometimes_on_time[sample(a)] {
+                pairs += usize::from(missed(a) && missed(b));
+                expected += self.usual(a).miss_rate * self.usual(b).miss_rate;
+            }
+        }
+        (pairs >= 3 && pairs as f64 > 1.5 * expected && poisson_tail(pairs, expected) < 0.005).then(|| {
+            let longest = longest_run(self.measured_rows.iter().map(|&row| missed(row)));
+            let message = format!(
+                "Misses come in bursts, up to {longest} in a row: {pairs} followed another miss, where chance gives {}.",
+                short(expected)
+            );
+            Warning::new(WarningCode::Bursty, message)
+        })
+    }
+
+    /// Fast calls, with one at least ten times slower at a regular interval.
+    fn queue_pops(&self) -> Option<Warning> {
+        let latencies_ms: Vec<f64> =
+            self.measured_rows.iter().map(|&row| self.steps.latency_ms(row).unwrap_or(0.0)).collect();
+        let fast_ms =
+            self.usual_by_variant.iter().filter_map(|usual| usual.median_ms).reduce(f64::max).unwrap_or(0.0);
+        // With a chunk of two, the median itself lies between a pop and an inference.
+        let fast_ms = if self.usual_by_variant.len() == 1 {
+            quantile(&sorted(latencies_ms.iter().copied()), 0.25)?
+        } else {
+            fast_ms
+        };
+        let slow_places: Vec<usize> =
+            (0..latencies_ms.len()).filter(|&place| latencies_ms[place] > 10.0 * fast_ms).collect();
+        let slow_ms = median(slow_places.iter().map(|&place| latencies_ms[place]))?;
+        let gaps: Vec<f64> = slow_places.array_windows().map(|[a, b]| (b - a) as f64).collect();
+        let period = median(gaps.iter().copied()).filter(|&period| period >= 2.0)?;
+        let regular_gaps = gaps.iter().filter(|&&gap| gap == period).count() as f64;
+        let covers_the_run = (regular_gaps + 2.0) * period >= 0.6 * latencies_ms.len() as f64;
+        let is_regular = covers_the_run && regular_gaps >= if slow_ms > 50.0 * fast_ms { 1.0 } else { 3.0 };
+        // Episodes of uneven length hide the rhythm, but no model runs a hundred times faster most of the time.
+        let is_extreme = gaps.len() >= 2
+            && slow_ms > 100.0 * fast_ms
+            && slow_ms * gaps.len() as f64 > fast_ms * latencies_ms.len() as f64;
+        (slow_ms > 1.0 && (is_regular || is_extreme)).then(|| {
+            let message = format!(
+                "Most calls look like queue pops: they take {} ms, and 1 in {period:.0} takes {} ms. That one is the \
+                 real inference, though the mean is {} ms.",
+                short(fast_ms),
+                short(slow_ms),
+                short(mean(&latencies_ms).unwrap_or(0.0))
+            );
+            Warning::new(WarningCode::QueuePops, message)
+        })
+    }
+}
+
+fn cached_repeats(steps: &Steps, variants: &[Variant]) -> Option<Warning> {
+    let first_and_later = |rows: &[usize]| {
+        let later_ms = rows[1..].iter().filter_map(|&row| steps.latency_ms(row)).reduce(f64::max)?;
+        Some((steps.latency_ms(rows[0])?, later_ms))
+    };
+    let pairs: Vec<(f64, f64)> =
+        variants.iter().flat_map(Variant::samples).filter_map(first_and_later).collect();
+    let much_faster = pairs
+        .iter()
+        .filter(|(first_ms, later_ms)| *later_ms < 0.5 * first_ms && first_ms - later_ms > 1.0)
+        .count();
+    if much_faster < 3 || 4 * much_faster < 3 * pairs.len() {
+        return None;
+    }
+    let message = format!(
+        "Repeats look cached: a new input takes {} ms, and its repeats {} ms ({}). The first figure is the real one.",
+        short(median(pairs.iter().map(|pair| pair.0))?),
+        short(median(pairs.iter().map(|pair| pair.1))?),
+        counted(much_faster, "input")
+    );
+    Some(Warning::new(WarningCode::CachedRepeats, message))
+}

@@ -1,0 +1,67 @@
+//! How much a metric grows with each token.
+
+use rayon::prelude::*;
+
+use super::figures::HEADLINE;
+use super::metrics::{MEDIAN, SampleTable};
+use crate::schema::{Field, Settings, Slope};
+use crate::seeds::stream;
+use crate::stats::fit::{Line, Point};
+
+pub fn overall(tables: &[SampleTable], settings: &Settings) -> Vec<Slope> {
+    let tables: Vec<&SampleTable> = tables.iter().collect();
+    HEADLINE.par_iter().map(|&field| fit(&tables, field, "", settings)).collect()
+}
+
+/// The line through the per-sample medians of `tables`. `scope` names their random stream.
+pub fn fit(tables: &[&SampleTable], field: Field, scope: &str, settings: &Settings) -> Slope {
+    let metric = format!("{}_median", field.name());
+    let by_tokens = points(tables, field, |table, sample| {
+        // A table from elsewhere may give only the instruction's length, or only the variant's.
+        let lengths = [Field::LInput, Field::LInstr].map(|field| table.count(field));
+        lengths
+            .iter()
+            .find(|column| !column.is_empty())
+            .map_or(table.variant.axis_value, |column| Some(column[sample]))
+    });
+    let by_axis = points(tables, field, |table, _| table.variant.axis_value);
+    // On another axis the prompt's length is no cause, and the fit's details are those of the line per unit.
+    let is_by_length = settings.sweep.is_none();
+    let n = if is_by_length { by_tokens.len() } else { by_axis.len() };
+    let (token_line, axis_line) =
+        (Line::through(&by_tokens).filter(|_| is_by_length), Line::through(&by_axis));
+    let line = if is_by_length { &token_line } else { &axis_line }.as_ref();
+    let mut rng = stream(settings.seed, &[scope, "slope", &metric]);
+    let interval = line.and_then(|line| line.slope_interval(settings.bootstrap, &mut rng));
+    Slope {
+        metric,
+        per_token: token_line.as_ref().map(|line| line.slope),
+        per_100_tokens: token_line.as_ref().map(|line| 100.0 * line.slope),
+        n,
+        per_unit: axis_line.as_ref().map(|line| line.slope),
+        intercept: line.map(|line| line.intercept),
+        r2: line.and_then(|line| line.r2),
+        ci95_low: interval.map(|(low, _)| low),
+        ci95_high: interval.map(|(_, high)| high),
+    }
+}
+
+/// A truncated sample is left out: the policy did not see the length that it stands for.
+fn points(
+    tables: &[&SampleTable],
+    field: Field,
+    x_of: impl Fn(&SampleTable, usize) -> Option<f64>,
+) -> Vec<Point> {
+    let mut points = Vec::new();
+    for table in tables {
+        let truncated = table.count(Field::Truncated);
+        for (sample, (&cluster, &y)) in
+            table.variant.sample_keys.iter().zip(table.column(field, MEDIAN)).enumerate()
+        {
+            let is_whole = !truncated.get(sample).is_some_and(|&flag| flag > 0.0);
+            let x = x_of(table, sample).filter(|x| is_whole && !x.is_nan() && !y.is_nan());
+            points.extend(x.map(|x| Point { cluster, x, y }));
+        }
+    }
+    points
+}

@@ -1,0 +1,94 @@
+//! The terminal: results on stdout, everything else on stderr, and Ctrl-C.
+
+use std::cell::RefCell;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::Exit;
+use crate::report::{Page, json, terminal};
+use crate::schema::{Progress, ProgressUnit};
+use crate::text::escape;
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Default)]
+pub struct Console {
+    bar: RefCell<Option<ProgressBar>>,
+}
+
+fn say(message: &str) {
+    // With stderr closed there is no one left to tell.
+    let _ = writeln!(std::io::stderr(), "{}", escape::lines(message));
+}
+
+impl Console {
+    /// From here on, the first Ctrl-C asks the work to stop between steps, and the second ends the process.
+    pub fn stop_gently(&self) {
+        let _ = ctrlc::set_handler(|| {
+            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            say("\nStopping after this step; press Ctrl-C again to stop at once.");
+        });
+    }
+
+    /// A reader that has had enough, such as `head`, is no error.
+    pub fn print(&self, text: &str) -> Result<()> {
+        let mut stdout = std::io::stdout();
+        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write to standard output"),
+        }
+    }
+
+    /// The page's warnings, then the page or with `as_json` the document.
+    pub fn show(&self, page: &Page, document: &impl Serialize, as_json: bool) -> Result<()> {
+        page.warnings.iter().for_each(|warning| say(&terminal::warning(warning)));
+        let in_color = std::io::stdout().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        self.print(&if as_json { json::pretty(document)? } else { terminal::render(page, in_color) })
+    }
+}
+
+impl Progress for Console {
+    /// The bar draws only when it is advanced, which is between steps, and only on a terminal.
+    fn begin(&self, task: &str, total: u64, unit: ProgressUnit) {
+        self.finish();
+        if !std::io::stderr().is_terminal() {
+            return say(&format!(
+                "{task}: {total} {}",
+                if unit == ProgressUnit::Bytes { "bytes" } else { "steps" }
+            ));
+        }
+        let count = if unit == ProgressUnit::Bytes { "{bytes}/{total_bytes}" } else { "{pos}/{len} steps" };
+        let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {count}, {{eta}} left"));
+        let bar = ProgressBar::new(total)
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            .with_message(escape::line(task));
+        bar.tick();
+        self.bar.replace(Some(bar));
+    }
+
+    fn advance(&self, amount: u64) {
+        self.bar.borrow().iter().for_each(|bar| bar.inc(amount));
+    }
+
+    fn finish(&self) {
+        self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
+    }
+
+    fn notice(&self, message: &str) {
+        match &*self.bar.borrow() {
+            Some(bar) => bar.suspend(|| say(message)),
+            None => say(message),
+        }
+    }
+
+    fn interrupted(&self) -> bool {
+        INTERRUPTED.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,44 @@
+//! Flags and sweep files to a study, and its result to the terminal and an exit status.
+
+mod commands;
+mod console;
+mod flags;
+mod sweep_file;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::console::Console;
+use self::flags::Cli;
+use crate::schema::{Progress, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Fail = 1,
+    Error = 2,
+    Inconclusive = 3,
+    Interrupted = 130,
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::Done,
+            Verdict::Fail => Self::Fail,
+            Verdict::Inconclusive => Self::Inconclusive,
+        }
+    }
+}
+
+/// Runs the `vlaprof` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let console = Console::default();
+    let exit = commands::dispatch(Cli::parse().command, &console).unwrap_or_else(|error| {
+        console.finish();
+        console.notice(&format!("error: {error:#}"));
+        Exit::Error
+    });
+    ExitCode::from(if console.interrupted() { Exit::Interrupted } else { exit } as u8)
+}

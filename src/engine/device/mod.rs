@@ -1,0 +1,140 @@
+//! The devices, and the one place where a backend is chosen. None ever stands in for another.
+
+mod cuda;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use burn::backend::Flex;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use super::kernels::Kernels;
+use crate::schema::Precision;
+use crate::text::escape::excerpt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    Cpu,
+    Cuda(usize),
+    Wgpu(usize),
+}
+
+/// A device that works.
+#[derive(Clone, Debug, Default)]
+pub struct Hardware {
+    pub gpu: Option<String>,
+    pub driver: Option<String>,
+    pub free_bytes: Option<u64>,
+    pub notes: Vec<String>,
+}
+
+/// Work that is generic over the backend.
+pub(super) trait OnDevice {
+    type Output;
+
+    fn run<B: Kernels>(self, device: B::Device, second: Option<B::Device>) -> Self::Output;
+}
+
+impl FromStr for Device {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim().to_lowercase();
+        let (kind, index) = text.split_once(':').unwrap_or((&text, "0"));
+        match (kind, index.parse::<u8>().map(usize::from)) {
+            ("cpu", Ok(0)) => Ok(Self::Cpu),
+            ("cuda", Ok(index)) => Ok(Self::Cuda(index)),
+            ("wgpu", Ok(index)) => Ok(Self::Wgpu(index)),
+            _ => bail!("{text:?} is not a device; --device takes cpu, cuda, cuda:N, wgpu or wgpu:N"),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cpu => write!(formatter, "cpu"),
+            Self::Cuda(index) => write!(formatter, "cuda:{index}"),
+            Self::Wgpu(index) => write!(formatter, "wgpu:{index}"),
+        }
+    }
+}
+
+impl Device {
+    pub fn backend(self) -> &'static str {
+        match self {
+            Self::Cpu => "burn-flex",
+            Self::Cuda(_) => "burn-cuda",
+            Self::Wgpu(_) => "burn-wgpu",
+        }
+    }
+
+    /// Many wgpu adapters have no 16-bit floats.
+    pub fn default_precision(self) -> Precision {
+        if matches!(self, Self::Cuda(_)) { Precision::F16 } else { Precision::F32 }
+    }
+
+    /// Finds out whether the device works, or says in one line why not.
+    pub fn probe(self) -> Result<Hardware> {
+        match self {
+            Self::Cpu => Ok(Hardware { free_bytes: free_host_bytes(), ..Hardware::default() }),
+            Self::Cuda(index) if cfg!(feature = "cuda") => cuda::probe(index),
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu(index) => gpu::probe_wgpu(index),
+            _ => {
+                let feature = self.backend().trim_start_matches("burn-");
+                bail!(
+                    "this vlaprof was built without {feature}; build it with `--features {feature}`, or use --device cpu"
+                )
+            }
+        }
+    }
+
+    /// Runs `job` on this device's backend. A `second` device must be of the same kind.
+    pub(super) fn run<Job: OnDevice>(self, second: Option<Device>, job: Job) -> Result<Job::Output> {
+        if second.is_some_and(|second| second.backend() != self.backend()) {
+            bail!(
+                "--decode-device must be of the same kind as --device, such as cuda:0 with cuda:1, or cpu with cpu"
+            );
+        }
+        match self {
+            Self::Cpu => Ok(job.run::<Flex>(Default::default(), second.map(|_| Default::default()))),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => {
+                Ok(job.run::<burn::backend::Cuda>(gpu::cuda_device(self), second.map(gpu::cuda_device)))
+            }
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu(_) => {
+                Ok(job.run::<burn::backend::Wgpu>(gpu::wgpu_device(self), second.map(gpu::wgpu_device)))
+            }
+            #[allow(unreachable_patterns, reason = "only with every backend built in")]
+            _ => bail!("this vlaprof was built without {}", self.backend()),
+        }
+    }
+}
+
+/// What the host can still hand out, within a container's limit.
+pub fn free_host_bytes() -> Option<u64> {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    // A container's own count of free memory leaves out the page cache, which it would give up.
+    let in_container =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory().min(in_container)).filter(|_| system.total_memory() > 0)
+}
+
+/// A backend reports a failed allocation or compilation by panicking.
+pub fn explain_panic(panic: &str) -> String {
+    let is_memory =
+        ["memory", "alloc", "too big", "toobig"].iter().any(|word| panic.to_lowercase().contains(word));
+    let advice = if is_memory {
+        "the device is out of memory; use a narrower --precision or a smaller model"
+    } else {
+        "the device failed"
+    };
+    format!("{advice} ({})", excerpt(panic, 300))
+}

@@ -1,0 +1,213 @@
+//! From `--model` to a design and its weights. Each family is one file that fills in a [`Design`].
+
+mod config;
+mod lerobot;
+mod oft;
+mod openvla;
+mod pi;
+mod smolvla;
+mod smolvlm;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Purpose;
+use super::design::{Design, HeadDesign};
+use super::frontend::{Readout, Vocabulary};
+use super::weights::{Checkpoint, Repository, Source};
+use crate::schema::{Axis, PaddingChoice, Progress, Settings, WeightsKind};
+use crate::text::suggestion;
+
+pub struct Preset {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// Where its trained weights are published.
+    pub hub_id: Option<&'static str>,
+    /// The published shapes, with the embedded tokenizer.
+    pub design: fn() -> Result<Design>,
+}
+
+pub const PRESETS: &[Preset] = &[
+    Preset {
+        name: "openvla-nano",
+        description: "OpenVLA scaled down; shows the method",
+        hub_id: None,
+        design: openvla::nano,
+    },
+    Preset {
+        name: "openvla-7b",
+        description: "7 action tokens",
+        hub_id: Some("openvla/openvla-7b"),
+        design: openvla::full_size,
+    },
+    Preset {
+        name: "openvla-oft",
+        description: "8 actions in one parallel pass",
+        hub_id: Some("moojink/openvla-7b-oft-finetuned-libero-spatial"),
+        design: oft::full_size,
+    },
+    Preset {
+        name: "smolvla",
+        description: "50 actions by flow matching",
+        hub_id: Some("lerobot/smolvla_base"),
+        design: smolvla::full_size,
+    },
+    Preset {
+        name: "pi0",
+        description: "50 actions by flow matching",
+        hub_id: Some("lerobot/pi0_base"),
+        design: pi::pi0,
+    },
+    Preset {
+        name: "pi05",
+        description: "50 actions by flow matching",
+        hub_id: Some("lerobot/pi05_base"),
+        design: pi::pi05,
+    },
+    Preset {
+        name: "vla0-smol",
+        description: "8 actions as 225 text tokens",
+        hub_id: Some("HuggingFaceTB/SmolVLM2-500M-Video-Instruct"),
+        design: smolvlm::vla0,
+    },
+];
+
+/// What a family reads a published checkpoint from.
+pub struct Published<'a> {
+    pub repository: &'a Repository<'a>,
+    pub config: config::Config,
+    pub settings: &'a Settings,
+    pub purpose: Purpose,
+}
+
+impl Published<'_> {
+    /// `--tokenizer` wins over the one that the checkpoint names.
+    fn vocabulary(&self, repository_name: Option<&str>) -> Result<Vocabulary> {
+        match (&self.settings.tokenizer, repository_name) {
+            (Some(file), _) if std::path::Path::new(file).is_file() => Vocabulary::read(file.as_ref()),
+            (Some(name), _) => Vocabulary::read(&self.repository.related(name)?.file("tokenizer.json")?),
+            (None, Some(name)) => self
+                .repository
+                .related(name)
+                .and_then(|repository| Vocabulary::read(&repository.file("tokenizer.json")?))
+                .context("cannot get its tokenizer (--tokenizer names another)"),
+            (None, None) => Vocabulary::read(&self.repository.file("tokenizer.json")?),
+        }
+    }
+}
+
+pub struct Found {
+    pub design: Design,
+    pub source: Source,
+    pub revision: Option<String>,
+}
+
+/// `fits` is asked before a preset's weights are downloaded.
+pub fn find(
+    settings: &Settings,
+    purpose: Purpose,
+    fits: &dyn Fn(&Design) -> Result<()>,
+    progress: &dyn Progress,
+) -> Result<Found> {
+    let name = settings.model.as_str();
+    let preset = PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name));
+    let is_seeded =
+        settings.weights.map_or(preset.is_some_and(|preset| preset.hub_id.is_none()), |weights| {
+            weights == WeightsKind::Seeded
+        });
+    let mut found = match preset {
+        Some(preset) if is_seeded => {
+            Found { design: (preset.design)()?, source: Source::Seeded(settings.seed), revision: None }
+        }
+        Some(preset) => {
+            let hub_id = preset.hub_id.with_context(|| {
+                format!("{name} has no checkpoint; drop --weights, or use --weights seeded")
+            })?;
+            fits(&(preset.design)()?)?;
+            let found = read_published(hub_id, settings, purpose, progress);
+            let mut found = found.with_context(|| {
+                format!("cannot load {name} (with --weights seeded it needs no download)")
+            })?;
+            if preset.name == "vla0-smol" {
+                smolvlm::act_in_text(&mut found.design)?;
+            }
+            found
+        }
+        None if std::path::Path::new(name).exists() || name.contains(['/', '\\']) => {
+            read_published(name, settings, purpose, progress)
+                .with_context(|| format!("cannot load {name}"))?
+        }
+        None => {
+            let names = PRESETS.iter().map(|preset| preset.name);
+            let (hint, listed) = (suggestion(name, names.clone()), names.collect::<Vec<_>>().join(", "));
+            bail!("--model {name:?} is no preset, folder or hub id.{hint} The presets: {listed}")
+        }
+    };
+    if is_seeded {
+        found.source = Source::Seeded(settings.seed);
+        if let Readout::Bins { only_action_ids, .. } = &mut found.design.readout {
+            *only_action_ids = true;
+        }
+        found.design.notes.push("The weights are seeded, not trained: the times hold for these shapes, and the actions mean nothing.".into());
+    }
+    adjust(&mut found.design, settings)?;
+    Ok(found)
+}
+
+fn read_published(
+    name: &str,
+    settings: &Settings,
+    purpose: Purpose,
+    progress: &dyn Progress,
+) -> Result<Found> {
+    let repository = Repository::open(name, progress)?;
+    let config = config::Config::new(repository.json("config.json")?, "config.json");
+    let read: fn(&Published, &mut Checkpoint) -> Result<Design> = match config
+        .text("type")
+        .or(config.text("model_type"))
+    {
+        Some("openvla") => oft::read_either,
+        Some("idefics3" | "smolvlm") => smolvlm::read,
+        Some("smolvla") => smolvla::read,
+        Some("pi0" | "pi05") => pi::read,
+        other => bail!(
+            "its architecture, {:?}, is unsupported by the built-in engine, which runs openvla, smolvlm, idefics3, smolvla, pi0 and pi05; \
+             use --model transformers:{name}, lerobot:{name} or python:FILE",
+            other.unwrap_or("unnamed")
+        ),
+    };
+    let mut checkpoint = Checkpoint::open(&repository)?;
+    let design = read(&Published { repository: &repository, config, settings, purpose }, &mut checkpoint)?;
+    Ok(Found {
+        design,
+        source: Source::Checkpoint(checkpoint),
+        revision: repository.revision().map(str::to_owned),
+    })
+}
+
+/// Applies the flags that change a model's work.
+fn adjust(design: &mut Design, settings: &Settings) -> Result<()> {
+    for axis in Axis::ALL {
+        settings.knob(axis).map(|value| design.set(axis, value)).transpose()?;
+    }
+    let Some(limit) = &mut design.prompter.limit else {
+        ensure!(
+            settings.max_prompt_tokens.is_none(),
+            "--max-prompt-tokens does not apply: {} neither pads nor truncates",
+            design.family
+        );
+        return Ok(());
+    };
+    limit.tokens = settings.max_prompt_tokens.unwrap_or(limit.tokens);
+    if settings.padding == PaddingChoice::None {
+        limit.pads = false;
+        if let HeadDesign::Flow(flow) = &mut design.head {
+            flow.masked_cameras = 0;
+        }
+    }
+    let tokens = limit.tokens;
+    design.notes.push(match limit.pads {
+        true => format!("This model pads or truncates every prompt to {tokens} tokens, so its length curve is flat by design; --padding none drops the padding."),
+        false => format!("Prompts are not padded, and are truncated at {tokens} tokens; --max-prompt-tokens moves that limit."),
+    });
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! The CPU backend's own kernels. They are safe Rust; `pulp` compiles each for AVX2, AVX-512 and NEON and picks
+//! one when the program runs.
+
+mod attention;
+mod multiply;
+mod packed;
+mod rowwise;
+
+use anyhow::Result;
+use burn::backend::Flex;
+use burn::backend::flex::{FlexDevice, FlexTensor};
+use burn::prelude::{Int, Tensor, TensorData};
+use burn::tensor::TensorPrimitive;
+use rayon::prelude::*;
+
+use self::packed::PackedMatrix;
+use super::{Activation, Heads, Kernels, Mask, MatrixSource};
+use crate::schema::Precision;
+
+/// Below this many values, waking a second thread costs more than it saves.
+const VALUES_PER_TASK: usize = 16_384;
+
+/// Rows of a matrix in place; they may be a few columns of a wider one.
+#[derive(Clone, Copy)]
+struct Rows<'a> {
+    values: &'a [f32],
+    count: usize,
+    width: usize,
+    stride: usize,
+}
+
+impl<'a> Rows<'a> {
+    fn of(tensor: &'a FlexTensor) -> Self {
+        let layout = tensor.layout();
+        let values = &tensor.storage()[layout.start_offset()..];
+        Self {
+            values,
+            count: layout.shape()[0],
+            width: layout.shape()[1],
+            stride: layout.strides()[0] as usize,
+        }
+    }
+
+    #[inline(always)]
+    fn row(&self, index: usize) -> &'a [f32] {
+        &self.values[index * self.stride..][..self.width]
+    }
+
+    fn slice_rows(self, first: usize, count: usize) -> Self {
+        Self { values: &self.values[first * self.stride..], count, ..self }
+    }
+
+    fn slice_columns(self, first: usize, width: usize) -> Self {
+        Self { values: &self.values[first..], width, ..self }
+    }
+}
+
+/// The tensor as a matrix whose rows are unbroken, copied only if they are not.
+fn matrix<const RANK: usize>(tensor: Tensor<Flex, RANK>) -> FlexTensor {
+    let tensor = tensor.unsqueeze::<2>().into_primitive().tensor();
+    let strides = tensor.layout().strides();
+    if strides[1] == 1 && strides[0] >= 0 { tensor } else { tensor.to_contiguous() }
+}
+
+fn tensor(values: Vec<f32>, width: usize) -> Tensor<Flex, 2> {
+    let shape = [values.len() / width, width];
+    Tensor::from_primitive(TensorPrimitive::Float(FlexTensor::from_data(TensorData::new(values, shape))))
+}
+
+/// A new matrix, each row of which `fill` writes from its number.
+fn map_rows(count: usize, width: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Tensor<Flex, 2> {
+    let mut output = vec![0.0; count * width];
+    let rows = output.par_chunks_mut(width).enumerate().with_min_len(VALUES_PER_TASK.div_ceil(width));
+    rows.for_each(|(index, row)| fill(index, row));
+    tensor(output, width)
+}
+
+impl Kernels for Flex {
+    type Matrix = PackedMatrix;
+
+    fn hold(source: &MatrixSource, precision: Precision, _: &FlexDevice) -> Result<PackedMatrix> {
+        Ok(PackedMatrix::new(source, precision))
+    }
+
+    fn project(
+        input: Tensor<Self, 2>,
+        weights: &PackedMatrix,
+        bias: Option<&Tensor<Self, 1>>,
+        activation: Activation,
+    ) -> Tensor<Self, 2> {
+        let (input, bias) = (matrix(input), bias.cloned().map(matrix));
+        let bias = bias.as_ref().map(|bias| Rows::of(bias).row(0));
+        tensor(weights.project(Rows::of(&input), bias, activation), weights.outputs)
+    }
+
+    fn look_up(weights: &PackedMatrix, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
+        let rows: Vec<i64> = rows.into_data().iter().collect();
+        map_rows(rows.len(), weights.inputs, |index, row| weights.read_row(rows[index] as usize, row))
+    }
+
+    fn normalise(
+        input: Tensor<Self, 2>,
+        scale: &Tensor<Self, 1>,
+        shift: Option<&Tensor<Self, 1>>,
+        epsilon: f32,
+    ) -> Tensor<Self, 2> {
+        let (input, scale, shift) = (matrix(input), matrix(scale.clone()), shift.cloned().map(matrix));
+        let (input, scale, shift) =
+            (Rows::of(&input), Rows::of(&scale).row(0), shift.as_ref().map(|shift| Rows::of(shift).row(0)));
+        map_rows(input.count, input.width, |index, row| {
+            rowwise::normalise(input.row(index), scale, shift, epsilon, row)
+        })
+    }
+
+    fn gate(input: Tensor<Self, 2>, activation: Activation) -> Tensor<Self, 2> {
+        let input = matrix(input);
+        let input = Rows::of(&input);
+        map_rows(input.count, input.width / 2, |index, row| rowwise::gate(input.row(index), activation, row))
+    }
+
+    fn rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>) -> Tensor<Self, 2> {
+        let (input, angles) = (matrix(input), matrix(angles.clone()));
+        let (input, angles) = (Rows::of(&input), Rows::of(&angles));
+        map_rows(input.count, input.width, |index, row| {
+            rowwise::rotate(input.row(index), angles.row(index), row)
+        })
+    }
+
+    fn attend(
+        query: Tensor<Self, 2>,
+        key: Tensor<Self, 2>,
+        value: Tensor<Self, 2>,
+        heads: Heads,
+        mask: &Mask<Self>,
+    ) -> Tensor<Self, 2> {
+        let [query, key, value] = [query, key, value].map(matrix);
+        let [query, key, value] = [&query, &key, &value].map(Rows::of);
+        let attention = attention::Attention {
+            query,
+            key,
+            value,
+            heads,
+            visible: &mask.visible,
+            padding: mask.padding.clone(),
+        };
+        tensor(attention.run(), query.width)
+    }
+
+    fn store(cache: &mut Tensor<Self, 2>, at: usize, rows: Tensor<Self, 2>) {
+        let rows = matrix(rows);
+        let rows = Rows::of(&rows);
+        cache.inplace(|cache| {
+            let mut cache = cache.into_primitive().tensor();
+            let slots = cache.storage_mut::<f32>()[at * rows.width..][..rows.count * rows.width]
+                .chunks_mut(rows.width);
+            slots.enumerate().for_each(|(index, slot)| slot.copy_from_slice(rows.row(index)));
+            Tensor::from_primitive(TensorPrimitive::Float(cache))
+        });
+    }
+}

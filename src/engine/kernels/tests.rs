@@ -1,0 +1,119 @@
+//! Each CPU kernel against the plain burn operation, on sizes that fit no tile.
+
+use burn::backend::Flex;
+use burn::prelude::{Int, Tensor, TensorData};
+use rand::Rng;
+
+use super::*;
+use crate::seeds::stream;
+
+const ACTIVATIONS: [Activation; 5] =
+    [Activation::Identity, Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Relu];
+
+fn values(count: usize, name: &str) -> Vec<f32> {
+    let mut rng = stream(count as u64, &[name]);
+    (0..count).map(|_| rng.random_range(-2.0..2.0)).collect()
+}
+
+/// A view into a wider tensor, as the layers pass them.
+fn random(rows: usize, width: usize, name: &str) -> Tensor<Flex, 2> {
+    let wider = TensorData::new(values(rows * (width + 3), name), [rows, width + 3]);
+    Tensor::<Flex, 2>::from_data(wider, &Default::default()).narrow(1, 2, width)
+}
+
+fn vector(width: usize, name: &str) -> Tensor<Flex, 1> {
+    random(1, width, name).reshape([width])
+}
+
+#[track_caller]
+fn assert_close(fast: Tensor<Flex, 2>, plain: Tensor<Flex, 2>, tolerance: f32) {
+    assert_eq!(fast.dims(), plain.dims());
+    let largest = plain.clone().abs().max().into_scalar().max(1.0);
+    for (fast, plain) in fast.into_data().iter::<f32>().zip(plain.into_data().iter::<f32>()) {
+        assert!((fast - plain).abs() <= tolerance * largest, "{fast} against {plain}");
+    }
+}
+
+#[test]
+fn products_and_look_ups_match_in_every_precision() {
+    let device = Default::default();
+    for (rows, inputs, outputs) in [(1, 1, 1), (1, 603, 277), (2, 7, 17), (13, 257, 33), (205, 530, 419)] {
+        let weights = values(outputs * inputs, "weights");
+        let read_rows =
+            |first: usize, rows: &mut [f32]| rows.copy_from_slice(&weights[first * inputs..][..rows.len()]);
+        let source = MatrixSource { outputs, inputs, read_rows: &read_rows };
+        let dense = plain::dense::hold::<Flex>(&source, Precision::F32, &device).unwrap();
+        let (input, bias) = (random(rows, inputs, "input"), vector(outputs, "bias"));
+        let ids = Tensor::<Flex, 1, Int>::from_data([outputs as i32 - 1, 0], &device);
+        for (precision, tolerance) in
+            [(Precision::F32, 2e-6), (Precision::F16, 1e-3), (Precision::Bf16, 8e-3), (Precision::Int8, 1e-2)]
+        {
+            let packed = Flex::hold(&source, precision, &device).unwrap();
+            assert_close(
+                Flex::look_up(&packed, ids.clone()),
+                plain::dense::look_up(&dense, ids.clone()),
+                tolerance,
+            );
+            for (activation, bias) in ACTIVATIONS.into_iter().zip([None, Some(&bias)].into_iter().cycle()) {
+                let expected = plain::dense::project(input.clone(), &dense, bias, activation);
+                assert_close(Flex::project(input.clone(), &packed, bias, activation), expected, tolerance);
+            }
+        }
+    }
+}
+
+#[test]
+fn row_kernels_match() {
+    for (rows, width) in [(1, 6), (3, 54), (400, 138)] {
+        let (input, scale, shift) =
+            (random(rows, width, "input") + 1.0, vector(width, "scale"), vector(width, "shift"));
+        for shift in [None, Some(&shift)] {
+            assert_close(
+                Flex::normalise(input.clone(), &scale, shift, 1e-5),
+                plain::normalise(input.clone(), &scale, shift, 1e-5),
+                2e-6,
+            );
+        }
+        for (activation, gain) in
+            ACTIVATIONS.into_iter().flat_map(|activation| [(activation, 1.0), (activation, 100.0)])
+        {
+            assert_close(
+                Flex::gate(input.clone() * gain, activation),
+                plain::gate(input.clone() * gain, activation),
+                2e-6,
+            );
+        }
+        let angles = random(rows, width / 3, "angles");
+        assert_close(Flex::rotate(input.clone(), &angles), plain::rotate(input.clone(), &angles), 1e-6);
+
+        let (mut fast, mut expected) = (
+            Tensor::zeros([rows + 5, width], &input.device()),
+            Tensor::zeros([rows + 5, width], &input.device()),
+        );
+        Flex::store(&mut fast, 3, input.clone());
+        plain::store(&mut expected, 3, input);
+        assert_close(fast, expected, 0.0);
+    }
+}
+
+#[test]
+fn attention_matches_under_every_kind_of_mask() {
+    for (queries, keys, query, key_value, size) in
+        [(1, 1, 1, 1, 2), (3, 41, 6, 2, 10), (51, 300, 8, 1, 72), (131, 131, 3, 3, 17)]
+    {
+        let heads = Heads { query, key_value, size };
+        let (q, k, v) = (
+            random(queries, query * size, "q"),
+            random(keys, key_value * size, "k"),
+            random(keys, key_value * size, "v"),
+        );
+        for mask in [
+            Mask::new(vec![keys; queries], 0..0),
+            Mask::causal(keys - queries..keys),
+            Mask::new((keys - queries + 1..=keys).collect(), keys.div_ceil(3)..keys.div_ceil(2)),
+        ] {
+            let expected = plain::attend(q.clone(), k.clone(), v.clone(), heads, &mask);
+            assert_close(Flex::attend(q.clone(), k.clone(), v.clone(), heads, &mask), expected, 5e-6);
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! The pre-norm decoder of Llama and Gemma, which the action experts share.
+
+use anyhow::{Result, ensure};
+use burn::prelude::Tensor;
+
+use super::rope::Rope;
+use super::{KvCache, Linear, Norm, NormKind, work};
+use crate::engine::kernels::{Activation, Heads, Kernels, Mask};
+use crate::engine::weights::Loader;
+
+#[derive(Clone, Copy, Debug)]
+pub struct DecoderSizes {
+    pub width: usize,
+    pub layers: usize,
+    pub heads: Heads,
+    pub mlp: usize,
+    pub activation: Activation,
+    pub norm: NormKind,
+    pub norm_epsilon: f32,
+    pub rope_base: f64,
+    /// In SmolVLA's expert only every n-th layer attends to its own tokens; the rest see just the prefix.
+    pub self_attention_every: usize,
+}
+
+/// Where some tokens stand, and what they see.
+pub struct View<B: Kernels> {
+    pub angles: Tensor<B, 2>,
+    pub mask: Mask<B>,
+}
+
+/// One pass of some tokens through all layers.
+pub struct Pass<B: Kernels> {
+    pub view: View<B>,
+    /// The cache row of the first token.
+    pub cache_at: usize,
+    /// For the layers that see only the prefix.
+    pub prefix_view: Option<View<B>>,
+    /// For adaptive norms.
+    pub condition: Option<Tensor<B, 2>>,
+}
+
+impl<B: Kernels> Pass<B> {
+    pub fn new(view: View<B>, cache_at: usize) -> Self {
+        Self { view, cache_at, prefix_view: None, condition: None }
+    }
+}
+
+/// What the caller needs of a pass. The last layer skips the rest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    AllRows,
+    LastRow,
+    CacheOnly,
+}
+
+struct Layer<B: Kernels> {
+    attention_norm: Norm<B>,
+    /// Queries, then keys and values unless they come from the prefix.
+    attention_in: Linear<B>,
+    prefix_projections: Option<[Linear<B>; 2]>,
+    attention_out: Linear<B>,
+    mlp_norm: Norm<B>,
+    gate_and_up: Linear<B>,
+    down: Linear<B>,
+}
+
+pub struct Decoder<B: Kernels> {
+    pub sizes: DecoderSizes,
+    layers: Vec<Layer<B>>,
+    norm: Norm<B>,
+    rope: Rope,
+    device: B::Device,
+}
+
+impl<B: Kernels> Layer<B> {
+    fn load(loader: &Loader<B>, sizes: &DecoderSizes, attends_to_itself: bool) -> Result<Self> {
+        let &DecoderSizes { width, heads, mlp, .. } = sizes;
+        let (query_width, key_width) = (heads.query * heads.size, heads.key_value * heads.size);
+        let norm = |name: &str| Norm::load(loader, name, sizes.norm, width, sizes.norm_epsilon);
+        let projections = [
+            ("self_attn.q_proj", query_width),
+            ("self_attn.k_proj", key_width),
+            ("self_attn.v_proj", key_width),
+        ];
+        let from_prefix =
+            |part: usize| Linear::load(loader, projections[part].0, key_width, key_width, false);
+        Ok(Self {
+            attention_norm: norm("input_layernorm")?,
+            attention_in: Linear::load_stacked(
+                loader,
+                &projections[..if attends_to_itself { 3 } else { 1 }],
+                &[width],
+                false,
+            )?,
+            prefix_projections: if attends_to_itself {
+                None
+            } else {
+                Some([from_prefix(1)?, from_prefix(2)?])
+            },
+            attention_out: Linear::load(loader, "self_attn.o_proj", query_width, width, false)?,
+            mlp_norm: norm("post_attention_layernorm")?,
+            gate_and_up: Linear::load_stacked(
+                loader,
+                &[("mlp.gate_proj", mlp), ("mlp.up_proj", mlp)],
+                &[width],
+                false,
+            )?,
+            down: Linear::load(loader, "mlp.down_proj", mlp, width, false)?,
+        })
+    }
+}
+
+impl<B: Kernels> Decoder<B> {
+    pub fn load(loader: &Loader<B>, sizes: &DecoderSizes) -> Result<Self> {
+        let Heads { query, key_value, size } = sizes.heads;
+        ensure!(
+            query.is_multiple_of(key_value) && size > 0 && size.is_multiple_of(2),
+            "the config's {query} heads of size {size} over {key_value} key-value heads do not make an attention layer"
+        );
+        let layer = |index: usize| {
+            Layer::load(
+                &loader.scope("layers").scope(index),
+                sizes,
+                index.is_multiple_of(sizes.self_attention_every),
+            )
+        };
+        Ok(Self {
+            sizes: *sizes,
+            layers: (0..sizes.layers).map(layer).collect::<Result<_>>()?,
+            norm: Norm::load(loader, "norm", sizes.norm, sizes.width, sizes.norm_epsilon)?,
+            rope: Rope::new(sizes.rope_base, size),
+            device: loader.device.clone(),
+        })
+    }
+
+    pub fn view(&self, positions: impl Iterator<Item = usize>, mask: Mask<B>) -> View<B> {
+        View { angles: self.rope.angles(positions, &self.device), mask }
+    }
+
+    /// Replaces the prefix with its projection in the layers that see only the prefix. That does not depend on
+    /// the flow's time, so it is done once in a step.
+    pub fn project_prefix(&self, cache: &mut KvCache<B>, tokens: usize) {
+        for (index, layer) in self.layers.iter().enumerate() {
+            if let Some([key_projection, value_projection]) = &layer.prefix_projections {
+                let [keys, values] = cache.read(index, tokens);
+                cache.write(index, 0, [key_projection.forward(keys), value_projection.forward(values)]);
+            }
+        }
+    }
+
+    /// `[tokens, width]` to the normalised hidden states that `keep` asks for. Without a cache, the tokens
+    /// see only one another.
+    pub fn forward(
+        &self,
+        mut hidden: Tensor<B, 2>,
+        pass: &Pass<B>,
+        mut cache: Option<&mut KvCache<B>>,
+        keep: Keep,
+    ) -> Tensor<B, 2> {
+        let (heads, condition) = (self.sizes.heads, pass.condition.as_ref());
+        let (query_width, key_width) = (heads.query * heads.size, heads.key_value * heads.size);
+        let gated =
+            |branch: Tensor<B, 2>, gate: Option<Tensor<B, 2>>| gate.into_iter().fold(branch, Tensor::mul);
+        for (index, layer) in self.layers.iter().enumerate() {
+            let keep = if index + 1 == self.layers.len() { keep } else { Keep::AllRows };
+            let prefix_view = pass.prefix_view.as_ref().filter(|_| layer.prefix_projections.is_some());
+            let View { angles, mask } = prefix_view.unwrap_or(&pass.view);
+            let (normalised, gate) = layer.attention_norm.conditioned(hidden.clone(), condition);
+            let projected = layer.attention_in.forward(normalised);
+            let own_keys_and_values = || {
+                let [keys, values] =
+                    [0, 1].map(|part| projected.clone().narrow(1, query_width + part * key_width, key_width));
+                [B::rotate(keys, angles), values]
+            };
+            let [keys, values] = match &mut cache {
+                Some(cache) => {
+                    if prefix_view.is_none() {
+                        cache.write(index, pass.cache_at, own_keys_and_values());
+                    }
+                    cache.read(index, mask.keys())
+                }
+                None => own_keys_and_values(),
+            };
+            if keep == Keep::CacheOnly {
+                return hidden;
+            }
+            work::add(
+                2 * query_width * mask.visible.iter().sum::<usize>(),
+                (2 * mask.keys() * key_width * size_of::<f32>()) as u64,
+            );
+            let mut mixed =
+                B::attend(B::rotate(projected.narrow(1, 0, query_width), angles), keys, values, heads, mask);
+            if keep == Keep::LastRow {
+                [hidden, mixed] = [hidden, mixed].map(|rows| rows.clone().narrow(0, rows.dims()[0] - 1, 1));
+            }
+            hidden = gated(layer.attention_out.forward(mixed), gate) + hidden;
+            let (normalised, gate) = layer.mlp_norm.conditioned(hidden.clone(), condition);
+            hidden = gated(
+                layer.down.forward(B::gate(layer.gate_and_up.forward(normalised), self.sizes.activation)),
+                gate,
+            ) + hidden;
+        }
+        self.norm.conditioned(hidden, condition).0
+    }
+}

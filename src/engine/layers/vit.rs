@@ -1,0 +1,193 @@
+//! The vision transformer, in timm's and in transformers' naming.
+
+use anyhow::{Result, ensure};
+use burn::prelude::Tensor;
+
+use super::{Linear, Norm, NormKind, work};
+use crate::engine::kernels::{Activation, Heads, Kernels, Mask};
+use crate::engine::weights::{Loader, Role};
+
+const NORM_EPSILON: f32 = 1e-6;
+const DINO_REGISTERS: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VitLayout {
+    /// With a class token, registers and layer scales. As in OpenVLA, the last block and norm are left out.
+    TimmDinoV2,
+    /// As in OpenVLA, the last block, the norm and the pool are left out.
+    TimmSiglip,
+    /// All blocks and the final norm, with the tanh form of GELU.
+    Siglip,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct VitSizes {
+    pub layout: VitLayout,
+    pub width: usize,
+    /// As stored, used or not.
+    pub blocks: usize,
+    pub heads: usize,
+    pub mlp: usize,
+    pub patch_side: usize,
+    pub image_side: usize,
+}
+
+impl VitSizes {
+    pub fn patches_per_side(&self) -> usize {
+        self.image_side / self.patch_side
+    }
+}
+
+struct Block<B: Kernels> {
+    attention_norm: Norm<B>,
+    attention_in: Linear<B>,
+    attention_out: Linear<B>,
+    mlp_norm: Norm<B>,
+    up: Linear<B>,
+    down: Linear<B>,
+    branch_scales: [Option<Tensor<B, 1>>; 2],
+}
+
+impl<B: Kernels> Block<B> {
+    fn load(loader: &Loader<B>, sizes: &VitSizes) -> Result<Self> {
+        let &VitSizes { layout, width, mlp, .. } = sizes;
+        let separate = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"].map(|name| (name, width));
+        let (norm, attention_in, attention_out) = match layout {
+            VitLayout::Siglip => ("layer_norm", &separate[..], "self_attn.out_proj"),
+            _ => ("norm", &[("attn.qkv", 3 * width)][..], "attn.proj"),
+        };
+        let norm =
+            |number: u8| Norm::load(loader, &format!("{norm}{number}"), NormKind::Layer, width, NORM_EPSILON);
+        let scale = |name: &str| (layout == VitLayout::TimmDinoV2).then(|| loader.factors(name, width));
+        Ok(Self {
+            attention_norm: norm(1)?,
+            attention_in: Linear::load_stacked(loader, attention_in, &[width], true)?,
+            attention_out: Linear::load(loader, attention_out, width, width, true)?,
+            mlp_norm: norm(2)?,
+            up: Linear::load(loader, "mlp.fc1", width, mlp, true)?,
+            down: Linear::load(loader, "mlp.fc2", mlp, width, true)?,
+            branch_scales: ["ls1.scale_factor", "ls2.scale_factor"].map(scale),
+        })
+    }
+
+    fn forward(
+        &self,
+        hidden: Tensor<B, 2>,
+        heads: Heads,
+        activation: Activation,
+        mask: &Mask<B>,
+    ) -> Tensor<B, 2> {
+        let [tokens, width] = hidden.dims();
+        let scaled = |branch: Tensor<B, 2>, index: usize| {
+            self.branch_scales[index].iter().fold(branch, |branch, scale| branch * scale.clone().unsqueeze())
+        };
+        let projected = self.attention_in.forward(self.attention_norm.forward(hidden.clone()));
+        let [query, key, value] = [0, 1, 2].map(|part| projected.clone().narrow(1, part * width, width));
+        drop(projected);
+        work::add(2 * tokens * tokens * width, 0);
+        let hidden =
+            scaled(self.attention_out.forward(B::attend(query, key, value, heads, mask)), 0) + hidden;
+        scaled(self.down.forward(self.up.activated(self.mlp_norm.forward(hidden.clone()), activation)), 1)
+            + hidden
+    }
+}
+
+pub struct Vit<B: Kernels> {
+    sizes: VitSizes,
+    patch_embedding: Linear<B>,
+    positions: Tensor<B, 1>,
+    leading_tokens: Option<Tensor<B, 1>>,
+    blocks: Vec<Block<B>>,
+    final_norm: Option<Norm<B>>,
+}
+
+impl<B: Kernels> Vit<B> {
+    pub fn load(loader: &Loader<B>, sizes: &VitSizes) -> Result<Self> {
+        let &VitSizes { layout, width, patch_side, .. } = sizes;
+        ensure!(
+            width.is_multiple_of(sizes.heads),
+            "a vision tower {width} wide cannot have {} heads",
+            sizes.heads
+        );
+        let patches = sizes.patches_per_side().pow(2);
+        let is_timm = layout != VitLayout::Siglip;
+        let (patch_name, blocks_name, positions) = match is_timm {
+            true => ("patch_embed.proj", "blocks", loader.vector("pos_embed", &[1, patches, width])),
+            false => (
+                "embeddings.patch_embedding",
+                "encoder.layers",
+                loader.vector("embeddings.position_embedding.weight", &[patches, width]),
+            ),
+        };
+        let block =
+            |loader: &Loader<B>, index: usize| Block::load(&loader.scope(blocks_name).scope(index), sizes);
+        if is_timm {
+            block(&loader.unused(), sizes.blocks - 1)?;
+            list_unused_timm_head(&loader.unused(), sizes)?;
+        }
+        let leading = || {
+            vec![
+                loader.vector("cls_token", &[1, 1, width]),
+                loader.vector("reg_token", &[1, DINO_REGISTERS, width]),
+            ]
+        };
+        Ok(Self {
+            sizes: *sizes,
+            patch_embedding: Linear::load_stacked(
+                loader,
+                &[(patch_name, width)],
+                &[3, patch_side, patch_side],
+                true,
+            )?,
+            positions,
+            leading_tokens: (layout == VitLayout::TimmDinoV2).then(|| Tensor::cat(leading(), 0)),
+            blocks: (0..sizes.blocks - usize::from(is_timm))
+                .map(|index| block(loader, index))
+                .collect::<Result<_>>()?,
+            final_norm: (!is_timm)
+                .then(|| Norm::load(loader, "post_layernorm", NormKind::Layer, width, NORM_EPSILON))
+                .transpose()?,
+        })
+    }
+
+    /// `[patches, pixels of a patch]` to `[patches, width]`.
+    pub fn forward(&self, patches: Tensor<B, 2>) -> Tensor<B, 2> {
+        let (count, VitSizes { width, heads, layout, .. }) = (patches.dims()[0], self.sizes);
+        let mut hidden =
+            self.patch_embedding.forward(patches) + self.positions.clone().reshape([count, width]);
+        if let Some(leading) = &self.leading_tokens {
+            hidden = Tensor::cat(vec![leading.clone().reshape([1 + DINO_REGISTERS, width]), hidden], 0);
+        }
+        let tokens = hidden.dims()[0];
+        let (heads, mask) =
+            (Heads { query: heads, key_value: heads, size: width / heads }, Mask::bidirectional(tokens));
+        let activation = if layout == VitLayout::Siglip { Activation::GeluTanh } else { Activation::Gelu };
+        let hidden =
+            self.blocks.iter().fold(hidden, |hidden, block| block.forward(hidden, heads, activation, &mask));
+        self.final_norm.iter().fold(hidden, |hidden, norm| norm.forward(hidden)).narrow(
+            0,
+            tokens - count,
+            count,
+        )
+    }
+}
+
+fn list_unused_timm_head<B: Kernels>(unused: &Loader<B>, sizes: &VitSizes) -> Result<()> {
+    let &VitSizes { width, mlp, .. } = sizes;
+    Norm::load(unused, "norm", NormKind::Layer, width, NORM_EPSILON)?;
+    if sizes.layout == VitLayout::TimmSiglip {
+        let pool = unused.scope("attn_pool");
+        pool.list("latent", &[1, 1, width], Role::Unused);
+        Norm::load(&pool, "norm", NormKind::Layer, width, NORM_EPSILON)?;
+        for (name, inputs, outputs) in [
+            ("q", width, width),
+            ("kv", width, 2 * width),
+            ("proj", width, width),
+            ("mlp.fc1", width, mlp),
+            ("mlp.fc2", mlp, width),
+        ] {
+            Linear::load(&pool, name, inputs, outputs, true)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The built-in models, on burn. This module reads no clock: it only tells a sink where its stages end.
+
+mod design;
+pub mod device;
+mod families;
+mod fit;
+mod frontend;
+mod heads;
+mod kernels;
+mod layers;
+mod pipeline;
+pub mod probes;
+#[cfg(test)]
+mod tests;
+mod weights;
+
+use std::cell::RefCell;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use burn::backend::Flex;
+
+pub use self::design::{Design, HeadDesign};
+use self::device::{Device, OnDevice};
+pub use self::families::PRESETS;
+pub use self::fit::preset_sizes;
+pub use self::frontend::Vocabulary;
+use self::heads::TokenHead;
+use self::kernels::Kernels;
+use self::layers::Vision;
+use self::pipeline::Pipeline;
+pub use self::weights::Repository;
+use self::weights::{Census, Loader, Role, Source};
+use crate::schema::*;
+
+/// A loaded model, whatever its backend.
+pub trait Model {
+    fn design(&mut self) -> &mut Design;
+    fn set_noise(&mut self, noise: Vec<f32>);
+    fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output>;
+    /// Adds the allocator's figures, on a device that has them.
+    fn device_memory(&self, readings: &mut Readings);
+}
+
+/// Whether the actions are wanted for their values, or only for their time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Timing,
+    Acting,
+}
+
+/// Checks the device, the checkpoint and the memory, in that order, and only then allocates.
+pub fn load(
+    settings: &Settings,
+    purpose: Purpose,
+    progress: &dyn Progress,
+) -> Result<(Box<dyn Model>, PolicyInfo)> {
+    let device: Device = settings.device.parse()?;
+    let decode_device: Option<Device> = settings.decode_device.as_deref().map(str::parse).transpose()?;
+    let hardware = device.probe()?;
+    decode_device.map(Device::probe).transpose()?;
+    let precision = settings.precision.unwrap_or(device.default_precision());
+    let fits = |design: &Design| fit::check(design, settings, precision, &hardware);
+    let families::Found { design, source, revision } = families::find(settings, purpose, &fits, progress)?;
+    let census = take_census(&design)?;
+    if let Source::Checkpoint(checkpoint) = &source {
+        checkpoint.verify(&census).with_context(|| format!("cannot load {}", settings.model))?;
+    }
+    fits(&design)?;
+
+    let is_seeded = matches!(source, Source::Seeded(_));
+    let info = PolicyInfo {
+        model: settings.model.clone(),
+        family: design.family.into(),
+        revision,
+        weights: Some(if is_seeded { WeightsKind::Seeded } else { WeightsKind::Checkpoint }),
+        parameters: Some(census.parameters(&[Role::Matrix, Role::Vector])),
+        backend: device.backend().into(),
+        device: Some(device.to_string()),
+        precision: Some(precision.name().into()),
+        gpu: hardware.gpu,
+        gpu_driver: hardware.driver,
+        cameras: design.knobs.cameras,
+        state_size: design.state.size(),
+        notes: [design.notes.clone(), hardware.notes].concat(),
+        ..PolicyInfo::default()
+    };
+    let job = Build { design, source: &source, precision, settings };
+    let model = crate::panics::catch(|| device.run(decode_device, job))
+        .map_err(|panic| anyhow!(device::explain_panic(&panic)))???;
+    Ok((model, info))
+}
+
+/// Lists the model's tensors without allocating them.
+fn take_census(design: &Design) -> Result<Census> {
+    let (census, device) = (RefCell::default(), Default::default());
+    let loader = Loader::<Flex>::new(None, &census, Precision::F32, &device);
+    Vision::load(&loader, &design.vision)?;
+    heads::load(&loader, design, Decoding::Greedy)?;
+    design.unused.iter().for_each(|(name, shape)| drop(loader.list(name, shape, Role::Unused)));
+    Ok(census.take())
+}
+
+struct Build<'a> {
+    design: Design,
+    source: &'a Source,
+    precision: Precision,
+    settings: &'a Settings,
+}
+
+impl Build<'_> {
+    fn pipeline<B: Kernels>(
+        self,
+        device: &B::Device,
+        decode_device: Option<&B::Device>,
+    ) -> Result<Pipeline<B>> {
+        let Self { design, source, precision, settings } = self;
+        let census = RefCell::default();
+        let loader_on = |device| Loader::<B>::new(Some(source), &census, precision, device);
+        ensure!(
+            matches!(design.head, HeadDesign::Tokens { .. })
+                || (settings.decode == Decoding::Greedy && decode_device.is_none()),
+            "--decode and --decode-device apply to models that decode tokens, and {} does not",
+            design.family
+        );
+        let head = match decode_device {
+            Some(other) => Box::new(
+                TokenHead::load(&loader_on(device), &design, settings.decode)?
+                    .decoding_with(&loader_on(other), &design)?,
+            ),
+            None => heads::load(&loader_on(device), &design, settings.decode)?,
+        };
+        let vision = Vision::load(&loader_on(device), &design.vision)?;
+        B::sync(device)?;
+        Ok(Pipeline::new(design, vision, head, settings.seed, device))
+    }
+}
+
+impl OnDevice for Build<'_> {
+    type Output = Result<Box<dyn Model>>;
+
+    fn run<B: Kernels>(self, device: B::Device, second: Option<B::Device>) -> Self::Output {
+        Ok(Box::new(self.pipeline::<B>(&device, second.as_ref())?))
+    }
+}

@@ -1,0 +1,180 @@
+//! One step of any model, in its six stages.
+
+use anyhow::{Result, ensure};
+use rand::Rng;
+
+use super::Model;
+use super::design::{Design, HeadDesign};
+use super::frontend::Preprocessor;
+use super::heads::{Head, Inputs};
+use super::kernels::Kernels;
+use super::layers::{Vision, upload, upload_ids, work};
+use crate::schema::{Field, Mark, Observation, Output, Readings, Stage, StageSink};
+use crate::seeds::stream;
+
+pub struct Pipeline<B: Kernels> {
+    design: Design,
+    preprocessor: Preprocessor,
+    vision: Vision<B>,
+    head: Box<dyn Head<B>>,
+    /// The flow's starting noise; it is drawn by seed unless it is given.
+    noise: Vec<f32>,
+    seed: u64,
+    device: B::Device,
+    /// Waits until the device has finished. Every stage ends with it; tests swap it.
+    pub finish_work: fn(&B::Device) -> Result<()>,
+}
+
+impl<B: Kernels> Pipeline<B> {
+    pub fn new(
+        design: Design,
+        vision: Vision<B>,
+        head: Box<dyn Head<B>>,
+        seed: u64,
+        device: &B::Device,
+    ) -> Self {
+        let tower = design.vision.towers[0].1;
+        let preprocessor = Preprocessor::new(design.images.clone(), tower.image_side, tower.patch_side);
+        let finish_work = |device: &B::Device| Ok(B::sync(device)?);
+        Self {
+            design,
+            preprocessor,
+            vision,
+            head,
+            noise: Vec::new(),
+            seed,
+            device: device.clone(),
+            finish_work,
+        }
+    }
+
+    fn end(&self, stage: Stage, stages: &mut dyn StageSink) -> Result<()> {
+        (self.finish_work)(&self.device)?;
+        stages.end(stage);
+        Ok(())
+    }
+
+    fn check(&self, observation: &Observation) -> Result<()> {
+        let (family, cameras, state_size) =
+            (self.design.family, self.design.knobs.cameras, self.design.state.size());
+        let images = observation.images.len();
+        ensure!(
+            (1..=cameras).contains(&images),
+            "{images} images were given, and this {family} model takes up to {cameras}; see --cameras"
+        );
+        ensure!(
+            state_size == 0 || observation.state.len() == state_size,
+            "the state has {} values, and this {family} model takes {state_size}",
+            observation.state.len()
+        );
+        Ok(())
+    }
+}
+
+impl<B: Kernels> Model for Pipeline<B> {
+    fn design(&mut self) -> &mut Design {
+        &mut self.design
+    }
+
+    fn set_noise(&mut self, noise: Vec<f32>) {
+        self.noise = noise;
+    }
+
+    fn device_memory(&self, readings: &mut Readings) {
+        if let Some((in_use_bytes, reserved_bytes)) = B::allocated_bytes(&self.device) {
+            readings.set_mb(Field::PeakGpuMemoryMb, in_use_bytes);
+            readings.set_mb(Field::CudaMemoryReservedMb, reserved_bytes);
+        }
+    }
+
+    fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output> {
+        self.check(observation)?;
+        let (design, device, mut output) = (&self.design, &self.device, Output::default());
+        let flow = if let HeadDesign::Flow(flow) = &design.head { Some(flow) } else { None };
+        let mut state = design.state.normalise(observation.state);
+        let prompt = design.prompter.encode(observation.instruction, &state, observation.images.len())?;
+        let (positions, language) = (prompt.ids.len() + design.positions_beyond_text(), &design.language);
+        ensure!(
+            positions <= language.max_positions,
+            "this step needs {positions} positions, and the model's context has {}",
+            language.max_positions
+        );
+        ensure!(
+            prompt.ids.iter().all(|&id| (id as usize) < language.vocabulary),
+            "the tokenizer has more tokens than the model; they do not belong together"
+        );
+        output.input_ids = design.prompter.published_ids(&prompt, design.vision.tokens_per_image())?;
+        self.end(Stage::Tokenize, stages)?;
+
+        let masked =
+            flow.map_or(0, |flow| flow.masked_cameras.min(design.knobs.cameras - observation.images.len()));
+        let frames = observation.images.iter().map(Some).chain(std::iter::repeat_n(None, masked));
+        let cameras = frames.map(|frame| self.preprocessor.patches(frame)).collect::<Result<Vec<_>>>()?;
+        self.end(Stage::ImagePreprocess, stages)?;
+
+        let upload_towers = |towers: Vec<Vec<f32>>| {
+            towers
+                .into_iter()
+                .map(|patches| upload(patches, self.preprocessor.patch_values(), device))
+                .collect()
+        };
+        let cameras: Vec<_> = cameras.into_iter().map(upload_towers).collect();
+        let ids = upload_ids(&prompt.ids, device);
+        let state_size = flow.map_or(state.len(), |flow| flow.padded_state_size);
+        state.resize(state_size, 0.0);
+        let state = (state_size > 0).then(|| upload(state, state_size, device));
+        let noise = flow.map(|flow| {
+            let count = design.knobs.chunk * flow.padded_action_size;
+            let drawn = || {
+                stream(self.seed, &["flow noise"])
+                    .sample_iter(rand_distr::StandardNormal)
+                    .take(count)
+                    .collect()
+            };
+            upload(
+                if self.noise.is_empty() { drawn() } else { self.noise.clone() },
+                flow.padded_action_size,
+                device,
+            )
+        });
+        self.end(Stage::HostToDevice, stages)?;
+
+        work::take();
+        let images = cameras.into_iter().map(|patches| self.vision.forward(patches)).collect();
+        (self.finish_work)(device)?;
+        stages.mark(Mark::VisionDone);
+        let sequence_tokens =
+            self.head.prefill(Inputs { prompt: &prompt, ids, images, state, noise }, design)?;
+        let prefill_work = work::take();
+        self.end(Stage::Prefill, stages)?;
+
+        let actions = self.head.decode(design, &mut output, stages)?;
+        self.end(Stage::Decode, stages)?;
+
+        if let Some(actions) = actions {
+            let width = actions.dims()[1];
+            let values: Vec<f64> = actions.try_into_data()?.iter().collect();
+            ensure!(
+                values.iter().all(|value| value.is_finite()),
+                "the actions are not finite; check the weights, or try a wider --precision"
+            );
+            output.actions =
+                values.chunks(width).map(|row| design.actions.restore(row.iter().copied())).collect();
+        }
+        design.readout.interpret(&mut output, &design.actions, &design.prompter.vocabulary)?;
+        let decode_work = work::take();
+        for (field, value) in [
+            (Field::LInput, prompt.ids.len() as f64),
+            (Field::MultimodalSeqLen, sequence_tokens as f64),
+            (Field::Truncated, prompt.truncated.into()),
+            (Field::PrefillGflop, prefill_work.operations as f64 / 1e9),
+            (Field::PrefillGb, prefill_work.bytes as f64 / 1e9),
+            (Field::DecodeGflop, decode_work.operations as f64 / 1e9),
+            (Field::DecodeGb, decode_work.bytes as f64 / 1e9),
+        ] {
+            output.readings[field] = Some(value);
+        }
+        self.end(Stage::Postprocess, stages)?;
+        Ok(output)
+    }
+}

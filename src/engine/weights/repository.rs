@@ -1,0 +1,96 @@
+//! Where a model's files are: a folder, or a repository on the Hugging Face hub.
+
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::hub::HubRepository;
+use crate::schema::Progress;
+use crate::text;
+
+pub struct Repository<'a> {
+    name: String,
+    hub: Option<HubRepository>,
+    progress: &'a dyn Progress,
+}
+
+impl<'a> Repository<'a> {
+    /// A folder of this name wins over a hub id, which is `owner/name` with an optional `@revision`.
+    pub fn open(name: &str, progress: &'a dyn Progress) -> Result<Self> {
+        let hub = match Path::new(name) {
+            folder if folder.is_dir() => None,
+            file if file.exists() => bail!("{name} is a file; give the folder that holds it and config.json"),
+            _ if Self::is_hub_id(name) => Some(HubRepository::open(name)?),
+            _ => bail!(
+                "there is no folder {name}, and that is not a hub id of the form owner/name; check the path"
+            ),
+        };
+        Ok(Self { name: name.to_owned(), hub, progress })
+    }
+
+    pub fn is_hub_id(name: &str) -> bool {
+        let is_name = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        let (id, revision) = name.split_once('@').unwrap_or((name, "main"));
+        is_name(revision) && id.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model))
+    }
+
+    /// A repository that this one's config names: one of its subfolders, another folder, or a hub id.
+    pub fn related(&self, name: &str) -> Result<Self> {
+        let subfolder = Path::new(&self.name).join(name);
+        let name = if self.hub.is_none() && subfolder.is_dir() { &subfolder.to_string_lossy() } else { name };
+        Self::open(name, self.progress)
+    }
+
+    pub fn revision(&self) -> Option<&str> {
+        self.hub.as_ref().map(HubRepository::commit)
+    }
+
+    /// The names in a folder; the hub is not listed.
+    pub fn local_names(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(&self.name).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    }
+
+    pub fn optional_file(&self, name: &str) -> Result<Option<PathBuf>> {
+        let stays_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+        ensure!(stays_inside, "{} names the file {name:?}, which lies outside it", self.name);
+        let path = match &self.hub {
+            Some(hub) => hub.fetch(name, self.progress)?,
+            None => Some(Path::new(&self.name).join(name)).filter(|path| path.exists()),
+        };
+        path.as_deref().map(refuse_lfs_pointer).transpose()?;
+        Ok(path)
+    }
+
+    pub fn file(&self, name: &str) -> Result<PathBuf> {
+        self.optional_file(name)?.with_context(|| {
+            format!("{} has no {name}; a whole checkpoint in its published layout is needed", self.name)
+        })
+    }
+
+    pub fn json(&self, name: &str) -> Result<Value> {
+        text::read_json(&self.file(name)?)
+    }
+
+    pub fn optional_json(&self, name: &str) -> Result<Option<Value>> {
+        self.optional_file(name)?.map(|path| text::read_json(&path)).transpose()
+    }
+}
+
+pub fn refuse_lfs_pointer(path: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(64).read_to_end(&mut start))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        !start.starts_with(b"version https://git-lfs"),
+        "{} is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
+        path.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The device's best GEMM rate and memory bandwidth, for the roofline.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::engine::device::{Device, free_host_bytes};
+use crate::engine::probes::{self, Probe};
+use crate::schema::{DeviceLimits, Precision};
+use crate::text::MIB;
+
+/// No less than the last-level cache of any GPU, which is not asked.
+const GPU_CACHE_BYTES: u64 = 128 * MIB;
+const TIME_PER_PROBE: Duration = Duration::from_millis(150);
+
+/// `None` where a probe cannot run: the run itself does not depend on it.
+pub fn device_limits(device: Device, precision: Precision) -> Option<DeviceLimits> {
+    let cache_bytes =
+        if device == Device::Cpu { cpu_cache_bytes().unwrap_or(64 * MIB) } else { GPU_CACHE_BYTES };
+    let matrix_bytes = (8 * cache_bytes).clamp(128 * MIB, 1024 * MIB);
+    free_host_bytes().is_none_or(|free_bytes| free_bytes > 2 * matrix_bytes).then_some(())?;
+    let measure = || {
+        let gemm_gflop_per_sec = best_rate(probes::arithmetic(device, precision)?)?;
+        let memory_gb_per_sec = best_rate(probes::memory(device, matrix_bytes)?)?;
+        anyhow::Ok(DeviceLimits { gemm_gflop_per_sec, memory_gb_per_sec, cache_gb: cache_bytes as f64 / 1e9 })
+    };
+    crate::panics::catch(measure).ok()?.ok()
+}
+
+/// In thousands of millions a second, over the fastest of a few runs.
+fn best_rate(mut probe: Probe) -> Result<f64> {
+    (probe.run)()?;
+    let (began, mut runs, mut best) = (Instant::now(), 0, Duration::MAX);
+    while runs < 2 || began.elapsed() < TIME_PER_PROBE {
+        let start = Instant::now();
+        (probe.run)()?;
+        (runs, best) = (runs + 1, best.min(start.elapsed()));
+    }
+    Ok(probe.amount / best.as_secs_f64() / 1e9)
+}
+
+fn cpu_cache_bytes() -> Option<u64> {
+    let kibibytes = |index: u8| {
+        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size"))
+            .ok()?
+            .trim()
+            .strip_suffix('K')?
+            .parse::<u64>()
+            .ok()
+    };
+    (0..5).filter_map(kibibytes).max().map(|size| size * 1024)
+}

@@ -1,0 +1,49 @@
+//! How much of the machine other programs use while a policy is measured. Linux only.
+
+use std::time::Instant;
+
+use crate::schema::Location;
+
+/// `/proc` counts CPU time in hundredths of a second on every architecture that Rust supports.
+const TICKS_PER_SECOND: f64 = 100.0;
+/// Over a shorter time, a tick or two of rounding would look like load.
+const MIN_SECONDS: f64 = 0.5;
+
+pub struct LoadWatch {
+    location: Location,
+    began: Instant,
+    other_ticks: Option<f64>,
+}
+
+impl LoadWatch {
+    pub fn start(location: Location) -> Self {
+        Self { location, began: Instant::now(), other_ticks: other_ticks(location) }
+    }
+
+    /// The average number of cores that other programs have kept busy since the start.
+    pub fn other_busy_cores(&self) -> Option<f64> {
+        let seconds = Some(self.began.elapsed().as_secs_f64()).filter(|&seconds| seconds >= MIN_SECONDS)?;
+        let cores = (other_ticks(self.location)? - self.other_ticks?) / TICKS_PER_SECOND / seconds;
+        Some((cores.max(0.0) * 100.0).round() / 100.0)
+    }
+}
+
+fn other_ticks(location: Location) -> Option<f64> {
+    let machine = numbers(std::fs::read_to_string("/proc/stat").ok()?.lines().next()?.strip_prefix("cpu")?);
+    // User, nice, system, then what a hypervisor gave to other guests.
+    let busy: f64 = [0, 1, 2, 7].iter().filter_map(|&column| machine.get(column)).sum();
+    let policy = match location {
+        Location::ThisProcess => 0.0,
+    };
+    Some(busy - process_ticks("self")? - policy)
+}
+
+fn process_ticks(process: &str) -> Option<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    // The user and system times are the 12th and 13th fields after the program's name.
+    Some(numbers(stat.rsplit_once(')')?.1).get(11..13)?.iter().sum())
+}
+
+fn numbers(line: &str) -> Vec<f64> {
+    line.split_whitespace().map(|word| word.parse().unwrap_or(0.0)).collect()
+}

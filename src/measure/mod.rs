@@ -1,0 +1,141 @@
+//! Times one step after another. Everything but the policy's call happens outside the clock.
+
+mod clock;
+mod environment;
+mod limits;
+mod load;
+mod memory;
+mod order;
+mod pace;
+
+use std::time::Instant;
+
+use self::clock::StageClock;
+pub use self::clock::milliseconds;
+pub use self::environment::{environment, host_name};
+pub use self::limits::device_limits;
+pub use self::load::LoadWatch;
+use self::memory::PeakMemory;
+pub use self::memory::resident_mb;
+pub use self::order::{Planned, schedule};
+pub use self::pace::Pace;
+use crate::policy::Policy;
+use crate::schema::*;
+use crate::seeds::stream;
+use crate::workload::{SensorNoise, Workload};
+
+/// Times one call. The readings hold the stages, the wall time and whatever the policy itself knows.
+pub fn time_step(
+    policy: &mut dyn Policy,
+    observation: &Observation,
+) -> (Readings, Result<Output, StepFailure>) {
+    let mut clock = StageClock::start();
+    let outcome = policy.step(observation, &mut clock);
+    let mut readings = clock.stop();
+    policy.after_step(&mut readings);
+    match &outcome {
+        Ok(output) => {
+            readings.overlay(&output.readings);
+            readings[Field::ActionRows] = Some(output.actions.len() as f64).filter(|&rows| rows > 0.0);
+            let rest_ms =
+                readings[Field::E2eMs].zip(readings.stage_total_ms()).map(|(wall, stages)| wall - stages);
+            // Times are whole nanoseconds, so anything finer is the rounding of their sum.
+            readings[Field::UnaccountedMs] = rest_ms.map(|ms| (ms * 1e6).round() / 1e6 + 0.0);
+        }
+        Err(_) => {
+            let wall_ms = std::mem::take(&mut readings)[Field::E2eMs];
+            readings[Field::E2eMs] = wall_ms;
+        }
+    }
+    (readings, outcome)
+}
+
+pub struct Harness<'a> {
+    policy: &'a mut dyn Policy,
+    workload: &'a mut Workload,
+    seed: u64,
+    noise: SensorNoise,
+    memory: Option<PeakMemory>,
+    next_step: usize,
+    began: Instant,
+    /// The run's time before it was resumed.
+    earlier_ms: f64,
+}
+
+impl<'a> Harness<'a> {
+    /// Numbers and times go on from the steps in `earlier`.
+    pub fn new(policy: &'a mut dyn Policy, workload: &'a mut Workload, seed: u64, earlier: &Steps) -> Self {
+        let end_ms = |row: usize| Some(earlier.get(Field::StartMs, row)? + earlier.get(Field::E2eMs, row)?);
+        Self {
+            memory: PeakMemory::of(policy.info().location),
+            policy,
+            workload,
+            seed,
+            noise: SensorNoise::default(),
+            next_step: earlier.len(),
+            began: Instant::now(),
+            earlier_ms: earlier.len().checked_sub(1).and_then(end_ms).map_or(0.0, f64::ceil),
+        }
+    }
+
+    /// With `due`, the step waits for that moment once it is prepared.
+    pub fn step(&mut self, planned: Planned, due: Option<Instant>) -> (Row, Result<Output, StepFailure>) {
+        let Workload { scenes, samples, variants, .. } = &mut *self.workload;
+        let (sample, variant) = (&samples[planned.sample], &variants[planned.variant]);
+        let (prompt, frames) =
+            (&variant.prompts[planned.sample], &mut scenes[sample.scene].frames[..variant.cameras]);
+        let sample_id = planned.sample.to_string();
+        // A measured step has the same noise in every run; a warm-up never repeats one, even on resuming.
+        let draw = if planned.phase == Phase::Warmup { self.next_step } else { planned.repeat };
+        self.noise.add(
+            frames,
+            &mut stream(self.seed, &[planned.phase.name(), &sample_id, &variant.plan.id, &draw.to_string()]),
+        );
+        let prepared = self.policy.prepare(&variant.plan);
+        self.memory.iter_mut().for_each(PeakMemory::reset);
+        due.inspect(|due| std::thread::sleep(due.saturating_duration_since(Instant::now())));
+
+        let run_ms = |moment: Instant| self.earlier_ms + milliseconds(moment - self.began);
+        let start_ms = run_ms(Instant::now());
+        let observation =
+            Observation { instruction: &prompt.instruction, images: frames, state: &sample.state };
+        let (timed, outcome) = match prepared {
+            Ok(()) => time_step(self.policy, &observation),
+            Err(failure) => (Readings::default(), Err(failure)),
+        };
+
+        let mut readings = Readings::default();
+        readings[Field::PeakHostMemoryMb] = self.memory.as_mut().and_then(PeakMemory::read_mb);
+        self.noise.remove(frames);
+        readings[Field::ScheduledMs] = due.map(run_ms);
+        readings[Field::LInput] = prompt.input_tokens.map(|tokens| tokens as f64);
+        readings.overlay(&timed);
+        for (field, value) in [
+            (Field::Step, self.next_step as f64),
+            (Field::StartMs, start_ms),
+            (Field::AxisValue, variant.plan.axis_value.into()),
+            (Field::Repeat, planned.repeat as f64),
+            (Field::TargetLInstr, variant.plan.target_tokens.into()),
+            (Field::LInstr, prompt.instruction_tokens as f64),
+        ] {
+            readings[field] = Some(value);
+        }
+        self.next_step += 1;
+        let (status, error) = outcome
+            .as_ref()
+            .err()
+            .map(|failure| (failure.status, failure.message.clone()))
+            .unwrap_or_default();
+        (
+            Row {
+                phase: planned.phase,
+                status,
+                error,
+                sample_id,
+                variant_id: variant.plan.id.clone(),
+                readings,
+            },
+            outcome,
+        )
+    }
+}

@@ -1,0 +1,81 @@
+//! The engine's models as policies.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Policy, Purpose};
+use crate::engine::{self, Design, HeadDesign, Model};
+use crate::schema::*;
+
+pub struct Builtin {
+    model: Box<dyn Model>,
+    info: PolicyInfo,
+    /// As loaded, with the largest value of any sweep.
+    design: Design,
+}
+
+impl Builtin {
+    pub fn load(settings: &Settings, purpose: Purpose, progress: &dyn Progress) -> Result<Self> {
+        let (mut model, info) = engine::load(settings, purpose, progress)?;
+        Ok(Self { design: model.design().clone(), model, info })
+    }
+
+    /// Starts the flow from these rows instead of from seeded noise.
+    pub fn set_noise(&mut self, rows: &[Vec<f32>]) -> Result<()> {
+        let HeadDesign::Flow(flow) = &self.design.head else {
+            bail!("--noise is for flow models, and {} is not one", self.design.family)
+        };
+        let (chunk, width) = (self.design.knobs.chunk, flow.padded_action_size);
+        ensure!(
+            rows.len() == chunk && rows.iter().all(|row| row.len() == width),
+            "--noise must hold {chunk} rows of {width} numbers"
+        );
+        self.model.set_noise(rows.concat());
+        Ok(())
+    }
+}
+
+impl Policy for Builtin {
+    fn info(&self) -> &PolicyInfo {
+        &self.info
+    }
+
+    fn counter(&self) -> &dyn TokenCounter {
+        self
+    }
+
+    fn prepare(&mut self, variant: &VariantPlan) -> Result<(), StepFailure> {
+        Ok(variant.axis.map_or(Ok(()), |axis| self.model.design().set(axis, variant.axis_value as usize))?)
+    }
+
+    fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output, StepFailure> {
+        let lost = |panic: String| StepFailure {
+            status: Status::Error,
+            message: engine::device::explain_panic(&panic),
+            lost: true,
+        };
+        Ok(crate::panics::catch(|| self.model.step(observation, stages)).map_err(lost)??)
+    }
+
+    fn after_step(&mut self, readings: &mut Readings) {
+        let _ = crate::panics::catch(|| self.model.device_memory(readings));
+    }
+}
+
+impl TokenCounter for Builtin {
+    fn instruction_tokens(&self, instruction: &str) -> Result<usize> {
+        self.design.prompter.instruction_tokens(instruction)
+    }
+
+    fn input_tokens(&self, instruction: &str, state: &[f32], cameras: usize) -> Result<Option<usize>> {
+        let design = &self.design;
+        let tokens = design.prompter.encode(instruction, &design.state.normalise(state), cameras)?.ids.len();
+        let room = design.language.max_positions.saturating_sub(design.positions_beyond_text());
+        let template_tokens = || anyhow::Ok(tokens.saturating_sub(self.instruction_tokens(instruction)?));
+        ensure!(
+            tokens <= room,
+            "its prompt has {tokens} tokens, and the model's context has room for {room}; keep --lengths up to {}",
+            room.saturating_sub(template_tokens()? + 1)
+        );
+        Ok(Some(tokens))
+    }
+}

@@ -1,0 +1,75 @@
+//! A page as one HTML file that needs no network and no script.
+
+use super::page::{Page, Table};
+use super::plots;
+use crate::text::escape::markup;
+
+const STYLE: &str = include_str!("../../assets/report.css");
+
+/// `drawings` are the page's charts as SVG.
+pub fn render(page: &Page, drawings: &[String]) -> String {
+    let (title, verdict) = (markup(&page.title), page.verdict.map_or("neutral", |verdict| verdict.name()));
+    let mut body = format!(
+        "<h1 class=\"verdict {verdict}\">{}</h1>\n<p class=\"subject\">{title}</p>\n",
+        markup(&page.headline)
+    );
+    body.extend(page.notes.iter().map(|note| format!("<p class=\"note\">{}</p>\n", markup(note))));
+    let mut section = |title: &str, tag: &str, items: String| {
+        if !items.is_empty() {
+            let name = tag.split(' ').next().unwrap_or(tag);
+            body +=
+                &format!("<section>\n<h2>{}</h2>\n<{tag}>\n{items}</{name}>\n</section>\n", markup(title));
+        }
+    };
+    section(
+        "What follows, and what to change",
+        "ul",
+        page.findings.iter().map(|finding| format!("<li>{}</li>\n", markup(finding))).collect(),
+    );
+    let warnings = page.warnings.iter().map(|warning| {
+        format!(
+            "<li><code>{}</code> {} {}</li>\n",
+            warning.code.name(),
+            markup(&warning.message),
+            markup(&warning.advice)
+        )
+    });
+    section("Warnings", "ul class=\"warnings\"", warnings.collect());
+    section(
+        "Plots",
+        "div",
+        drawings.iter().map(|svg| format!("<figure class=\"scrolls\">{svg}</figure>\n")).collect(),
+    );
+    page.tables
+        .iter()
+        .filter(|table| table.has_figures())
+        .for_each(|table| section(&table.title, "div class=\"scrolls\"", grid(table)));
+    section(
+        "Environment",
+        "dl",
+        page.environment
+            .iter()
+            .map(|(name, value)| format!("<dt>{}</dt><dd>{}</dd>\n", markup(name), markup(value)))
+            .collect(),
+    );
+    format!(
+        "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; font-src data:\">\n\
+         <title>{title}</title>\n<style>\n{}\n{STYLE}</style>\n</head>\n<body>\n<main>\n{body}</main>\n</body>\n</html>\n",
+        plots::font_style()
+    )
+}
+
+fn grid(table: &Table) -> String {
+    let classes: Vec<&str> = (0..table.headers.len())
+        .map(|column| if table.is_numeric(column) { " class=\"number\"" } else { "" })
+        .collect();
+    let row = |tag: &str, cells: &[String]| {
+        let cells =
+            cells.iter().zip(&classes).map(|(cell, class)| format!("<{tag}{class}>{}</{tag}>", markup(cell)));
+        format!("<tr>{}</tr>\n", cells.collect::<String>())
+    };
+    let rows: String = table.rows.iter().map(|cells| row("td", cells)).collect();
+    format!("<table>\n<thead>{}</thead>\n<tbody>\n{rows}</tbody>\n</table>\n", row("th", &table.headers))
+}

@@ -1,0 +1,72 @@
+//! The JSON documents that commands print and write.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::schema::{Action, Field, Stage, Summary};
+use crate::text::number::as_whole;
+
+/// Whole numbers are written without a point, so that a count reads as an integer in any language.
+pub fn to_value(document: &impl Serialize) -> Result<Value> {
+    fn tidy(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(tidy),
+            Value::Object(keys) => keys.values_mut().for_each(tidy),
+            _ if value.is_f64() => {
+                *value = value.as_f64().and_then(as_whole).map_or_else(|| value.take(), Value::from)
+            }
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(document)?;
+    tidy(&mut value);
+    Ok(value)
+}
+
+pub fn pretty(document: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(&to_value(document)?)? + "\n")
+}
+
+pub fn check(summary: &Summary) -> Value {
+    json!({
+        "verdict": summary.verdict,
+        "headline": super::run_page(summary).headline,
+        "budget_ms": summary.budget_ms,
+        "target_control_hz": summary.target_control_hz,
+        "max_miss_rate": summary.max_miss_rate,
+        "control_loop": summary.control_loop,
+        "axis": summary.axis,
+        "max_passing_length": summary.max_passing_length,
+        "max_passing_value": summary.max_passing_value,
+        "max_hz": summary.max_hz,
+        "remedy": summary.remedy,
+        "seeded_weights": summary.environment.as_ref().map(|environment| environment.seeded_weights),
+        "notes": summary.notes,
+        "warnings": summary.warnings,
+        "cliffs": summary.cliffs,
+        "slopes_between_cliffs": summary.slopes_between_cliffs,
+        "variants": summary.variants,
+    })
+}
+
+pub fn action(action: &Action) -> Value {
+    let Action { policy, instruction, output } = action;
+    let mut document = json!({
+        "instruction": instruction,
+        "input_ids": output.input_ids,
+        "tokens": output.tokens,
+        "text": output.text,
+        "actions": output.actions,
+        "policy": policy,
+    });
+    let is_shown = |field: &&Field| {
+        output.readings[**field].is_some() || Stage::ALL.iter().any(|stage| stage.field() == **field)
+    };
+    Field::ALL
+        .iter()
+        .filter(is_shown)
+        .for_each(|&field| document[field.name()] = output.readings[field].into());
+    document["truncated"] = output.readings[Field::Truncated].map(|flag| flag > 0.0).into();
+    document
+}

@@ -1,0 +1,67 @@
+//! Results for people and programs. Every file here is a pure function of what it is given.
+
+mod html;
+pub mod json;
+mod markdown;
+mod page;
+mod pages;
+mod plots;
+mod tabular;
+pub mod terminal;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+
+pub use self::page::Page;
+pub use self::pages::*;
+use crate::schema::{Analysis, LimitReport};
+
+fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let write =
+        || std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, bytes));
+    write().with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}; free some space, or choose another --out", path.display())
+}
+
+/// Writes `reports/report.md`, `reports/report.html`, and each chart under `plots/`.
+fn write_page(page: &Page, charts: &[plots::Chart], out: &Path) -> Result<()> {
+    let draw = |chart: &plots::Chart| {
+        let (path, svg) = (out.join("plots").join(chart.name), plots::svg(chart)?);
+        write(&path.with_extension("png"), plots::png(chart)?)?;
+        write(&path.with_extension("svg"), plots::with_font(&svg))?;
+        Ok(svg)
+    };
+    let drawings: Vec<String> = charts.par_iter().map(draw).collect::<Result<_>>()?;
+    write(&out.join("reports/report.md"), markdown::render(page, charts))?;
+    write(&out.join("reports/report.html"), html::render(page, &drawings))
+}
+
+/// Writes `reports/` and `plots/` under `out`.
+pub fn write_run(analysis: &Analysis, out: &Path) -> Result<()> {
+    write(&out.join("reports/summary.json"), json::pretty(&analysis.summary)?)?;
+    write(&out.join("reports/summary.csv"), tabular::summary_csv(&analysis.summary)?)?;
+    let charts = plots::of_run(analysis);
+    // What an earlier report left here would pass for part of this one.
+    let per_sample = out.join("reports/per_sample.csv");
+    let undrawn = plots::RUN_CHARTS.iter().filter(|name| charts.iter().all(|chart| chart.name != **name));
+    let stale = undrawn.flat_map(|name| {
+        ["svg", "png"].map(|extension| out.join("plots").join(name).with_extension(extension))
+    });
+    stale.chain([per_sample.clone()]).for_each(|path| drop(std::fs::remove_file(path)));
+    if !analysis.details.is_empty() {
+        let file = std::fs::File::create(&per_sample);
+        file.and_then(|mut file| tabular::write_per_sample(analysis, &mut file))
+            .with_context(|| cannot_write(&per_sample))?;
+    }
+    write_page(&run_page(&analysis.summary), &charts, out)
+}
+
+pub fn write_limit(found: &LimitReport, out: &Path) -> Result<()> {
+    write(&out.join("limit.json"), json::pretty(found)?)?;
+    write_page(&limit_page(found), Vec::from_iter(plots::of_limit(found)).as_slice(), out)
+}

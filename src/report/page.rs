@@ -1,0 +1,75 @@
+//! A report's content, before it takes the form of terminal text, Markdown or HTML. All of it is plain text.
+
+use crate::schema::{Verdict, Warning};
+use crate::text::number::short;
+
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    pub title: String,
+    pub verdict: Option<Verdict>,
+    /// The result in one sentence.
+    pub headline: String,
+    /// What the figures do and do not show.
+    pub notes: Vec<String>,
+    /// What follows from the figures, and what to change.
+    pub findings: Vec<String>,
+    pub warnings: Vec<Warning>,
+    pub tables: Vec<Table>,
+    pub environment: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub title: String,
+    pub headers: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// Left out of the terminal, which shows only the main tables.
+    pub is_detail: bool,
+}
+
+/// A column's header, and its cell for one item; `None` is a figure that was not measured.
+pub type Column<'a, T> = (&'a str, &'a dyn Fn(&T) -> Option<String>);
+
+pub const NOT_MEASURED: &str = "-";
+
+impl Table {
+    /// A row for each item. A column with no figure at all is left out.
+    pub fn of<T>(title: impl Into<String>, items: &[T], columns: &[Column<T>]) -> Self {
+        let filled: Vec<_> =
+            columns.iter().filter(|(_, cell)| items.iter().any(|item| cell(item).is_some())).collect();
+        let row = |item: &T| {
+            filled.iter().map(|(_, cell)| cell(item).unwrap_or_else(|| NOT_MEASURED.into())).collect()
+        };
+        Self {
+            title: title.into(),
+            headers: filled.iter().map(|(header, _)| (*header).to_owned()).collect(),
+            rows: items.iter().map(row).collect(),
+            is_detail: false,
+        }
+    }
+
+    pub fn detail(self) -> Self {
+        Self { is_detail: true, ..self }
+    }
+
+    /// Whether it shows anything beyond its rows' names.
+    pub fn has_figures(&self) -> bool {
+        self.headers.len() > 1
+    }
+
+    /// Numbers are set to the right.
+    pub fn is_numeric(&self, column: usize) -> bool {
+        let is_number = |cell: &str| {
+            cell.len() < 40 && cell.starts_with(|c: char| c.is_ascii_digit() || "+-".contains(c))
+        };
+        column > 0 && self.rows.iter().all(|row| is_number(&row[column]))
+    }
+}
+
+/// `12.3 [11.9, 12.8]`.
+pub fn with_interval(value: f64, interval: Option<(f64, f64)>) -> String {
+    interval.map_or_else(
+        || short(value),
+        |(low, high)| format!("{} [{}, {}]", short(value), short(low), short(high)),
+    )
+}

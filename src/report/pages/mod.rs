@@ -1,0 +1,65 @@
+//! What each kind of result says.
+
+mod findings;
+mod listings;
+mod run;
+
+pub use self::listings::{action_page, devices_page, limit_page, models_page};
+pub use self::run::run_page;
+use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WeightsKind};
+use crate::text::number::{counted, plain};
+
+/// `openvla-nano on cpu, f32, seeded weights`.
+pub(super) fn subject(policy: Option<&PolicyInfo>) -> String {
+    let Some(policy) = policy else { return "Timings from a file".into() };
+    let mut text = policy.model.clone();
+    text.extend(policy.gpu.as_ref().or(policy.device.as_ref()).map(|device| format!(" on {device}")));
+    text.extend(policy.precision.as_ref().map(|precision| format!(", {precision}")));
+    text.extend((policy.weights == Some(WeightsKind::Seeded)).then_some(", seeded weights"));
+    text
+}
+
+/// `10 Hz (100 ms a call)`.
+fn goal(control: &ControlLoop) -> String {
+    let chunk = control.chunk_actions();
+    let mode = match control.mode {
+        Mode::Step => String::new(),
+        Mode::Sync => format!(", sync with a chunk of {chunk}"),
+        Mode::Async => format!(", async with a chunk of {chunk}"),
+        Mode::Rtc => format!(", rtc with a chunk of {chunk}"),
+    };
+    format!("{} Hz ({} ms a call{mode})", control.target_hz, plain(control.budget_ms()))
+}
+
+/// What the axis counts: `instruction tokens`, `denoise steps`.
+pub(super) fn axis_words(axis: &str) -> String {
+    match axis {
+        LENGTH_AXIS => "instruction tokens".into(),
+        "model_chunk" => "actions in a chunk".into(),
+        other => other.replace('_', " "),
+    }
+}
+
+fn environment_facts(environment: &Environment) -> Vec<(String, String)> {
+    let Environment { tool_version, build_profile, cpu, cpu_cores, .. } = environment;
+    let commit =
+        environment.tool_commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
+    let facts = [
+        ("Model", Some(environment.model_id.clone())),
+        ("Revision", environment.model_revision.clone()),
+        ("Weights", environment.seeded_weights.then(|| "seeded".into())),
+        ("Backend", Some(environment.backend.clone())),
+        ("Precision", environment.precision.clone()),
+        (
+            "CPU",
+            Some(format!("{cpu}, {}; {}", counted(*cpu_cores, "core"), environment.cpu_features.join(" "))),
+        ),
+        ("Governor", environment.cpu_governor.clone()),
+        ("Threads", Some(environment.threads.to_string())),
+        ("GPU", environment.gpu.clone()),
+        ("GPU driver", environment.gpu_driver.clone()),
+        ("System", Some(environment.os.clone())),
+        ("vlaprof", Some(format!("{tool_version}, {build_profile} build{commit}"))),
+    ];
+    facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}

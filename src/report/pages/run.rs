@@ -1,0 +1,157 @@
+//! The page of a sweep.
+
+use super::{environment_facts, findings, subject};
+use crate::report::page::{Column, Page, Table, with_interval};
+use crate::schema::{Field, Stage, StageLimit, Summary, VariantSummary};
+use crate::text::number::{percent, plain, short};
+
+const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
+
+pub fn run_page(summary: &Summary) -> Page {
+    let mut environment = summary.environment.as_ref().map(environment_facts).unwrap_or_default();
+    let facts = [
+        ("Load time", summary.load_time_ms.map(|ms| format!("{} ms", short(ms)))),
+        ("First call", summary.cold_start_ms.map(|ms| format!("{} ms", short(ms)))),
+        (
+            "Intervals",
+            Some(format!(
+                "95%, from {} resamples of the samples, seed {}",
+                summary.bootstrap.iterations, summary.bootstrap.seed
+            )),
+        ),
+    ];
+    environment.extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+    Page {
+        title: subject(summary.policy.as_ref()),
+        verdict: Some(summary.verdict),
+        headline: findings::headline(summary),
+        notes: summary.notes.clone(),
+        findings: findings::all(summary),
+        warnings: summary.warnings.clone(),
+        tables: vec![
+            stages(summary),
+            latency(summary),
+            deadline(summary),
+            robot(summary),
+            memory(summary),
+            roofline(summary),
+        ],
+        environment,
+    }
+}
+
+fn estimate(row: &VariantSummary, name: &str) -> Option<String> {
+    Some(with_interval(row.figure(name)?, row.interval(name)))
+}
+
+fn latency(summary: &Summary) -> Table {
+    let delta_header = format!("against {}", summary.reference_variant);
+    Table::of(
+        "A whole step, in ms [95% interval]",
+        &summary.variants,
+        &[
+            NAME,
+            ("L_input", &|row| row.input_tokens.map(plain)),
+            ("median", &|row| estimate(row, "e2e_ms_median")),
+            (&delta_header, &|row| {
+                estimate(row, "delta_e2e_ms").filter(|_| row.variant_id != summary.reference_variant)
+            }),
+            ("p95", &|row| row.e2e_ms_pooled_p95.map(short)),
+            ("p99", &|row| row.e2e_ms_pooled_p99.map(short)),
+            ("max", &|row| row.e2e_ms_max.map(short)),
+            ("missed", &|row| Some(format!("{}/{}", row.deadline_misses?, row.n_steps?))),
+            ("verdict", &|row| Some(row.verdict.name().into())),
+        ],
+    )
+}
+
+fn medians(title: &str, summary: &Summary, fields: &[(&str, Field)]) -> Table {
+    let cells: Vec<_> = fields
+        .iter()
+        .map(|&(_, field)| move |row: &VariantSummary| row.median(field.name()).map(short))
+        .collect();
+    let columns =
+        fields.iter().zip(&cells).map(|((header, _), cell)| -> Column<VariantSummary> { (header, cell) });
+    Table::of(title, &summary.variants, &[NAME].into_iter().chain(columns).collect::<Vec<_>>())
+}
+
+fn stages(summary: &Summary) -> Table {
+    let mut fields: Vec<(&str, Field)> =
+        Stage::ALL.iter().map(|stage| (stage.name(), stage.field())).collect();
+    fields.insert(5, ("(KV transfer)", Field::KvTransferMs));
+    fields.insert(4, ("(vision)", Field::VisionMs));
+    if summary.variants.iter().any(|row| row.median("unaccounted_ms").is_some_and(|ms| ms != 0.0)) {
+        fields.push(("unaccounted", Field::UnaccountedMs));
+    }
+    fields.extend([
+        ("encode", Field::EncodeMs),
+        ("round trip", Field::RoundTripMs),
+        ("(server)", Field::ServerMs),
+        ("(transport)", Field::TransportMs),
+    ]);
+    medians("Stages, median ms", summary, &fields)
+}
+
+fn memory(summary: &Summary) -> Table {
+    let fields = [
+        ("host, peak", Field::PeakHostMemoryMb),
+        ("GPU, in use", Field::PeakGpuMemoryMb),
+        ("GPU, reserved", Field::CudaMemoryReservedMb),
+        ("KV cache", Field::KvCacheMb),
+    ];
+    medians("Memory, median MiB", summary, &fields).detail()
+}
+
+fn deadline(summary: &Summary) -> Table {
+    let columns: &[Column<VariantSummary>] = &[
+        NAME,
+        ("samples", &|row| Some(row.n_samples?.to_string())),
+        ("miss rate", &|row| row.miss_rate.map(percent)),
+        ("most in a row", &|row| Some(row.longest_miss_run?.to_string())),
+        ("why", &|row| Some(format!("{}: {}", row.verdict.name(), row.verdict_reason))),
+    ];
+    Table::of("The deadline", &summary.variants, columns).detail()
+}
+
+fn robot(summary: &Summary) -> Table {
+    let columns: &[Column<VariantSummary>] = &[
+        NAME,
+        ("calls/s", &|row| row.calls_per_sec.map(short)),
+        ("actions/s", &|row| row.actions_per_sec.map(short)),
+        ("decoded tokens/s", &|row| row.median("decode_tokens_per_sec").map(short)),
+        ("drafts accepted", &|row| row.figure("draft_acceptance_mean").map(percent)),
+        ("idle ticks", &|row| {
+            row.queue.as_ref().map(|queue| format!("{}/{}", queue.idle_ticks, queue.ticks))
+        }),
+        ("action age, mean ms", &|row| row.queue.as_ref()?.action_age_ms_mean.map(short)),
+        ("action age, max ms", &|row| row.queue.as_ref()?.action_age_ms_max.map(short)),
+        ("pause, ms", &|row| row.pause_ms.map(short)),
+        ("effective Hz", &|row| row.effective_hz.map(short)),
+    ];
+    Table::of("Rates, and the replayed action queue", &summary.variants, columns).detail()
+}
+
+fn roofline(summary: &Summary) -> Table {
+    let rows = summary
+        .variants
+        .iter()
+        .flat_map(|row| row.roofline.iter().map(|stage| (row.variant_id.as_str(), stage)));
+    let rates = summary.device_limits.map(|limits| {
+        format!("{} GFLOP/s and {} GB/s", short(limits.gemm_gflop_per_sec), short(limits.memory_gb_per_sec))
+    });
+    let columns: &[Column<(&str, &StageLimit)>] = &[
+        ("variant", &|(id, _)| Some((*id).to_owned())),
+        ("stage", &|(_, stage)| Some(stage.stage.clone())),
+        ("GFLOP", &|(_, stage)| Some(short(stage.gflop))),
+        ("GB read", &|(_, stage)| Some(short(stage.gb))),
+        ("least ms", &|(_, stage)| Some(short(stage.least_ms))),
+        ("share of the limit", &|(_, stage)| Some(percent(stage.share_of_limit))),
+        ("bound by", &|(_, stage)| Some(stage.bound_by.clone())),
+    ];
+    Table::of(
+        format!("Against the device's measured {}", rates.unwrap_or_default()),
+        &rows.collect::<Vec<_>>(),
+        columns,
+    )
+    .detail()
+}

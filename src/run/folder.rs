@@ -1,0 +1,105 @@
+//! Reading a run folder, also one that was cut off in the middle of a write.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::table::{self, MAX_TABLE_BYTES, TableOptions};
+use crate::schema::*;
+use crate::text::{self, number::counted};
+
+pub const MANIFEST: &str = "run.json";
+pub const SAMPLES: &str = "samples.csv";
+pub const OUTPUTS: &str = "outputs.jsonl";
+pub const VARIANTS: &str = "variants";
+
+pub fn holds_run(folder: &Path) -> bool {
+    folder.join(MANIFEST).exists()
+}
+
+pub fn read_manifest(folder: &Path) -> Result<Manifest> {
+    let path = folder.join(MANIFEST);
+    ensure!(
+        path.exists(),
+        "{} is not a run folder: it has no {MANIFEST}. For a timing table, give the file",
+        folder.display()
+    );
+    let value: Value = text::read_json(&path)?;
+    let version = value["format_version"]
+        .as_u64()
+        .with_context(|| format!("{} has no format_version", path.display()))?;
+    ensure!(
+        version <= u64::from(FORMAT_VERSION),
+        "{} is of format {version}, and this vlaprof reads formats up to {FORMAT_VERSION}; upgrade vlaprof",
+        folder.display()
+    );
+    serde_json::from_value(value).with_context(|| format!("{} is not valid", path.display()))
+}
+
+/// Replaces a file so that a crash or a full disk leaves the old one whole.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    let partial = path.with_added_extension("partial");
+    let write = || {
+        let mut file = std::fs::File::create(&partial)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        std::fs::rename(&partial, path)
+    };
+    write()
+        .inspect_err(|_| drop(std::fs::remove_file(&partial)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The steps in whole lines of `samples.csv`, and whether a torn line followed them.
+pub fn read_steps(folder: &Path, options: &TableOptions) -> Result<(Steps, bool)> {
+    let path = folder.join(SAMPLES);
+    let mut bytes = text::read_bytes(&path, MAX_TABLE_BYTES)?;
+    let whole_bytes = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+    // A file with a byte-order mark was saved by an editor, not torn by a crash.
+    let is_torn = whole_bytes < bytes.len() && encoding_rs::Encoding::for_bom(&bytes).is_none();
+    if is_torn {
+        bytes.truncate(whole_bytes);
+    }
+    if bytes.is_empty() {
+        return Ok((Steps::default(), is_torn));
+    }
+    let timings = text::decode(bytes).and_then(|text| table::read_delimited(&text, options, &Silent));
+    Ok((timings.with_context(|| format!("cannot read {}", path.display()))?.steps, is_torn))
+}
+
+pub fn read(folder: &Path, options: &TableOptions) -> Result<Timings> {
+    let mut manifest = read_manifest(folder)?;
+    let settings = Settings::default().with(&manifest.settings)?;
+    let (mut steps, is_torn) = read_steps(folder, options)?;
+    let mut notes =
+        Vec::from_iter(is_torn.then(|| format!("The last line of {SAMPLES} is torn, and is left out.")));
+    let measured: Vec<usize> = (0..steps.len()).filter(|&row| steps.phases[row] == Phase::Measure).collect();
+    let &last = measured.last().with_context(|| {
+        format!(
+            "{0} holds no measured step yet; go on with `vlaprof run --resume --out {0}`",
+            folder.display()
+        )
+    })?;
+    let steps_per_sample = settings.variants().len() * settings.repeats;
+    if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * settings.samples {
+        manifest.status = RunStatus::Running;
+    }
+
+    // An unfinished sample would weigh on some variants and not others. A failure in it must still count.
+    let unfinished = &measured[measured
+        .iter()
+        .rposition(|&row| steps.samples[row] != steps.samples[last])
+        .map_or(0, |at| at + 1)..];
+    let all_ok = unfinished.iter().all(|&row| steps.statuses[row] == Status::Ok);
+    if manifest.status != RunStatus::Complete
+        && unfinished.len() < steps_per_sample.min(measured.len())
+        && all_ok
+    {
+        notes
+            .push(format!("The unfinished last sample ({}) is left out.", counted(unfinished.len(), "step")));
+        steps.truncate(unfinished[0]);
+    }
+    Ok(Timings { steps, manifest: Some(manifest), notes })
+}

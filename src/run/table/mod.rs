@@ -1,0 +1,70 @@
+//! Timing tables in the forms that people and other tools write them.
+
+mod cell;
+mod columns;
+mod json;
+mod parquet;
+mod peers;
+mod rows;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use self::cell::Cell;
+pub use self::columns::TimeUnit;
+use self::rows::RowReader;
+use super::Source;
+use crate::schema::{Progress, Timings};
+use crate::text::delimited::Delimited;
+use crate::text::{self, MIB};
+
+pub const MAX_TABLE_BYTES: u64 = 8192 * MIB;
+
+#[derive(Clone, Debug, Default)]
+pub struct TableOptions {
+    /// Our column's name, and the table's name for it; an empty second name leaves ours unread.
+    pub map: Vec<(String, String)>,
+    /// For time columns whose names give none.
+    pub unit: Option<TimeUnit>,
+    /// The dotted path of the array of records inside a JSON document.
+    pub records: Option<String>,
+}
+
+/// Tells the form by the content, since names such as `times.log` say nothing.
+pub fn read(path: &Path, options: &TableOptions, progress: &dyn Progress) -> Result<Source> {
+    let bytes = text::read_bytes(path, MAX_TABLE_BYTES)?;
+    let read = || {
+        let timings = if bytes.starts_with(b"PAR1") {
+            parquet::read(bytes, options, progress)?
+        } else {
+            let text = text::decode(bytes)?;
+            if json::looks_like_json(&text) {
+                return json::read(&text, options, progress);
+            }
+            ensure!(options.records.is_none(), "--records names an array inside JSON, and this is not JSON");
+            read_delimited(&text, options, progress)?
+        };
+        Ok(Source::Timings(Box::new(timings)))
+    };
+    let has_rows = |source: Source| {
+        ensure!(
+            !matches!(&source, Source::Timings(timings) if timings.steps.is_empty()),
+            "it has no rows; one is needed for each call"
+        );
+        Ok(source)
+    };
+    read().and_then(has_rows).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn read_delimited(text: &str, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
+    text::check_line_lengths(text)?;
+    let table = Delimited::find(text, |name| columns::is_known(name, options))
+        .context("it has no header; add a first line that names the columns, such as e2e_ms")?;
+    let mut reader = RowReader::new(&table.headers, options, "line", progress)?;
+    if table.delimiter == b';' {
+        reader.expect_decimal_commas();
+    }
+    table.for_each_row(|line, cells| reader.push(line, |column| Cell::from(cells.get(column))))?;
+    reader.finish()
+}

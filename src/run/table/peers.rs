@@ -1,0 +1,147 @@
+//! The raw times of llama-bench, optimum-benchmark and hyperfine.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::TimeUnit;
+use super::columns::AVERAGES_ONLY;
+use super::rows::checked;
+use crate::schema::{Field, Row, Status, Steps, Timings};
+
+pub fn recognise(document: &Value) -> Option<Result<Timings>> {
+    let report = document.get("report").unwrap_or(document);
+    if document["results"][0].get("command").is_some() {
+        Some(hyperfine(document["results"].as_array()?))
+    } else if report.as_object()?.values().any(|section| section["latency"].get("unit").is_some()) {
+        Some(optimum_benchmark(report))
+    } else {
+        None
+    }
+}
+
+/// Adds a step for each of `times`; `describe` completes its row.
+fn push_times(
+    steps: &mut Steps,
+    variant: &str,
+    times: &Value,
+    unit: TimeUnit,
+    describe: impl Fn(&mut Row, usize),
+) -> Result<()> {
+    let times = times.as_array().filter(|times| !times.is_empty()).context(AVERAGES_ONLY)?;
+    // Two set-ups with one name must not be pooled.
+    let numbered =
+        (1..).map(|copy| if copy == 1 { variant.to_owned() } else { format!("{variant} ({copy})") });
+    let variant_id =
+        numbered.into_iter().find(|id| !steps.variant_ids.all().contains(id)).unwrap_or_default();
+    for (index, time) in times.iter().enumerate() {
+        let ms = time
+            .as_f64()
+            .context("it is not a number")
+            .and_then(|time| checked(Field::E2eMs, unit.to_ms(time)));
+        let mut row = Row { variant_id: variant_id.clone(), ..Row::default() };
+        row.readings[Field::E2eMs] = Some(ms.with_context(|| format!("time {} of {variant:?}", index + 1))?);
+        describe(&mut row, index);
+        steps.push(&row);
+    }
+    Ok(())
+}
+
+fn hyperfine(results: &[Value]) -> Result<Timings> {
+    let mut steps = Steps::default();
+    for result in results {
+        push_times(
+            &mut steps,
+            result["command"].as_str().unwrap_or("command"),
+            &result["times"],
+            TimeUnit::S,
+            |row, run| {
+                if let Some(code) = result["exit_codes"].get(run).filter(|code| **code != 0) {
+                    (row.status, row.error) = (Status::Error, format!("exit code {code}"));
+                }
+            },
+        )?;
+    }
+    Ok(Timings {
+        steps,
+        manifest: None,
+        notes: vec!["Times from hyperfine: each is a whole process, start-up included.".into()],
+    })
+}
+
+fn optimum_benchmark(report: &Value) -> Result<Timings> {
+    let (mut steps, mut notes) =
+        (Steps::default(), vec!["Times from optimum-benchmark: each section is a variant.".to_owned()]);
+    for (name, section) in
+        report.as_object().into_iter().flatten().filter(|(_, section)| section["latency"].is_object())
+    {
+        if name.starts_with("load") {
+            notes.push(format!("Its section {name:?} times loading the model, and is left out."));
+            continue;
+        }
+        let unit = section["latency"]["unit"].as_str().and_then(TimeUnit::named);
+        let unit = unit.with_context(|| format!("the latency of {name:?} has no known unit"))?;
+        push_times(&mut steps, name, &section["latency"]["values"], unit, |_, _| {})?;
+    }
+    Ok(Timings { steps, manifest: None, notes })
+}
+
+pub fn is_llama_bench(text: &str) -> bool {
+    let head = &text[..text.floor_char_boundary(1 << 16)];
+    head.contains("\"samples_ns\"") && head.contains("\"n_gen\"")
+}
+
+/// Reads `-o jsonl` and `-o json`, with the backend's log lines around them.
+pub fn llama_bench(text: &str) -> Result<Timings> {
+    let (mut tests, mut offset, mut read_to) = (Vec::new(), 0, 0);
+    for (line, number) in text.split_inclusive('\n').zip(1..) {
+        let start = line.trim_start();
+        if offset >= read_to && (start.starts_with('{') || start.starts_with("[{") || start.trim_end() == "[")
+        {
+            let mut values = serde_json::Deserializer::from_str(&text[offset..]).into_iter::<Value>();
+            match values
+                .next()
+                .transpose()
+                .with_context(|| format!("the JSON that starts on line {number} is not valid"))?
+            {
+                Some(Value::Array(items)) => tests.extend(items),
+                other => tests.extend(other),
+            }
+            read_to = offset + values.byte_offset();
+        }
+        offset += line.len();
+    }
+    ensure!(!tests.is_empty(), "no llama-bench record was found; save its output with -o jsonl");
+
+    let varies = |key: &str| tests.iter().any(|test| test[key] != tests[0][key]);
+    let settings = [
+        "model_type",
+        "backends",
+        "n_threads",
+        "n_gpu_layers",
+        "n_batch",
+        "n_ubatch",
+        "flash_attn",
+        "type_k",
+        "type_v",
+    ];
+    let varied: Vec<&str> = settings.into_iter().filter(|key| varies(key)).collect();
+    let is_length_sweep = varied.is_empty() && !varies("n_gen") && !varies("n_depth");
+    let mut steps = Steps::default();
+    for test in &tests {
+        let [prompt, generated, depth] =
+            ["n_prompt", "n_gen", "n_depth"].map(|key| test[key].as_f64().filter(|&count| count > 0.0));
+        let work = [prompt.map(|count| format!("pp{count}")), generated.map(|count| format!("tg{count}"))];
+        let mut name = work.into_iter().flatten().collect::<Vec<_>>().join("+");
+        name.extend(depth.map(|count| format!(" @ d{count}")));
+        name.extend(varied.iter().map(|key| format!(" {key}={}", test[*key].to_string().trim_matches('"'))));
+        push_times(&mut steps, &name, &test["samples_ns"], TimeUnit::Ns, |row, _| {
+            let readings = &mut row.readings;
+            readings[Field::LInput] = prompt.filter(|_| is_length_sweep);
+            readings[Field::PrefillMs] = readings[Field::E2eMs].filter(|_| generated.is_none());
+            readings[Field::DecodeMs] = readings[Field::E2eMs].filter(|_| prompt.is_none());
+            readings[Field::DecodeTokens] = generated;
+        })?;
+    }
+    let note = "Times from llama-bench: each is one whole test, without tokenizing, images or sampling.";
+    Ok(Timings { steps, manifest: None, notes: vec![note.into()] })
+}

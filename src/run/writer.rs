@@ -1,0 +1,176 @@
+//! Writing a run folder so that nothing measured is lost and no run overwrites another.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::folder::{self, MANIFEST, OUTPUTS, SAMPLES, VARIANTS, write_atomically};
+use super::{TableOptions, line};
+use crate::schema::{Manifest, Output, Row, Steps};
+
+const LOCK: &str = ".lock";
+
+/// The sole right to write one folder. The system releases it when the process ends, however it ends.
+pub struct Claim {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Claim {
+    /// Claims a folder for a new run, or with `resume` for the run that it holds.
+    pub fn take(folder: &Path, resume: bool) -> Result<Self> {
+        let shown = folder.display();
+        let cannot_write = || format!("cannot write to {shown}; choose another --out");
+        fs::create_dir_all(folder).with_context(cannot_write)?;
+        let lock = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(folder.join(LOCK))
+            .with_context(cannot_write)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                bail!("another run is using {shown}; wait for it, or choose another --out")
+            }
+            Err(TryLockError::Error(error)) => {
+                return Err(error).context(format!("cannot lock {shown}; choose another --out"));
+            }
+        }
+        let claim = Self { folder: folder.to_owned(), _lock: lock };
+        if folder::holds_run(folder) {
+            ensure!(resume, "{shown} already holds a run; finish it with --resume, or choose another --out");
+        } else if let Some(name) =
+            [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots"].iter().find(|name| folder.join(name).exists())
+        {
+            bail!("{shown} already holds {name}, which a run would overwrite; choose another --out");
+        }
+        Ok(claim)
+    }
+
+    /// Claims a folder for a study that keeps several runs in it, and whose own file is `name`.
+    pub fn take_for(folder: &Path, name: &str) -> Result<Self> {
+        let claim = Self::take(folder, false)?;
+        let mut entries = fs::read_dir(folder)?.flatten();
+        let is_used = folder.join(name).exists() || entries.any(|entry| folder::holds_run(&entry.path()));
+        ensure!(!is_used, "{} already holds runs; choose another --out", folder.display());
+        Ok(claim)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}
+
+impl Drop for Claim {
+    /// A run that never started leaves nothing behind.
+    fn drop(&mut self) {
+        if !folder::holds_run(&self.folder) {
+            let _ = fs::remove_file(self.folder.join(LOCK));
+            let _ = fs::remove_dir(&self.folder);
+        }
+    }
+}
+
+pub struct RunWriter {
+    folder: PathBuf,
+    samples: File,
+    outputs: File,
+    line: Vec<u8>,
+}
+
+impl RunWriter {
+    /// Opens the folder for appending, and returns the steps that it already holds.
+    /// Whatever a crash left half written is cut off, so that both files end on the same step.
+    pub fn open(folder: &Path, manifest: &Manifest) -> Result<(Self, Steps)> {
+        // The manifest goes first: from then on, --resume can finish whatever else is missing.
+        write_manifest(folder, manifest)?;
+        let open = |name: &str| {
+            let path = folder.join(name);
+            OpenOptions::new()
+                .create(true)
+                .read(true)
+                .append(true)
+                .open(&path)
+                .with_context(|| format!("cannot write {}", path.display()))
+        };
+        let (mut samples, outputs) = (open(SAMPLES)?, open(OUTPUTS)?);
+        let (mut steps, _) = folder::read_steps(folder, &TableOptions::default())?;
+        let (sample_ends, output_ends) = (line_ends(&samples)?, line_ends(&outputs)?);
+        let header = line::header();
+        ensure!(
+            sample_ends.len() == 1
+                || (sample_ends[1] == header.len() as u64 && sample_ends.len() == steps.len() + 2),
+            "{} was edited or has other columns than this vlaprof writes; start a new run",
+            folder.join(SAMPLES).display()
+        );
+        // An output is written before its row, so only a power cut leaves the outputs a few lines behind.
+        const MOST_LOST_OUTPUTS: usize = 256;
+        let kept = steps.len().min(output_ends.len() - 1);
+        ensure!(
+            steps.len() - kept <= MOST_LOST_OUTPUTS && (kept > 0 || steps.len() <= 1),
+            "{} has {kept} lines for {} steps; restore it, or start a new run",
+            folder.join(OUTPUTS).display(),
+            steps.len()
+        );
+        steps.truncate(kept);
+        outputs.set_len(output_ends[kept])?;
+        samples.set_len(sample_ends.get(kept + 1).copied().unwrap_or(0))?;
+        if sample_ends.len() == 1 {
+            samples.write_all(header.as_bytes()).with_context(|| out_of_space(folder))?;
+        }
+        Ok((Self { folder: folder.to_owned(), samples, outputs, line: Vec::new() }, steps))
+    }
+
+    /// Stores the exact inputs of one variant.
+    pub fn write_variant(&self, id: &str, json_lines: &str) -> Result<()> {
+        let variants = self.folder.join(VARIANTS);
+        fs::create_dir_all(&variants)
+            .and_then(|()| fs::write(variants.join(format!("{id}.jsonl")), json_lines))
+            .with_context(|| out_of_space(&self.folder))
+    }
+
+    /// Hands the step to the system at once, so that it survives a kill.
+    pub fn append(&mut self, row: &Row, output: Option<&Output>) -> Result<()> {
+        let mut write = || {
+            self.line.clear();
+            line::write_output(&mut self.line, row, output)?;
+            self.outputs.write_all(&self.line)?;
+            self.line.clear();
+            line::write_sample(&mut self.line, row)?;
+            self.samples.write_all(&self.line)
+        };
+        write().with_context(|| out_of_space(&self.folder))
+    }
+
+    /// Puts the rows on disk before the manifest says how the run ended.
+    pub fn finish(self, manifest: &Manifest) -> Result<()> {
+        self.samples
+            .sync_all()
+            .and_then(|()| self.outputs.sync_all())
+            .with_context(|| out_of_space(&self.folder))?;
+        write_manifest(&self.folder, manifest)
+    }
+}
+
+fn write_manifest(folder: &Path, manifest: &Manifest) -> Result<()> {
+    write_atomically(&folder.join(MANIFEST), (serde_json::to_string_pretty(manifest)? + "\n").as_bytes())
+}
+
+fn out_of_space(folder: &Path) -> String {
+    format!(
+        "cannot write to {0}; free some space, then go on with `vlaprof run --resume --out {0}`",
+        folder.display()
+    )
+}
+
+/// The length of the file's first 0, 1, 2... whole lines.
+fn line_ends(file: &File) -> Result<Vec<u64>> {
+    let (mut reader, mut line, mut ends) = (BufReader::new(file), Vec::new(), vec![0]);
+    while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        ends.push(ends[ends.len() - 1] + line.len() as u64);
+        line.clear();
+    }
+    Ok(ends)
+}

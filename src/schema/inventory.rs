@@ -1,0 +1,36 @@
+//! What can run here, as `models` and `devices` list it.
+
+use serde::Serialize;
+
+use super::Precision;
+
+#[derive(Serialize)]
+pub struct ModelSize {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// As published, unused tensors included.
+    pub parameters: u64,
+    pub parameters_used: u64,
+    pub hub_id: Option<&'static str>,
+    pub memory: Vec<MemoryNeed>,
+}
+
+#[derive(Serialize)]
+pub struct MemoryNeed {
+    pub precision: Precision,
+    pub weights_bytes: u64,
+    pub needed_bytes: u64,
+    pub fits: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct DeviceStatus {
+    pub device: String,
+    pub backend: &'static str,
+    pub available: bool,
+    pub name: Option<String>,
+    pub driver: Option<String>,
+    pub free_bytes: Option<u64>,
+    /// Why it cannot run.
+    pub reason: Option<String>,
+}

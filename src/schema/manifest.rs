@@ -1,0 +1,107 @@
+//! `run.json`: what was measured, how and where.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Overrides, WeightsKind};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// Still measuring, or killed before it could say otherwise.
+    Running,
+    Complete,
+    Interrupted,
+    TimeLimit,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format_version: u32,
+    pub status: RunStatus,
+    pub created_utc: String,
+    pub host: Option<String>,
+    /// Kept by key, so that a later release can add settings and still read this one.
+    pub settings: Overrides,
+    pub policy: PolicyInfo,
+    /// Without any download.
+    pub load_time_ms: Option<f64>,
+    /// Covers every instruction, frame and state, so that a resumed run cannot mix two workloads.
+    pub workload_sha256: String,
+    /// What the reader should know about the workload.
+    pub notes: Vec<String>,
+    pub environment: Environment,
+    /// The average number of cores that other programs kept busy.
+    pub other_busy_cores: Option<f64>,
+    pub device_limits: Option<DeviceLimits>,
+    pub resident_memory: ResidentMemory,
+}
+
+/// The best rates seen on the device, just before the model was loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceLimits {
+    pub gemm_gflop_per_sec: f64,
+    pub memory_gb_per_sec: f64,
+    /// So much of each pass over the weights may come from the cache instead.
+    pub cache_gb: f64,
+}
+
+/// Of the process that holds the policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ResidentMemory {
+    pub before_load_mb: Option<f64>,
+    pub after_load_mb: Option<f64>,
+    pub after_run_mb: Option<f64>,
+}
+
+/// Where a policy's work happens, which decides whose memory and CPU time are its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Location {
+    #[default]
+    ThisProcess,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PolicyInfo {
+    pub model: String,
+    pub family: String,
+    pub revision: Option<String>,
+    pub weights: Option<WeightsKind>,
+    /// Those that take part in a step.
+    pub parameters: Option<u64>,
+    pub backend: String,
+    pub device: Option<String>,
+    pub precision: Option<String>,
+    pub gpu: Option<String>,
+    pub gpu_driver: Option<String>,
+    pub cameras: usize,
+    pub state_size: usize,
+    /// What the figures do and do not show; repeated in every report.
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub location: Location,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    pub tool_version: String,
+    pub tool_commit: Option<String>,
+    pub build_profile: String,
+    pub os: String,
+    pub cpu: String,
+    pub cpu_features: Vec<String>,
+    pub cpu_cores: usize,
+    pub cpu_governor: Option<String>,
+    pub threads: usize,
+    pub gpu: Option<String>,
+    pub gpu_driver: Option<String>,
+    pub backend: String,
+    pub precision: Option<String>,
+    pub model_id: String,
+    pub model_revision: Option<String>,
+    pub seeded_weights: bool,
+}

@@ -1,0 +1,31 @@
+//! The plain types that cross modules. This module imports no other.
+
+mod axis;
+mod control_loop;
+mod field;
+mod inventory;
+mod lengths;
+mod limit;
+mod manifest;
+mod observation;
+mod progress;
+mod settings;
+mod span;
+mod steps;
+mod summary;
+mod warning;
+
+pub use axis::*;
+pub use control_loop::*;
+pub use field::*;
+pub use inventory::*;
+pub use lengths::*;
+pub use limit::*;
+pub use manifest::*;
+pub use observation::*;
+pub use progress::*;
+pub use settings::*;
+pub use span::*;
+pub use steps::*;
+pub use summary::*;
+pub use warning::*;

@@ -1,0 +1,99 @@
+//! What a policy is given and what it gives back.
+
+use super::{PolicyInfo, Readings, Stage, Status};
+
+/// A decoded camera frame: rows of RGB bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frame {
+    pub width: u32,
+    pub height: u32,
+    pub rgb: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Observation<'a> {
+    pub instruction: &'a str,
+    /// In the policy's camera order.
+    pub images: &'a [Frame],
+    pub state: &'a [f32],
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    /// The prompt's token ids, without padding.
+    pub input_ids: Vec<u32>,
+    /// The generated token ids.
+    pub tokens: Vec<u32>,
+    /// The generated text, for a model that does not act.
+    pub text: Option<String>,
+    /// One row for each time step of the chunk.
+    pub actions: Vec<Vec<f64>>,
+    /// What only the policy knows: token counts, device memory, or times from a clock nearer the work.
+    pub readings: Readings,
+}
+
+/// One step outside a sweep, with its times among the output's readings.
+#[derive(Clone, Debug)]
+pub struct Action {
+    pub policy: PolicyInfo,
+    pub instruction: String,
+    pub output: Output,
+}
+
+/// Why a step gave no actions.
+#[derive(Clone, Debug)]
+pub struct StepFailure {
+    pub status: Status,
+    pub message: String,
+    /// The policy is out of reach, rather than unhappy with this one input.
+    pub lost: bool,
+}
+
+impl From<anyhow::Error> for StepFailure {
+    fn from(error: anyhow::Error) -> Self {
+        Self { status: Status::Error, message: format!("{error:#}"), lost: false }
+    }
+}
+
+/// Where a policy marks its stages. It calls these only once the device has finished the work.
+pub trait StageSink {
+    /// `stage` covers the time since the previous one ended.
+    fn end(&mut self, stage: Stage);
+    fn mark(&mut self, mark: Mark);
+}
+
+/// A moment inside a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    VisionDone,
+    KvTransferDone,
+    /// One or more tokens after the first have come out.
+    TokenDone,
+}
+
+/// Counts tokens as one policy's tokenizer does.
+pub trait TokenCounter {
+    /// The tokens of the instruction alone.
+    fn instruction_tokens(&self, instruction: &str) -> anyhow::Result<usize>;
+
+    /// The tokens of the whole prompt, where the template is known.
+    fn input_tokens(
+        &self,
+        _instruction: &str,
+        _state: &[f32],
+        _cameras: usize,
+    ) -> anyhow::Result<Option<usize>> {
+        Ok(None)
+    }
+}
+
+/// The stand-in for an unknown tokenizer: a token for each word, mark or non-Latin character.
+pub struct WordCounter;
+
+impl TokenCounter for WordCounter {
+    fn instruction_tokens(&self, instruction: &str) -> anyhow::Result<usize> {
+        let is_word_part = |c: char| c.is_alphanumeric() && c < '\u{2e80}';
+        let words = instruction.split(|c| !is_word_part(c)).filter(|word| !word.is_empty()).count();
+        Ok(words + instruction.chars().filter(|&c| !is_word_part(c) && !c.is_whitespace()).count())
+    }
+}

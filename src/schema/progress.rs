@@ -1,0 +1,24 @@
+//! How long jobs tell their caller what is going on, without knowing of a terminal.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProgressUnit {
+    Steps,
+    Bytes,
+}
+
+/// Never called inside a timed step.
+pub trait Progress {
+    fn begin(&self, _task: &str, _total: u64, _unit: ProgressUnit) {}
+    fn advance(&self, _amount: u64) {}
+    fn finish(&self) {}
+    fn notice(&self, _message: &str) {}
+
+    /// Whether the user has asked to stop.
+    fn interrupted(&self) -> bool {
+        false
+    }
+}
+
+pub struct Silent;
+
+impl Progress for Silent {}

@@ -1,0 +1,254 @@
+//! `summary.json`. Keys are never renamed; `docs/formats.md` defines each.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{ControlLoop, DeviceLimits, Environment, PolicyInfo, ResidentMemory, Warning};
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    #[default]
+    Inconclusive,
+    Fail,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Inconclusive => "inconclusive",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub format_version: u32,
+    pub verdict: Verdict,
+    pub budget_ms: f64,
+    pub target_control_hz: f64,
+    pub max_miss_rate: f64,
+    pub max_latency_ms: Option<f64>,
+    pub max_consecutive_misses: Option<usize>,
+    pub fixed_inputs: bool,
+    pub control_loop: ControlLoop,
+    pub max_passing_length: Option<f64>,
+    pub max_passing_value: Option<f64>,
+    pub max_hz: Option<f64>,
+    pub remedy: Option<Remedy>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<Warning>,
+    pub axis: String,
+    pub reference_variant: String,
+    pub aggregation: String,
+    pub bootstrap: BootstrapSettings,
+    pub plot: PlotScale,
+    pub load_time_ms: Option<f64>,
+    pub cold_start_ms: Option<f64>,
+    pub resident_memory: Option<ResidentMemory>,
+    pub device_limits: Option<DeviceLimits>,
+    pub policy: Option<PolicyInfo>,
+    pub environment: Option<Environment>,
+    pub slopes: Vec<Slope>,
+    pub cliffs: Vec<Cliff>,
+    pub slopes_between_cliffs: Vec<Stretch>,
+    #[serde(rename = "summary")]
+    pub variants: Vec<VariantSummary>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BootstrapSettings {
+    pub unit: String,
+    pub iterations: usize,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlotScale {
+    pub x_scale: String,
+    pub log_base: Option<f64>,
+    pub x_range: Option<[f64; 2]>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Slope {
+    pub metric: String,
+    pub per_token: Option<f64>,
+    pub per_100_tokens: Option<f64>,
+    pub n: usize,
+    pub per_unit: Option<f64>,
+    pub intercept: Option<f64>,
+    pub r2: Option<f64>,
+    pub ci95_low: Option<f64>,
+    pub ci95_high: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cliff {
+    pub metric: String,
+    pub from_variant: String,
+    pub to_variant: String,
+    pub excess_ms: f64,
+    pub ci95_low: f64,
+    pub ci95_high: f64,
+}
+
+/// A run of variants with no cliff inside.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stretch {
+    pub from_variant: String,
+    pub to_variant: String,
+    #[serde(flatten)]
+    pub slope: Slope,
+}
+
+/// What to change after a failure.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remedy {
+    /// The slowest variant that fails.
+    pub variant_id: String,
+    pub largest_stage: Option<String>,
+    pub largest_stage_share: Option<f64>,
+    /// The shortest chunk whose budget would do: in rtc mode if that was asked for, else in async mode.
+    pub smallest_chunk: Option<u32>,
+    pub smallest_chunk_horizon: Option<u32>,
+}
+
+/// One stage beside the least time that the device's measured rates allow.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StageLimit {
+    pub stage: String,
+    pub gflop: f64,
+    pub gb: f64,
+    pub least_ms: f64,
+    pub share_of_limit: f64,
+    /// `compute` or `memory`.
+    pub bound_by: String,
+}
+
+/// The measured latencies, replayed through the robot's action queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueReplay {
+    pub ticks: u64,
+    pub idle_ticks: u64,
+    pub action_age_ms_mean: Option<f64>,
+    pub action_age_ms_max: Option<f64>,
+    /// Of the first few calls.
+    pub request_ticks: Vec<u64>,
+    pub merge_ticks: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VariantSummary {
+    pub variant_id: String,
+    pub axis_value: Option<f64>,
+    #[serde(rename = "target_L_instr")]
+    pub target_instruction_tokens: Option<f64>,
+    #[serde(rename = "L_instr")]
+    pub instruction_tokens: Option<f64>,
+    #[serde(rename = "L_input")]
+    pub input_tokens: Option<f64>,
+    pub multimodal_seq_len: Option<f64>,
+    pub truncated: Option<bool>,
+    pub n_samples: Option<usize>,
+    pub n_steps: Option<usize>,
+    pub failed_steps: Option<usize>,
+
+    pub verdict: Verdict,
+    pub verdict_reason: String,
+    pub deadline_misses: Option<usize>,
+    pub miss_rate: Option<f64>,
+    pub miss_rate_low: Option<f64>,
+    pub miss_rate_high: Option<f64>,
+    pub intraclass_correlation: Option<f64>,
+    pub more_samples_needed: Option<u64>,
+    pub longest_miss_run: Option<usize>,
+    pub target_control_hz: f64,
+    pub meets_target_control_hz_median: Option<bool>,
+    pub meets_target_control_hz_p95: Option<bool>,
+
+    pub e2e_ms_pooled_p50: Option<f64>,
+    pub e2e_ms_pooled_p95: Option<f64>,
+    pub e2e_ms_pooled_p99: Option<f64>,
+    pub e2e_ms_max: Option<f64>,
+    pub outliers: Option<usize>,
+    pub calls_per_sec: Option<f64>,
+    pub actions_per_sec: Option<f64>,
+    pub pause_ms: Option<f64>,
+    pub effective_hz: Option<f64>,
+    pub queue: Option<QueueReplay>,
+    pub deltas_paired: Option<bool>,
+    pub roofline: Vec<StageLimit>,
+
+    /// Figures named by rule: `X_mean`, `X_median`, `X_p95`, `X_p99`, `delta_X`, and their intervals.
+    #[serde(flatten)]
+    pub figures: Map<String, Value>,
+}
+
+impl VariantSummary {
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        self.figures.get(name)?.as_f64()
+    }
+
+    pub fn median(&self, metric: &str) -> Option<f64> {
+        self.figure(&format!("{metric}_median"))
+    }
+
+    /// The least time of a step at the device's measured rates.
+    pub fn least_ms(&self) -> Option<f64> {
+        self.roofline.iter().map(|stage| stage.least_ms).reduce(|a, b| a + b)
+    }
+
+    pub fn interval(&self, name: &str) -> Option<(f64, f64)> {
+        self.figure(&format!("{name}_ci95_low")).zip(self.figure(&format!("{name}_ci95_high")))
+    }
+
+    pub fn set_figure(&mut self, name: impl Into<String>, value: Option<f64>) {
+        self.figures.insert(name.into(), value.into());
+    }
+
+    pub fn set_interval(&mut self, name: &str, interval: Option<(f64, f64)>) {
+        self.set_figure(format!("{name}_ci95_low"), interval.map(|(low, _)| low));
+        self.set_figure(format!("{name}_ci95_high"), interval.map(|(_, high)| high));
+    }
+}
+
+/// A summary, with the detail that only tables and plots use.
+#[derive(Clone, Debug, Default)]
+pub struct Analysis {
+    pub summary: Summary,
+    /// In the order of the summary's variants; empty when only a summary was given.
+    pub details: Vec<VariantDetail>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct VariantDetail {
+    /// Empty when every row is its own sample.
+    pub sample_ids: Vec<String>,
+    /// The columns of `per_sample.csv`, NaN where a sample has no value and empty where none has.
+    pub per_sample: Vec<(String, Arc<[f64]>)>,
+    pub sorted_latencies_ms: Vec<f64>,
+    /// The start of the queue replay, tick by tick.
+    pub queue_trace: Vec<QueueTick>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueueTick {
+    /// Actions left once this tick's action is taken.
+    pub queued: u32,
+    /// The time since the observation behind this tick's action; `None` on an idle tick.
+    pub action_age_ms: Option<f64>,
+}

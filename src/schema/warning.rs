@@ -1,0 +1,84 @@
+//! Reasons to doubt a figure. The codes are stable: scripts match on them.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WarningCode {
+    ColdStart,
+    NewLengthStall,
+    Drift,
+    Bursty,
+    QueuePops,
+    CachedRepeats,
+    Truncation,
+    Padding,
+    UnaccountedTime,
+    FailedSteps,
+    BusyMachine,
+    DebugBuild,
+    Outliers,
+    Unpaired,
+    IncompleteRun,
+    ChunkMismatch,
+    SummaryOnly,
+}
+
+impl WarningCode {
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::ColdStart => "Call the policy before the robot starts to move.",
+            Self::NewLengthStall => {
+                "Pad prompts to one length, or warm up every length before the robot moves."
+            }
+            Self::Drift => {
+                "Look for thermal throttling or a leak, and measure for as long as the robot will run."
+            }
+            Self::Bursty => {
+                "The bounds assume independent samples and may be too narrow. Soak the policy: drive it at its \
+                 control rate for far longer than a burst lasts, and gate on --max-consecutive-misses."
+            }
+            Self::QueuePops => {
+                "Time the call that predicts a chunk (in LeRobot, predict_action_chunk), and judge it with \
+                 --mode async --chunk N."
+            }
+            Self::CachedRepeats => {
+                "Turn the cache off, or measure with --repeats 1: a robot never sees an input twice."
+            }
+            Self::Truncation => "Shorten the instructions, or raise the policy's prompt limit.",
+            Self::Padding => "Shorter instructions will not help; a shorter padded length may.",
+            Self::UnaccountedTime => {
+                "Mark the rest of the step as stages, and wait for the device before each ends."
+            }
+            Self::FailedSteps => "Fix the cause and measure again.",
+            Self::BusyMachine => "Stop the other work and measure again, unless the robot runs it too.",
+            Self::DebugBuild => "Build with --release and measure again.",
+            Self::Outliers => {
+                "Look for what interrupts the policy: garbage collection, paging, other processes."
+            }
+            Self::Unpaired => {
+                "Log a sample_id that is the same across variants to get paired, tighter deltas."
+            }
+            Self::IncompleteRun => "Finish it with `vlaprof run --resume --out DIR`.",
+            Self::ChunkMismatch => "Give --chunk the number of actions that one call returns.",
+            Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: WarningCode,
+    pub message: String,
+    pub advice: String,
+}
+
+impl Warning {
+    pub fn new(code: WarningCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), advice: code.advice().to_owned() }
+    }
+}

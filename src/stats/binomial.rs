@@ -1,0 +1,66 @@
+//! One-sided 95% Clopper-Pearson bounds on a miss rate. Counts may be fractions: they are effective counts.
+
+use statrs::function::beta::beta_reg;
+
+const ALPHA: f64 = 0.05;
+const NORMAL_95: f64 = 1.644_853_626_951_472_2;
+
+/// The `ALPHA` quantile of Beta(a, b) when `upper` is false, else the `1 - ALPHA` quantile.
+fn beta_tail(a: f64, b: f64, upper: bool) -> f64 {
+    if a.min(b) > 2000.0 {
+        // statrs cuts its continued fraction short for large shapes, where this expansion is the more exact.
+        let (z, total) = (if upper { NORMAL_95 } else { -NORMAL_95 }, a + b);
+        let deviation = (a * b / (total + 1.0)).sqrt() / total;
+        let skewness = 2.0 * (b - a) * (total + 1.0).sqrt() / ((total + 2.0) * (a * b).sqrt());
+        return a / total + deviation * (z + skewness * (z * z - 1.0) / 6.0);
+    }
+    let share = if upper { 1.0 - ALPHA } else { ALPHA };
+    let (mut low, mut high) = (0.0, 1.0);
+    for _ in 0..56 {
+        let middle = (low + high) / 2.0;
+        *(if beta_reg(a, b, middle) < share { &mut low } else { &mut high }) = middle;
+    }
+    (low + high) / 2.0
+}
+
+pub fn lower_bound(misses: f64, steps: f64) -> f64 {
+    if misses <= 0.0 { 0.0 } else { beta_tail(misses, steps - misses + 1.0, false) }
+}
+
+pub fn upper_bound(misses: f64, steps: f64) -> f64 {
+    if misses >= steps { 1.0 } else { beta_tail(misses + 1.0, steps - misses, true) }
+}
+
+/// The fewest independent steps without a miss that certify `rate`: 59 for 5%.
+pub fn fewest_to_certify(rate: f64) -> u64 {
+    (ALPHA.ln() / (-rate).ln_1p()).ceil() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bounds_equal_scipy() {
+        // scipy.stats.beta.ppf(0.05, k, n - k + 1) and .ppf(0.95, k + 1, n - k)
+        for (misses, steps, low, high) in [
+            (0.0, 59.0, 0.0000000e+00, 4.9507610e-02),
+            (3.0, 192.0, 4.2720031e-03, 3.9886140e-02),
+            (0.4, 21.5, 1.9019231e-05, 1.6077373e-01),
+            (1990.0, 40000.0, 4.7973522e-02, 5.1575011e-02),
+            (2001.0, 40000.0, 4.8243832e-02, 5.1854671e-02),
+            (1500.0, 20000000.0, 7.1843544e-05, 7.8264351e-05),
+            (50000.0, 1000000.0, 4.9641975e-02, 5.0359951e-02),
+            (30.0, 30.0, 9.0496615e-01, 1.0000000e+00),
+        ] {
+            assert!((lower_bound(misses, steps) - low).abs() <= 2e-5 * low, "{misses} of {steps}");
+            assert!((upper_bound(misses, steps) - high).abs() <= 2e-5 * high, "{misses} of {steps}");
+        }
+    }
+
+    #[test]
+    fn fifty_nine_steps_certify_five_percent() {
+        assert_eq!(fewest_to_certify(0.05), 59);
+        assert!(upper_bound(0.0, 59.0) <= 0.05 && upper_bound(0.0, 58.0) > 0.05);
+    }
+}

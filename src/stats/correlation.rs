@@ -1,0 +1,61 @@
+//! How alike the repeats of one sample are.
+
+/// Ranks from 0, with ties sharing their average.
+pub fn ranks(values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<(f64, usize)> = values.iter().copied().zip(0..).collect();
+    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let mut ranks = vec![0.0; values.len()];
+    let mut first = 0;
+    for ties in order.chunk_by(|a, b| a.0 == b.0) {
+        let shared = first as f64 + (ties.len() - 1) as f64 / 2.0;
+        ties.iter().for_each(|&(_, index)| ranks[index] = shared);
+        first += ties.len();
+    }
+    ranks
+}
+
+/// The one-way ANOVA intraclass correlation, clipped to [0, 1]; 0 where the data cannot show one.
+pub fn intraclass(groups: impl Iterator<Item = impl Iterator<Item = f64>>) -> f64 {
+    let (mut group_count, mut count, mut size_squares) = (0.0, 0.0, 0.0);
+    let (mut total, mut squares, mut group_squares) = (0.0, 0.0, 0.0);
+    for group in groups {
+        let (size, sum, sum_of_squares) = group.fold((0.0, 0.0, 0.0), |(size, sum, squares), value| {
+            (size + 1.0, sum + value, squares + value * value)
+        });
+        group_count += 1.0;
+        count += size;
+        size_squares += size * size;
+        total += sum;
+        squares += sum_of_squares;
+        group_squares += sum * sum / size;
+    }
+    let between = (group_squares - total * total / count) / (group_count - 1.0);
+    let within = (squares - group_squares) / (count - group_count);
+    let typical_size = (count - size_squares / count) / (group_count - 1.0);
+    let correlation: f64 = (between - within) / (between + (typical_size - 1.0) * within);
+    if correlation.is_finite() { correlation.clamp(0.0, 1.0) } else { 0.0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(groups: &[&[f64]]) -> f64 {
+        intraclass(groups.iter().map(|group| group.iter().copied()))
+    }
+
+    #[test]
+    fn equals_the_anova_formula() {
+        // Mean squares: between 26/3, within 1/2, so (26/3 - 1/2) / (26/3 + 1/2).
+        assert!((of(&[&[1.0, 2.0], &[2.0, 3.0], &[5.0, 6.0]]) - 49.0 / 55.0).abs() < 1e-12);
+        assert_eq!(of(&[&[1.0, 1.0], &[0.0, 0.0]]), 1.0);
+        assert_eq!(of(&[&[0.0, 0.0], &[0.0, 0.0]]), 0.0);
+        assert_eq!(of(&[&[1.0], &[2.0]]), 0.0);
+        assert_eq!(of(&[&[1.0, 2.0, 3.0]]), 0.0);
+    }
+
+    #[test]
+    fn ties_share_a_rank() {
+        assert_eq!(ranks(&[5.0, 1.0, 5.0, f64::INFINITY]), [1.5, 0.0, 1.5, 3.0]);
+    }
+}

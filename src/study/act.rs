@@ -1,0 +1,53 @@
+//! One step, to see what a policy does.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::session::set_threads;
+use crate::measure::time_step;
+use crate::policy::{self, Builtin, Policy, Purpose};
+use crate::schema::*;
+use crate::workload::{Inputs, read_frame};
+
+/// What is left out comes from the workload; a state is zeros.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub images: Vec<PathBuf>,
+    pub instruction: Option<String>,
+    pub state: Option<Vec<f32>>,
+    pub noise: Option<PathBuf>,
+}
+
+pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> Result<Action> {
+    settings.validate()?;
+    set_threads(settings);
+    let given_frames = request.images.iter().map(|path| read_frame(path)).collect::<Result<Vec<_>>>()?;
+    let noise = request
+        .noise
+        .as_deref()
+        .map(crate::text::read_json::<Vec<Vec<f32>>>)
+        .transpose()
+        .context("--noise takes a JSON array of rows of numbers")?;
+    ensure!(request.state.iter().flatten().all(|value| value.is_finite()), "--state must be finite numbers");
+    let inputs = Inputs::load(settings)?;
+    let mut policy: Box<dyn Policy> = match noise {
+        Some(rows) => {
+            ensure!(policy::is_builtin(&settings.model), "--noise works only with the built-in engine");
+            let mut policy = Builtin::load(settings, Purpose::Acting, progress)?;
+            policy.set_noise(&rows)?;
+            Box::new(policy)
+        }
+        None => policy::load(settings, Purpose::Acting, progress)?,
+    };
+
+    let info = policy.info().clone();
+    let (task, frames) = inputs.first_scene(info.cameras);
+    let frames = if given_frames.is_empty() { frames } else { given_frames };
+    let state = request.state.clone().unwrap_or_else(|| vec![0.0; info.state_size]);
+    let instruction = request.instruction.as_deref().unwrap_or(task);
+    let (readings, outcome) =
+        time_step(&mut *policy, &Observation { instruction, images: &frames, state: &state });
+    let output = outcome.map_err(|failure| anyhow!(failure.message))?;
+    Ok(Action { policy: info, instruction: instruction.to_owned(), output: Output { readings, ..output } })
+}

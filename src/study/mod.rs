@@ -1,0 +1,29 @@
+//! Whole jobs: workload, measurement, run folder, analysis, report. Nothing here knows of a terminal.
+
+pub mod act;
+pub mod limit;
+pub mod review;
+mod session;
+pub mod sweep;
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+pub use self::session::Session;
+
+/// `runs/<time>-<name>`, with a number added if that is taken.
+pub fn default_folder(name: &str) -> PathBuf {
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    let last_part = name
+        .split('?')
+        .next()
+        .unwrap_or(name)
+        .trim_end_matches('/')
+        .rsplit(['/', '\\', '@'])
+        .next()
+        .unwrap_or(name);
+    let stem = format!("runs/{time}-{}", crate::text::escape::file_name(last_part));
+    let numbered =
+        (1..).map(|copy| PathBuf::from(if copy == 1 { stem.clone() } else { format!("{stem}-{copy}") }));
+    numbered.into_iter().find(|folder| !folder.exists()).unwrap_or_default()
+}

@@ -1,0 +1,115 @@
+//! A loaded policy with its inputs, and what loading it cost.
+
+use std::time::{Instant, SystemTime};
+
+use anyhow::Result;
+
+use crate::engine::device::Device;
+use crate::measure::{self, device_limits, milliseconds, resident_mb};
+use crate::policy::{self, Policy, Purpose};
+use crate::schema::*;
+use crate::workload::{Inputs, Workload};
+
+pub struct Session {
+    pub policy: Box<dyn Policy>,
+    inputs: Inputs,
+    load_time_ms: f64,
+    resident_memory: ResidentMemory,
+    device_limits: Option<DeviceLimits>,
+}
+
+/// Sizes the engine's thread pool. It holds for the whole process, so only the first call counts.
+pub fn set_threads(settings: &Settings) {
+    // With this thread in the pool, a small kernel costs no hand-over to another thread.
+    let _ = rayon::ThreadPoolBuilder::new()
+        .num_threads(settings.threads.unwrap_or(0))
+        .use_current_thread()
+        .build_global();
+}
+
+/// Passes progress on, and adds up the time spent on downloads.
+struct DownloadWatch<'a> {
+    progress: &'a dyn Progress,
+    began: std::cell::Cell<Option<Instant>>,
+    total_ms: std::cell::Cell<f64>,
+}
+
+impl Progress for DownloadWatch<'_> {
+    fn begin(&self, task: &str, total: u64, unit: ProgressUnit) {
+        self.began.set(Some(Instant::now()));
+        self.progress.begin(task, total, unit);
+    }
+
+    fn advance(&self, amount: u64) {
+        self.progress.advance(amount);
+    }
+
+    fn finish(&self) {
+        self.progress.finish();
+        self.total_ms.update(|total_ms| {
+            total_ms + self.began.take().map_or(0.0, |began| milliseconds(began.elapsed()))
+        });
+    }
+
+    fn notice(&self, message: &str) {
+        self.progress.notice(message);
+    }
+
+    fn interrupted(&self) -> bool {
+        self.progress.interrupted()
+    }
+}
+
+impl Session {
+    /// Loads the policy that the settings name.
+    pub fn open(inputs: Inputs, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+        set_threads(settings);
+        let before_load_mb = resident_mb(Location::ThisProcess);
+        progress.notice(&format!("Loading {}...", policy::shown_name(&settings.model)));
+        let (watch, began) = (
+            DownloadWatch { progress, began: Default::default(), total_ms: Default::default() },
+            Instant::now(),
+        );
+        let policy = policy::load(settings, Purpose::Timing, &watch)?;
+        let load_time_ms = milliseconds(began.elapsed()) - watch.total_ms.get();
+        let mut session = Self { load_time_ms, ..Self::with_policy(policy, inputs) };
+        if policy::is_builtin(&settings.model) {
+            let device: Device = settings.device.parse()?;
+            session.resident_memory.before_load_mb = before_load_mb;
+            session.device_limits =
+                device_limits(device, settings.precision.unwrap_or(device.default_precision()));
+        }
+        Ok(session)
+    }
+
+    /// For a policy that its caller has loaded.
+    pub fn with_policy(policy: Box<dyn Policy>, inputs: Inputs) -> Self {
+        let resident_memory = ResidentMemory {
+            after_load_mb: resident_mb(policy.info().location),
+            ..ResidentMemory::default()
+        };
+        Self { policy, inputs, load_time_ms: 0.0, resident_memory, device_limits: None }
+    }
+
+    /// The workload for `settings`, and the manifest of a run that is about to measure it.
+    pub fn plan(&self, settings: &Settings) -> Result<(Workload, Manifest)> {
+        let info = self.policy.info();
+        let workload = Workload::build(&self.inputs, settings, info, self.policy.counter())?;
+        let manifest = Manifest {
+            format_version: FORMAT_VERSION,
+            status: RunStatus::Running,
+            created_utc: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            host: measure::host_name(),
+            settings: settings.to_overrides(),
+            policy: info.clone(),
+            load_time_ms: Some(self.load_time_ms).filter(|&ms| ms > 0.0),
+            workload_sha256: workload.sha256(),
+            notes: workload.notes.clone(),
+            environment: measure::environment(info),
+            other_busy_cores: None,
+            device_limits: self.device_limits,
+            resident_memory: self.resident_memory,
+        };
+        Ok((workload, manifest))
+    }
+}

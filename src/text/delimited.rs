@@ -1,0 +1,114 @@
+//! CSV and its relatives, as spreadsheets and scripts save them.
+
+use anyhow::{Result, bail, ensure};
+use csv::StringRecord;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How far down the header may stand, under titles and comments.
+const HEADER_SEARCH_LINES: usize = 100;
+
+pub struct Delimited<'a> {
+    pub delimiter: u8,
+    pub headers: Vec<String>,
+    body: &'a str,
+    /// The number of lines above the body.
+    lines_above: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cells<'a>(&'a StringRecord);
+
+impl<'a> Cells<'a> {
+    pub fn get(self, column: usize) -> &'a str {
+        self.0.get(column).map_or("", bare)
+    }
+}
+
+fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+/// Spaces after a delimiter keep the CSV reader from seeing a cell's quotes.
+fn bare(cell: &str) -> &str {
+    let cell = cell.trim();
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+}
+
+fn cells(line: &str, delimiter: u8) -> Vec<String> {
+    let record = reader(line, delimiter).records().next().and_then(Result::ok).unwrap_or_default();
+    record.iter().map(|cell| bare(cell).to_owned()).collect()
+}
+
+impl<'a> Delimited<'a> {
+    /// Finds the header above the first row of numbers: the line and delimiter with the most `known` names.
+    /// Where no name is known, the last of the widest lines serves, so that an error can list its columns.
+    pub fn find(text: &'a str, known: impl Fn(&str) -> bool) -> Option<Self> {
+        let mut best: Option<((usize, usize), Self)> = None;
+        let mut offset = 0;
+        for (line, number) in text.split_inclusive('\n').zip(1..).take(HEADER_SEARCH_LINES) {
+            offset += line.len();
+            let readings = DELIMITERS.iter().rev().map(|&delimiter| {
+                let headers = cells(line.trim_start_matches('#'), delimiter);
+                let named = headers.iter().filter(|name| !name.is_empty()).count();
+                let score = (headers.iter().filter(|name| known(name)).count(), named);
+                (score, Self { delimiter, headers, body: &text[offset..], lines_above: number })
+            });
+            let (score, candidate) = readings.max_by_key(|(score, _)| *score)?;
+            let has_number = candidate.headers.iter().any(|cell| cell.parse::<f64>().is_ok());
+            if score.0 == 0 && has_number && best.as_ref().is_some_and(|(best, _)| best.0 > 0) {
+                break;
+            }
+            if score.1 > 0
+                && (score.0 > 0 || !has_number)
+                && best.as_ref().is_none_or(|(best, _)| score >= *best)
+            {
+                best = Some((score, candidate));
+            }
+        }
+        best.map(|(_, mut table)| {
+            if table.headers.len() == 1 {
+                // One column has no delimiter, so a comma in it belongs to the cell.
+                table.delimiter = b'\t';
+            }
+            table
+        })
+    }
+
+    /// Visits each row with its line number. Empty rows, comments and repeats of the header are not rows.
+    pub fn for_each_row(&self, mut visit: impl FnMut(u64, Cells) -> Result<()>) -> Result<()> {
+        let width = self.headers.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let mut reader = reader(self.body, self.delimiter);
+        let mut record = StringRecord::new();
+        while reader.read_record(&mut record)? {
+            let start = record.position().map_or(0, |position| position.byte() as usize);
+            let blank_lines = self.body[start..].bytes().take_while(|&byte| byte == b'\n').count() as u64;
+            let line = self.lines_above + record.position().map_or(0, csv::Position::line) + blank_lines;
+            let is_comment = record[0].starts_with('#') && record.iter().skip(1).all(str::is_empty);
+            let is_header = record.iter().map(bare).eq(self.headers.iter().map(String::as_str));
+            if is_comment || is_header || record.iter().all(|cell| cell.trim().is_empty()) {
+                continue;
+            }
+            if record.len() < width || record.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
+                bail!(
+                    "line {line} has {} cells, but the header has {width}; complete or remove the line, \
+                     and quote cells that hold the delimiter",
+                    record.len()
+                );
+            }
+            // An unclosed quote swallows the rows after it.
+            if record.as_slice().contains('\n') {
+                let raw = &self.body[start..reader.position().byte() as usize];
+                ensure!(
+                    raw.matches('"').count().is_multiple_of(2),
+                    "line {line} opens a quote that is never closed"
+                );
+            }
+            visit(line, Cells(&record))?;
+        }
+        Ok(())
+    }
+}

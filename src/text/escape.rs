@@ -1,0 +1,84 @@
+//! Escapes that keep a user's text from acting as markup, a formula or a terminal command.
+
+/// One line with no control or direction characters. Every other escape starts here.
+pub fn line(text: &str) -> String {
+    let acts = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    text.chars().map(|c| if acts(c) { ' ' } else { c }).collect()
+}
+
+/// As [`line`], but keeping line breaks, for tracebacks.
+pub fn lines(text: &str) -> String {
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// [`line`], cut to `max_chars`.
+pub fn excerpt(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => line(&text[..end]) + "…",
+        None => line(text),
+    }
+}
+
+/// A quoted CSV cell that a spreadsheet will not run as a formula.
+pub fn csv_cell(text: &str) -> String {
+    let mut cell = line(text);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err() {
+        cell.insert(0, '\'');
+    }
+    if cell.contains([',', '"', ';']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
+}
+
+/// Markdown that renders as the text itself, also inside a table.
+pub fn markdown(text: &str) -> String {
+    let characters: Vec<char> = line(text).chars().collect();
+    let is_word =
+        |index: Option<usize>| index.and_then(|i| characters.get(i)).is_some_and(|c| c.is_alphanumeric());
+    let mut escaped = String::new();
+    for (index, &c) in characters.iter().enumerate() {
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '_' if is_word(index.checked_sub(1)) && is_word(Some(index + 1)) => escaped.push(c),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Text or an attribute's value in HTML, SVG or XML.
+pub fn markup(text: &str) -> String {
+    let escapes = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+    escapes.iter().fold(line(text), |text, (mark, escape)| text.replace(*mark, escape))
+}
+
+/// One part of a path, which cannot lead out of its folder or hide there.
+pub fn file_name(text: &str) -> String {
+    let safe: String = text
+        .chars()
+        .take(60)
+        .map(|c| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' })
+        .collect();
+    let visible = safe.trim_matches('.');
+    if visible.is_empty() { "_".into() } else { visible.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_text() {
+        assert_eq!(line("a\u{1b}[2J\nb"), "a [2J b");
+        assert_eq!(csv_cell("=SUM(A1,\"x\")"), "\"'=SUM(A1,\"\"x\"\")\"");
+        assert_eq!(csv_cell("-3"), "-3");
+        assert_eq!(markdown("<b>|[x](y) e2e_ms _a_"), "&lt;b&gt;\\|\\[x\\](y) e2e_ms \\_a\\_");
+        assert_eq!(markup("<a b='\"&'>"), "&lt;a b=&#39;&quot;&amp;&#39;&gt;");
+        assert_eq!(["../../x", "..", "/etc"].map(file_name), ["_.._x", "_", "_etc"]);
+        assert_eq!(excerpt("héllo", 2), "hé…");
+    }
+}

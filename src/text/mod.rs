@@ -1,0 +1,94 @@
+//! Users' text: decoding it on the way in, and keeping it text on the way out.
+
+pub mod delimited;
+pub mod escape;
+pub mod number;
+pub mod parquet;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+
+pub const MIB: u64 = 1 << 20;
+/// The longest line of any table or instruction file.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// Reads a text file as editors save it: UTF-8, or UTF-16 with a byte-order mark; any line ending.
+pub fn read(path: &Path, max_bytes: u64) -> Result<String> {
+    decode(read_bytes(path, max_bytes)?).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Reads a whole file or pipe, refusing one beyond `max_bytes`.
+pub fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
+    use std::io::Read;
+    let cannot_read = || format!("cannot read {}; check the path", path.display());
+    let too_large = || format!("{} is over the limit of {} MiB; split it", path.display(), max_bytes / MIB);
+    let file = std::fs::File::open(path).with_context(cannot_read)?;
+    let stated_bytes = file.metadata().with_context(cannot_read)?.len();
+    ensure!(stated_bytes <= max_bytes, too_large());
+    let mut bytes = Vec::with_capacity(stated_bytes as usize + 1);
+    file.take(max_bytes + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+    ensure!(bytes.len() as u64 <= max_bytes, too_large());
+    Ok(bytes)
+}
+
+/// Bytes to text with `\n` line ends.
+pub fn decode(bytes: Vec<u8>) -> Result<String> {
+    const FIX: &str = "save the file as UTF-8 text";
+    let text = match encoding_rs::Encoding::for_bom(&bytes) {
+        Some((encoding, mark_bytes)) => encoding
+            .decode_without_bom_handling_and_without_replacement(&bytes[mark_bytes..])
+            .with_context(|| format!("it is not valid {}; {FIX}", encoding.name()))?
+            .into_owned(),
+        None => String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+            anyhow::anyhow!("line {line} is not UTF-8; {FIX}")
+        })?,
+    };
+    if text.contains('\0') {
+        bail!("it holds NUL bytes, so it is binary or UTF-16 without a byte-order mark; {FIX}");
+    }
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// Refuses text with a line beyond [`MAX_LINE_BYTES`].
+pub fn check_line_lengths(text: &str) -> Result<()> {
+    match text.split('\n').position(|line| line.len() > MAX_LINE_BYTES) {
+        Some(index) => bail!("line {} is over the limit of 1 MiB; put one record on each line", index + 1),
+        None => Ok(()),
+    }
+}
+
+/// Reads a JSON file of settings or metadata.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read(path, 256 * MIB)?).with_context(|| format!("{} is not valid", path.display()))
+}
+
+/// ` Did you mean "x"?` when one of `known` is close to `typed`, else nothing.
+pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(typed, name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, name)) if score > 0.8 => format!(" Did you mean \"{name}\"?"),
+        _ => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_usual_encoding_gives_the_same_text() {
+        let utf16: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [utf16, "\u{feff}é\nb".into(), "é\rb".into()] {
+            assert_eq!(decode(bytes).unwrap(), "é\nb");
+        }
+    }
+
+    #[test]
+    fn other_encodings_are_refused_by_line() {
+        assert!(decode(b"ok\ncr\xeape".to_vec()).unwrap_err().to_string().contains("line 2"));
+    }
+}

@@ -1,0 +1,66 @@
+//! Numbers as people read them.
+
+/// About three significant digits, and never an exponent.
+pub fn short(value: f64) -> String {
+    let decimals = match value.abs() {
+        0.0 => 0,
+        size if size >= 1000.0 => 0,
+        size if size >= 10.0 => 1,
+        size => (2.0 - size.log10().floor()).min(6.0) as usize,
+    };
+    format!("{value:.decimals$}")
+}
+
+/// [`short`] without trailing zeros, for settings and counts.
+pub fn plain(value: f64) -> String {
+    let text = short(value);
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text }
+}
+
+/// [`plain`], rounded down, for a rate that has to pass when it is typed back in.
+pub fn floored(value: f64) -> String {
+    let scale = 10f64.powi((2.0 - value.log10().floor()).clamp(0.0, 6.0) as i32);
+    plain((value * scale).floor() / scale)
+}
+
+pub fn bytes(count: u64) -> String {
+    let mib = count as f64 / f64::from(1 << 20);
+    if mib < 1024.0 { format!("{mib:.0} MiB") } else { format!("{:.1} GiB", mib / 1024.0) }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{}%", plain(100.0 * share))
+}
+
+/// Appends the shortest digits that read back as `value`; nothing for NaN.
+pub fn write_exact(line: &mut Vec<u8>, value: f64) {
+    // serde_json prints numbers several times faster than `write!`, and writing to a vector cannot fail.
+    let _ = match as_whole(value) {
+        Some(whole) => serde_json::to_writer(line, &whole),
+        None if value.is_finite() => serde_json::to_writer(line, &value),
+        None => Ok(()),
+    };
+}
+
+pub fn as_whole(value: f64) -> Option<i64> {
+    Some(value as i64).filter(|&whole| whole as f64 == value && value.abs() < 9e15)
+}
+
+/// `1 step`, `2 steps`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_three_digits() {
+        assert_eq!(
+            [short(0.012_34), short(9.876), short(326.45), short(14844.5)],
+            ["0.0123", "9.88", "326.4", "14844"]
+        );
+        assert_eq!([plain(100.0), floored(13.79), percent(0.05)], ["100", "13.7", "5%"]);
+    }
+}

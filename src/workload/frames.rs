@@ -1,0 +1,80 @@
+//! Camera frames from image files, decoded before any timing starts.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use image::{ImageDecoder, ImageReader};
+use rand::seq::SliceRandom;
+
+use crate::schema::Frame;
+use crate::seeds::stream;
+use crate::text::MIB;
+
+const EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "bmp", "webp"];
+const MAX_PIXELS: u64 = 64_000_000;
+const MAX_TOTAL_BYTES: u64 = 4096 * MIB;
+
+#[derive(Clone)]
+pub struct NamedFrame {
+    pub name: String,
+    pub frame: Frame,
+}
+
+pub fn read_frame(path: &Path) -> Result<Frame> {
+    let shown = path.display();
+    let unreadable = || format!("{shown} is not a whole PNG, JPEG, BMP or WebP image; replace or remove it");
+    let reader = ImageReader::open(path).and_then(ImageReader::with_guessed_format);
+    let decoder = reader
+        .with_context(|| format!("cannot read the image {shown}; check the path"))?
+        .into_decoder()
+        .with_context(unreadable)?;
+    let (width, height) = decoder.dimensions();
+    ensure!(
+        (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))),
+        "{shown} is {width} x {height}, beyond the limit of 64 megapixels; use frames of the camera's size"
+    );
+    let rgb = image::DynamicImage::from_decoder(decoder).with_context(unreadable)?.into_rgb8().into_raw();
+    Ok(Frame { width, height, rgb })
+}
+
+/// One file, or up to `most` from a folder, chosen by seed.
+pub fn load(path: &Path, most: usize, seed: u64) -> Result<Vec<NamedFrame>> {
+    let mut files = if path.is_dir() { image_files(path)? } else { vec![path.to_owned()] };
+    if files.len() > most {
+        files.shuffle(&mut stream(seed, &["frames"]));
+        files.truncate(most);
+    }
+    let mut total_bytes = 0;
+    let read = |file: &PathBuf| {
+        let frame = read_frame(file)?;
+        total_bytes += frame.rgb.len() as u64;
+        ensure!(
+            total_bytes <= MAX_TOTAL_BYTES,
+            "the frames in {} are over the limit of 4 GiB when decoded; use fewer or smaller ones",
+            path.display()
+        );
+        Ok(NamedFrame { name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(), frame })
+    };
+    files.iter().map(read).collect()
+}
+
+fn image_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries =
+        std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> =
+        entries.with_context(|| format!("cannot list the images in {}", folder.display()))?;
+    files.retain(|file| {
+        let is_hidden = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        !is_hidden
+            && file
+                .extension()
+                .is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+    });
+    ensure!(
+        !files.is_empty(),
+        "{} holds no PNG, JPEG, BMP or WebP file; give --images a folder that does, or one file",
+        folder.display()
+    );
+    files.sort();
+    Ok(files)
+}

@@ -1,8 +1,14 @@
 //! Tells whether a vision-language-action policy holds a control rate, and what breaks it.
 //!
-//! The commands, flags, exit codes and files are the stable interface; `docs/architecture.md` maps the code.
+//! Most people use the `vlaprof` command. This library does the same for a policy written in Rust: implement
+//! [`Policy`], and call [`profile`].
+//!
+//! ```no_run
+#![doc = include_str!("../examples/own_policy.rs")]
+//! ```
 
 mod analysis;
+mod api;
 mod cli;
 mod engine;
 mod measure;
@@ -15,19 +21,19 @@ mod schema;
 mod seeds;
 mod stats;
 mod study;
+mod sweep_file;
 mod text;
 mod workload;
 
+pub use api::{Error, Image, Policy, Report, Step, profile};
 pub use cli::main;
+pub use schema::{Stage, Verdict};
 
-/// What this package's own benchmarks need. It is not part of the API and may change in any release.
+/// What this package's own benchmarks need. It is not part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::analysis::analyse;
-    pub use crate::measure::{Harness, schedule};
-    pub use crate::policy::Policy;
-    pub use crate::run::{RunWriter, load_timings};
-    pub use crate::schema::*;
+    pub use crate::run::load_timings;
+    pub use crate::schema::{Field, Row, Settings, Summary, Timings, WarningCode};
     pub use crate::seeds::stream;
-    pub use crate::workload::{Inputs, Workload};
 }

@@ -5,7 +5,9 @@ use rand::Rng;
 use super::metrics::{MEDIAN, P95, STATISTICS, SampleTable};
 use crate::schema::{Field, Settings, VariantSummary};
 use crate::seeds::stream;
-use crate::stats::bootstrap::{median_interval, percentile_interval, resampled_medians};
+use crate::stats::bootstrap::{
+    difference_of_medians, median_interval, percentile_interval, resampled_medians,
+};
 use crate::stats::{self, median, quantile, sorted};
 
 /// The metrics that get intervals, deltas and slopes.
@@ -103,10 +105,7 @@ impl Difference {
             return Some(Self { estimate, draws: resampled_medians(&rises, draws, rng), paired: true });
         }
         let (before, after) = (sorted(before.iter().copied()), sorted(after.iter().copied()));
-        let estimate = quantile(&after, 0.5)? - quantile(&before, 0.5)?;
-        let both = resampled_medians(&after, draws, rng).zip(resampled_medians(&before, draws, rng));
-        let draws = both
-            .map(|(after, before)| after.iter().zip(before).map(|(after, before)| after - before).collect());
+        let (estimate, draws) = difference_of_medians(&before, &after, draws, rng)?;
         Some(Self { estimate, draws, paired: false })
     }
 }

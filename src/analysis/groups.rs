@@ -32,7 +32,7 @@ impl Variant {
     }
 
     pub fn sample_ids(&self, steps: &Steps) -> Vec<String> {
-        let id = |rows: &[usize]| steps.sample_ids.all().get(steps.samples[rows[0]] as usize).cloned();
+        let id = |rows: &[usize]| steps.sample_id(rows[0]).map(str::to_owned);
         self.samples().map_while(id).collect()
     }
 

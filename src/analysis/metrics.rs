@@ -18,6 +18,7 @@ pub enum Metric {
     TokenizeUsPerToken,
     DecodeTokensPerSec,
     ActionChunksPerSec,
+    KvTransferPercentOfPrefill,
 }
 
 impl Metric {
@@ -28,7 +29,12 @@ impl Metric {
             always.contains(&(**field as usize)) || (**field as usize > *always.end() && steps.has(**field))
         };
         let derived = [Self::TokenizeUsPerToken, Self::DecodeTokensPerSec, Self::ActionChunksPerSec];
-        Field::ALL.iter().filter(is_metric).map(|&field| Self::Read(field)).chain(derived)
+        Field::ALL
+            .iter()
+            .filter(is_metric)
+            .map(|&field| Self::Read(field))
+            .chain(derived)
+            .chain(steps.has(Field::KvTransferMs).then_some(Self::KvTransferPercentOfPrefill))
     }
 
     pub fn name(self) -> &'static str {
@@ -37,6 +43,7 @@ impl Metric {
             Self::TokenizeUsPerToken => "tokenize_us_per_token",
             Self::DecodeTokensPerSec => "decode_tokens_per_sec",
             Self::ActionChunksPerSec => "action_chunks_per_sec",
+            Self::KvTransferPercentOfPrefill => "kv_transfer_percent_of_prefill",
         }
     }
 
@@ -46,6 +53,7 @@ impl Metric {
             Self::TokenizeUsPerToken => Field::TokenizeMs,
             Self::DecodeTokensPerSec => Field::DecodeMs,
             Self::ActionChunksPerSec => Field::E2eMs,
+            Self::KvTransferPercentOfPrefill => Field::KvTransferMs,
         }
     }
 
@@ -58,6 +66,7 @@ impl Metric {
                 1000.0 * steps.get(Field::DecodeTokens, row).filter(|&n| n > 0.0)? / source
             }
             Self::ActionChunksPerSec => 1000.0 / source,
+            Self::KvTransferPercentOfPrefill => 100.0 * source / steps.get(Field::PrefillMs, row)?,
         };
         value.is_finite().then_some(value)
     }

@@ -1,6 +1,7 @@
 //! From raw rows to per-sample rows to the summary, its verdicts and its warnings.
 
 mod cliffs;
+mod compare;
 mod figures;
 mod groups;
 mod metrics;
@@ -9,6 +10,7 @@ mod queue;
 mod remedy;
 mod roofline;
 mod slopes;
+mod soak;
 mod summary_only;
 mod verdict;
 mod warnings;
@@ -16,8 +18,10 @@ mod warnings;
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 
+pub use self::compare::{CompareOptions, Side, compare};
 use self::groups::Variant;
 use self::metrics::SampleTable;
+pub use self::soak::SoakTally;
 pub use self::summary_only::recheck;
 use self::verdict::Tail;
 use crate::schema::*;

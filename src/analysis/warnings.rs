@@ -18,11 +18,20 @@ pub fn find(timings: &Timings, summary: &Summary) -> Vec<Warning> {
         (WarningCode::Outliers, outliers(rows)),
         (WarningCode::Unpaired, unpaired(rows)),
         (WarningCode::ChunkMismatch, chunk_mismatch(&timings.steps, &summary.control_loop)),
-        (WarningCode::BusyMachine, manifest.and_then(busy_machine)),
-        (WarningCode::DebugBuild, manifest.and_then(debug_build)),
         (WarningCode::IncompleteRun, manifest.and_then(|manifest| incomplete_run(manifest, rows))),
     ];
-    found.into_iter().filter_map(|(code, message)| Some(Warning::new(code, message?))).collect()
+    found
+        .into_iter()
+        .filter_map(|(code, message)| Some(Warning::new(code, message?)))
+        .chain(manifest.into_iter().flat_map(of_manifest))
+        .collect()
+}
+
+pub fn of_manifest(manifest: &Manifest) -> Vec<Warning> {
+    let busy = busy_machine(manifest).map(|message| Warning::new(WarningCode::BusyMachine, message));
+    busy.into_iter()
+        .chain(debug_build(manifest).map(|message| Warning::new(WarningCode::DebugBuild, message)))
+        .collect()
 }
 
 fn truncation(rows: &[VariantSummary]) -> Option<String> {
@@ -110,7 +119,7 @@ fn incomplete_run(manifest: &Manifest, rows: &[VariantSummary]) -> Option<String
         RunStatus::Running => "was killed or is still going",
         RunStatus::Interrupted => "was interrupted",
         RunStatus::TimeLimit => "reached its time limit",
-        RunStatus::Failed => "stopped on an error",
+        RunStatus::Failed | RunStatus::Safeguard => "stopped on an error",
     };
     let samples = rows.iter().filter_map(|row| row.n_samples).max()?;
     Some(format!(

@@ -36,6 +36,11 @@ impl Console {
         });
     }
 
+    /// Asks the work to stop, as a first Ctrl-C does.
+    pub fn interrupt() {
+        INTERRUPTED.store(true, Ordering::Relaxed);
+    }
+
     /// A reader that has had enough, such as `head`, is no error.
     pub fn print(&self, text: &str) -> Result<()> {
         let mut stdout = std::io::stdout();

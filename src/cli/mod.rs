@@ -3,7 +3,7 @@
 mod commands;
 mod console;
 mod flags;
-mod sweep_file;
+mod request;
 
 use std::process::ExitCode;
 

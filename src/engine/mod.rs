@@ -81,6 +81,7 @@ pub fn load(
         gpu_driver: hardware.driver,
         cameras: design.knobs.cameras,
         state_size: design.state.size(),
+        threads: Some(rayon::current_num_threads()),
         notes: [design.notes.clone(), hardware.notes].concat(),
         ..PolicyInfo::default()
     };

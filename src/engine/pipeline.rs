@@ -142,7 +142,7 @@ impl<B: Kernels> Model for Pipeline<B> {
         work::take();
         let images = cameras.into_iter().map(|patches| self.vision.forward(patches)).collect();
         (self.finish_work)(device)?;
-        stages.mark(Mark::VisionDone);
+        stages.mark(Mark::VisionEnd);
         let sequence_tokens =
             self.head.prefill(Inputs { prompt: &prompt, ids, images, state, noise }, design)?;
         let prefill_work = work::take();

@@ -1,1 +1,167 @@
+//! What only shows from inside the engine.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::device::Hardware;
+use super::*;
+use crate::workload::Inputs;
+
+fn preset(name: &str) -> Design {
+    (PRESETS.iter().find(|preset| preset.name == name).unwrap().design)().unwrap()
+}
+
+fn fixture(name: &str) -> Settings {
+    Settings { model: format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR")), ..Settings::default() }
+}
+
+fn pipeline<B: Kernels>(settings: &Settings, device: &B::Device) -> Pipeline<B> {
+    let families::Found { design, source, .. } =
+        families::find(settings, Purpose::Timing, &|_| Ok(()), &Silent).unwrap();
+    Build { design, source: &source, precision: Precision::F32, settings }.pipeline(device, None).unwrap()
+}
+
+/// Calls back at the end of every stage.
+struct Watcher<F>(F);
+
+impl<F: FnMut(Stage)> StageSink for Watcher<F> {
+    fn end(&mut self, stage: Stage) {
+        self.0(stage);
+    }
+
+    fn mark(&mut self, _: Mark) {}
+}
+
+fn step(model: &mut dyn Model, on_stage_end: impl FnMut(Stage)) -> Output {
+    let info = PolicyInfo { cameras: model.design().knobs.cameras, ..PolicyInfo::default() };
+    let images = Inputs::load(&Settings::default()).unwrap().scenes(1, &info).unwrap().remove(0).frames;
+    let state = vec![0.5; model.design().state.size()];
+    model
+        .step(
+            &Observation { instruction: "pick up the cup", images: &images, state: &state },
+            &mut Watcher(on_stage_end),
+        )
+        .unwrap()
+}
+
+/// The fixture's names are those of the published index, with fewer blocks. At full size, the counts are the published ones.
+#[test]
+fn every_openvla_tensor_is_loaded_or_listed_as_unused() {
+    let settings = fixture("openvla");
+    let design = families::find(&settings, Purpose::Timing, &|_| Ok(()), &Silent).unwrap().design;
+    let assert_covers = |design: &Design, index: &str| {
+        let index: serde_json::Value = crate::text::read_json(index.as_ref()).unwrap();
+        let mut listed: Vec<String> =
+            take_census(design).unwrap().entries.into_iter().map(|entry| entry.name).collect();
+        let mut stored: Vec<String> = index["weight_map"].as_object().unwrap().keys().cloned().collect();
+        listed.sort();
+        stored.sort();
+        assert_eq!(listed, stored);
+    };
+    assert_covers(&design, &format!("{}/model.safetensors.index.json", settings.model));
+    // The published index is not ours to ship; this names a copy of it.
+    std::env::var("VLAPROF_TEST_OPENVLA_INDEX")
+        .iter()
+        .for_each(|index| assert_covers(&preset("openvla-7b"), index));
+
+    let census = take_census(&preset("openvla-7b")).unwrap();
+    let under = |prefix: &str| census.entries.iter().filter(|entry| entry.name.starts_with(prefix)).count();
+    assert_eq!([under("vision_backbone."), under("projector."), under("language_model.")], [685, 6, 291]);
+    assert_eq!(census.parameters(&[Role::Unused]), 43_080_480);
+    for (name, tensors) in [("openvla-oft", 982 + 20), ("smolvla", 500), ("pi0", 777), ("pi05", 812)] {
+        assert_eq!(take_census(&preset(name)).unwrap().entries.len(), tensors, "{name}");
+    }
+}
+
+#[test]
+fn a_model_that_does_not_fit_is_refused_with_what_would() {
+    let check = |gib: u64| {
+        fit::check(
+            &preset("openvla-7b"),
+            &Settings::default(),
+            Precision::F32,
+            &Hardware { free_bytes: Some(gib << 30), ..Hardware::default() },
+        )
+    };
+    assert!(check(32).is_ok());
+    assert!(check(20).unwrap_err().to_string().contains("--precision bf16"));
+    assert!(check(3).unwrap_err().to_string().contains("--model smolvla"));
+}
+
+#[test]
+fn vla0_writes_its_chunk_as_225_tokens() {
+    let mut design = preset("vla0-smol");
+    design.vision.towers[0].1 =
+        layers::VitSizes { width: 24, blocks: 1, mlp: 8, ..design.vision.towers[0].1 };
+    design.language.sizes = layers::DecoderSizes { layers: 1, mlp: 8, ..design.language.sizes };
+    design.language.vocabulary = 4096;
+    let build = Build {
+        design,
+        source: &Source::Seeded(1),
+        precision: Precision::F32,
+        settings: &Settings::default(),
+    };
+    let mut model = build.pipeline::<Flex>(&Default::default(), None).unwrap();
+    let output = step(&mut model, drop);
+    assert_eq!(
+        (output.tokens.len(), output.actions.len(), output.readings[Field::MultimodalSeqLen]),
+        (225, 8, Some(4.0 + 183.0))
+    );
+    let text = model.design().prompter.vocabulary.decode(&output.tokens[..224]).unwrap();
+    let centres = text.split_whitespace().map(|bin| -1.0 + (2.0 * bin.parse::<f64>().unwrap() + 1.0) / 512.0);
+    assert!(centres.eq(output.actions.concat()));
+}
+
+#[test]
+fn the_counted_work_is_that_of_the_formula() {
+    let readings = step(&mut pipeline::<Flex>(&fixture("openvla"), &Default::default()), drop).readings;
+    // Six passes of one token: three layers 32 wide with an MLP of 88, the output layer, and attention.
+    let (weights, prompt) = (
+        3.0 * (4.0 * 32.0 * 32.0 + 3.0 * 32.0 * 88.0) + 32_064.0 * 32.0,
+        readings[Field::MultimodalSeqLen].unwrap(),
+    );
+    let cached_values = 3.0 * 2.0 * 32.0 * (6.0 * prompt + 21.0);
+    assert_eq!(readings[Field::DecodeGflop], Some(2.0 * (6.0 * weights + cached_values) / 1e9));
+    assert_eq!(readings[Field::DecodeGb], Some(4.0 * (6.0 * weights + cached_values) / 1e9));
+}
+
+#[test]
+fn every_stage_waits_for_the_device_before_it_ends() {
+    static WAITS: AtomicUsize = AtomicUsize::new(0);
+    let mut model = pipeline::<Flex>(&Settings::default(), &Default::default());
+    model.finish_work = |_| {
+        WAITS.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    };
+    let mut seen = Vec::new();
+    step(&mut model, |stage| seen.push((stage, WAITS.swap(0, Ordering::Relaxed))));
+    assert!(seen.into_iter().eq(Stage::ALL.into_iter().zip([1, 1, 1, 2, 1, 1])));
+}
+
+/// On a truly asynchronous device, no work may be left when a stage ends. Without the syncs, some is.
+#[cfg(feature = "wgpu")]
+#[test]
+fn no_work_leaks_out_of_a_stage_on_wgpu() {
+    use burn::backend::Wgpu;
+    use burn::prelude::Backend;
+
+    Device::Wgpu(0).probe().unwrap();
+    let device = Default::default();
+    let mut model = pipeline::<Wgpu>(&Settings { denoise_steps: Some(1), ..fixture("pi0") }, &device);
+    let leaked_share = |model: &mut Pipeline<Wgpu>| {
+        let (began, mut leaked) = (std::time::Instant::now(), std::time::Duration::ZERO);
+        step(model, |_| {
+            let ended = std::time::Instant::now();
+            Wgpu::sync(&device).unwrap();
+            leaked += ended.elapsed();
+        });
+        leaked.as_secs_f64() / began.elapsed().as_secs_f64()
+    };
+    leaked_share(&mut model);
+    let with_syncs = leaked_share(&mut model);
+    model.finish_work = |_| Ok(());
+    let without = leaked_share(&mut model);
+    assert!(
+        with_syncs < 0.02 && without > 0.05,
+        "{with_syncs} of a step leaked with the syncs, and {without} without"
+    );
+}

@@ -2,11 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::schema::{Field, Mark, Readings, Stage, StageSink};
-
-pub fn milliseconds(duration: Duration) -> f64 {
-    duration.as_nanos() as f64 / 1e6
-}
+use crate::schema::{Field, Mark, Readings, Stage, StageSink, milliseconds};
 
 pub struct StageClock {
     laps: [Option<Duration>; Stage::ALL.len()],
@@ -71,9 +67,9 @@ impl StageSink for StageClock {
     fn mark(&mut self, mark: Mark) {
         let now = Instant::now();
         match mark {
-            Mark::VisionDone => self.vision = Some(now - self.lap_start),
-            Mark::KvTransferDone => self.kv_transfer = Some(now - self.lap_start),
-            Mark::TokenDone => {
+            Mark::VisionEnd => self.vision = Some(now - self.lap_start),
+            Mark::CacheHandedOver => self.kv_transfer = Some(now - self.lap_start),
+            Mark::NewTokens => {
                 self.longest_token_gap =
                     self.longest_token_gap.max(Some(now - std::mem::replace(&mut self.last_token_at, now)))
             }

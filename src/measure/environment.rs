@@ -24,7 +24,7 @@ pub fn environment(policy: &PolicyInfo) -> Environment {
         cpu_features: vector_features(),
         cpu_cores: system.cpus().len(),
         cpu_governor: governor.ok().map(|name| name.trim().to_owned()),
-        threads: rayon::current_num_threads(),
+        threads: policy.threads,
         gpu: policy.gpu.clone(),
         gpu_driver: policy.gpu_driver.clone(),
         backend: policy.backend.clone(),

@@ -1,6 +1,6 @@
 //! How much of the machine other programs use while a policy is measured. Linux only.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::schema::Location;
 
@@ -13,15 +13,35 @@ pub struct LoadWatch {
     location: Location,
     began: Instant,
     other_ticks: Option<f64>,
+    /// A server on this machine cannot be told from other programs, so the load is taken before it gets work.
+    before_the_run: Option<f64>,
 }
 
 impl LoadWatch {
     pub fn start(location: Location) -> Self {
-        Self { location, began: Instant::now(), other_ticks: other_ticks(location) }
+        let mut watch = Self {
+            location,
+            began: Instant::now(),
+            other_ticks: other_ticks(location),
+            before_the_run: None,
+        };
+        if location == Location::Server && watch.other_ticks.is_some() {
+            std::thread::sleep(Duration::from_secs_f64(MIN_SECONDS));
+            watch.before_the_run = watch.since_start();
+        }
+        watch
     }
 
-    /// The average number of cores that other programs have kept busy since the start.
-    pub fn other_busy_cores(&self) -> Option<f64> {
+    /// The average number of cores that other programs have kept busy; `None` if the worker was replaced meanwhile.
+    pub fn other_busy_cores(&self, location: Location) -> Option<f64> {
+        if location == Location::Server {
+            self.before_the_run
+        } else {
+            self.since_start().filter(|_| location == self.location)
+        }
+    }
+
+    fn since_start(&self) -> Option<f64> {
         let seconds = Some(self.began.elapsed().as_secs_f64()).filter(|&seconds| seconds >= MIN_SECONDS)?;
         let cores = (other_ticks(self.location)? - self.other_ticks?) / TICKS_PER_SECOND / seconds;
         Some((cores.max(0.0) * 100.0).round() / 100.0)
@@ -33,7 +53,8 @@ fn other_ticks(location: Location) -> Option<f64> {
     // User, nice, system, then what a hypervisor gave to other guests.
     let busy: f64 = [0, 1, 2, 7].iter().filter_map(|&column| machine.get(column)).sum();
     let policy = match location {
-        Location::ThisProcess => 0.0,
+        Location::Child(pid) => process_ticks(&pid.to_string())?,
+        Location::ThisProcess | Location::Server => 0.0,
     };
     Some(busy - process_ticks("self")? - policy)
 }

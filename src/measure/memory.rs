@@ -44,6 +44,8 @@ pub fn resident_mb(location: Location) -> Option<f64> {
 fn process_folder(location: Location) -> Option<String> {
     match location {
         Location::ThisProcess => Some("/proc/self".into()),
+        Location::Child(pid) => Some(format!("/proc/{pid}")),
+        Location::Server => None,
     }
 }
 

@@ -7,11 +7,12 @@ mod load;
 mod memory;
 mod order;
 mod pace;
+mod resources;
 
 use std::time::Instant;
 
 use self::clock::StageClock;
-pub use self::clock::milliseconds;
+
 pub use self::environment::{environment, host_name};
 pub use self::limits::device_limits;
 pub use self::load::LoadWatch;
@@ -19,6 +20,7 @@ use self::memory::PeakMemory;
 pub use self::memory::resident_mb;
 pub use self::order::{Planned, schedule};
 pub use self::pace::Pace;
+pub use self::resources::{ResourceProbe, host_available_mb};
 use crate::policy::Policy;
 use crate::schema::*;
 use crate::seeds::stream;
@@ -55,6 +57,8 @@ pub struct Harness<'a> {
     workload: &'a mut Workload,
     seed: u64,
     noise: SensorNoise,
+    /// It changes when a worker is replaced.
+    location: Location,
     memory: Option<PeakMemory>,
     next_step: usize,
     began: Instant,
@@ -67,6 +71,7 @@ impl<'a> Harness<'a> {
     pub fn new(policy: &'a mut dyn Policy, workload: &'a mut Workload, seed: u64, earlier: &Steps) -> Self {
         let end_ms = |row: usize| Some(earlier.get(Field::StartMs, row)? + earlier.get(Field::E2eMs, row)?);
         Self {
+            location: policy.info().location,
             memory: PeakMemory::of(policy.info().location),
             policy,
             workload,
@@ -92,6 +97,10 @@ impl<'a> Harness<'a> {
             &mut stream(self.seed, &[planned.phase.name(), &sample_id, &variant.plan.id, &draw.to_string()]),
         );
         let prepared = self.policy.prepare(&variant.plan);
+        if self.location != self.policy.info().location {
+            self.location = self.policy.info().location;
+            self.memory = PeakMemory::of(self.location);
+        }
         self.memory.iter_mut().for_each(PeakMemory::reset);
         due.inspect(|due| std::thread::sleep(due.saturating_duration_since(Instant::now())));
 
@@ -109,6 +118,7 @@ impl<'a> Harness<'a> {
         self.noise.remove(frames);
         readings[Field::ScheduledMs] = due.map(run_ms);
         readings[Field::LInput] = prompt.input_tokens.map(|tokens| tokens as f64);
+        readings[Field::Truncated] = prompt.truncated.map(f64::from);
         readings.overlay(&timed);
         for (field, value) in [
             (Field::Step, self.next_step as f64),

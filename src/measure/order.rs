@@ -22,12 +22,8 @@ pub struct Planned {
 /// differences, and a run cut short is a valid smaller run.
 pub fn schedule(workload: &Workload, settings: &Settings, done: &Steps) -> Vec<Planned> {
     let key = |row: usize| {
-        let sample: usize = done.sample_ids.all().get(done.samples[row] as usize)?.parse().ok()?;
-        Some((
-            sample,
-            done.variant_ids.all()[done.variants[row] as usize].as_str(),
-            done.get(Field::Repeat, row)? as usize,
-        ))
+        let sample: usize = done.sample_id(row)?.parse().ok()?;
+        Some((sample, done.variant_id(row), done.get(Field::Repeat, row)? as usize))
     };
     let done: HashSet<_> =
         (0..done.len()).filter(|&row| done.phases[row] == Phase::Measure).filter_map(key).collect();

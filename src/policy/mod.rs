@@ -1,19 +1,27 @@
 //! What the harness times: an observation goes in, actions come out, and stages are marked on the way.
 
 mod builtin;
+mod external;
+mod python;
+mod servers;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
 pub use self::builtin::Builtin;
+pub use self::external::{InstructionCounter, refuse_unused_flags, with_inputs};
 pub use crate::engine::Purpose;
 use crate::schema::*;
+use crate::text::suggestion;
+
+const PYTHON_KINDS: [&str; 3] = ["python", "transformers", "lerobot"];
+const SERVER_KINDS: [&str; 3] = ["openpi", "openvla", "gr00t"];
 
 pub trait Policy {
     fn info(&self) -> &PolicyInfo;
 
     fn counter(&self) -> &dyn TokenCounter;
 
-    /// Gets ready for a step of this variant. It is not timed.
+    /// Gets ready for a step of this variant, reconnecting if need be. It is not timed.
     fn prepare(&mut self, _variant: &VariantPlan) -> Result<(), StepFailure> {
         Ok(())
     }
@@ -24,15 +32,84 @@ pub trait Policy {
     fn after_step(&mut self, _readings: &mut Readings) {}
 }
 
-/// Whether `--model` names something for the built-in engine.
-pub fn is_builtin(_model: &str) -> bool {
-    true
+/// `KIND:LOCATION` in its parts; `None` for the built-in engine's names and paths.
+fn external(model: &str) -> Option<(&str, &str)> {
+    let is_kind = |kind: &str| {
+        kind.len() > 1 && kind.chars().all(char::is_alphanumeric) && !std::path::Path::new(model).exists()
+    };
+    model.split_once(':').filter(|(kind, _)| is_kind(kind))
 }
 
-pub fn shown_name(model: &str) -> &str {
-    model
+pub fn is_builtin(model: &str) -> bool {
+    external(model).is_none()
+}
+
+/// What can be checked before `--model` is printed, stored or loaded.
+pub fn check(settings: &Settings) -> Result<()> {
+    let Some((kind, location)) = external(&settings.model) else {
+        let usable = [
+            "weights",
+            "device",
+            "precision",
+            "threads",
+            "unnorm_key",
+            "padding",
+            "decode",
+            "decode_device",
+            "python",
+        ];
+        let axes = Axis::ALL.map(Axis::key);
+        return refuse_unused_flags(
+            settings,
+            "built-in",
+            &usable.into_iter().chain(axes.iter().map(String::as_str)).collect::<Vec<_>>(),
+        );
+    };
+    ensure!(!location.is_empty(), "--model {kind}: needs a location after the colon");
+    match kind {
+        "python" => refuse_unused_flags(
+            settings,
+            kind,
+            &["python", "threads", "robot", "cameras", "denoise_steps", "model_chunk", "action_tokens"],
+        ),
+        "transformers" => refuse_unused_flags(
+            settings,
+            kind,
+            &["python", "threads", "device", "precision", "compile", "cameras", "action_tokens"],
+        ),
+        "lerobot" => refuse_unused_flags(
+            settings,
+            kind,
+            &["python", "threads", "device", "precision", "compile", "cameras", "denoise_steps"],
+        ),
+        _ if SERVER_KINDS.contains(&kind) => {
+            servers::Address::parse(kind, location)?;
+            refuse_unused_flags(
+                settings,
+                kind,
+                if kind == "openvla" { &["robot", "python", "unnorm_key"] } else { &["robot", "python"] },
+            )
+        }
+        _ => {
+            let kinds = [PYTHON_KINDS, SERVER_KINDS].concat();
+            bail!(
+                "{kind:?} is not a kind of policy; write --model KIND:LOCATION with one of {}.{}",
+                kinds.join(", "),
+                suggestion(kind, kinds.clone())
+            )
+        }
+    }
 }
 
 pub fn load(settings: &Settings, purpose: Purpose, progress: &dyn Progress) -> Result<Box<dyn Policy>> {
-    Ok(Box::new(Builtin::load(settings, purpose, progress)?))
+    check(settings)?;
+    Ok(match external(&settings.model) {
+        None => Box::new(Builtin::load(settings, purpose, progress)?),
+        Some((kind, location)) if PYTHON_KINDS.contains(&kind) => {
+            Box::new(python::PythonPolicy::start(kind, location, settings, progress)?)
+        }
+        Some((kind, location)) => {
+            Box::new(servers::ServerPolicy::connect(kind, location, settings, progress)?)
+        }
+    })
 }

@@ -1,5 +1,6 @@
 //! Results for people and programs. Every file here is a pure function of what it is given.
 
+pub mod exports;
 mod html;
 pub mod json;
 mod markdown;
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 
 pub use self::page::Page;
 pub use self::pages::*;
-use crate::schema::{Analysis, LimitReport};
+use crate::schema::{Analysis, Comparison, LimitReport, SoakSummary};
 
 fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let write =
@@ -59,6 +60,16 @@ pub fn write_run(analysis: &Analysis, out: &Path) -> Result<()> {
             .with_context(|| cannot_write(&per_sample))?;
     }
     write_page(&run_page(&analysis.summary), &charts, out)
+}
+
+pub fn write_soak(soak: &SoakSummary, out: &Path) -> Result<()> {
+    write(&out.join("reports/soak.json"), json::pretty(soak)?)?;
+    write_page(&soak_page(soak), &plots::of_soak(soak), out)
+}
+
+pub fn write_comparison(comparison: &Comparison, out: &Path) -> Result<()> {
+    write(&out.join("reports/comparison.json"), json::pretty(comparison)?)?;
+    write_page(&comparison_page(comparison), &plots::of_comparison(comparison), out)
 }
 
 pub fn write_limit(found: &LimitReport, out: &Path) -> Result<()> {

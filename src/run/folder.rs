@@ -40,7 +40,7 @@ pub fn read_manifest(folder: &Path) -> Result<Manifest> {
 
 /// Replaces a file so that a crash or a full disk leaves the old one whole.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let partial = path.with_added_extension("partial");
+    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
     let write = || {
         let mut file = std::fs::File::create(&partial)?;
         file.write_all(bytes)?;
@@ -83,6 +83,9 @@ pub fn read(folder: &Path, options: &TableOptions) -> Result<Timings> {
         )
     })?;
     let steps_per_sample = settings.variants().len() * settings.repeats;
+    if manifest.soak.is_some() {
+        return Ok(Timings { steps, manifest: Some(manifest), notes });
+    }
     if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * settings.samples {
         manifest.status = RunStatus::Running;
     }

@@ -1,7 +1,10 @@
 //! Timings on disk: run folders, tables from elsewhere, and lone summaries.
 
+mod evidence;
 mod folder;
 mod line;
+mod scenarios;
+mod stream;
 mod table;
 mod writer;
 
@@ -9,7 +12,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+pub use self::evidence::read_evidence;
 pub use self::folder::{holds_run, read_manifest};
+pub use self::scenarios::{read_scenarios, read_skip, scenario_folder, write_scenarios, write_skip};
+pub use self::stream::{ResourceLog, for_each_reading, for_each_step};
 pub use self::table::{TableOptions, TimeUnit};
 pub use self::writer::{Claim, RunWriter};
 use crate::schema::{Progress, Summary, Timings};

@@ -42,7 +42,9 @@ impl Claim {
         if folder::holds_run(folder) {
             ensure!(resume, "{shown} already holds a run; finish it with --resume, or choose another --out");
         } else if let Some(name) =
-            [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots"].iter().find(|name| folder.join(name).exists())
+            [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots", "scenarios.json", "limit.json"]
+                .iter()
+                .find(|name| folder.join(name).exists())
         {
             bail!("{shown} already holds {name}, which a run would overwrite; choose another --out");
         }

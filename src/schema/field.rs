@@ -69,17 +69,24 @@ impl Field {
 
 /// The six consecutive parts of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stage {
+    /// From the instruction to token ids.
     Tokenize,
+    /// From frames to normalised pixels.
     ImagePreprocess,
+    /// The copy to the device.
     HostToDevice,
+    /// Up to the first action token, or the finished prefix.
     Prefill,
+    /// The other tokens, the denoising steps or the action head.
     Decode,
+    /// The copy back, and un-normalising.
     Postprocess,
 }
 
 impl Stage {
-    pub const ALL: [Stage; 6] = [
+    pub(crate) const ALL: [Stage; 6] = [
         Self::Tokenize,
         Self::ImagePreprocess,
         Self::HostToDevice,
@@ -88,7 +95,7 @@ impl Stage {
         Self::Postprocess,
     ];
 
-    pub fn field(self) -> Field {
+    pub(crate) fn field(self) -> Field {
         match self {
             Self::Tokenize => Field::TokenizeMs,
             Self::ImagePreprocess => Field::ImagePreprocessMs,
@@ -99,7 +106,7 @@ impl Stage {
         }
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         self.field().name().trim_end_matches("_ms")
     }
 }

@@ -1,8 +1,9 @@
 //! `run.json`: what was measured, how and where.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Overrides, WeightsKind};
+use super::{Overrides, SoakRecord, WeightsKind};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -13,7 +14,10 @@ pub enum RunStatus {
     Running,
     Complete,
     Interrupted,
+    /// It used up its time, or its round.
     TimeLimit,
+    /// A soak was stopped before the host's memory ran out.
+    Safeguard,
     Failed,
 }
 
@@ -37,10 +41,20 @@ pub struct Manifest {
     pub other_busy_cores: Option<f64>,
     pub device_limits: Option<DeviceLimits>,
     pub resident_memory: ResidentMemory,
+    pub rounds: Vec<Round>,
+    pub soak: Option<SoakRecord>,
+}
+
+/// One process's share of a run: a scenario's turn, or a resumption.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Round {
+    pub first_sample: usize,
+    pub started_unix_ms: u64,
+    pub load_time_ms: Option<f64>,
 }
 
 /// The best rates seen on the device, just before the model was loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceLimits {
     pub gemm_gflop_per_sec: f64,
     pub memory_gb_per_sec: f64,
@@ -49,7 +63,7 @@ pub struct DeviceLimits {
 }
 
 /// Of the process that holds the policy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResidentMemory {
     pub before_load_mb: Option<f64>,
     pub after_load_mb: Option<f64>,
@@ -61,9 +75,11 @@ pub struct ResidentMemory {
 pub enum Location {
     #[default]
     ThisProcess,
+    Child(u32),
+    Server,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PolicyInfo {
     pub model: String,
@@ -79,13 +95,20 @@ pub struct PolicyInfo {
     pub gpu_driver: Option<String>,
     pub cameras: usize,
     pub state_size: usize,
+    /// The width and height that frames are given, before any timing.
+    pub image_size: Option<[u32; 2]>,
+    /// Where they are known.
+    pub threads: Option<usize>,
+    /// A dataset may decide the cameras and the state's size.
+    #[serde(skip)]
+    pub takes_any_inputs: bool,
     /// What the figures do and do not show; repeated in every report.
     pub notes: Vec<String>,
     #[serde(skip)]
     pub location: Location,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Environment {
     pub tool_version: String,
@@ -96,7 +119,7 @@ pub struct Environment {
     pub cpu_features: Vec<String>,
     pub cpu_cores: usize,
     pub cpu_governor: Option<String>,
-    pub threads: usize,
+    pub threads: Option<usize>,
     pub gpu: Option<String>,
     pub gpu_driver: Option<String>,
     pub backend: String,

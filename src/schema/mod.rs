@@ -1,6 +1,7 @@
 //! The plain types that cross modules. This module imports no other.
 
 mod axis;
+mod comparison;
 mod control_loop;
 mod field;
 mod inventory;
@@ -9,13 +10,16 @@ mod limit;
 mod manifest;
 mod observation;
 mod progress;
+mod robot;
 mod settings;
+mod soak;
 mod span;
 mod steps;
 mod summary;
 mod warning;
 
 pub use axis::*;
+pub use comparison::*;
 pub use control_loop::*;
 pub use field::*;
 pub use inventory::*;
@@ -24,7 +28,9 @@ pub use limit::*;
 pub use manifest::*;
 pub use observation::*;
 pub use progress::*;
+pub use robot::*;
 pub use settings::*;
+pub use soak::*;
 pub use span::*;
 pub use steps::*;
 pub use summary::*;

@@ -65,10 +65,10 @@ pub trait StageSink {
 /// A moment inside a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
-    VisionDone,
-    KvTransferDone,
+    VisionEnd,
+    CacheHandedOver,
     /// One or more tokens after the first have come out.
-    TokenDone,
+    NewTokens,
 }
 
 /// Counts tokens as one policy's tokenizer does.
@@ -84,6 +84,11 @@ pub trait TokenCounter {
         _cameras: usize,
     ) -> anyhow::Result<Option<usize>> {
         Ok(None)
+    }
+
+    /// The instruction length beyond which a policy truncates without saying so.
+    fn truncates_beyond(&self) -> Option<usize> {
+        None
     }
 }
 

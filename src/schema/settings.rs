@@ -3,24 +3,27 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Axis, ControlLoop, LENGTH_AXIS, Lengths, Mode, Sweep, VariantPlan, length_variant_id};
+use super::{
+    Axis, ControlLoop, LENGTH_AXIS, Lengths, Mode, RobotChoice, Span, Sweep, VariantPlan, length_variant_id,
+};
 
-const DEFAULT_SWEEP: &str = include_str!("../../variants/default.toml");
+pub const DEFAULT_SWEEP: &str = include_str!("../../variants/default.toml");
 pub const MAX_BOOTSTRAP: usize = 1_000_000;
 /// The most steps of one run, and the most rows of one table.
 pub const MAX_ROWS: usize = 20_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum WeightsKind {
     Checkpoint,
     Seeded,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
     F32,
@@ -49,7 +52,7 @@ impl Precision {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum PaddingChoice {
     /// As the model's own code does
@@ -58,7 +61,7 @@ pub enum PaddingChoice {
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Decoding {
     /// One token for each pass
@@ -68,7 +71,7 @@ pub enum Decoding {
 }
 
 /// The keys are the flags' names, with `_` for `-`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub model: String,
@@ -86,8 +89,17 @@ pub struct Settings {
     pub max_prompt_tokens: Option<usize>,
     pub decode: Decoding,
     pub decode_device: Option<String>,
+    pub python: Option<String>,
+    pub compile: bool,
+    pub robot: Option<RobotChoice>,
+    #[schemars(with = "Value", extend("type" = ["string", "number"]))]
+    pub timeout: Span,
+    #[schemars(with = "Value", extend("type" = ["string", "number"]))]
+    pub first_timeout: Option<Span>,
 
+    #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
     pub lengths: Lengths,
+    #[schemars(with = "Option<String>")]
     pub sweep: Option<Sweep>,
     pub paced: bool,
     pub samples: usize,
@@ -95,6 +107,7 @@ pub struct Settings {
     pub warmup: usize,
     pub images: Option<PathBuf>,
     pub instructions: Option<PathBuf>,
+    pub dataset: Option<PathBuf>,
     pub seed: u64,
 
     pub bootstrap: usize,
@@ -124,7 +137,7 @@ impl Default for Settings {
 
 impl Settings {
     /// The keys whose values are paths.
-    pub const PATH_KEYS: &[&str] = &["images", "instructions"];
+    pub const PATH_KEYS: &[&str] = &["images", "instructions", "dataset"];
 
     /// Along the axis. A sweep over anything else uses the shortest of the lengths.
     pub fn variants(&self) -> Vec<VariantPlan> {
@@ -182,10 +195,13 @@ impl Settings {
         Ok(settings)
     }
 
-    /// `--flag: ours, then theirs` for every setting that differs.
+    /// Every setting that differs and could change a measurement.
     pub fn differences(&self, other: &Settings) -> Vec<String> {
         let theirs = other.to_overrides();
-        let changed = self.to_overrides().into_iter().filter(|(key, value)| theirs[key] != *value);
+        let changed = self
+            .to_overrides()
+            .into_iter()
+            .filter(|(key, value)| theirs[key] != *value && !key.ends_with("timeout"));
         changed
             .map(|(key, value)| format!("--{} was {value}, now {}", key.replace('_', "-"), theirs[&key]))
             .collect()

@@ -6,6 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+pub fn milliseconds(duration: Duration) -> f64 {
+    duration.as_nanos() as f64 / 1e6
+}
+
 /// Written like `500ms`, `90s` or `1h 30m`; a bare number is seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span(pub Duration);

@@ -87,6 +87,14 @@ impl Steps {
         !self.sample_ids.names.is_empty()
     }
 
+    pub fn sample_id(&self, row: usize) -> Option<&str> {
+        self.sample_ids.names.get(self.samples[row] as usize).map(String::as_str)
+    }
+
+    pub fn variant_id(&self, row: usize) -> &str {
+        &self.variant_ids.names[self.variants[row] as usize]
+    }
+
     pub fn has(&self, field: Field) -> bool {
         self.columns.get(field as usize).is_some_and(|column| !column.is_empty())
     }

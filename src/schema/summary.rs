@@ -2,23 +2,27 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{ControlLoop, DeviceLimits, Environment, PolicyInfo, ResidentMemory, Warning};
 
-/// Ordered from best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// Whether a policy holds its control rate; ordered from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    /// The miss rate is shown to be within what is allowed.
     Pass,
+    /// Neither is shown.
     #[default]
     Inconclusive,
+    /// The miss rate is shown to be too high, or a gate was breached.
     Fail,
 }
 
 impl Verdict {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Pass => "pass",
             Self::Inconclusive => "inconclusive",
@@ -27,7 +31,7 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Summary {
     pub format_version: u32,
@@ -63,7 +67,7 @@ pub struct Summary {
     pub variants: Vec<VariantSummary>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BootstrapSettings {
     pub unit: String,
@@ -71,7 +75,7 @@ pub struct BootstrapSettings {
     pub seed: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PlotScale {
     pub x_scale: String,
@@ -79,7 +83,7 @@ pub struct PlotScale {
     pub x_range: Option<[f64; 2]>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Slope {
     pub metric: String,
@@ -93,7 +97,7 @@ pub struct Slope {
     pub ci95_high: Option<f64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cliff {
     pub metric: String,
     pub from_variant: String,
@@ -104,7 +108,7 @@ pub struct Cliff {
 }
 
 /// A run of variants with no cliff inside.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Stretch {
     pub from_variant: String,
     pub to_variant: String,
@@ -113,7 +117,7 @@ pub struct Stretch {
 }
 
 /// What to change after a failure.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Remedy {
     /// The slowest variant that fails.
@@ -126,7 +130,7 @@ pub struct Remedy {
 }
 
 /// One stage beside the least time that the device's measured rates allow.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct StageLimit {
     pub stage: String,
     pub gflop: f64,
@@ -138,7 +142,7 @@ pub struct StageLimit {
 }
 
 /// The measured latencies, replayed through the robot's action queue.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct QueueReplay {
     pub ticks: u64,
@@ -150,7 +154,7 @@ pub struct QueueReplay {
     pub merge_ticks: Vec<u64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct VariantSummary {
     pub variant_id: String,
@@ -195,6 +199,7 @@ pub struct VariantSummary {
 
     /// Figures named by rule: `X_mean`, `X_median`, `X_p95`, `X_p99`, `delta_X`, and their intervals.
     #[serde(flatten)]
+    #[schemars(with = "std::collections::BTreeMap<String, Option<f64>>")]
     pub figures: Map<String, Value>,
 }
 

@@ -1,8 +1,9 @@
 //! Reasons to doubt a figure. The codes are stable: scripts match on them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WarningCode {
     ColdStart,
@@ -22,6 +23,10 @@ pub enum WarningCode {
     IncompleteRun,
     ChunkMismatch,
     SummaryOnly,
+    MemoryGrowth,
+    Safeguard,
+    OutputsDiffer,
+    Mismatch,
 }
 
 impl WarningCode {
@@ -39,8 +44,7 @@ impl WarningCode {
                 "Look for thermal throttling or a leak, and measure for as long as the robot will run."
             }
             Self::Bursty => {
-                "The bounds assume independent samples and may be too narrow. Soak the policy: drive it at its \
-                 control rate for far longer than a burst lasts, and gate on --max-consecutive-misses."
+                "The bounds assume independent samples and may be too narrow; run `vlaprof soak`."
             }
             Self::QueuePops => {
                 "Time the call that predicts a chunk (in LeRobot, predict_action_chunk), and judge it with \
@@ -65,12 +69,18 @@ impl WarningCode {
             }
             Self::IncompleteRun => "Finish it with `vlaprof run --resume --out DIR`.",
             Self::ChunkMismatch => "Give --chunk the number of actions that one call returns.",
+            Self::MemoryGrowth => "Look for a leak, such as a cache or a history that is never cut.",
+            Self::Safeguard => "Look for a leak, or lower --min-free-memory-mb.",
+            Self::OutputsDiffer => {
+                "Check the task's success before trusting this set-up; a policy that samples differs anyway."
+            }
+            Self::Mismatch => "For a like-for-like answer, make them scenarios of one sweep file.",
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
     pub code: WarningCode,
     pub message: String,

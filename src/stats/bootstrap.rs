@@ -3,7 +3,7 @@
 use rand::Rng;
 use rand_distr::{Beta, Distribution};
 
-use super::select_quantile;
+use super::{quantile, select_quantile};
 
 /// With fewer samples, no interval of a median can reach 95% coverage.
 pub const MIN_SAMPLES: usize = 6;
@@ -42,6 +42,19 @@ pub fn percentile_interval(draws: &mut [f64]) -> Option<(f64, f64)> {
 
 pub fn median_interval(sorted: &[f64], draws: usize, rng: &mut impl Rng) -> Option<(f64, f64)> {
     percentile_interval(&mut resampled_medians(sorted, draws, rng)?)
+}
+
+/// The median of `after` less that of `before`, for independent samples, and its draws if both have enough.
+pub fn difference_of_medians(
+    before: &[f64],
+    after: &[f64],
+    draws: usize,
+    rng: &mut impl Rng,
+) -> Option<(f64, Option<Vec<f64>>)> {
+    let both = resampled_medians(after, draws, rng).zip(resampled_medians(before, draws, rng));
+    let draws =
+        both.map(|(after, before)| after.iter().zip(before).map(|(after, before)| after - before).collect());
+    Some((quantile(after, 0.5)? - quantile(before, 0.5)?, draws))
 }
 
 #[cfg(test)]

@@ -4,7 +4,9 @@ pub mod binomial;
 pub mod bootstrap;
 pub mod correlation;
 pub mod fit;
+pub mod histogram;
 pub mod sequence;
+pub mod student;
 
 /// The values in rising order. Here and below, NaN stands for a missing value and is left out.
 pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {

@@ -8,7 +8,7 @@ use super::session::set_threads;
 use crate::measure::time_step;
 use crate::policy::{self, Builtin, Policy, Purpose};
 use crate::schema::*;
-use crate::workload::{Inputs, read_frame};
+use crate::workload::{Inputs, read_frame, resized};
 
 /// What is left out comes from the workload; a state is zeros.
 #[derive(Clone, Debug, Default)]
@@ -42,10 +42,14 @@ pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> R
     };
 
     let info = policy.info().clone();
-    let (task, frames) = inputs.first_scene(info.cameras);
-    let frames = if given_frames.is_empty() { frames } else { given_frames };
+    let frames = match given_frames.is_empty() {
+        true => inputs.scenes(1, &info)?.remove(0).frames,
+        false => {
+            given_frames.into_iter().map(|frame| resized(frame, info.image_size)).collect::<Result<_>>()?
+        }
+    };
     let state = request.state.clone().unwrap_or_else(|| vec![0.0; info.state_size]);
-    let instruction = request.instruction.as_deref().unwrap_or(task);
+    let instruction = request.instruction.as_deref().unwrap_or(inputs.task(0));
     let (readings, outcome) =
         time_step(&mut *policy, &Observation { instruction, images: &frames, state: &state });
     let output = outcome.map_err(|failure| anyhow!(failure.message))?;

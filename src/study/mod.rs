@@ -1,9 +1,12 @@
 //! Whole jobs: workload, measurement, run folder, analysis, report. Nothing here knows of a terminal.
 
 pub mod act;
+pub mod compare;
 pub mod limit;
 pub mod review;
+pub mod scenarios;
 mod session;
+pub mod soak;
 pub mod sweep;
 
 use std::path::PathBuf;

@@ -5,13 +5,13 @@ use std::time::{Instant, SystemTime};
 use anyhow::Result;
 
 use crate::engine::device::Device;
-use crate::measure::{self, device_limits, milliseconds, resident_mb};
+use crate::measure::{self, device_limits, resident_mb};
 use crate::policy::{self, Policy, Purpose};
 use crate::schema::*;
 use crate::workload::{Inputs, Workload};
 
-pub struct Session {
-    pub policy: Box<dyn Policy>,
+pub struct Session<'a> {
+    pub policy: Box<dyn Policy + 'a>,
     inputs: Inputs,
     load_time_ms: f64,
     resident_memory: ResidentMemory,
@@ -60,12 +60,13 @@ impl Progress for DownloadWatch<'_> {
     }
 }
 
-impl Session {
+impl<'a> Session<'a> {
     /// Loads the policy that the settings name.
     pub fn open(inputs: Inputs, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+        policy::check(settings)?;
         set_threads(settings);
         let before_load_mb = resident_mb(Location::ThisProcess);
-        progress.notice(&format!("Loading {}...", policy::shown_name(&settings.model)));
+        progress.notice(&format!("Loading {}...", settings.model));
         let (watch, began) = (
             DownloadWatch { progress, began: Default::default(), total_ms: Default::default() },
             Instant::now(),
@@ -83,7 +84,7 @@ impl Session {
     }
 
     /// For a policy that its caller has loaded.
-    pub fn with_policy(policy: Box<dyn Policy>, inputs: Inputs) -> Self {
+    pub fn with_policy(policy: Box<dyn Policy + 'a>, inputs: Inputs) -> Self {
         let resident_memory = ResidentMemory {
             after_load_mb: resident_mb(policy.info().location),
             ..ResidentMemory::default()
@@ -109,6 +110,8 @@ impl Session {
             other_busy_cores: None,
             device_limits: self.device_limits,
             resident_memory: self.resident_memory,
+            rounds: Vec::new(),
+            soak: None,
         };
         Ok((workload, manifest))
     }

@@ -1,7 +1,7 @@
 //! Measures a sweep into its run folder, from the start or from where it stopped.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -34,19 +34,32 @@ pub fn run(
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
     settings.validate()?;
+    crate::policy::check(settings)?;
     check_reference(settings)?;
     let claim = Claim::take(folder, resume)?;
-    if run::holds_run(folder) {
-        let changes = Settings::default().with(&run::read_manifest(folder)?.settings)?.differences(settings);
-        ensure!(
-            changes.is_empty(),
-            "cannot resume {} with changed settings: {}. Drop those flags, or start a new run with another --out",
-            folder.display(),
-            changes.join("; ")
-        );
-    }
+    ensure!(
+        !super::soak::is_soak(folder),
+        "{} holds a soak, which cannot be resumed; choose another --out",
+        folder.display()
+    );
+    refuse_changes(settings, folder)?;
     let mut session = Session::open(Inputs::load(settings)?, settings, progress)?;
     measure(&mut session, settings, &claim, allowance, progress)
+}
+
+/// A run in `folder` can go on only with the settings that it began with.
+pub fn refuse_changes(settings: &Settings, folder: &Path) -> Result<()> {
+    if !run::holds_run(folder) {
+        return Ok(());
+    }
+    let changes = Settings::default().with(&run::read_manifest(folder)?.settings)?.differences(settings);
+    ensure!(
+        changes.is_empty(),
+        "cannot resume {} with changed settings: {}. Drop those flags, or start a new run with another --out",
+        folder.display(),
+        changes.join("; ")
+    );
+    Ok(())
 }
 
 pub fn measure(
@@ -58,6 +71,7 @@ pub fn measure(
 ) -> Result<RunStatus> {
     let folder = claim.folder();
     let (mut workload, mut manifest) = session.plan(settings)?;
+    let load_time_ms = manifest.load_time_ms;
     if run::holds_run(folder) {
         let earlier = run::read_manifest(folder)?;
         check_same_experiment(&earlier, &manifest)
@@ -70,6 +84,13 @@ pub fn measure(
         .iter()
         .try_for_each(|variant| writer.write_variant(&variant.plan.id, &workload.describe(variant)))?;
     let plan = schedule(&workload, settings, &done);
+    let started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    let first_measured = plan.iter().find(|planned| planned.phase == Phase::Measure);
+    manifest.rounds.extend(first_measured.map(|planned| Round {
+        first_sample: planned.sample,
+        started_unix_ms,
+        load_time_ms,
+    }));
 
     let load = LoadWatch::start(session.policy.info().location);
     let mut harness = Harness::new(&mut *session.policy, &mut workload, settings.seed, &done);
@@ -77,7 +98,10 @@ pub fn measure(
     progress.finish();
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
     manifest.other_busy_cores =
-        [manifest.other_busy_cores, load.other_busy_cores()].into_iter().flatten().reduce(f64::max);
+        [manifest.other_busy_cores, load.other_busy_cores(session.policy.info().location)]
+            .into_iter()
+            .flatten()
+            .reduce(f64::max);
     if !plan.is_empty() {
         manifest.resident_memory.after_run_mb = resident_mb(session.policy.info().location);
     }
@@ -96,7 +120,8 @@ fn check_same_experiment(earlier: &Manifest, now: &Manifest) -> Result<()> {
     let machine = |manifest: &Manifest| {
         let Environment { cpu, threads, gpu, build_profile, tool_version, .. } = &manifest.environment;
         format!(
-            "{cpu}, {threads} threads, {}, vlaprof {tool_version} {build_profile}",
+            "{cpu}, {} threads, {}, vlaprof {tool_version} {build_profile}",
+            threads.unwrap_or(0),
             gpu.as_deref().unwrap_or("no GPU")
         )
     };

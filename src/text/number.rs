@@ -46,6 +46,24 @@ pub fn as_whole(value: f64) -> Option<i64> {
     Some(value as i64).filter(|&whole| whole as f64 == value && value.abs() < 9e15)
 }
 
+pub fn parse_finite(text: &str) -> Result<f64, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+        .ok_or_else(|| "give a finite number".into())
+}
+
+/// `0.05` or `5%`. A bare 5 is refused: read as 500%, it would make a gate that cannot fail.
+pub fn parse_share(text: &str) -> Result<f64, String> {
+    match text.strip_suffix('%') {
+        Some(percent) => Ok(parse_finite(percent)? / 100.0),
+        None => Some(parse_finite(text)?)
+            .filter(|&share| share <= 1.0)
+            .ok_or_else(|| "give a share such as 0.05, or 5%".into()),
+    }
+}
+
 /// `1 step`, `2 steps`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{PixelType, Resizer};
 use image::{ImageDecoder, ImageReader};
 use rand::seq::SliceRandom;
 
@@ -12,7 +14,7 @@ use crate::text::MIB;
 
 const EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "bmp", "webp"];
 const MAX_PIXELS: u64 = 64_000_000;
-const MAX_TOTAL_BYTES: u64 = 4096 * MIB;
+pub const MAX_TOTAL_BYTES: u64 = 4096 * MIB;
 
 #[derive(Clone)]
 pub struct NamedFrame {
@@ -21,20 +23,36 @@ pub struct NamedFrame {
 }
 
 pub fn read_frame(path: &Path) -> Result<Frame> {
-    let shown = path.display();
-    let unreadable = || format!("{shown} is not a whole PNG, JPEG, BMP or WebP image; replace or remove it");
-    let reader = ImageReader::open(path).and_then(ImageReader::with_guessed_format);
-    let decoder = reader
-        .with_context(|| format!("cannot read the image {shown}; check the path"))?
+    decode_frame(&crate::text::read_bytes(path, 512 * MIB)?, &path.display().to_string())
+}
+
+pub fn decode_frame(bytes: &[u8], name: &str) -> Result<Frame> {
+    let unreadable = || format!("{name} is not a whole PNG, JPEG, BMP or WebP image; replace or remove it");
+    let decoder = ImageReader::new(std::io::Cursor::new(bytes))
+        .with_guessed_format()?
         .into_decoder()
         .with_context(unreadable)?;
     let (width, height) = decoder.dimensions();
     ensure!(
         (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))),
-        "{shown} is {width} x {height}, beyond the limit of 64 megapixels; use frames of the camera's size"
+        "{name} is {width} x {height}, beyond the limit of 64 megapixels; use frames of the camera's size"
     );
     let rgb = image::DynamicImage::from_decoder(decoder).with_context(unreadable)?.into_rgb8().into_raw();
     Ok(Frame { width, height, rgb })
+}
+
+/// The frame as a camera of this width and height would hand it over.
+pub fn resized(frame: Frame, size: Option<[u32; 2]>) -> Result<Frame> {
+    let Some([width, height]) = size.filter(|&size| size != [frame.width, frame.height]) else {
+        return Ok(frame);
+    };
+    let mut target = Image::new(width, height, PixelType::U8x3);
+    Resizer::new().resize(
+        &ImageRef::new(frame.width, frame.height, &frame.rgb, PixelType::U8x3)?,
+        &mut target,
+        None,
+    )?;
+    Ok(Frame { width, height, rgb: target.into_vec() })
 }
 
 /// One file, or up to `most` from a folder, chosen by seed.

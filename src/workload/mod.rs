@@ -1,58 +1,30 @@
 //! The samples of a sweep: frames, state, and instructions grown to a token length.
 
+mod dataset;
 mod drawing;
 mod frames;
 mod growth;
+mod inputs;
 mod instructions;
 mod noise;
 
 use anyhow::{Context, Result};
-use rand::Rng;
-use rand::seq::SliceRandom;
+
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use self::frames::NamedFrame;
-pub use self::frames::read_frame;
+pub use self::frames::{read_frame, resized};
 use self::growth::Grower;
+pub use self::inputs::Inputs;
 pub use self::noise::SensorNoise;
 use crate::schema::*;
 use crate::seeds::stream;
 use crate::text::number::counted;
 
-/// What the user's files hold. It is read before the model loads, so that a bad file fails at once.
-#[derive(Clone)]
-pub struct Inputs {
-    tasks: Vec<String>,
-    frames: Vec<NamedFrame>,
-}
-
-impl Inputs {
-    pub fn load(settings: &Settings) -> Result<Self> {
-        let mut tasks = instructions::load(settings.instructions.as_deref())?;
-        tasks.shuffle(&mut stream(settings.seed, &["tasks"]));
-        let frames = match &settings.images {
-            Some(path) => frames::load(path, settings.samples, settings.seed)?,
-            None => drawing::embedded_frames(),
-        };
-        Ok(Self { tasks, frames })
-    }
-
-    /// The first task and frames, for one step outside a sweep.
-    pub fn first_scene(&self, cameras: usize) -> (&str, Vec<Frame>) {
-        (&self.tasks[0], self.scene(0, cameras).frames)
-    }
-
-    fn scene(&self, index: usize, cameras: usize) -> Scene {
-        let views = (0..cameras).map(|camera| self.frames[(index + camera) % self.frames.len()].clone());
-        let (names, frames) = views.map(|view| (view.name, view.frame)).unzip();
-        Scene { names, frames }
-    }
-}
-
 /// One frame for each camera.
 pub struct Scene {
     names: Vec<String>,
+    sha256: String,
     pub frames: Vec<Frame>,
 }
 
@@ -67,6 +39,8 @@ pub struct Prompt {
     pub instruction: String,
     pub instruction_tokens: usize,
     pub input_tokens: Option<usize>,
+    /// For a policy that cannot say so itself.
+    pub truncated: Option<bool>,
 }
 
 pub struct Variant {
@@ -91,22 +65,19 @@ impl Workload {
         policy: &PolicyInfo,
         counter: &dyn TokenCounter,
     ) -> Result<Self> {
-        let scenes: Vec<Scene> = (0..inputs.frames.len().min(settings.samples))
-            .map(|index| inputs.scene(index, policy.cameras))
-            .collect();
+        let scenes = inputs.scenes(settings.samples, policy)?;
         let sample = |index: usize| {
-            let mut rng = stream(settings.seed, &["state", &index.to_string()]);
-            let state = (0..policy.state_size).map(|_| rng.random_range(-1.0..1.0)).collect();
-            Sample {
-                task: inputs.tasks[index % inputs.tasks.len()].clone(),
-                scene: index % scenes.len(),
-                state,
-            }
+            let state =
+                inputs.state(index, policy, &mut stream(settings.seed, &["state", &index.to_string()]));
+            Sample { task: inputs.task(index).to_owned(), scene: index % scenes.len(), state }
         };
         let samples: Vec<Sample> = (0..settings.samples).map(sample).collect();
         let variant = |plan: VariantPlan| {
-            let cameras =
-                if plan.axis == Some(Axis::Cameras) { plan.axis_value as usize } else { policy.cameras };
+            let cameras = if plan.axis == Some(Axis::Cameras) {
+                plan.axis_value as usize
+            } else {
+                scenes[0].frames.len()
+            };
             Variant { plan, cameras, prompts: Vec::new() }
         };
         let mut variants: Vec<Variant> = settings.variants().into_iter().map(variant).collect();
@@ -125,7 +96,8 @@ impl Workload {
                 let input_tokens = counter.input_tokens(&instruction, &sample.state, variant.cameras);
                 let input_tokens =
                     input_tokens.with_context(|| format!("cannot build the variant {}", variant.plan.id))?;
-                variant.prompts.push(Prompt { instruction, instruction_tokens, input_tokens });
+                let truncated = counter.truncates_beyond().map(|limit| instruction_tokens > limit);
+                variant.prompts.push(Prompt { instruction, instruction_tokens, input_tokens, truncated });
             }
         }
         let note = || {
@@ -134,7 +106,12 @@ impl Workload {
                 counted(shortened, "case")
             )
         };
-        Ok(Self { scenes, samples, variants, notes: Vec::from_iter((shortened > 0).then(note)) })
+        Ok(Self {
+            scenes,
+            samples,
+            variants,
+            notes: (shortened > 0).then(note).into_iter().chain(inputs.mismatch(policy)).collect(),
+        })
     }
 
     /// A variant's exact inputs as JSON Lines, one for each sample.
@@ -148,7 +125,8 @@ impl Workload {
                 "task": sample.task,
                 "instruction": prompt.instruction,
                 "frames": self.scenes[sample.scene].names[..variant.cameras],
-                "state": sample.state,
+                "frames_sha256": self.scenes[sample.scene].sha256,
+            "state": sample.state,
             });
             format!("{record}\n")
         };
@@ -158,7 +136,7 @@ impl Workload {
     pub fn sha256(&self) -> String {
         let mut hash = Sha256::new();
         self.variants.iter().for_each(|variant| hash.update(self.describe(variant)));
-        self.scenes.iter().flat_map(|scene| &scene.frames).for_each(|frame| hash.update(&frame.rgb));
+
         format!("{:x}", hash.finalize())
     }
 }

@@ -1,13 +1,14 @@
 //! The commands and their arguments.
 
+mod arguments;
 mod settings;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 
-pub use self::settings::{Control, JudgeFlags, PolicyFlags, WorkloadFlags, overrides, share};
-use crate::run::{TableOptions, TimeUnit};
+pub use self::arguments::*;
+pub use self::settings::{Control, overrides};
 
 /// Tells whether a vision-language-action policy holds a control rate on this hardware, and what breaks it
 #[derive(Parser)]
@@ -72,6 +73,26 @@ Examples:
     )]
     Limit(LimitArgs),
 
+    /// Compare runs against the first, by sample, and rank them
+    #[command(
+        allow_negative_numbers = true,
+        after_help = "\
+Examples:
+  vlaprof compare runs/before runs/after --fail-if-slower 5%
+  vlaprof compare runs/precision"
+    )]
+    Compare(CompareArgs),
+
+    /// Drive a policy at its control rate for a long time; exits as `check` does
+    #[command(
+        allow_negative_numbers = true,
+        after_help = "\
+Examples:
+  vlaprof soak --duration 10m
+  vlaprof soak --model openpi:ws://localhost:8000 --target-hz 50 --mode async --chunk 50 --duration 1h"
+    )]
+    Soak(SoakArgs),
+
     /// Take one step, and print its ids, tokens, actions and stage times
     #[command(after_help = "\
 Examples:
@@ -97,110 +118,31 @@ Examples:
         #[arg(long)]
         json: bool,
     },
+
+    /// Write a commented sweep file to start from
+    #[command(after_help = "Examples:\n  vlaprof init\n  vlaprof init my-robot.toml")]
+    Init {
+        /// An existing file is never overwritten
+        #[arg(default_value = "sweep.toml")]
+        file: PathBuf,
+    },
+
+    /// Print the JSON Schema of summary.json or of sweep files
+    #[command(after_help = "Examples:\n  vlaprof schema summary\n  vlaprof schema sweep > sweep.schema.json")]
+    Schema { kind: SchemaKind },
+
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Examples:\n  source <(vlaprof completions bash)\n  vlaprof completions zsh > ~/.zfunc/_vlaprof"
+    )]
+    Completions { shell: clap_complete::Shell },
+
+    #[command(name = crate::study::scenarios::TURN_COMMAND, hide = true)]
+    ScenarioTurn,
 }
 
-/// What every measuring command takes.
-#[derive(Args)]
-pub struct MeasureArgs {
-    /// A sweep file, whose keys are these flags; a flag overrides it
-    #[arg(value_name = "SWEEP.toml")]
-    pub sweep_file: Option<PathBuf>,
-    #[command(flatten)]
-    pub policy: PolicyFlags,
-    #[command(flatten)]
-    pub workload: WorkloadFlags,
-    #[command(flatten)]
-    pub judge: JudgeFlags,
-    #[command(flatten)]
-    pub control: Control,
-}
-
-#[derive(Args)]
-pub struct RunArgs {
-    #[command(flatten)]
-    pub measure: MeasureArgs,
-}
-
-#[derive(Args)]
-pub struct LimitArgs {
-    /// The search stops before it would take more steps than this [default: 3000]
-    #[arg(long, value_name = "N")]
-    pub max_steps: Option<usize>,
-    /// The search stops once it is this many tokens wide [default: 1]
-    #[arg(long, value_name = "TOKENS")]
-    pub resolution: Option<u32>,
-    #[command(flatten)]
-    pub measure: MeasureArgs,
-}
-
-/// What `report` and `check` read, and how they judge it.
-#[derive(Args)]
-pub struct SourceArgs {
-    /// A run folder; a table in CSV, TSV, JSON Lines, JSON or Parquet; or a summary.json
-    pub path: PathBuf,
-    /// Print one JSON document
-    #[arg(long)]
-    pub json: bool,
-    /// Read one of our columns from one of yours; with nothing after `=`, leave it unread
-    #[arg(long, value_name = "OURS=YOURS", value_delimiter = ',', value_parser = mapping, help_heading = "Timing tables")]
-    map: Vec<(String, String)>,
-    /// The unit of time columns whose names state none
-    #[arg(long, ignore_case = true, help_heading = "Timing tables")]
-    unit: Option<TimeUnit>,
-    /// The key, or dotted path, of the array of calls inside a JSON file
-    #[arg(long, value_name = "KEY", help_heading = "Timing tables")]
-    records: Option<String>,
-    #[command(flatten)]
-    pub judge: JudgeFlags,
-}
-
-impl SourceArgs {
-    pub fn table_options(&self) -> TableOptions {
-        TableOptions { map: self.map.clone(), unit: self.unit, records: self.records.clone() }
-    }
-}
-
-fn mapping(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(ours, theirs)| (ours.trim().into(), theirs.trim().into()))
-        .ok_or("write it like e2e_ms=t_total_s")
-}
-
-#[derive(Args)]
-pub struct ReportArgs {
-    /// Where reports/ and plots/ go [default: the run folder, or NAME-report beside a file]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    #[command(flatten)]
-    pub source: SourceArgs,
-}
-
-#[derive(Args)]
-pub struct CheckArgs {
-    #[command(flatten)]
-    pub source: SourceArgs,
-}
-
-#[derive(Args)]
-pub struct ActArgs {
-    /// A camera frame; repeat it in the model's camera order [default: an embedded frame]
-    #[arg(long = "image", value_name = "FILE")]
-    pub images: Vec<PathBuf>,
-    /// The task, in words [default: an embedded one]
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub instruction: Option<String>,
-    /// The robot's state, as in --state=-0.1,0.2 [default: zeros]
-    #[arg(long, value_name = "NUMBERS", value_delimiter = ',', allow_hyphen_values = true)]
-    pub state: Option<Vec<f32>>,
-    /// The starting noise of a flow model, as a JSON array of rows [default: drawn by --seed]
-    #[arg(long, value_name = "FILE.json")]
-    pub noise: Option<PathBuf>,
-    /// The seed of weights and noise [default: 7]
-    #[arg(long)]
-    pub seed: Option<u64>,
-    /// Print one JSON document
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub policy: PolicyFlags,
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaKind {
+    Summary,
+    Sweep,
 }

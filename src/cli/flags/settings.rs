@@ -8,25 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::schema::*;
+use crate::text::number::{parse_finite, parse_share};
 
 /// The flags that were given, by key.
 pub fn overrides(flags: &impl Serialize) -> Result<Overrides> {
     let mut keys: Overrides = serde_json::from_value(serde_json::to_value(flags)?)?;
     keys.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
     Ok(keys)
-}
-
-fn finite(text: &str) -> Result<f64, String> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
-        .ok_or_else(|| "give a finite number".into())
-}
-
-/// `0.05` or `5%`.
-pub fn share(text: &str) -> Result<f64, String> {
-    text.strip_suffix('%').map_or_else(|| finite(text), |percent| Ok(finite(percent)? / 100.0))
 }
 
 #[derive(Args, Serialize)]
@@ -78,6 +66,21 @@ pub struct PolicyFlags {
     /// Decode on this device, or on a second instance of the same one, after handing over the KV cache
     #[arg(long, value_name = "DEVICE")]
     decode_device: Option<String>,
+    /// The interpreter of Python policies [default: the active one]
+    #[arg(long, value_name = "PATH")]
+    python: Option<String>,
+    /// Run a transformers: or lerobot: model through torch.compile
+    #[arg(long)]
+    compile: bool,
+    /// The observation that a server or a Python policy expects; a sweep file can give a [robot] table
+    #[arg(long, ignore_case = true)]
+    robot: Option<RobotName>,
+    /// How long a Python policy or a server may take to answer [default: 60s]
+    #[arg(long, value_name = "SPAN")]
+    timeout: Option<Span>,
+    /// The same for its first call, which may compile [default: ten times --timeout]
+    #[arg(long, value_name = "SPAN")]
+    first_timeout: Option<Span>,
 }
 
 #[derive(Args, Serialize)]
@@ -104,6 +107,9 @@ pub struct WorkloadFlags {
     /// Base instructions: one on each line, or CSV or JSON with an instruction column [default: embedded]
     #[arg(long, value_name = "FILE")]
     instructions: Option<PathBuf>,
+    /// A LeRobot dataset, v2.1 or v3.0, whose frames, states and tasks are sampled
+    #[arg(long, value_name = "DIR")]
+    dataset: Option<PathBuf>,
     /// Call the policy at the control rate instead of back to back; lateness then counts
     #[arg(long)]
     paced: bool,
@@ -113,16 +119,16 @@ pub struct WorkloadFlags {
 #[command(next_help_heading = "The verdict")]
 pub struct JudgeFlags {
     /// The control rate [default: 10]
-    #[arg(long, value_name = "HZ", value_parser = finite)]
+    #[arg(long, value_name = "HZ", value_parser = parse_finite)]
     target_hz: Option<f64>,
     /// The share of steps that may miss the deadline [default: 0.05]
-    #[arg(long, value_name = "SHARE", value_parser = share)]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     max_miss_rate: Option<f64>,
     /// Camera and actuator time, taken off the budget [default: 0]
-    #[arg(long, value_name = "MS", value_parser = finite)]
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
     overhead_ms: Option<f64>,
     /// Fail if any one step takes longer
-    #[arg(long, value_name = "MS", value_parser = finite)]
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
     max_latency_ms: Option<f64>,
     /// Fail if more steps than this miss in a row
     #[arg(long, value_name = "N")]
@@ -137,13 +143,13 @@ pub struct JudgeFlags {
     #[arg(long, value_name = "N")]
     chunk: Option<u32>,
     /// async: the share of the chunk left when the next is requested [default: 0.5]
-    #[arg(long, value_name = "SHARE", value_parser = share)]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     threshold: Option<f64>,
     /// rtc: the actions executed between calls
     #[arg(long, value_name = "N")]
     horizon: Option<u32>,
     /// sync: the longest pause allowed between chunks [default: one period]
-    #[arg(long, value_name = "MS", value_parser = finite)]
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
     max_pause_ms: Option<f64>,
     /// async and rtc: ticks that the client loses; LeRobot's loses 1 [default: 0]
     #[arg(long, value_name = "N")]

@@ -111,7 +111,7 @@ impl<B: Kernels> Head<B> for TokenHead<B> {
             decoder.cache.reserve(self.prompt_tokens + count);
             self.prefiller.cache.hand_over(&mut decoder.cache, self.prompt_tokens)?;
             B::sync(&decoder.device)?;
-            stages.mark(Mark::KvTransferDone);
+            stages.mark(Mark::CacheHandedOver);
         }
         let speaker = self.decoder.as_mut().unwrap_or(&mut self.prefiller);
         // Drafts come only from this step's own earlier passes, so a repeated sample cannot draft from itself.
@@ -137,7 +137,7 @@ impl<B: Kernels> Head<B> for TokenHead<B> {
             (passes, drafted) = (passes + 1, drafted + drafts.len());
             tokens.extend(&best[..right]);
             drafts = best[right..].to_vec();
-            stages.mark(Mark::TokenDone);
+            stages.mark(Mark::NewTokens);
         }
         let readings = &mut output.readings;
         readings[Field::DecodeTokens] = Some((count - 1) as f64);

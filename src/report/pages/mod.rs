@@ -1,11 +1,15 @@
 //! What each kind of result says.
 
+mod comparison;
 mod findings;
 mod listings;
 mod run;
+mod soak;
 
+pub use self::comparison::comparison_page;
 pub use self::listings::{action_page, devices_page, limit_page, models_page};
 pub use self::run::run_page;
+pub use self::soak::soak_page;
 use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WeightsKind};
 use crate::text::number::{counted, plain};
 
@@ -55,7 +59,7 @@ fn environment_facts(environment: &Environment) -> Vec<(String, String)> {
             Some(format!("{cpu}, {}; {}", counted(*cpu_cores, "core"), environment.cpu_features.join(" "))),
         ),
         ("Governor", environment.cpu_governor.clone()),
-        ("Threads", Some(environment.threads.to_string())),
+        ("Threads", environment.threads.map(|threads| threads.to_string())),
         ("GPU", environment.gpu.clone()),
         ("GPU driver", environment.gpu_driver.clone()),
         ("System", Some(environment.os.clone())),

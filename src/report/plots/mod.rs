@@ -1,11 +1,13 @@
 //! Charts as data, and their drawing with plotters. The font is embedded, so no system font is needed.
 
 mod draw;
+mod studies;
 mod sweep;
 
 use plotters::style::RGBColor;
 
 pub use self::draw::{font_style, png, svg, with_font};
+pub use self::studies::{of_comparison, of_soak};
 pub use self::sweep::{RUN_CHARTS, of_limit, of_run};
 
 // The Okabe-Ito colours, which stay distinct under every common kind of colour blindness.

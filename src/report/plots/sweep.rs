@@ -160,7 +160,11 @@ impl Plotter<'_> {
             points.iter().map(|point| point.y - rise_ms * point.x).sum::<f64>() / points.len() as f64
         });
         let ends = [points.first()?.x, points.last()?.x].map(|x| Point::at(x, intercept_ms + rise_ms * x));
-        let fit = format!("fit, {} ms {}", short(rise_ms), if by_length { "a token" } else { "each" });
+        let fit = format!(
+            "fit to all samples, {} ms {}",
+            short(rise_ms),
+            if by_length { "a token" } else { "each" }
+        );
         let x = XAxis::numbers(if by_length {
             "prompt tokens (L_input)".into()
         } else {
@@ -241,6 +245,10 @@ impl Plotter<'_> {
         let (row, detail) = variants.reduce(|worst, other| {
             if idle_and_latency(other.0) > idle_and_latency(worst.0) { other } else { worst }
         })?;
+        // In step mode there is no queue, and only idle ticks are worth a picture.
+        row.queue
+            .as_ref()
+            .filter(|queue| queue.idle_ticks > 0 || self.summary.control_loop.mode != Mode::Step)?;
         let period_ms = self.summary.control_loop.period_ms();
         let ticks = || detail.queue_trace.iter().zip(0..).map(|(tick, number)| (f64::from(number), tick));
         let queued = ticks()

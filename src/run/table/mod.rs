@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use self::cell::Cell;
 pub use self::columns::TimeUnit;
 use self::rows::RowReader;
+pub use self::rows::checked;
 use super::Source;
 use crate::schema::{Progress, Timings};
 use crate::text::delimited::Delimited;

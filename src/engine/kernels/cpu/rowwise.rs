@@ -44,7 +44,7 @@ fn exp(x: f32) -> f32 {
 fn gelu(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.327_591_1 * std::f32::consts::FRAC_1_SQRT_2 * x.abs());
     let series =
-        t * (0.254_829_6 + t * (-0.284_496_72 + t * (1.421_413_8 + t * (-1.453_152 + t * 1.061_405_4))));
+        t * (0.254_829_6 + t * (-0.284_496_7 + t * (1.421_413_7 + t * (-1.453_152 + t * 1.061_405_4))));
     let tail = 0.5 * series * exp(-0.5 * x * x);
     x * if x > 0.0 { 1.0 - tail } else { tail }
 }
@@ -62,8 +62,8 @@ fn activate(values: &mut [f32], activation: Activation) {
     match activation {
         Activation::Identity => {}
         Activation::Gelu => each!(x => gelu(x)),
-        // (1 + tanh u) / 2 is the sigmoid of 2u, and 1.5957691 is 2 sqrt(2 / pi).
-        Activation::GeluTanh => each!(x => x / (1.0 + exp(-1.595_769_1 * x * (1.0 + 0.044_715 * x * x)))),
+        // (1 + tanh u) / 2 is the sigmoid of 2u, and 1.595769 is 2 sqrt(2 / pi).
+        Activation::GeluTanh => each!(x => x / (1.0 + exp(-1.595_769 * x * (1.0 + 0.044_715 * x * x)))),
         Activation::Silu => each!(x => x / (1.0 + exp(-x))),
         Activation::Relu => each!(x => x.max(0.0)),
     }

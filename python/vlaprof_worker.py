@@ -1,0 +1,130 @@
+"""Runs a Python policy for vlaprof. It is embedded in the binary, and needs only NumPy.
+
+A request is a line of JSON, followed by the raw bytes of its images. A reply is a line of JSON.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import io
+import json
+import os
+import sys
+import traceback
+from typing import Any, BinaryIO
+
+import vlaprof
+
+# Whatever a start-up script printed before this line is no reply.
+GREETING = b"\nvlaprof-worker-1\n"
+
+
+def take_channel() -> tuple[io.BufferedReader, BinaryIO]:
+    """Moves the pipes off stdin and stdout, where the policy and its native libraries could reach them."""
+    sys.stdout.flush()
+    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    replies.write(GREETING)
+    return requests, replies
+
+
+def load_file(path: str) -> Any:
+    sys.argv = [path]
+    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+    loader = importlib.machinery.SourceFileLoader("vlaprof_policy", path)
+    module: Any = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=path))
+    module.__file__, module.vlaprof = path, vlaprof
+    sys.modules[loader.name] = module
+    loader.exec_module(module)
+    if not callable(getattr(module, "infer", None)):
+        raise AttributeError(f"{path} has no function infer(observation); add one that returns the actions")
+    if callable(getattr(module, "load", None)):
+        module.load()
+    return module
+
+
+def load_policy(config: dict[str, Any]) -> Any:
+    if importlib.util.find_spec("numpy") is None:
+        raise ImportError(f"{sys.executable} has no NumPy; install it, or choose another interpreter with --python")
+    if config["kind"] == "python":
+        return load_file(config["location"])
+    adapters = sys.modules["vlaprof_adapters"]
+    return adapters.Transformers(config) if config["kind"] == "transformers" else adapters.LeRobot(config)
+
+
+def to_host(actions: Any) -> Any:
+    """An array in host memory, which is where a robot needs its actions."""
+    import numpy
+
+    if isinstance(actions, dict):
+        actions = actions.get("actions", actions.get("action"))
+    if actions is None:
+        raise ValueError("infer() returned no actions; return an array, a tensor or nested lists")
+    if hasattr(actions, "detach"):
+        actions = actions.detach().cpu()
+        actions = actions.float() if "bfloat16" in str(actions.dtype) else actions
+    try:
+        return numpy.asarray(actions, dtype=numpy.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"infer() returned malformed actions, not rows of numbers ({error})") from None
+
+
+def to_rows(actions: Any) -> Any:
+    import numpy
+
+    if actions.size == 0:
+        raise ValueError("infer() returned empty actions")
+    if not numpy.isfinite(actions).all():
+        raise ValueError("infer() returned NaN or infinite actions")
+    return actions.reshape(-1, actions.shape[-1] if actions.ndim else 1).tolist()
+
+
+def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
+    import numpy
+
+    images = [numpy.frombuffer(data, numpy.uint8).reshape(shape) for data, shape in zip(buffers, request["images"])]
+    state = numpy.array(request["state"], numpy.float32)
+    observation = {"instruction": request["instruction"], "images": images, "state": state, **request["knobs"]}
+    clock = vlaprof._clock = vlaprof._Clock()
+    try:
+        result = policy.infer(observation)
+        reply = result if isinstance(result, vlaprof.Reply) else vlaprof.Reply(to_host(result))
+        readings = clock.stop()
+    finally:
+        vlaprof._clock = None
+    actions = [] if reply.actions is None else to_rows(to_host(reply.actions))
+    return {**vars(reply), "actions": actions, "readings": {**reply.readings, **readings}}
+
+
+def describe(error: BaseException) -> str:
+    """The error first, since a long text is cut from its end; then the policy's own frames."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    summary = "".join(traceback.format_exception_only(type(error), error))
+    return (summary + "".join(traceback.format_list(frames[-6:]))).strip()
+
+
+def main(config: dict[str, Any]) -> None:
+    requests, replies = take_channel()
+
+    def send(reply: dict[str, Any]) -> None:
+        replies.write(json.dumps(reply).encode() + b"\n")
+        replies.flush()
+
+    try:
+        policy = load_policy(config)
+    except (Exception, SystemExit) as error:
+        send({"error": describe(error)})
+        return
+    is_adapter = config["kind"] != "python"
+    send({"pid": os.getpid(), "info": policy.info if is_adapter else {"backend": f"Python {sys.version.split()[0]}"}})
+    while line := requests.readline():
+        request = json.loads(line)
+        buffers = [bytearray(height * width * 3) for height, width, _ in request.get("images", [])]
+        for buffer in buffers:
+            requests.readinto(buffer)
+        try:
+            send({"count": policy.count(request["count"])} if "count" in request else step(policy, request, buffers))
+        except Exception as error:
+            send({"error": describe(error)})

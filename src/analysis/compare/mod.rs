@@ -1,0 +1,193 @@
+//! Runs side by side. Timings of different runs are set against each other, and never pooled.
+
+mod agreement;
+mod contrast;
+mod figures;
+
+use anyhow::{Context, Result};
+
+use self::contrast::Pairing;
+use crate::schema::*;
+use crate::text::number::{percent, short};
+
+/// One run, analysed.
+pub struct Side {
+    pub name: String,
+    /// The name of the run that it is held against; without one, the first.
+    pub baseline: Option<String>,
+    pub analysis: Analysis,
+    pub timings: Timings,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CompareOptions {
+    /// How far apart two single runs of the same thing may be, as a share.
+    pub noise_floor: f64,
+    pub fail_if_slower: Option<f64>,
+    pub draws: usize,
+    pub seed: u64,
+}
+
+pub fn compare(
+    sides: &[Side],
+    soaks: Vec<NamedSoak>,
+    skipped: Vec<Skipped>,
+    options: &CompareOptions,
+) -> Result<Comparison> {
+    let baseline_of = |side: &Side| {
+        side.baseline
+            .as_ref()
+            .and_then(|name| sides.iter().position(|other| other.name == *name))
+            .unwrap_or(0)
+    };
+    let baselines: Vec<usize> = sides.iter().map(baseline_of).collect();
+    let mut runs = Vec::new();
+    for (index, side) in sides.iter().enumerate() {
+        let against = (baselines[index] != index)
+            .then(|| against(&sides[baselines[index]], side, options))
+            .transpose()?;
+        let rivals = (0..sides.len()).filter(|&other| {
+            other != index && (baselines[other] == baselines[index] || other == baselines[index])
+        });
+        let is_beaten_by = |other: &usize| {
+            // Always the earlier run first, so that two runs cannot each lose to the other.
+            let (first, second, loses) = if *other < index {
+                (*other, index, Outcome::Slower)
+            } else {
+                (index, *other, Outcome::Faster)
+            };
+            Pairing::new(&sides[first], &sides[second], options)
+                .and_then(|pairing| pairing.overall())
+                .is_some_and(|contrast| contrast.outcome == loses)
+        };
+        runs.push(figures::describe(side, 1 + rivals.filter(is_beaten_by).count(), against, options));
+    }
+    let mut notes: Vec<String> = Vec::new();
+    for note in sides.iter().flat_map(|side| &side.analysis.summary.notes) {
+        let having: Vec<&str> = sides
+            .iter()
+            .filter(|side| side.analysis.summary.notes.contains(note))
+            .map(|side| side.name.as_str())
+            .collect();
+        let note =
+            if having.len() == sides.len() { note.clone() } else { format!("{}: {note}", having.join(", ")) };
+        notes.extend((!notes.contains(&note)).then_some(note));
+    }
+    let gate = options.fail_if_slower.map(|max_slowdown| gate(&runs, &skipped, max_slowdown));
+    Ok(Comparison {
+        format_version: FORMAT_VERSION,
+        noise_floor: options.noise_floor,
+        gate,
+        warnings: warnings(sides, &runs),
+        runs,
+        soaks,
+        skipped,
+        notes,
+    })
+}
+
+fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Against> {
+    let apart = || {
+        format!(
+            "{} and {} share no variant with successful steps; measure both with the same --lengths or --sweep",
+            baseline.name, side.name
+        )
+    };
+    let pairing = Pairing::new(baseline, side, options).with_context(apart)?;
+    let difference = |figure: fn(&Manifest) -> Option<f64>| {
+        Some(figure(side.timings.manifest.as_ref()?)? - figure(baseline.timings.manifest.as_ref()?)?)
+    };
+    Ok(Against {
+        baseline: baseline.name.clone(),
+        paired: pairing.is_paired,
+        run_to_run_noise: if pairing.has_rounds() { "rounds" } else { "noise_floor" },
+        overall: pairing.overall().with_context(apart)?,
+        variants: pairing.by_variant(),
+        agreement: agreement::between(&baseline.evidence, &side.evidence).filter(|_| pairing.is_paired),
+        load_time_difference_ms: difference(|manifest| manifest.load_time_ms),
+        resident_difference_mb: difference(|manifest| manifest.resident_memory.after_load_mb),
+        mismatches: pairing.mismatches,
+    })
+}
+
+/// Fails on a slowdown that is shown and beyond the limit: over all variants, or surely so in one of them.
+fn gate(runs: &[ComparedRun], skipped: &[Skipped], max_slowdown: f64) -> Gate {
+    let (least_speedup, limit) = (1.0 / (1.0 + max_slowdown), percent(max_slowdown));
+    let judge = |run: &ComparedRun| {
+        let Against { baseline, overall, variants, .. } = run.against.as_ref()?;
+        let is_regression = overall.outcome == Outcome::Slower && overall.speedup.value < least_speedup;
+        let in_one = variants
+            .iter()
+            .find(|contrast| contrast.speedup.ci95_high.is_some_and(|high| high < least_speedup));
+        let failures =
+            |name: &String| runs.iter().find(|run| run.name == *name).map_or(0, |run| run.failed_steps);
+        Some(match is_regression.then_some(overall).or(in_one) {
+            Some(contrast) => {
+                let place = contrast.variant_id.as_ref().map(|id| format!(" at {id}")).unwrap_or_default();
+                (
+                    Verdict::Fail,
+                    format!(
+                        "{} takes {} longer than {baseline}{place}, beyond the {limit} allowed",
+                        run.name,
+                        percent(1.0 / contrast.speedup.value - 1.0)
+                    ),
+                )
+            }
+            None if run.failed_steps > 0 && failures(baseline) == 0 => {
+                (Verdict::Fail, format!("{} has failed steps, and {baseline} has none", run.name))
+            }
+            None if overall.outcome == Outcome::TooFewSamples => {
+                (Verdict::Inconclusive, format!("{} has too few samples for an interval", run.name))
+            }
+            None => (Verdict::Pass, format!("no run is shown to be more than {limit} slower")),
+        })
+    };
+    let not_run =
+        skipped.iter().map(|skipped| (Verdict::Inconclusive, format!("{} was not run", skipped.name)));
+    let worst = runs.iter().filter_map(judge).chain(not_run).max_by_key(|(verdict, _)| *verdict);
+    let (verdict, reason) = worst.unwrap_or((Verdict::Inconclusive, "there is only one run".into()));
+    Gate { max_slowdown, verdict, reason }
+}
+
+fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for (run, against) in runs.iter().filter_map(|run| Some((run, run.against.as_ref()?))) {
+        if let Some(agreement) = against.agreement.as_ref().filter(|agreement| !agreement.agrees) {
+            let tokens =
+                agreement.token_match_rate.map(|rate| format!("{} of its tokens match", percent(rate)));
+            let actions = agreement
+                .max_action_error
+                .map(|error| format!("its actions are off by up to {}", short(error)));
+            let how = tokens
+                .into_iter()
+                .chain(actions)
+                .reduce(|a, b| format!("{a}, and {b}"))
+                .unwrap_or("they have another shape".into());
+            warnings.push(Warning::new(
+                WarningCode::OutputsDiffer,
+                format!("{} does not give the outputs of {}: {how}.", run.name, against.baseline),
+            ));
+        }
+        let mismatch = |text: &String| {
+            Warning::new(WarningCode::Mismatch, format!("{} against {}: {text}.", run.name, against.baseline))
+        };
+        warnings.extend(against.mismatches.iter().map(mismatch));
+    }
+    // The rest concern a single run's tail, and stay in its own report.
+    let skews_a_comparison = |warning: &&Warning| {
+        use WarningCode::*;
+        matches!(
+            warning.code,
+            QueuePops | CachedRepeats | Truncation | FailedSteps | BusyMachine | DebugBuild | IncompleteRun
+        )
+    };
+    for side in sides {
+        let named = |warning: &Warning| Warning {
+            message: format!("{}: {}", side.name, warning.message),
+            ..warning.clone()
+        };
+        warnings.extend(side.analysis.summary.warnings.iter().filter(skews_a_comparison).map(named));
+    }
+    warnings
+}

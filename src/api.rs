@@ -1,0 +1,164 @@
+//! The public API: profile a policy written in Rust.
+
+use std::path::Path;
+
+use crate::run::Claim;
+use crate::schema::{self, Output, PolicyInfo, Settings, Silent, StageSink, StepFailure, TokenCounter};
+use crate::study::{self, Session};
+use crate::workload::Inputs;
+use crate::{Stage, Verdict, policy, report};
+
+/// Any error, whether a policy's or vlaprof's.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// Something that turns an observation into actions.
+pub trait Policy {
+    /// Returns a row of numbers for each action of the chunk. An error counts as a missed deadline.
+    fn infer(&mut self, step: &mut Step<'_>) -> Result<Vec<Vec<f64>>, Error>;
+}
+
+/// One timed call: what the policy is given, and where it marks its stages.
+pub struct Step<'a> {
+    observation: schema::Observation<'a>,
+    stages: &'a mut dyn StageSink,
+}
+
+/// A camera's frame.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Image<'a> {
+    /// In pixels.
+    pub width: u32,
+    /// In pixels.
+    pub height: u32,
+    /// Rows from the top, with three bytes for each pixel.
+    pub rgb: &'a [u8],
+}
+
+impl<'a> Step<'a> {
+    /// The task, in words.
+    pub fn instruction(&self) -> &'a str {
+        self.observation.instruction
+    }
+
+    /// One frame for each camera.
+    pub fn images(&self) -> Vec<Image<'a>> {
+        self.observation
+            .images
+            .iter()
+            .map(|frame| Image { width: frame.width, height: frame.height, rgb: &frame.rgb })
+            .collect()
+    }
+
+    /// The robot's state.
+    pub fn state(&self) -> &'a [f32] {
+        self.observation.state
+    }
+
+    /// Counts the time since the last mark towards `stage`. Wait for any device first.
+    pub fn end(&mut self, stage: Stage) {
+        self.stages.end(stage);
+    }
+}
+
+/// What [`profile`] found. The run folder holds the rest.
+#[derive(Clone, Debug)]
+pub struct Report {
+    verdict: Verdict,
+    text: String,
+    json: String,
+}
+
+impl Report {
+    /// Whether the policy holds the control rate.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// The text of `reports/summary.json`.
+    pub fn summary_json(&self) -> &str {
+        &self.json
+    }
+}
+
+/// The warnings and the tables that `vlaprof run` prints.
+impl std::fmt::Display for Report {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+struct Adapter<'a> {
+    policy: &'a mut dyn Policy,
+    info: PolicyInfo,
+    counter: policy::InstructionCounter,
+}
+
+impl policy::Policy for Adapter<'_> {
+    fn info(&self) -> &PolicyInfo {
+        &self.info
+    }
+
+    fn counter(&self) -> &dyn TokenCounter {
+        &self.counter
+    }
+
+    fn step(
+        &mut self,
+        observation: &schema::Observation,
+        stages: &mut dyn StageSink,
+    ) -> Result<Output, StepFailure> {
+        let actions = self
+            .policy
+            .infer(&mut Step { observation: *observation, stages })
+            .map_err(anyhow::Error::from_boxed)?;
+        if actions.iter().all(Vec::is_empty) || !actions.iter().flatten().all(|value| value.is_finite()) {
+            return Err(anyhow::anyhow!("the policy returned no actions, or NaN").into());
+        }
+        Ok(Output { actions, ..Output::default() })
+    }
+}
+
+/// Measures `policy` into the run folder `out`, with its reports and plots, as `vlaprof run` would.
+///
+/// `sweep` is the text of a sweep file, and may be empty. Its keys for the workload and the verdict apply,
+/// and so do `robot`, `cameras`, `tokenizer` and `max_prompt_tokens`.
+///
+/// # Errors
+///
+/// If the settings or the inputs are not valid, if `out` holds another run, or if the policy never works.
+pub fn profile(
+    name: &str,
+    policy: &mut dyn Policy,
+    sweep: &str,
+    out: impl AsRef<Path>,
+) -> Result<Report, Error> {
+    let (out, mut keys) = (out.as_ref(), crate::sweep_file::parse(sweep, Path::new(""))?);
+    keys.insert("model".into(), name.into());
+    let settings = Settings::default().with(&keys)?;
+    settings.validate()?;
+    policy::refuse_unused_flags(&settings, "rust", &["robot", "cameras"])?;
+    crate::analysis::check_reference(&settings)?;
+    let counter = policy::InstructionCounter::new(&settings, &Silent)?;
+    let stated = PolicyInfo {
+        family: "rust".into(),
+        backend: "Rust".into(),
+        notes: vec![counter.note()],
+        ..PolicyInfo::default()
+    };
+    let info = policy::with_inputs(stated, &settings)?;
+    let claim = Claim::take(out, false)?;
+    let mut session =
+        Session::with_policy(Box::new(Adapter { policy, info, counter }), Inputs::load(&settings)?);
+    study::sweep::measure(&mut session, &settings, &claim, Default::default(), &Silent)?;
+    let analysis = study::review::review_folder(out)?.analysis;
+    report::write_run(&analysis, out)?;
+    let page = report::run_page(&analysis.summary);
+    let warnings: String =
+        page.warnings.iter().map(|warning| report::terminal::warning(warning) + "\n").collect();
+    Ok(Report {
+        verdict: analysis.summary.verdict,
+        text: warnings + &report::terminal::render(&page, false),
+        json: report::json::pretty(&analysis.summary)?,
+    })
+}

@@ -1,0 +1,160 @@
+//! The commands that read timings: `report`, `check` and `compare`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::announce;
+use crate::cli::Exit;
+use crate::cli::console::Console;
+use crate::cli::flags::*;
+use crate::report::{self, exports, json};
+use crate::run;
+use crate::schema::*;
+use crate::study::compare::DEFAULT_NOISE_FLOOR;
+use crate::study::review::{Review, review};
+use crate::study::{self, default_folder};
+
+fn is_same(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+fn refuse_another_runs_folder(out: &Path, own: Option<&Path>) -> Result<()> {
+    let is_taken = run::holds_run(out) || run::read_scenarios(out)?.is_some();
+    ensure!(
+        !is_taken || own.is_some_and(|own| is_same(own, out)),
+        "{} holds another run, whose reports this would overwrite; choose another --out",
+        out.display()
+    );
+    Ok(())
+}
+
+fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
+    let folder = run::folder_of(&source.path).filter(|folder| study::soak::is_soak(folder));
+    folder.map(|folder| study::soak::review(folder, &overrides(&source.judge)?)).transpose()
+}
+
+pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
+    let (source, own_folder) = (&arguments.source, run::folder_of(&arguments.source.path));
+    let SourceArgs { path, table, judge, .. } = source;
+    let beside =
+        || path.with_file_name(format!("{}-report", path.file_stem().unwrap_or_default().to_string_lossy()));
+    let out = arguments.out.clone().or(own_folder.map(Path::to_owned)).unwrap_or_else(beside);
+    refuse_another_runs_folder(&out, own_folder)?;
+    ensure!(
+        !is_same(path, &out.join("reports/summary.json")),
+        "that would overwrite {}; choose another --out",
+        path.display()
+    );
+    let wants_steps = arguments.trace.is_some() || arguments.parquet.is_some();
+
+    let (page, document, timings) = if run::read_scenarios(path)?.is_some() {
+        let comparison = study::compare::compare(
+            std::slice::from_ref(path),
+            &table.options(),
+            &overrides(judge)?,
+            DEFAULT_NOISE_FLOOR,
+            None,
+        )?;
+        report::write_comparison(&comparison, &out)?;
+        (report::comparison_page(&comparison), json::to_value(&comparison)?, None)
+    } else if let Some(soak) = soak_of(source)? {
+        report::write_soak(&soak, &out)?;
+        (
+            report::soak_page(&soak),
+            json::to_value(&soak)?,
+            wants_steps.then(|| run::load_timings(path)).transpose()?,
+        )
+    } else {
+        let Review { analysis, timings } = review(path, &table.options(), &overrides(judge)?, console)?;
+        let timings = timings.filter(|_| wants_steps);
+        report::write_run(&analysis, &out)?;
+        (report::run_page(&analysis.summary), json::to_value(&analysis.summary)?, timings)
+    };
+    let steps = || {
+        timings
+            .as_ref()
+            .map(|timings| &timings.steps)
+            .context("--trace and --parquet need the steps of one run")
+    };
+    let target = |file: &Option<std::path::PathBuf>, name: &str| {
+        let target = file.clone().unwrap_or_else(|| out.join("reports").join(name));
+        ensure!(!is_same(&target, path), "that would overwrite {}; choose another file", path.display());
+        Ok(target)
+    };
+    arguments
+        .trace
+        .iter()
+        .try_for_each(|file| exports::write_trace(steps()?, &page.title, &target(file, "trace.json")?))?;
+    arguments
+        .parquet
+        .iter()
+        .try_for_each(|file| exports::write_parquet(steps()?, &target(file, "samples.parquet")?))?;
+    announce(&out, console);
+    console.show(&page, &document, source.json)?;
+    Ok(Exit::Done)
+}
+
+pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
+    let SourceArgs { path, table, judge, json: as_json } = &arguments.source;
+    ensure!(
+        run::read_scenarios(path)?.is_none(),
+        "{} holds several scenarios; check one of its folders, or compare them",
+        path.display()
+    );
+    ensure!(
+        arguments.junit.as_ref().is_none_or(|file| !is_same(file, path)),
+        "that would overwrite {}; choose another file",
+        path.display()
+    );
+    let conclude = |page: report::Page, document: serde_json::Value, cases: &[(&str, Verdict, &str)]| {
+        arguments.junit.iter().try_for_each(|file| exports::write_junit(&page, cases, file))?;
+        console.show(&page, &document, *as_json)?;
+        Ok(page.verdict.unwrap_or_default().into())
+    };
+    if let Some(soak) = soak_of(&arguments.source)? {
+        return conclude(
+            report::soak_page(&soak),
+            json::to_value(&soak)?,
+            &[("soak", soak.verdict, &soak.verdict_reason)],
+        );
+    }
+    let summary = review(path, &table.options(), &overrides(judge)?, console)?.analysis.summary;
+    let cases: Vec<_> = summary
+        .variants
+        .iter()
+        .map(|row| (row.variant_id.as_str(), row.verdict, row.verdict_reason.as_str()))
+        .collect();
+    conclude(report::run_page(&summary), json::check(&summary), &cases)
+}
+
+pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
+    let CompareArgs { paths, gate, table, judge, .. } = arguments;
+    let study_folder = Some(paths[0].as_path())
+        .filter(|path| paths.len() == 1 && run::read_scenarios(path).is_ok_and(|entries| entries.is_some()));
+    ensure!(
+        paths.len() > 1 || study_folder.is_some(),
+        "compare needs two or more runs, or the folder of a sweep with scenarios"
+    );
+    let out = arguments
+        .out
+        .clone()
+        .or(study_folder.map(Path::to_owned))
+        .unwrap_or_else(|| default_folder("comparison"));
+    refuse_another_runs_folder(&out, study_folder)?;
+    let comparison = study::compare::compare(
+        paths,
+        &table.options(),
+        &overrides(judge)?,
+        gate.noise_floor.unwrap_or(DEFAULT_NOISE_FLOOR),
+        gate.fail_if_slower,
+    )?;
+    report::write_comparison(&comparison, &out)?;
+    announce(&out, console);
+    show_comparison(&comparison, arguments.json, console)
+}
+
+pub fn show_comparison(comparison: &Comparison, as_json: bool, console: &Console) -> Result<Exit> {
+    console.show(&report::comparison_page(comparison), comparison, as_json)?;
+    Ok(comparison.gate.as_ref().map_or(Exit::Done, |gate| gate.verdict.into()))
+}

@@ -1,0 +1,81 @@
+//! The commands that help to set up: `models`, `devices`, `init`, `schema` and `completions`.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use serde_json::json;
+
+use crate::cli::Exit;
+use crate::cli::console::Console;
+use crate::cli::flags::{Cli, SchemaKind};
+use crate::engine::device::Device;
+use crate::report::{self, json};
+use crate::schema::*;
+
+pub fn models(device: &str, as_json: bool, console: &Console) -> Result<Exit> {
+    let free_bytes = device.parse::<Device>()?.probe()?.free_bytes;
+    let sizes = crate::engine::preset_sizes(free_bytes)?;
+    console.show(
+        &report::models_page(&sizes, device, free_bytes),
+        &json!({"device": device, "free_bytes": free_bytes, "models": sizes}),
+        as_json,
+    )?;
+    Ok(Exit::Done)
+}
+
+pub fn devices(as_json: bool, console: &Console) -> Result<Exit> {
+    let status = |device: Device| {
+        let (hardware, reason) = device.probe().map_or_else(
+            |error| (Default::default(), Some(format!("{error:#}"))),
+            |hardware| (hardware, None),
+        );
+        let cpu = || {
+            (device == Device::Cpu)
+                .then(|| crate::measure::environment(&PolicyInfo::default()))
+                .map(|found| format!("{}, {}", found.cpu, found.cpu_features.join(" ")))
+        };
+        let (backend, available) = (device.backend(), reason.is_none());
+        DeviceStatus {
+            device: device.to_string(),
+            backend,
+            available,
+            name: hardware.gpu.or_else(cpu),
+            driver: hardware.driver,
+            free_bytes: hardware.free_bytes,
+            reason,
+        }
+    };
+    let mut statuses = vec![status(Device::Cpu)];
+    for kind in [Device::Cuda, Device::Wgpu] {
+        let first = status(kind(0));
+        let more = if first.available { 1..64 } else { 0..0 };
+        statuses.push(first);
+        statuses.extend(more.map(kind).map(status).take_while(|status| status.available));
+    }
+    console.show(&report::devices_page(&statuses), &json!({"devices": statuses}), as_json)?;
+    Ok(Exit::Done)
+}
+
+pub fn init(path: &Path, console: &Console) -> Result<Exit> {
+    let written =
+        std::fs::File::create_new(path).and_then(|mut file| file.write_all(DEFAULT_SWEEP.as_bytes()));
+    written.with_context(|| format!("cannot create {}; give another name", path.display()))?;
+    console.notice(&format!("Wrote {0}. Edit it, then: vlaprof run {0}", path.display()));
+    Ok(Exit::Done)
+}
+
+pub fn schema(kind: SchemaKind, console: &Console) -> Result<Exit> {
+    let schema = match kind {
+        SchemaKind::Summary => schemars::schema_for!(Summary).to_value(),
+        SchemaKind::Sweep => crate::sweep_file::json_schema(),
+    };
+    console.print(&json::pretty(&schema)?).map(|()| Exit::Done)
+}
+
+pub fn completions(shell: clap_complete::Shell, console: &Console) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "vlaprof", &mut script);
+    console.print(&String::from_utf8_lossy(&script)).map(|()| Exit::Done)
+}

@@ -1,0 +1,164 @@
+//! Policies in a Python worker. The worker reads the clock, so the pipe is not counted.
+
+mod worker;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use self::worker::{Launch, Worker};
+use super::Policy;
+use super::external::{InstructionCounter, Timeouts, with_inputs};
+use crate::schema::*;
+
+pub struct PythonPolicy {
+    launch: Launch,
+    /// `None` once it has died or hung, until the next step is prepared.
+    worker: RefCell<Option<Worker>>,
+    info: PolicyInfo,
+    counter: InstructionCounter,
+    /// An adapter has its model's tokenizer.
+    counts_in_worker: bool,
+    timeouts: Timeouts,
+    /// The swept and the given settings of the model, passed on in the observation.
+    knobs: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct StepReply {
+    actions: Vec<Vec<f64>>,
+    tokens: Vec<u32>,
+    input_ids: Vec<u32>,
+    text: Option<String>,
+    readings: Map<String, Value>,
+}
+
+/// `--python`, or the interpreter of the active environment, or the one on the PATH.
+fn interpreter(settings: &Settings) -> PathBuf {
+    let in_environment = |variable: &str| {
+        Some(PathBuf::from(std::env::var_os(variable)?).join("bin/python")).filter(|path| path.exists())
+    };
+    let on_path = || {
+        std::env::split_paths(&std::env::var_os("PATH")?)
+            .map(|folder| folder.join("python3"))
+            .find(|path| path.exists())
+    };
+    settings
+        .python
+        .as_ref()
+        .map(PathBuf::from)
+        .or_else(|| in_environment("VIRTUAL_ENV"))
+        .or_else(on_path)
+        .unwrap_or_else(|| "python".into())
+}
+
+impl PythonPolicy {
+    pub fn start(kind: &str, location: &str, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+        let is_adapter = kind != "python";
+        ensure!(
+            is_adapter || std::path::Path::new(location).is_file(),
+            "there is no policy file {location}; check the path after python:"
+        );
+        let counter = InstructionCounter::new(settings, progress)?;
+        let Settings { device, precision, threads, compile, .. } = settings;
+        let config = json!({"kind": kind, "location": location, "device": device, "precision": precision, "threads": threads, "compile": compile});
+        let launch = Launch { interpreter: interpreter(settings), config, threads: *threads };
+        let (worker, greeting) = Worker::start(&launch, None, progress)
+            .map_err(|failure| anyhow!(failure.message))
+            .with_context(|| format!("cannot load {}", settings.model))?;
+
+        let mut info = with_inputs(serde_json::from_value(greeting["info"].clone())?, settings)?;
+        info.location = Location::Child(worker.pid);
+        info.notes.extend((!is_adapter).then(|| counter.note()));
+        if info.family.is_empty() {
+            info.family = kind.into();
+        }
+        let knobs = Axis::ALL
+            .into_iter()
+            .filter(|&axis| axis != Axis::Cameras)
+            .filter_map(|axis| Some((axis.key(), settings.knob(axis)?.into())));
+        Ok(Self {
+            launch,
+            worker: Some(worker).into(),
+            info,
+            counts_in_worker: is_adapter && !counter.has_tokenizer(),
+            counter,
+            timeouts: Timeouts::new(settings),
+            knobs: knobs.collect(),
+        })
+    }
+
+    /// A worker that is lost is ended at once, so that it cannot answer a later request.
+    fn ask(&self, request: &Value, images: &[Frame], timeout: Duration) -> Result<Value, StepFailure> {
+        let mut worker = self.worker.borrow_mut();
+        let reply =
+            worker.as_mut().context("the Python worker is not running")?.ask(request, images, timeout);
+        worker.take_if(|_| reply.as_ref().is_err_and(|failure| failure.lost));
+        reply
+    }
+}
+
+impl Policy for PythonPolicy {
+    fn info(&self) -> &PolicyInfo {
+        &self.info
+    }
+
+    fn counter(&self) -> &dyn TokenCounter {
+        if self.counts_in_worker { self } else { &self.counter }
+    }
+
+    fn prepare(&mut self, variant: &VariantPlan) -> Result<(), StepFailure> {
+        self.knobs.extend(
+            variant
+                .axis
+                .filter(|&axis| axis != Axis::Cameras)
+                .map(|axis| (axis.key(), variant.axis_value.into())),
+        );
+        if self.worker.get_mut().is_none() {
+            const TIME_TO_RELOAD: Duration = Duration::from_secs(1800);
+            let (worker, _) = Worker::start(&self.launch, Some(TIME_TO_RELOAD), &Silent)
+                .map_err(|failure| StepFailure { lost: true, ..failure })?;
+            self.info.location = Location::Child(worker.pid);
+            self.worker = Some(worker).into();
+            self.timeouts.start_over();
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
+        let shapes: Vec<[u32; 3]> =
+            observation.images.iter().map(|frame| [frame.height, frame.width, 3]).collect();
+        let request = json!({"instruction": observation.instruction, "state": observation.state, "images": shapes, "knobs": self.knobs});
+        let timeout = self.timeouts.next();
+        let reply: StepReply = serde_json::from_value(self.ask(&request, observation.images, timeout)?)
+            .context("the worker's reply is malformed")?;
+        let mut readings = Readings::default();
+        Field::ALL
+            .iter()
+            .for_each(|&field| readings[field] = reply.readings.get(field.name()).and_then(Value::as_f64));
+        Ok(Output {
+            input_ids: reply.input_ids,
+            tokens: reply.tokens,
+            text: reply.text,
+            actions: reply.actions,
+            readings,
+        })
+    }
+}
+
+impl TokenCounter for PythonPolicy {
+    fn instruction_tokens(&self, instruction: &str) -> Result<usize> {
+        let reply = self
+            .ask(&json!({"count": instruction}), &[], Duration::from_secs(60))
+            .map_err(|failure| anyhow!(failure.message))?;
+        Ok(reply["count"].as_u64().context("the worker's token count is malformed")? as usize)
+    }
+
+    fn truncates_beyond(&self) -> Option<usize> {
+        self.counter.truncates_beyond()
+    }
+}

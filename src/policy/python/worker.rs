@@ -1,0 +1,215 @@
+//! The worker's process and its pipes.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use serde_json::{Value, json};
+
+use crate::policy::external::{MAX_REPLY_BYTES, lost, timed_out, without_keys};
+use crate::schema::{Frame, Progress, StepFailure};
+use crate::text::escape;
+
+const MODULES: [(&str, &str); 3] = [
+    ("vlaprof", include_str!("../../../python/vlaprof.py")),
+    ("vlaprof_adapters", include_str!("../../../python/vlaprof_adapters.py")),
+    ("vlaprof_worker", include_str!("../../../python/vlaprof_worker.py")),
+];
+/// The modules arrive on stdin, so nothing is installed and no file is left behind.
+const BOOTSTRAP: &str = "\
+import json, sys, types
+modules, config = json.loads(sys.stdin.buffer.readline())
+for name, source in modules:
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(compile(source, '<' + name + '>', 'exec'), vars(module))
+module.main(config)";
+const GREETING: &[u8] = b"vlaprof-worker-1\n";
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct Launch {
+    pub interpreter: PathBuf,
+    pub config: Value,
+    pub threads: Option<usize>,
+}
+
+pub struct Worker {
+    /// Of Python itself, which may be a child of a wrapper script.
+    pub pid: u32,
+    process: Child,
+    guard: Option<Child>,
+    requests: Option<ChildStdin>,
+    replies: Receiver<Vec<u8>>,
+    /// Passes on what the policy prints, and ends with its last lines.
+    printer: Option<JoinHandle<VecDeque<String>>>,
+}
+
+/// Puts `command` in a process group with a shell that kills the group when its stdin closes. The system
+/// closes that however vlaprof ends, so neither the worker nor anything it starts can outlive it. The group is
+/// also out of reach of the terminal's Ctrl-C, which lets the step under way finish.
+#[cfg(unix)]
+fn guard(command: &mut Command) -> std::io::Result<Option<Child>> {
+    use std::os::unix::process::CommandExt;
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "read _; kill -9 0"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let guard = shell.process_group(0).spawn()?;
+    command.process_group(guard.id() as i32);
+    Ok(Some(guard))
+}
+
+#[cfg(not(unix))]
+fn guard(_: &mut Command) -> std::io::Result<Option<Child>> {
+    Ok(None)
+}
+
+fn forward_replies(stdout: ChildStdout, replies: Sender<Vec<u8>>) {
+    let (mut stdout, mut is_greeted) = (BufReader::new(stdout), false);
+    loop {
+        let mut line = Vec::new();
+        let is_over = !stdout
+            .by_ref()
+            .take(MAX_REPLY_BYTES as u64 + 1)
+            .read_until(b'\n', &mut line)
+            .is_ok_and(|count| count > 0);
+        if !is_greeted && !is_over {
+            is_greeted = line == GREETING;
+        } else if is_over || replies.send(line).is_err() {
+            return;
+        }
+    }
+}
+
+fn forward_prints(stderr: ChildStderr) -> VecDeque<String> {
+    const KEPT_LINES: usize = 12;
+    let (mut stderr, mut line, mut last_lines) = (BufReader::new(stderr), Vec::new(), VecDeque::new());
+    while stderr.by_ref().take(1 << 16).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
+        let text = escape::line(&without_keys(String::from_utf8_lossy(&line).trim_end()));
+        let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
+        last_lines.push_back(escape::excerpt(&text, 300));
+        last_lines.drain(..last_lines.len().saturating_sub(KEPT_LINES));
+        line.clear();
+    }
+    last_lines
+}
+
+impl Worker {
+    /// Returns once the policy has loaded, with what the worker says of it. A first load has no time limit,
+    /// since it may download a model.
+    pub fn start(
+        launch: &Launch,
+        limit: Option<Duration>,
+        progress: &dyn Progress,
+    ) -> Result<(Self, Value), StepFailure> {
+        let mut command = Command::new(&launch.interpreter);
+        command
+            .args(["-u", "-B", "-c", BOOTSTRAP])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command.envs(launch.threads.map(|threads| ("OMP_NUM_THREADS", threads.to_string())));
+        let guard = guard(&mut command).context("cannot start /bin/sh")?;
+        let cannot_start = || {
+            format!(
+                "cannot start {}; install Python, or name an interpreter with --python",
+                launch.interpreter.display()
+            )
+        };
+        let mut process = command.spawn().with_context(cannot_start)?;
+        let (sender, replies) = mpsc::channel();
+        process.stdout.take().map(|stdout| std::thread::spawn(move || forward_replies(stdout, sender)));
+        let printer = process.stderr.take().map(|stderr| std::thread::spawn(move || forward_prints(stderr)));
+        let mut worker =
+            Self { pid: process.id(), requests: process.stdin.take(), process, guard, replies, printer };
+        worker.send(&json!([MODULES, launch.config]), &[]);
+        let greeting = worker.receive(limit.unwrap_or(Duration::MAX), progress)?;
+        worker.pid = greeting["pid"].as_u64().map_or(worker.pid, |pid| pid as u32);
+        Ok((worker, greeting))
+    }
+
+    pub fn ask(
+        &mut self,
+        request: &Value,
+        images: &[Frame],
+        timeout: Duration,
+    ) -> Result<Value, StepFailure> {
+        self.send(request, images);
+        self.receive(timeout, &crate::schema::Silent)
+    }
+
+    /// A worker that cannot be written to has died, and waiting for its reply finds out how.
+    fn send(&mut self, request: &Value, images: &[Frame]) {
+        if let Some(requests) = &mut self.requests {
+            let _ = requests
+                .write_all(format!("{request}\n").as_bytes())
+                .and_then(|()| images.iter().try_for_each(|frame| requests.write_all(&frame.rgb)));
+        }
+    }
+
+    fn receive(&mut self, timeout: Duration, progress: &dyn Progress) -> Result<Value, StepFailure> {
+        let (began, mut has_ended) = (Instant::now(), false);
+        let line = loop {
+            match self.replies.recv_timeout(timeout.saturating_sub(began.elapsed()).min(POLL)) {
+                Ok(line) => break line,
+                Err(RecvTimeoutError::Timeout) if began.elapsed() >= timeout => {
+                    return Err(timed_out(timeout));
+                }
+                Err(RecvTimeoutError::Timeout) if progress.interrupted() => return Err(lost("interrupted")),
+                // A process that the policy forked may hold the pipe open after the worker's death.
+                Err(RecvTimeoutError::Timeout) if !has_ended => {
+                    has_ended = !matches!(self.process.try_wait(), Ok(None))
+                }
+                Err(_) => return Err(self.obituary()),
+            }
+        };
+        if line.len() > MAX_REPLY_BYTES {
+            return Err(lost("the policy's reply is oversized, beyond 16 MiB; return one chunk of actions"));
+        }
+        let reply: Value = serde_json::from_slice(&line).map_err(|_| self.obituary())?;
+        match reply["error"].as_str() {
+            Some(error) => Err(anyhow!("the policy raised {}", without_keys(error)).into()),
+            None => Ok(reply),
+        }
+    }
+
+    fn obituary(&mut self) -> StepFailure {
+        self.end(Duration::from_secs(1));
+        let status = self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        let last_lines = self
+            .printer
+            .take_if(|printer| printer.is_finished())
+            .and_then(|printer| printer.join().ok())
+            .unwrap_or_default();
+        let last_words = if last_lines.is_empty() {
+            String::new()
+        } else {
+            format!("; it last printed:\n{}", Vec::from(last_lines).join("\n"))
+        };
+        lost(format!("the Python worker died ({status}){last_words}"))
+    }
+
+    /// Gives Python `patience` to exit by itself, then ends its whole group.
+    fn end(&mut self, patience: Duration) {
+        let wait_until = |is_done: &mut dyn FnMut() -> bool| {
+            let began = Instant::now();
+            while !is_done() && began.elapsed() < patience {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        };
+        self.requests = None;
+        wait_until(&mut || !matches!(self.process.try_wait(), Ok(None)));
+        // Waiting closes the guard's stdin.
+        let _ = self.guard.take().map(|mut guard| guard.wait());
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+        wait_until(&mut || self.printer.as_ref().is_none_or(JoinHandle::is_finished));
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.end(Duration::from_millis(500));
+    }
+}

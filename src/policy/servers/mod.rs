@@ -1,0 +1,206 @@
+//! Policies behind a server. The verdict uses the client's time, from encoding the observation to having the actions.
+
+mod arrays;
+mod gr00t;
+mod openpi;
+mod openvla;
+
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ureq::http::Uri;
+
+use super::Policy;
+use super::external::{InstructionCounter, Timeouts, lost, without_keys};
+use crate::schema::*;
+use crate::text::escape::excerpt;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Address {
+    url: Uri,
+    host: String,
+    port: u16,
+}
+
+impl Address {
+    pub fn parse(kind: &str, location: &str) -> Result<Self> {
+        // The address is printed and stored, so it is not echoed until it is known to hold no key.
+        ensure!(
+            !location.contains(['@', '?']),
+            "a server's address cannot hold a password or a query; put the key in VLAPROF_API_KEY"
+        );
+        let (schemes, port): (&[&str], u16) = match kind {
+            "openpi" => (&["ws", "wss"], 8000),
+            "openvla" => (&["http", "https"], 8000),
+            _ => (&["tcp"], 5555),
+        };
+        let usage = || {
+            format!(
+                "{location:?} is not an address of this server; write --model {kind}:{}://HOST:{port}",
+                schemes[0]
+            )
+        };
+        let url: Uri = location.parse().ok().with_context(usage)?;
+        let (scheme, host) = url
+            .scheme_str()
+            .zip(url.host())
+            .filter(|(scheme, host)| schemes.contains(scheme) && !host.is_empty())
+            .with_context(usage)?;
+        let has_port = url.authority().is_some_and(|authority| authority.as_str() != host);
+        let implied_port = match scheme {
+            "ws" | "http" => 80,
+            "wss" | "https" => 443,
+            _ => port,
+        };
+        let port = if has_port { url.port_u16().with_context(usage)? } else { implied_port };
+        Ok(Self { host: host.trim_matches(['[', ']']).to_owned(), port, url })
+    }
+
+    /// A connection with Nagle's algorithm off.
+    fn open(&self) -> Result<TcpStream> {
+        let mut outcome = Err(std::io::ErrorKind::NotFound.into());
+        for address in (self.host.as_str(), self.port)
+            .to_socket_addrs()
+            .with_context(|| format!("cannot find the host {}", self.host))?
+        {
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+        }
+        let stream = outcome.map_err(|error| {
+            anyhow!(
+                "cannot connect to {}:{} ({error}); start the server, or check its address",
+                self.host,
+                self.port
+            )
+        })?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+}
+
+struct Reply {
+    actions: Vec<Vec<f64>>,
+    /// The server's own time, where it gives one that includes waiting for its device.
+    server_ms: Option<f64>,
+}
+
+/// One wire format.
+trait Protocol {
+    fn robot(&self) -> &Robot;
+    /// Drops any connection, and makes a new one.
+    fn connect(&mut self) -> Result<()>;
+    fn encode(&self, observation: &Observation) -> Result<Vec<u8>>;
+    fn exchange(&mut self, request: Vec<u8>, timeout: Duration) -> Result<Vec<u8>, StepFailure>;
+    fn decode(&self, reply: &[u8]) -> Result<Reply>;
+
+    /// Whether the server has closed a connection that still works in other respects.
+    fn needs_connecting(&self) -> bool {
+        false
+    }
+}
+
+fn server_error(text: &str) -> anyhow::Error {
+    // A traceback ends with its point.
+    let text = without_keys(text.trim());
+    let last_line = text
+        .lines()
+        .last()
+        .filter(|_| text.starts_with("Traceback"))
+        .map(|line| format!("{line}\n"))
+        .unwrap_or_default();
+    let start: Vec<String> = text.lines().take(40).map(|line| excerpt(line, 500)).collect();
+    anyhow!("the server reported an error: {last_line}{}", start.join("\n"))
+}
+
+pub struct ServerPolicy {
+    protocol: Box<dyn Protocol>,
+    info: PolicyInfo,
+    counter: InstructionCounter,
+    timeouts: Timeouts,
+    /// How many steps in a row have found the server out of reach.
+    times_lost: u32,
+}
+
+impl ServerPolicy {
+    pub fn connect(kind: &str, location: &str, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+        let (address, counter) =
+            (Address::parse(kind, location)?, InstructionCounter::new(settings, progress)?);
+        let mut protocol: Box<dyn Protocol> = match kind {
+            "openpi" => Box::new(openpi::OpenPi::new(address, settings)),
+            "openvla" => Box::new(openvla::OpenVla::new(address, settings)),
+            "gr00t" => Box::new(gr00t::Gr00t::new(address, settings)?),
+            _ => bail!("{kind} is not a kind of server"),
+        };
+        protocol.connect().map_err(|error| anyhow!(without_keys(&format!("{error:#}"))))?;
+        let robot = protocol.robot();
+        let info = PolicyInfo {
+            model: settings.model.clone(),
+            family: kind.into(),
+            backend: format!("{kind} server"),
+            cameras: robot.cameras.len(),
+            state_size: robot.state_size(),
+            image_size: robot.image_size,
+            notes: vec![
+                counter.note(),
+                "The times are the client's, and the environment is the client's machine.".into(),
+            ],
+            location: Location::Server,
+            ..PolicyInfo::default()
+        };
+        Ok(Self { protocol, info, counter, timeouts: Timeouts::new(settings), times_lost: 0 })
+    }
+
+    fn call(&mut self, observation: &Observation) -> Result<Output, StepFailure> {
+        let (images, state) = (observation.images.len(), observation.state.len());
+        let PolicyInfo { cameras, state_size, .. } = self.info;
+        if images != cameras || (state_size > 0 && state != state_size) {
+            return Err(anyhow!("this robot has {cameras} images and {state_size} state values, not {images} and {state}; see --robot").into());
+        }
+        let began = Instant::now();
+        let request = self.protocol.encode(observation)?;
+        let encoded = Instant::now();
+        let reply = self.protocol.exchange(request, self.timeouts.next())?;
+        let round_trip_ms = milliseconds(encoded.elapsed());
+        let Reply { actions, server_ms } = self.protocol.decode(&reply)?;
+        let mut readings = Readings::default();
+        readings[Field::EncodeMs] = Some(milliseconds(encoded - began));
+        readings[Field::RoundTripMs] = Some(round_trip_ms);
+        readings[Field::ServerMs] = server_ms.filter(|ms| (0.0..=round_trip_ms).contains(ms));
+        readings[Field::TransportMs] = readings[Field::ServerMs].map(|server_ms| round_trip_ms - server_ms);
+        Ok(Output { actions, readings, ..Output::default() })
+    }
+}
+
+impl Policy for ServerPolicy {
+    fn info(&self) -> &PolicyInfo {
+        &self.info
+    }
+
+    fn counter(&self) -> &dyn TokenCounter {
+        &self.counter
+    }
+
+    fn prepare(&mut self, _: &VariantPlan) -> Result<(), StepFailure> {
+        if self.times_lost == 0 && !self.protocol.needs_connecting() {
+            return Ok(());
+        }
+        // At once the first time, then ever more patiently, in case the server is restarting.
+        std::thread::sleep(
+            Duration::from_millis(250) * ((1 << self.times_lost.saturating_sub(1).min(4)) - 1),
+        );
+        self.protocol.connect().map_err(|error| {
+            self.times_lost += 1;
+            lost(without_keys(&format!("{error:#}")))
+        })
+    }
+
+    fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
+        let outcome = self
+            .call(observation)
+            .map_err(|failure| StepFailure { message: without_keys(&failure.message), ..failure });
+        self.times_lost =
+            if outcome.as_ref().is_err_and(|failure| failure.lost) { self.times_lost + 1 } else { 0 };
+        outcome
+    }
+}

@@ -1,0 +1,78 @@
+//! The page of a soak.
+
+use super::{environment_facts, goal, subject};
+use crate::report::page::{Column, Page, Table, with_interval};
+use crate::schema::{Drift, SoakSummary, Verdict};
+use crate::text::number::{plain, short};
+
+pub fn soak_headline(soak: &SoakSummary) -> String {
+    let (goal, seconds, reason) = (goal(&soak.control_loop), plain(soak.duration_s), &soak.verdict_reason);
+    match soak.verdict {
+        Verdict::Pass => format!("PASS: it held {goal} for {seconds} s; {reason}."),
+        Verdict::Fail => format!("FAIL: it did not hold {goal} for {seconds} s; {reason}."),
+        Verdict::Inconclusive => format!("INCONCLUSIVE for {goal} after {seconds} s: {reason}."),
+    }
+}
+
+pub fn soak_page(soak: &SoakSummary) -> Page {
+    let (count, resources) = (|count: u64| Some(count.to_string()), &soak.resources);
+    let timing = [
+        ("calls due", count(soak.calls_due)),
+        ("missed", count(soak.deadline_misses)),
+        ("of those, never started", count(soak.calls_never_started)),
+        ("of those, failed", count(soak.failed_steps)),
+        ("most misses in a row", count(soak.longest_miss_run)),
+        ("largest gap between results, ms", soak.largest_gap_ms.map(short)),
+        ("jitter of the results, ms", soak.jitter_ms.map(short)),
+        ("latency, median ms", soak.e2e_ms_pooled_p50.map(short)),
+        ("latency, p99 ms", soak.e2e_ms_pooled_p99.map(short)),
+        ("latency, max ms", soak.e2e_ms_max.map(short)),
+        ("from due to done, p99 ms", soak.response_ms_p99.map(short)),
+        ("from due to done, max ms", soak.response_ms_max.map(short)),
+    ];
+    let machine = [
+        ("least available memory, MiB", resources.min_host_available_mb),
+        ("lowest CPU clock, MHz", resources.min_cpu_frequency_mhz),
+        ("highest CPU temperature, °C", resources.max_cpu_temperature_c),
+        ("most GPU memory, MiB", resources.max_gpu_memory_mb),
+        ("lowest GPU clock, MHz", resources.min_gpu_clock_mhz),
+        ("highest GPU temperature, °C", resources.max_gpu_temperature_c),
+        ("processes killed for memory", resources.oom_kills),
+    ];
+    let columns: &[Column<(&str, Option<String>)>] =
+        &[("figure", &|(name, _)| Some((*name).to_owned())), ("value", &|(_, value)| value.clone())];
+    let drift = |what: &str, unit: &str, drift: Option<Drift>| {
+        let Drift { at_start, at_end, per_minute, ci95_low, ci95_high, .. } = drift?;
+        Some(format!(
+            "{what} went from {} to {} {unit}, a slope of {} {unit} a minute.",
+            short(at_start),
+            short(at_end),
+            with_interval(per_minute?, ci95_low.zip(ci95_high))
+        ))
+    };
+    let behind = (soak.calls_never_started > 0).then(|| "The policy fell behind its schedule and never caught up; lower --target-hz, or queue a chunk with --mode async.".to_owned());
+    Page {
+        title: format!("Soak of {}", subject(Some(&soak.policy))),
+        verdict: Some(soak.verdict),
+        headline: soak_headline(soak),
+        notes: soak.notes.clone(),
+        findings: [
+            behind,
+            drift("Latency", "ms", soak.latency_drift_ms),
+            drift("Memory", "MiB", soak.memory_drift_mb),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
+        warnings: soak.warnings.clone(),
+        tables: vec![
+            Table::of("Against the schedule", &timing, columns),
+            Table::of(
+                "The machine, between steps",
+                &machine.map(|(name, value)| (name, value.map(plain))),
+                columns,
+            ),
+        ],
+        environment: environment_facts(&soak.environment),
+    }
+}

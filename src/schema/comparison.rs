@@ -1,0 +1,163 @@
+//! `comparison.json`: runs side by side.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ResidentMemory, SoakSummary, Verdict, Warning, WeightsKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Estimate {
+    pub value: f64,
+    pub ci95_low: Option<f64>,
+    pub ci95_high: Option<f64>,
+}
+
+impl Estimate {
+    pub fn new(value: f64, interval: Option<(f64, f64)>) -> Self {
+        Self { value, ci95_low: interval.map(|(low, _)| low), ci95_high: interval.map(|(_, high)| high) }
+    }
+
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        self.ci95_low.zip(self.ci95_high)
+    }
+}
+
+/// `scenarios.json`: the scenarios of a study, each in the subfolder of its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScenarioEntry {
+    pub name: String,
+    /// The scenario that it is compared against, if not the first.
+    pub baseline: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Skipped {
+    pub name: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Faster,
+    Slower,
+    NoDifferenceShown,
+    TooFewSamples,
+}
+
+/// A run against its baseline, over one variant or over all that they share.
+#[derive(Clone, Debug, Serialize)]
+pub struct Contrast {
+    pub variant_id: Option<String>,
+    pub outcome: Outcome,
+    /// The baseline's time over this run's: above 1 is faster.
+    pub speedup: Estimate,
+    /// This run's less the baseline's, for the step and for each stage.
+    pub differences_ms: BTreeMap<String, Estimate>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Agreement {
+    pub steps: usize,
+    pub token_match_rate: Option<f64>,
+    pub max_action_error: Option<f64>,
+    /// Equal tokens, and actions within a thousandth of their range.
+    pub agrees: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Against {
+    pub baseline: String,
+    pub paired: bool,
+    /// `rounds` or `noise_floor`: how the intervals allow for the difference between any two runs.
+    pub run_to_run_noise: &'static str,
+    #[serde(flatten)]
+    pub overall: Contrast,
+    pub variants: Vec<Contrast>,
+    /// `None` where the inputs differ, or no outputs were kept.
+    pub agreement: Option<Agreement>,
+    pub load_time_difference_ms: Option<f64>,
+    pub resident_difference_mb: Option<f64>,
+    /// How the two workloads or machines differ.
+    pub mismatches: Vec<String>,
+}
+
+/// Medians over samples, by metric.
+pub type Figures = BTreeMap<String, Estimate>;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct VariantFigures {
+    pub variant_id: String,
+    pub verdict: Verdict,
+    pub medians: Figures,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ComparedRun {
+    pub name: String,
+    /// Among the runs with its baseline: one more than the number shown to be faster, so ties share a rank.
+    pub rank: usize,
+    pub verdict: Verdict,
+    pub run_id: Option<String>,
+    pub host: Option<String>,
+    pub model: Option<String>,
+    pub backend: Option<String>,
+    pub device: Option<String>,
+    pub precision: Option<String>,
+    pub weights: Option<WeightsKind>,
+    pub n_steps: usize,
+    pub failed_steps: usize,
+    pub e2e_ms_mean: Option<Estimate>,
+    pub e2e_ms_pooled_p50: Option<Estimate>,
+    pub e2e_ms_pooled_p95: Option<Estimate>,
+    pub calls_per_sec: Option<Estimate>,
+    pub load_time_ms: Option<Estimate>,
+    pub resident_memory: Option<ResidentMemory>,
+    pub medians: Figures,
+    pub variants: Vec<VariantFigures>,
+    pub outputs_sha256: Option<String>,
+    /// Absent for a baseline.
+    pub against: Option<Against>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NamedSoak {
+    pub name: String,
+    #[serde(flatten)]
+    pub summary: SoakSummary,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Gate {
+    pub max_slowdown: f64,
+    pub verdict: Verdict,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    pub format_version: u32,
+    pub noise_floor: f64,
+    pub gate: Option<Gate>,
+    pub runs: Vec<ComparedRun>,
+    pub soaks: Vec<NamedSoak>,
+    pub skipped: Vec<Skipped>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
+/// What a run was given and what it gave, as its folder keeps them.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// By variant and sample: the instruction, the frames' hash and the state.
+    pub inputs: BTreeMap<(String, u64), String>,
+    /// By variant, sample and repeat.
+    pub outputs: BTreeMap<(String, u64, u64), StepOutput>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct StepOutput {
+    pub tokens: Vec<u32>,
+    pub actions: Vec<Vec<f64>>,
+}

@@ -1,0 +1,104 @@
+//! A soak: the policy driven at its control rate for a long time.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ControlLoop, Environment, PolicyInfo, RunStatus, Verdict, Warning};
+
+/// What marks a run folder as a soak's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SoakRecord {
+    pub duration_ms: f64,
+    /// The calls that were due before it ended, whether or not the policy got to them.
+    pub calls_due: u64,
+}
+
+/// One line of `resources.csv`, read between steps.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ResourceReading {
+    pub time_ms: f64,
+    pub host_available_mb: Option<f64>,
+    pub cpu_frequency_mhz: Option<f64>,
+    pub cpu_temperature_c: Option<f64>,
+    pub gpu_memory_mb: Option<f64>,
+    pub gpu_clock_mhz: Option<f64>,
+    pub gpu_temperature_c: Option<f64>,
+    /// On the whole machine, since the soak began.
+    pub oom_kills: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ResourceExtremes {
+    pub samples: u64,
+    pub min_host_available_mb: Option<f64>,
+    pub min_cpu_frequency_mhz: Option<f64>,
+    pub max_cpu_temperature_c: Option<f64>,
+    pub max_gpu_memory_mb: Option<f64>,
+    pub min_gpu_clock_mhz: Option<f64>,
+    pub max_gpu_temperature_c: Option<f64>,
+    pub oom_kills: Option<f64>,
+}
+
+/// A stretch of the timeline.
+#[derive(Clone, Debug, Serialize)]
+pub struct SoakWindow {
+    pub start_s: f64,
+    pub steps: u64,
+    pub misses: u64,
+    pub e2e_ms_mean: Option<f64>,
+    pub response_ms_max: Option<f64>,
+    pub host_memory_mb: Option<f64>,
+}
+
+/// A change from the first tenth of the soak to the last.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Drift {
+    pub at_start: f64,
+    pub at_end: f64,
+    pub change: f64,
+    /// The least-squares slope of the timeline, with its 95% interval.
+    pub per_minute: Option<f64>,
+    pub ci95_low: Option<f64>,
+    pub ci95_high: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SoakSummary {
+    pub format_version: u32,
+    pub verdict: Verdict,
+    pub verdict_reason: String,
+    pub status: RunStatus,
+    pub safeguard_triggered: bool,
+    pub target_control_hz: f64,
+    pub budget_ms: f64,
+    pub control_loop: ControlLoop,
+    pub duration_s: f64,
+    pub calls_due: u64,
+    pub n_steps: u64,
+    pub calls_never_started: u64,
+    pub failed_steps: u64,
+    pub deadline_misses: u64,
+    pub miss_rate: f64,
+    pub miss_rate_low: f64,
+    pub miss_rate_high: f64,
+    pub longest_miss_run: u64,
+    /// The longest time between two results.
+    pub largest_gap_ms: Option<f64>,
+    /// The standard deviation of the time between results.
+    pub jitter_ms: Option<f64>,
+    pub e2e_ms_mean: Option<f64>,
+    pub e2e_ms_pooled_p50: Option<f64>,
+    pub e2e_ms_pooled_p95: Option<f64>,
+    pub e2e_ms_pooled_p99: Option<f64>,
+    pub e2e_ms_max: Option<f64>,
+    /// From when a call was due to its result.
+    pub response_ms_p99: Option<f64>,
+    pub response_ms_max: Option<f64>,
+    pub latency_drift_ms: Option<Drift>,
+    pub memory_drift_mb: Option<Drift>,
+    pub resources: ResourceExtremes,
+    pub notes: Vec<String>,
+    pub warnings: Vec<Warning>,
+    pub policy: PolicyInfo,
+    pub environment: Environment,
+    pub timeline: Vec<SoakWindow>,
+}

@@ -1,0 +1,115 @@
+//! Gathers run folders, studies and tables for a comparison.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::review::review;
+use super::soak;
+use crate::analysis::{self, CompareOptions, Side};
+use crate::run::{self, TableOptions};
+use crate::schema::*;
+
+/// Two single runs of the same thing were within this of each other; `docs/statistics.md` has the measurement.
+pub const DEFAULT_NOISE_FLOOR: f64 = 0.1;
+
+#[derive(Default)]
+struct Gathered {
+    sides: Vec<Side>,
+    soaks: Vec<NamedSoak>,
+    skipped: Vec<Skipped>,
+}
+
+impl Gathered {
+    fn add(
+        &mut self,
+        name: &str,
+        baseline: Option<String>,
+        path: &Path,
+        table: &TableOptions,
+        flags: &Overrides,
+    ) -> Result<()> {
+        let is_taken = |name: &String| self.sides.iter().any(|side| side.name == *name);
+        let numbered = (1..).map(|copy| if copy == 1 { name.to_owned() } else { format!("{name} ({copy})") });
+        let name = numbered.into_iter().find(|name| !is_taken(name)).unwrap_or_default();
+        if soak::is_soak(path) {
+            return soak::review(path, &Overrides::new())
+                .map(|summary| self.soaks.push(NamedSoak { name, summary }));
+        }
+        let review = review(path, table, flags, &Silent)?;
+        let timings = review.timings.with_context(|| {
+            format!("{} is a summary; a comparison needs the run folder or per-call times", path.display())
+        })?;
+        let evidence = run::folder_of(path).map(run::read_evidence).transpose()?.unwrap_or_default();
+        self.sides.push(Side { name, baseline, analysis: review.analysis, timings, evidence });
+        Ok(())
+    }
+}
+
+/// A study's folder stands for its scenarios; shares of one study, made with `--only`, are joined.
+pub fn compare(
+    paths: &[PathBuf],
+    table: &TableOptions,
+    flags: &Overrides,
+    noise_floor: f64,
+    fail_if_slower: Option<f64>,
+) -> Result<Comparison> {
+    ensure!(
+        noise_floor >= 0.0 && fail_if_slower.is_none_or(|share| share >= 0.0),
+        "--noise-floor and --fail-if-slower cannot be negative"
+    );
+    let settings = Settings::default().with(flags)?;
+    let mut gathered = Gathered::default();
+    for path in paths {
+        let Some(entries) = run::read_scenarios(path)? else {
+            let shown = std::path::absolute(run::folder_of(path).unwrap_or(path))?;
+            gathered.add(
+                &shown.file_name().unwrap_or_default().to_string_lossy(),
+                None,
+                path,
+                table,
+                flags,
+            )?;
+            continue;
+        };
+        for ScenarioEntry { name, baseline } in entries {
+            let (folder, stated_reason) = (run::scenario_folder(path, &name), run::read_skip(path, &name));
+            let unreadable = || match run::holds_run(&folder) {
+                true => gathered
+                    .add(&name, baseline, &folder, table, flags)
+                    .err()
+                    .map(|error| format!("{error:#}")),
+                false => Some("it has not been run in this folder".into()),
+            };
+            let reason = stated_reason.or_else(unreadable);
+            gathered.skipped.extend(reason.map(|reason| Skipped { name, reason }));
+        }
+    }
+    let Gathered { sides, soaks, mut skipped } = gathered;
+    let mut listed: Vec<String> = sides
+        .iter()
+        .map(|side| side.name.clone())
+        .chain(soaks.iter().map(|soak| soak.name.clone()))
+        .collect();
+    ensure!(
+        !listed.is_empty(),
+        "no scenario was measured: {}",
+        skipped
+            .iter()
+            .map(|skipped| format!("{}: {}", skipped.name, skipped.reason))
+            .collect::<Vec<_>>()
+            .join("; ")
+    );
+    skipped.retain(|skipped| {
+        !listed.contains(&skipped.name) && {
+            listed.push(skipped.name.clone());
+            true
+        }
+    });
+    analysis::compare(
+        &sides,
+        soaks,
+        skipped,
+        &CompareOptions { noise_floor, fail_if_slower, draws: settings.bootstrap, seed: settings.seed },
+    )
+}

@@ -1,0 +1,158 @@
+//! Sweep files: the flags as TOML keys, and named scenarios.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Value, json};
+
+use crate::schema::{Overrides, Settings};
+use crate::text::{self, MIB, number::parse_share, suggestion};
+
+pub const SCENARIOS: &str = "scenario";
+/// The flags that steer a command and are not settings of a run, each with its JSON type.
+const COMMAND_KEYS: [(&str, &[&str]); 12] = [
+    ("out", &["string"]),
+    ("resume", &["boolean"]),
+    ("time_limit", &["string", "number"]),
+    ("json", &["boolean"]),
+    ("max_steps", &["integer"]),
+    ("resolution", &["integer"]),
+    ("duration", &["string", "number"]),
+    ("min_free_memory_mb", &["number"]),
+    ("rounds", &["integer"]),
+    ("only", &["string", "array"]),
+    ("noise_floor", &["number", "string"]),
+    ("fail_if_slower", &["number", "string"]),
+];
+const SCENARIO_KEYS: [&str; 4] = ["name", "baseline", "duration", "min_free_memory_mb"];
+/// The keys whose values are words from a fixed list, in any letter case.
+const WORD_KEYS: &[&str] =
+    &["weights", "device", "precision", "padding", "decode", "decode_device", "mode", "robot"];
+
+/// The keys that are settings of a run.
+pub fn setting_keys(keys: &Overrides) -> Overrides {
+    let known = Settings::default().to_overrides();
+    keys.iter()
+        .filter(|(key, _)| known.contains_key(*key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}
+
+pub fn read(path: &Path) -> Result<Overrides> {
+    ensure!(
+        !path.is_dir(),
+        "{} is a folder, not a sweep file; to finish the run in it, add --resume",
+        path.display()
+    );
+    parse(&text::read(path, MIB)?, path.parent().unwrap_or(Path::new("")))
+        .with_context(|| format!("cannot use the sweep file {}", path.display()))
+}
+
+/// Paths in the text are relative to `base`. The scenarios come back as a list of keys under [`SCENARIOS`].
+pub fn parse(text: &str, base: &Path) -> Result<Overrides> {
+    // Text pasted from a page or a word processor often carries no-break spaces.
+    let table: toml::Table = text
+        .replace('\u{a0}', " ")
+        .parse()
+        .map_err(|error: toml::de::Error| anyhow!(error.to_string().trim_end().to_owned()))?;
+    let (scenarios, plain): (toml::Table, toml::Table) =
+        table.into_iter().partition(|(key, _)| key.to_lowercase().trim_end_matches('s') == SCENARIOS);
+    let mut keys = normalise(plain, &COMMAND_KEYS.map(|(key, _)| key), base)?;
+    let mut listed = Vec::new();
+    for (_, group) in scenarios {
+        // Either a list of tables with names inside, or a table of tables by name.
+        let named: Vec<(Option<String>, toml::Value)> = match group {
+            toml::Value::Array(items) => items.into_iter().map(|item| (None, item)).collect(),
+            toml::Value::Table(items) => items.into_iter().map(|(name, item)| (Some(name), item)).collect(),
+            other => vec![(None, other)],
+        };
+        for (name, item) in named {
+            let toml::Value::Table(table) = item else {
+                bail!("write each scenario as a [[scenario]] table with a name")
+            };
+            let mut scenario = normalise(table, &SCENARIO_KEYS, base)
+                .with_context(|| format!("scenario {} is not valid", listed.len() + 1))?;
+            let name = scenario.entry("name").or_insert(name.into());
+            ensure!(
+                name.as_str().is_some_and(|name| !name.is_empty()),
+                "scenario {} has no name; add one",
+                listed.len() + 1
+            );
+            listed.push(scenario);
+        }
+    }
+    keys.extend((!listed.is_empty()).then(|| (SCENARIOS.to_owned(), listed.into())));
+    Ok(keys)
+}
+
+/// Keys may be spelled as flags are, and in any letter case.
+fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Overrides> {
+    let settings = Settings::default().to_overrides();
+    let known = || settings.keys().map(String::as_str).chain(other_keys.iter().copied());
+    let mut keys = Overrides::new();
+    for (typed, value) in table {
+        let key = typed.trim().trim_start_matches('-').to_lowercase().replace(['-', ' '], "_");
+        if !known().any(|known| known == key) {
+            bail!(
+                "{typed:?} is not a key here; the keys are the flags of `vlaprof run`.{}",
+                suggestion(&key, known().chain([SCENARIOS]))
+            );
+        }
+        ensure!(value.as_float().is_none_or(f64::is_finite), "{key} must be a finite number");
+        let value = match value {
+            toml::Value::String(word) if WORD_KEYS.contains(&key.as_str()) => {
+                word.trim().to_lowercase().into()
+            }
+            toml::Value::String(text) if text.ends_with('%') && key != "name" => {
+                parse_share(&text).map_or(text.into(), Value::from)
+            }
+            toml::Value::String(text) => text.trim().into(),
+            toml::Value::Integer(length) if key == "reference" => length.to_string().into(),
+            other => serde_json::to_value(other)?,
+        };
+        ensure!(
+            keys.insert(key.clone(), value).is_none(),
+            "{key} is given twice, in two spellings; keep one"
+        );
+    }
+    anchor_paths(&mut keys, base)?;
+    Settings::default().with(&setting_keys(&keys))?;
+    Ok(keys)
+}
+
+/// Makes input paths absolute, so that a run can be resumed from any folder. They are relative to `base`.
+pub fn anchor_paths(keys: &mut Overrides, base: &Path) -> Result<()> {
+    for (key, value) in keys {
+        let Some(text) = value.as_str() else { continue };
+        if Settings::PATH_KEYS.contains(&key.as_str()) {
+            let path: std::path::PathBuf = std::path::absolute(base.join(text))
+                .with_context(|| format!("{key} is not a usable path"))?
+                .components()
+                .collect();
+            *value = serde_json::to_value(path)?;
+        } else if matches!(key.as_str(), "model" | "tokenizer" | "python") {
+            // These may be names instead, and stay as typed unless they are found beside the sweep file.
+            let (kind, location) = text.split_at(text.find(':').map_or(0, |colon| colon + 1));
+            if base.join(location).exists() && !location.is_empty() {
+                *value = format!("{kind}{}", base.join(location).display()).into();
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The JSON Schema of a sweep file, from the type of its settings.
+pub fn json_schema() -> Value {
+    let mut schema = schemars::schema_for!(Settings).to_value();
+    let mut scenario = json!({"type": "object", "properties": schema["properties"], "required": ["name"], "additionalProperties": false});
+    for (key, types) in COMMAND_KEYS {
+        schema["properties"][key] = json!({"type": types});
+    }
+    for key in SCENARIO_KEYS {
+        scenario["properties"][key] =
+            schema["properties"].get(key).cloned().unwrap_or(json!({"type": "string"}));
+    }
+    schema["properties"][SCENARIOS] = json!({"type": "array", "items": scenario});
+    (schema["title"], schema["required"]) = ("vlaprof sweep file".into(), json!([]));
+    schema
+}

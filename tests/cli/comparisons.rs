@@ -1,0 +1,113 @@
+//! Scenarios and `compare`.
+
+use serde_json::Value;
+
+use crate::python::{SCRIPTED_CLOCK, with_policy};
+use crate::support::*;
+
+#[test]
+fn a_slowdown_counts_only_beyond_the_noise_floor() {
+    let scratch = Scratch::new();
+    for (name, factor) in [("a", 1.0), ("again", 1.04), ("slow", 1.5)] {
+        let rows: String = (0..20)
+            .map(|sample| format!("{sample},{},{}\n", 10.0 * factor, factor * f64::from(40 + sample)))
+            .collect();
+        scratch.write(name, format!("sample_id,decode_ms,e2e_ms\n{rows}"));
+    }
+    assert!(
+        scratch
+            .run("compare a again --fail-if-slower 2% --out out")
+            .exits(0)
+            .stdout
+            .contains("no difference shown")
+    );
+    assert!(scratch.run("compare a again").exits(0).stdout.ends_with("No difference shown.\n"));
+    scratch.run("compare a again --fail-if-slower 2% --noise-floor 1%").exits(1);
+    scratch.run("compare a slow --fail-if-slower 60%").exits(0);
+    scratch.run("compare a slow --fail-if-slower 5").refuses(&["5%"]);
+    let found = scratch.run("compare a again slow --fail-if-slower 5% --json").exits(1).json();
+    assert_eq!(
+        items(&found["runs"]).iter().map(|run| number(&run["rank"])).collect::<Vec<_>>(),
+        [1.0, 1.0, 3.0]
+    );
+    let against = &found["runs"][2]["against"];
+    assert_near(&against["speedup"]["value"], 1.0 / 1.5, 1e-9);
+    assert_near(&against["speedup"]["ci95_high"], 1.1 / 1.5, 1e-9);
+    assert_near(&against["differences_ms"]["decode_ms"]["value"], 5.0, 1e-9);
+    assert!(
+        scratch.path("out/plots/speedup.png").exists()
+            && scratch.read("out/reports/report.md").contains("noise floor of 10%")
+    );
+}
+
+#[test]
+fn scenarios_take_turns_and_a_fast_wrong_one_stands_out() {
+    let source = "def infer(observation):\n    steps = observation['denoise_steps']\n    spend(steps)\n    open('turns', 'a').write(str(steps))\n    return [[0, steps]]";
+    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let scenarios = "[[scenario]]\nname = 'full'\ndenoise_steps = 8\n[[scenario]]\nname = '../half'\ndenoise_steps = 4\n[[scenario]]\nname = 'gone'\nimages = 'nowhere'";
+    scratch.write("study.toml", format!("lengths = 8\nsamples = 8\nrepeats = 1\nwarmup = 0\n{scenarios}"));
+    let ran = scratch.run(&format!("run study.toml {model} --out study")).exits(0);
+    assert_eq!(scratch.read("turns"), "8844448888444488");
+    assert!(
+        ran.stdout.ends_with(
+            "../half is faster than full, at 2.00 [2.00, 2.00] times its speed, but ITS OUTPUTS DIFFER.\n"
+        ),
+        "{}",
+        ran.stdout
+    );
+    assert!(!scratch.path("half").exists() && scratch.path("study/_half/reports/summary.json").exists());
+    let found = read_json(scratch.path("study/reports/comparison.json"));
+    let against = &found["runs"][1]["against"];
+    assert_eq!(
+        (&against["run_to_run_noise"], &against["agreement"]["max_action_error"]),
+        (&"rounds".into(), &4.into())
+    );
+    assert!(
+        found["skipped"][0]["name"] == "gone"
+            && found["skipped"][0]["reason"].as_str().unwrap().contains("nowhere")
+    );
+    scratch.run(&format!("run study.toml {model} --out study")).refuses(&["--resume"]);
+    scratch.run(&format!("run study.toml {model} --out study --resume")).exits(0);
+    assert_eq!(scratch.read("turns").len(), 16);
+}
+
+#[test]
+fn shares_are_joined_and_mismatches_are_named() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "study.toml",
+        "rounds = 1\n[scenario.greedy]\n[scenario.handed]\ndecode_device = 'cpu'\n[scenario.other]\nseed = 8",
+    );
+    for name in ["greedy", "handed", "other"] {
+        scratch.run(&format!("run study.toml {TINY} --only {name} --out {name}")).exits(0);
+    }
+    let mut manifest = read_json(scratch.path("other/other/run.json"));
+    manifest["host"] = "elsewhere".into();
+    scratch.write("other/other/run.json", manifest.to_string());
+    let found = scratch.run("compare greedy handed other --json").exits(0).json();
+    let [greedy, handed, other] = items(&found["runs"]) else { panic!("{found}") };
+    assert!(
+        items(&found["skipped"]).is_empty()
+            && greedy["outputs_sha256"] == handed["outputs_sha256"]
+            && greedy["outputs_sha256"] != other["outputs_sha256"]
+    );
+    assert!(
+        handed["against"]["agreement"]["token_match_rate"] == 1
+            && number(&handed["medians"]["kv_transfer_ms"]["value"]) > 0.0
+    );
+    assert_eq!((&other["against"]["paired"], &other["against"]["agreement"]), (&false.into(), &Value::Null));
+    assert!(
+        ["inputs differ", "hosts differ"]
+            .iter()
+            .all(|words| other["against"]["mismatches"].to_string().contains(words))
+    );
+}
+
+#[test]
+fn the_shipped_studies_are_valid() {
+    for name in ["precision", "backends", "kv-transfer", "decoding"] {
+        Scratch::new()
+            .run(&format!("run @../../variants/{name}.toml --only nothing"))
+            .refuses(&["there is no scenario \"nothing\""]);
+    }
+}

@@ -1,0 +1,187 @@
+//! Every family against upstream's outputs, and checkpoints that are broken.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+fn values(rows: &Value) -> Vec<f64> {
+    rows.as_array().into_iter().flatten().flat_map(items).map(number).collect()
+}
+
+/// `VLAPROF_TEST_DEVICE` runs these on another device.
+pub fn assert_matches_upstream(scratch: &Scratch, model: &str, cases_folder: &str, flags: &str) {
+    let device = std::env::var("VLAPROF_TEST_DEVICE").unwrap_or("cpu".into());
+    for case in items(&read_json(format!("{cases_folder}/expected.json"))["cases"]) {
+        let mut command = scratch.command(&format!("act --json --device {device} --precision f32 {flags}"));
+        command.args(["--model", model, "--instruction", case["instruction"].as_str().unwrap()]);
+        command.args(
+            items(&case["images"])
+                .iter()
+                .map(|image| format!("--image={cases_folder}/{}", image.as_str().unwrap())),
+        );
+        command.args(case["unnorm_key"].as_str().map(|key| format!("--unnorm-key={key}")));
+        command.args(
+            case.get("state").map(|state| format!("--state={}", state.to_string().trim_matches(['[', ']']))),
+        );
+        scratch.write("noise.json", case["noise"].to_string());
+        command.args(case.get("noise").map(|_| "--noise=noise.json"));
+        let found = finish(&mut command).exits(0).json();
+        assert_eq!(found["input_ids"], case["input_ids"]);
+        assert_eq!(&found["tokens"], case.get("tokens").unwrap_or(&Value::Array(Vec::new())));
+        let (actions, expected) = (values(&found["actions"]), values(&case["actions"]));
+        let range = expected.iter().fold(f64::MIN, |a, &b| a.max(b))
+            - expected.iter().fold(f64::MAX, |a, &b| a.min(b));
+        assert_eq!(actions.len(), expected.len());
+        actions.iter().zip(expected).for_each(|(found, expected)| {
+            assert!((found - expected).abs() <= 1e-3 * range, "{found} is not {expected}")
+        });
+    }
+}
+
+fn assert_fixture_matches(name: &str, flags: &str) {
+    assert_matches_upstream(&Scratch::new(), &fixture(name), &fixture(name), flags);
+}
+
+#[test]
+fn openvla_matches_upstream() {
+    assert_fixture_matches("openvla", "");
+}
+
+#[test]
+fn smolvlm_matches_upstream() {
+    assert_fixture_matches("smolvlm", "");
+}
+
+#[test]
+fn flow_models_match_upstream() {
+    ["smolvla", "pi0", "pi05"].into_iter().for_each(|name| assert_fixture_matches(name, ""));
+}
+
+#[test]
+fn oft_matches_timm_and_transformers() {
+    let scratch = Scratch::new();
+    scratch.copy("openvla", "oft");
+    scratch.copy("openvla-oft", "oft");
+    assert_matches_upstream(&scratch, "oft", scratch.path("oft").to_str().unwrap(), "");
+}
+
+#[test]
+fn faster_ways_give_the_same_outputs() {
+    for flags in ["--decode speculative", "--decode-device cpu", "--threads 3"] {
+        assert_fixture_matches("openvla", flags);
+    }
+    assert_fixture_matches("smolvlm", "--decode speculative --decode-device cpu");
+    ["smolvla", "pi0"].into_iter().for_each(|name| assert_fixture_matches(name, "--padding none"));
+}
+
+#[test]
+fn speculation_accepts_drafts_and_changes_no_token() {
+    let scratch = Scratch::new();
+    let [greedy, speculative] = ["greedy", "speculative"]
+        .map(|way| scratch.run(&format!("act --json --action-tokens 70 --decode {way}")).json());
+    assert_eq!(greedy["tokens"], speculative["tokens"]);
+    assert!(number(&speculative["decode_passes"]) < 69.0 && number(&speculative["draft_acceptance"]) > 0.0);
+}
+
+#[test]
+fn presets_have_the_published_parameter_counts() {
+    let found = Scratch::new().run("models --json").exits(0).json();
+    let count = |name: &str| &items(&found["models"]).iter().find(|model| model["name"] == name).unwrap()["parameters"];
+    for (name, published) in [
+        ("openvla-7b", 7_541_237_184u64),
+        ("openvla-oft", 7_541_237_184 + 167_936_007),
+        ("smolvla", 450_046_176),
+        ("pi0", 3_501_372_176),
+        ("pi05", 3_616_757_520),
+        ("vla0-smol", 507_482_304),
+    ] {
+        assert_eq!(*count(name), published, "{name}");
+    }
+}
+
+#[test]
+fn other_axes_take_the_place_of_length() {
+    let scratch = Scratch::new();
+    let sweep = |flags: &str, key: &str| {
+        let found = scratch
+            .run(&format!("run --lengths 8 --samples 1 --repeats 1 --warmup 0 --json {flags}"))
+            .exits(0)
+            .json();
+        assert!(found["slopes"][1]["per_unit"].is_number() && found["max_passing_length"].is_null());
+        (
+            found["axis"].clone(),
+            items(&found["summary"]).iter().map(|row| number(&row[key])).collect::<Vec<_>>(),
+        )
+    };
+    assert_eq!(
+        sweep("--model @smolvla --sweep cameras=1,2,3", "multimodal_seq_len"),
+        ("cameras".into(), vec![113.0, 177.0, 241.0])
+    );
+    assert_eq!(sweep("--model @pi0 --sweep denoise-steps=1,4", "decode_passes_median").1, [1.0, 4.0]);
+    assert_eq!(sweep("--model @pi05 --sweep model-chunk=10,20", "action_rows_median").1, [10.0, 20.0]);
+    assert_eq!(sweep("--sweep action-tokens=7,14", "decode_passes_median").1, [6.0, 13.0]);
+    scratch.run("run --sweep denoise-steps=1,2").refuses(&["openvla has no setting denoise-steps"]);
+}
+
+#[test]
+fn padding_and_truncation_are_recorded() {
+    let scratch = Scratch::new();
+    let run = |flags: &str| {
+        scratch
+            .run(&format!("run --model @smolvla --lengths 16,32,64 --samples 1 --repeats 1 --json {flags}"))
+            .exits(0)
+            .json()
+    };
+    let column = |found: &Value, key: &str| {
+        items(&found["summary"]).iter().map(|row| row[key].clone()).collect::<Vec<_>>()
+    };
+    let (padded, unpadded) = (run(""), run("--padding none"));
+    assert_eq!(
+        (column(&padded, "L_input"), column(&padded, "truncated")),
+        (vec![48.into(); 3], [false, false, true].map(Value::from).into())
+    );
+    assert!(["padding", "truncation"].iter().all(|code| warning_codes(&padded).contains(code)));
+    assert!(
+        number(&column(&unpadded, "L_input")[0]) <= 18.0 && !warning_codes(&unpadded).contains(&"padding")
+    );
+}
+
+#[test]
+fn a_broken_checkpoint_is_refused_by_its_cause() {
+    let shard = "model/model-00002-of-00003.safetensors";
+    let whole = std::fs::read(fixture(&shard.replace("model/", "openvla/"))).unwrap();
+    let config = |from: &str, to: &str| {
+        std::fs::read_to_string(fixture("openvla/config.json")).unwrap().replace(from, to).into_bytes()
+    };
+    for (file, bytes, words) in [
+        (shard, whole[..whole.len() - 9].to_vec(), &["00002", "cut off"][..]),
+        (
+            shard,
+            b"version https://git-lfs.github.com/spec/v1\n".to_vec(),
+            &["Git LFS pointer", "git lfs pull"],
+        ),
+        (
+            "model/config.json",
+            config("\"intermediate_size\": 88", "\"intermediate_size\": 96"),
+            &["gate_proj", "wrong shape"],
+        ),
+        (
+            "model/config.json",
+            config("\"num_hidden_layers\": 3", "\"num_hidden_layers\": 4"),
+            &["missing the tensor", "layers.3"],
+        ),
+        (
+            "model/config.json",
+            config("\"openvla\"", "\"qwen2_vl\""),
+            &["qwen2_vl", "unsupported", "transformers:"],
+        ),
+        ("model/config.json", b"{".to_vec(), &["config.json", "not valid"]),
+        ("model/tokenizer.json", b"{}".to_vec(), &["tokenizer.json"]),
+    ] {
+        let scratch = Scratch::new();
+        scratch.copy("openvla", "model");
+        scratch.write(file, bytes);
+        scratch.run("act --model model --unnorm-key bridge_orig").refuses(words);
+    }
+    Scratch::new().run("act --model @openvla").refuses(&["--unnorm-key", "bridge_orig"]);
+}

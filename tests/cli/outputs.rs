@@ -1,0 +1,166 @@
+//! What goes to browsers, spreadsheets, terminals and other tools.
+
+use std::process::{Command, Stdio};
+
+use crate::support::*;
+
+fn with_hostile_names() -> Scratch {
+    let scratch = Scratch::new();
+    let names = ["<script>document.title='x'</script>", "=1+1|[a](b)\u{1b}[2J", "../../../escape"];
+    let row = |row: usize| {
+        format!(
+            "{},\"{}\",{},{},{}\n",
+            row / 3,
+            names[row % 3],
+            5 + row,
+            20 + 9 * row,
+            if row == 4 { "<img src=x>" } else { "" }
+        )
+    };
+    scratch.write(
+        "times.csv",
+        format!("sample_id,variant_id,decode_ms,e2e_ms,error\n{}", (0..24).map(row).collect::<String>()),
+    );
+    scratch
+}
+
+#[test]
+fn users_text_stays_text() {
+    let scratch = with_hostile_names();
+    let ran = scratch.run("report times.csv --out out").exits(0);
+    scratch.run("check times.csv --junit out/junit.xml").exits(1);
+    assert!(!(ran.stdout + &ran.stderr).contains('\u{1b}'));
+    for name in ["reports/report.html", "reports/report.md", "plots/stages.svg", "junit.xml"] {
+        let text = scratch.read(&format!("out/{name}"));
+        assert!(
+            text.contains("&lt;script&gt;")
+                && !text.contains("<script")
+                && !text.contains("<img")
+                && !text.contains('\u{1b}'),
+            "{name}"
+        );
+    }
+    assert!(!scratch.read("out/reports/report.md").contains("|[a](b)"));
+    for name in ["summary", "per_sample"] {
+        assert!(
+            scratch
+                .table(&format!("out/reports/{name}.csv"))
+                .iter()
+                .any(|row| row["variant_id"].starts_with("'=1+1"))
+        );
+    }
+}
+
+/// The page has no script and allows none, so a second page frames it and reads its layout.
+#[test]
+fn the_page_fits_a_phone_in_chromium() {
+    if !can_run("chromium", &["--version"]) {
+        return;
+    }
+    let scratch = with_hostile_names();
+    scratch.run("report times.csv --out out").exits(0);
+    let script = "const page = this.contentDocument; document.body.textContent = [page.documentElement.scrollWidth <= 375, \
+                  page.querySelector('main > *').textContent.slice(0, 5), page.querySelectorAll('svg circle title').length > 9, \
+                  page.querySelectorAll('script, img, link').length].join()";
+    scratch.write(
+        "phone.html",
+        format!("<iframe width=375 src=out/reports/report.html onload=\"{script}\"></iframe>"),
+    );
+    let flags = "--headless --no-sandbox --disable-gpu --allow-file-access-from-files --disable-background-networking --user-data-dir=profile --dump-dom";
+    let mut chromium = Command::new("chromium");
+    chromium
+        .args(flags.split(' '))
+        .arg("--host-resolver-rules=MAP * ~NOTFOUND")
+        .arg(scratch.path("phone.html"))
+        .current_dir(scratch.path(""));
+    let shown = finish(&mut chromium).stdout;
+    assert!(shown.contains("true,FAIL:,true,0"), "{shown}");
+}
+
+#[test]
+fn a_trace_and_parquet_hold_every_step() {
+    let scratch = Scratch::new();
+    scratch.run("report @format-1/sweep --out out --trace --parquet").exits(0);
+    let (trace, rows) = (
+        read_json(scratch.path("out/reports/trace.json")),
+        scratch.table(&fixture("format-1/sweep/samples.csv")),
+    );
+    let slices =
+        |name: &'static str| items(&trace["traceEvents"]).iter().filter(move |event| event["name"] == name);
+    assert_eq!(slices("prefill").count(), rows.len());
+    slices("prefill").zip(&rows).for_each(|(slice, row)| {
+        assert_near(&slice["dur"], 1000.0 * row["prefill_ms"].parse::<f64>().unwrap(), 1e-3)
+    });
+    let variants =
+        |path: &str| scratch.run(&format!("check {path} --json")).json()["variants"][1]["e2e_ms_p95"].clone();
+    assert_eq!(variants("out/reports/samples.parquet"), variants("@format-1/sweep"));
+}
+
+#[test]
+fn junit_has_a_case_for_each_variant() {
+    let scratch = Scratch::new();
+    scratch.run("check @statistics/steps.csv --junit results/junit.xml").exits(1);
+    let xml = scratch.read("results/junit.xml");
+    assert!(
+        xml.contains("tests=\"3\" failures=\"1\" errors=\"2\"") && xml.matches("<testcase ").count() == 3,
+        "{xml}"
+    );
+}
+
+#[test]
+fn the_schemas_accept_our_files_and_refuse_a_typo() {
+    let (Some(python), scratch) = (python_with("jsonschema, tomllib"), Scratch::new()) else { return };
+    ["summary", "sweep"]
+        .iter()
+        .for_each(|kind| scratch.write(kind, scratch.run(&format!("schema {kind}")).exits(0).stdout));
+    scratch.run("report @format-1/sweep --out out").exits(0);
+    let script = "
+import json, pathlib, sys, tomllib, jsonschema
+summary, sweep = (jsonschema.Draft202012Validator(json.load(open(name))) for name in ('summary', 'sweep'))
+summary.validate(json.load(open('out/reports/summary.json')))
+for path in pathlib.Path(sys.argv[1]).glob('*.toml'):
+    sweep.validate(tomllib.loads(path.read_text()))
+assert not sweep.is_valid({'sampels': 3}) and not sweep.is_valid({'mode': 'fast'}) and not summary.is_valid({'verdict': 'maybe'})";
+    finish(
+        Command::new(python).args(["-c", script, &fixture("../../variants")]).current_dir(scratch.path("")),
+    )
+    .exits(0);
+}
+
+#[test]
+fn every_command_has_examples_and_completions() {
+    let scratch = Scratch::new();
+    let completions = scratch.run("completions bash").exits(0).stdout;
+    for command in [
+        "run",
+        "report",
+        "check",
+        "limit",
+        "compare",
+        "soak",
+        "act",
+        "models",
+        "devices",
+        "init",
+        "schema",
+        "completions",
+    ] {
+        assert!(
+            scratch.run(&format!("{command} --help")).exits(0).stdout.contains("Examples:")
+                && completions.contains(command)
+        );
+    }
+    assert_eq!(scratch.run("devices --json").exits(0).json()["devices"][0]["available"], true);
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let scratch = Scratch::new();
+    let mut command = scratch.command("check @statistics/steps.csv --json");
+    assert_eq!(
+        command.stdout(writer.try_clone().unwrap()).stderr(Stdio::from(writer)).status().unwrap().code(),
+        Some(1)
+    );
+}

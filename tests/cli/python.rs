@@ -1,0 +1,211 @@
+//! Python policies, and the commands that need a policy with known times.
+
+use crate::support::*;
+
+/// A scratch folder with `policy.py`, and the flags that run it.
+pub fn with_policy(source: &str) -> Option<(Scratch, String)> {
+    let (python, scratch) = (python_with("numpy")?, Scratch::new());
+    scratch.write("policy.py", format!("import json, os, subprocess, sys, time\nimport numpy as np\nimport vlaprof\ncalls = 0\n{source}\n"));
+    Some((scratch, format!("--model python:policy.py --python {python}")))
+}
+
+/// Replaces the worker's clock with one that only `spend(ms)` moves, so that times are exact on any machine.
+pub const SCRIPTED_CLOCK: &str = "
+now_ns = 0
+time.perf_counter_ns = lambda: now_ns
+def spend(ms):
+    global now_ns
+    now_ns += round(ms * 1e6)
+";
+
+#[test]
+fn stages_end_when_the_device_has_finished() {
+    let source = "
+import types
+pending_ms = 0
+def synchronize():
+    global pending_ms
+    spend(pending_ms)
+    pending_ms = 0
+def load():
+    print('{\"error\": \"noise\"}'); os.write(1, b'more\\n')
+    sys.modules['torch'] = types.SimpleNamespace(cuda=types.SimpleNamespace(is_available=lambda: True, synchronize=synchronize,
+        reset_peak_memory_stats=lambda: None, max_memory_allocated=lambda: 3 << 20, memory_reserved=lambda: 4 << 20))
+def infer(observation):
+    global pending_ms
+    assert observation['images'][0].shape == (480, 640, 3) and observation['images'][0].dtype == np.uint8
+    print(observation['instruction'], sys.stdin.read())
+    with vlaprof.stage('prefill'):
+        with vlaprof.stage('vision'):
+            spend(2)
+        pending_ms = 30
+    with vlaprof.stage('decode'):
+        spend(5)
+    spend(11)
+    return [[1, 2], [3, len(observation['state'])]]";
+    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let found = scratch.run(&format!("run {model} {TINY} --out run --json")).exits(0).json();
+    let medians = [
+        "prefill_ms",
+        "vision_ms",
+        "decode_ms",
+        "unaccounted_ms",
+        "e2e_ms",
+        "peak_gpu_memory_mb",
+        "cuda_memory_reserved_mb",
+    ];
+    assert_eq!(
+        medians.map(|name| number(&found["summary"][0][format!("{name}_median")])),
+        [32.0, 2.0, 5.0, 11.0, 48.0, 3.0, 4.0]
+    );
+    assert!(
+        found["summary"][0]["tokenize_ms_median"].is_null()
+            && found["notes"][0].as_str().unwrap().contains("approximate")
+    );
+    assert_eq!(
+        scratch.json_lines("run/outputs.jsonl")[0]["actions"],
+        serde_json::json!([[1.0, 2.0], [3.0, 8.0]])
+    );
+}
+
+#[test]
+fn each_fault_is_a_miss_with_its_cause() {
+    for (fault, status, words) in [
+        ("raise ValueError('gripper jammed')", "error", "gripper jammed"),
+        ("return [float('nan')]", "error", "NaN"),
+        ("return [[1], [2, 3]]", "error", "malformed"),
+        ("return None", "error", "no actions"),
+        ("return np.ones(5_000_000)", "error", "oversized"),
+        ("print('last words'); os._exit(7)", "error", "last words"),
+        ("time.sleep(600)", "timeout", "timed out"),
+    ] {
+        let source = format!(
+            "def infer(observation):\n    global calls\n    calls += 1\n    if calls == 4 and not os.path.exists('done'):\n        open('done', 'w'); {fault}\n    return np.zeros(7)"
+        );
+        let Some((scratch, model)) = with_policy(&source) else { return };
+        let timeout = if status == "timeout" { "3s" } else { "60s" };
+        let found = scratch
+            .run(&format!("run {model} {TINY} --timeout {timeout} --target-hz 0.01 --out run --json"))
+            .exits(0)
+            .json();
+        let rows = scratch.table("run/samples.csv");
+        assert!(rows[3]["status"] == status && rows[3]["error"].contains(words), "{fault}: {:?}", rows[3]);
+        assert_eq!(
+            items(&found["summary"]).iter().map(|row| number(&row["deadline_misses"])).sum::<f64>(),
+            1.0
+        );
+    }
+}
+
+#[test]
+fn a_policy_that_never_works_stops_the_run() {
+    for (source, words) in [
+        ("import no_such_module", "no_such_module"),
+        ("", "no function infer"),
+        ("def infer(o): 1 / 0", "ZeroDivisionError"),
+    ] {
+        let Some((scratch, model)) = with_policy(source) else { return };
+        scratch.run(&format!("run {model}")).refuses(&[words]);
+        scratch.run(&format!("run {model} --precision int8")).refuses(&["--precision has no effect"]);
+        scratch
+            .run("run --model python:policy.py --python no-such-python")
+            .refuses(&["no-such-python", "--python"]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn no_worker_outlives_a_killed_vlaprof() {
+    let source = "def infer(observation):\n    open('pids', 'w').write(f'{os.getpid()} {subprocess.Popen([\"sleep\", \"600\"]).pid}')\n    time.sleep(600)";
+    let Some((scratch, model)) = with_policy(source) else { return };
+    let mut child = scratch.command(&format!("run {model}")).spawn().unwrap();
+    wait_until(|| !scratch.read("pids").is_empty());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    let is_gone = |pid: &str| {
+        std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))
+    };
+    wait_until(|| scratch.read("pids").split(' ').all(is_gone));
+}
+
+#[test]
+fn a_tokenizer_makes_lengths_exact_and_a_limit_marks_truncation() {
+    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
+    let found = scratch.run(&format!("run {model} --lengths 16,32,64,128 --samples 1 --tokenizer @openvla --max-prompt-tokens 48 --out run --json")).json();
+    assert_eq!(
+        items(&found["summary"]).iter().map(|row| row["truncated"] == true).collect::<Vec<_>>(),
+        [false, false, true, true]
+    );
+    let tokenizer = tokenizers::Tokenizer::from_file(fixture("openvla/tokenizer.json")).unwrap();
+    let sample = &scratch.json_lines("run/variants/L064.jsonl")[0];
+    assert_eq!(
+        sample["L_instr"],
+        tokenizer.encode(sample["instruction"].as_str().unwrap(), false).unwrap().len()
+    );
+}
+
+#[test]
+fn limit_finds_the_longest_instruction_within_its_budget() {
+    let source = "import re\ndef infer(observation):\n    spend(len(re.findall(r'\\w+|\\S', observation['instruction'])))\n    return [0]";
+    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let limit = |flags: &str, code: i32| {
+        scratch.run(&format!("limit {model} --lengths 16,48 --samples 5 --repeats 1 --warmup 0 --max-miss-rate 0.5 --json {flags}")).exits(code).json()
+    };
+    let found = limit("--target-hz 25", 0);
+    assert_eq!(
+        (&found["outcome"], &found["max_passing_length"], &found["min_failing_length"]),
+        (&"found".into(), &40.into(), &41.into())
+    );
+    assert_eq!(
+        [&limit("--target-hz 10", 0)["outcome"], &limit("--target-hz 100", 1)["outcome"]],
+        ["all", "none"]
+    );
+    let cut_short = limit("--target-hz 25 --max-steps 17", 0);
+    assert_eq!(
+        (&cut_short["steps_used"], &cut_short["max_passing_length"], &cut_short["stopped_early"]),
+        (&15.into(), &32.into(), &true.into())
+    );
+}
+
+#[test]
+fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
+    let source = "def infer(observation):\n    global calls\n    calls += 1\n    time.sleep(1.05 if calls == 5 else 0)\n    return [0]";
+    let Some((scratch, model)) = with_policy(source) else { return };
+    let found = scratch
+        .run(&format!("soak {model} --duration 3s --lengths 8 --warmup 0 --out soak --json"))
+        .exits(1)
+        .json();
+    assert_eq!(found["calls_due"], 30);
+    assert!(
+        number(&found["longest_miss_run"]) >= 10.0 && number(&found["largest_gap_ms"]) >= 1050.0,
+        "{found}"
+    );
+    assert!(
+        scratch.path("soak/plots/timeline.png").exists() && !scratch.table("soak/resources.csv").is_empty()
+    );
+    assert_eq!(scratch.run("check soak --json").exits(1).json(), found);
+
+    let stopped = scratch
+        .run(&format!(
+            "soak {model} --duration 10m --lengths 8 --warmup 0 --min-free-memory-mb 1e9 --out short --json"
+        ))
+        .json();
+    assert!(
+        stopped["safeguard_triggered"] == true
+            && stopped["verdict"] != "pass"
+            && scratch.path("short/reports/report.html").exists()
+    );
+}
+
+#[test]
+fn a_paced_run_keeps_an_absolute_schedule() {
+    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
+    scratch.run(&format!("run {model} {TINY} --paced --target-hz 20 --out run")).exits(0);
+    let times = |name: &str| {
+        scratch.table("run/samples.csv")[2..]
+            .iter()
+            .map(|row| row[name].parse().unwrap())
+            .collect::<Vec<f64>>()
+    };
+    assert!(times("scheduled_ms").windows(2).all(|pair| (pair[1] - pair[0] - 50.0).abs() < 1e-3));
+    assert!(times("start_ms").iter().zip(times("scheduled_ms")).all(|(start, due)| *start >= due));
+}

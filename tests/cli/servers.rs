@@ -1,0 +1,160 @@
+//! The three kinds of server, in their real codecs, on loopback.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const KINDS: [&str; 3] = ["openpi", "openvla", "gr00t"];
+const KEY: &str = "s3cr3t-k3y";
+
+struct Server {
+    process: Child,
+    model: String,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str]) -> Option<Server> {
+    let python = python_with("openpi_server, websockets, json_numpy, fastapi, uvicorn, zmq, msgpack_numpy")?;
+    let mut command = Command::new(python);
+    command
+        .arg(fixture("../servers/serve.py"))
+        .args([kind, fault, "seen.jsonl"])
+        .args(tls_files)
+        .env("SERVER_KEY", KEY);
+    let mut process =
+        command.current_dir(scratch.path("")).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let port = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let scheme = match kind {
+        "openpi" if tls_files.is_empty() => "ws",
+        "openpi" => "wss",
+        "openvla" => "http",
+        _ => "tcp",
+    };
+    scratch.variables.push(("VLAPROF_API_KEY", KEY.into()));
+    Some(Server { process, model: format!("--model {kind}:{scheme}://127.0.0.1:{port}") })
+}
+
+fn shape(seen: &Value, pointer: &str) -> Value {
+    seen.pointer(pointer).unwrap_or_else(|| panic!("{pointer} in {seen}"))["shape"].clone()
+}
+
+#[test]
+fn each_server_gets_its_observation_and_gives_its_actions() {
+    for (kind, flags, image, image_shape, state, state_shape) in [
+        ("openpi", "", "/observation~1wrist_image", json!([224, 224, 3]), "/observation~1state", json!([8])),
+        (
+            "openpi",
+            "--robot droid",
+            "/observation~1wrist_image_left",
+            json!([224, 224, 3]),
+            "/observation~1gripper_position",
+            json!([1]),
+        ),
+        ("openpi", "--robot aloha", "/images/cam_low", json!([3, 224, 224]), "/state", json!([14])),
+        ("openpi", "robot.toml", "/top", json!([48, 64, 3]), "/joints", json!([5])),
+        ("openvla", "--unnorm-key bridge", "/image", json!([256, 256, 3]), "/image", json!([256, 256, 3])),
+        ("gr00t", "", "/video/ego", json!([1, 2, 224, 224, 3]), "/state/waist", json!([1, 1, 3])),
+    ] {
+        let mut scratch = Scratch::new();
+        scratch.write(
+            "robot.toml",
+            "[robot]\ncameras = ['top']\nimage_size = [64, 48]\nstate = [{ key = 'joints', size = 5 }]",
+        );
+        let Some(server) = start(&mut scratch, kind, "none", &[]) else { return };
+        let row = &scratch
+            .run(&format!("run {flags} {} {TINY} --out run --json", server.model))
+            .exits(0)
+            .json()["summary"][0];
+        let seen = scratch.json_lines("seen.jsonl");
+        assert_eq!((shape(&seen[0], image), shape(&seen[0], state)), (image_shape, state_shape));
+        let hashes: std::collections::HashSet<_> =
+            seen.iter().map(|seen| seen.pointer(image).unwrap()["hash"].to_string()).collect();
+        assert_eq!((hashes.len(), &row["failed_steps"]), (10, &0.into()));
+        assert_eq!(
+            scratch.json_lines("run/outputs.jsonl")[0]["actions"][4],
+            json!([28.0, 29.0, 30.0, 31.0, 32.0, 33.0, 34.0])
+        );
+        assert!(
+            number(&row["e2e_ms_mean"])
+                >= number(&row["encode_ms_mean"]) + number(&row["round_trip_ms_mean"])
+        );
+        assert_eq!(row["server_ms_median"].as_f64().is_some_and(|ms| ms >= 5.0), kind == "openpi");
+    }
+}
+
+#[test]
+fn each_fault_is_a_miss_with_its_cause_and_no_key_is_kept() {
+    for kind in KINDS {
+        let error_words = if kind == "openvla" { "HTTP 200" } else { "gripper jammed, key [key]" };
+        for (fault, words) in [
+            ("error", error_words),
+            ("nan", "NaN"),
+            ("huge", "oversized"),
+            ("junk", if kind == "openvla" { "junk" } else { "malformed" }),
+            ("slow", "timed out"),
+        ] {
+            let mut scratch = Scratch::new();
+            let Some(server) = start(&mut scratch, kind, fault, &[]) else { return };
+            let timeout = if fault == "slow" { "1s" } else { "60s" };
+            let ran =
+                scratch.run(&format!("run {} {TINY} --timeout {timeout} --out run", server.model)).exits(0);
+            let rows = scratch.table("run/samples.csv");
+            assert!(
+                rows[2]["status"] != "ok" && rows[2]["error"].contains(words) && rows[9]["status"] == "ok",
+                "{kind} {fault}: {:?}",
+                rows[2]
+            );
+            let files = ["run.json", "samples.csv", "reports/summary.json", "reports/report.html"]
+                .map(|name| scratch.read(&format!("run/{name}")));
+            assert!(files.iter().chain([&ran.stdout, &ran.stderr]).all(|text| !text.contains(KEY)));
+        }
+    }
+}
+
+#[test]
+fn a_dead_server_stops_the_run_resumably() {
+    for kind in KINDS {
+        let mut scratch = Scratch::new();
+        let Some(server) = start(&mut scratch, kind, "die", &[]) else { return };
+        scratch
+            .run(&format!("run {} {TINY} --timeout 5s --out run", server.model))
+            .refuses(&["5 steps in a row", "--resume"]);
+        assert_eq!(
+            scratch.run("check run --json").exits(1).json()["variants"][0]["e2e_ms_median"],
+            Value::Null
+        );
+        scratch.run("run --resume --out run").refuses(&["cannot connect", "start the server"]);
+    }
+}
+
+#[test]
+fn wss_checks_the_certificate_and_the_server_checks_the_key() {
+    let mut scratch = Scratch::new();
+    let request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE -keyout key.pem -out certificate.pem";
+    if !can_run("openssl", &["version"]) {
+        return;
+    }
+    finish(Command::new("openssl").args(request.split(' ')).current_dir(scratch.path(""))).exits(0);
+    let Some(server) = start(&mut scratch, "openpi", "none", &["certificate.pem", "key.pem"]) else { return };
+    let act = format!("act {}", server.model);
+    scratch.run(&act).refuses(&["certificate"]);
+    scratch.variables.push(("SSL_CERT_FILE", "certificate.pem".into()));
+    scratch.run(&act).exits(0);
+    scratch.variables.push(("VLAPROF_API_KEY", "wrong".into()));
+    scratch.run(&act).refuses(&["401", "VLAPROF_API_KEY"]);
+    assert!(
+        !scratch
+            .run(&format!("run {}", server.model.replace("//", "//me:hunter2@")))
+            .refuses(&["VLAPROF_API_KEY"])
+            .stderr
+            .contains("hunter2")
+    );
+}

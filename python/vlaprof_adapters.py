@@ -156,6 +156,7 @@ class LeRobot:
         self.before, self.after = make_pre_post_processors(self.config, path, preprocessor_overrides=overrides)
         self.tokenizing = next((step for step in self.before.steps if hasattr(step, "input_tokenizer")), None)
         self.mark_stages(config["compile"])
+        self.seed = config["seed"]
         self.cameras = list(self.config.image_features)
         state = self.config.robot_state_feature
         self.info = {
@@ -166,6 +167,10 @@ class LeRobot:
         }
         if dtype not in (None, self.torch.float32):
             self.info["precision"] = f"autocast to {config['precision']}"
+
+    def _vlaprof_prepare(self) -> None:
+        """The same noise in every step and every run, so that outputs can be compared."""
+        self.torch.manual_seed(self.seed)
 
     def mark_stages(self, is_compiled: bool) -> None:
         """Prefill is all of a prediction that is neither image preparation nor a denoising step."""

@@ -33,7 +33,9 @@ def take_channel() -> tuple[io.BufferedReader, BinaryIO]:
 def load_file(path: str) -> Any:
     sys.argv = [path]
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
-    loader = importlib.machinery.SourceFileLoader("vlaprof_policy", path)
+    # Under its own name, so that pickle and multiprocessing can find it again.
+    stem = os.path.splitext(os.path.basename(path))[0]
+    loader = importlib.machinery.SourceFileLoader(stem if stem not in sys.modules else "vlaprof_policy", path)
     module: Any = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=path))
     module.__file__, module.vlaprof = path, vlaprof
     sys.modules[loader.name] = module
@@ -87,6 +89,8 @@ def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict
     images = [numpy.frombuffer(data, numpy.uint8).reshape(shape) for data, shape in zip(buffers, request["images"])]
     state = numpy.array(request["state"], numpy.float32)
     observation = {"instruction": request["instruction"], "images": images, "state": state, **request["knobs"]}
+    if hasattr(policy, "_vlaprof_prepare"):
+        policy._vlaprof_prepare()
     clock = vlaprof._clock = vlaprof._Clock()
     try:
         result = policy.infer(observation)

@@ -127,16 +127,16 @@ def make_dataset_v2(folder: Path) -> None:
         ("episodes", [{"episode_index": index, "length": 3} for index in range(2)]),
     ]:
         (folder / f"meta/{name}.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    picture_type = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
     for episode in range(2):
         table = {
-            "image": [picture(100 * episode + 10 * frame) for frame in range(3)],
+            "image": pa.array([picture(100 * episode + 10 * frame) for frame in range(3)], picture_type),
             "state": pa.array([[episode, frame] for frame in range(3)], pa.list_(pa.float32(), 2)),
             "timestamp": [0.0, 0.1, 0.2],
             "frame_index": [0, 1, 2],
             "episode_index": [episode] * 3,
             "task_index": [episode] * 3,
         }
-        table["image"] = pa.array(table["image"], pa.struct([("bytes", pa.binary()), ("path", pa.string())]))
         pq.write_table(pa.table(table), folder / data_path.format(episode_chunk=0, episode_index=episode))
 
 

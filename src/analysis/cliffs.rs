@@ -17,6 +17,7 @@ const MAX_HELD_DRAWS: usize = 20_000_000;
 struct Segment {
     from: usize,
     gap: f64,
+    middle: f64,
     rise_ms: f64,
     rise_draws_ms: Vec<f64>,
 }
@@ -55,7 +56,13 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &Settings) -> Vec<(
         let gap = Some(pair[1].variant.axis_value? - pair[0].variant.axis_value?).filter(|&gap| gap > 0.0)?;
         let mut rng = stream(settings.seed, &[&pair[1].variant.id, "rise", field.name()]);
         let rise = Difference::between(pair[0], pair[1], field, draws, &mut rng)?;
-        Some(Segment { from, gap, rise_ms: rise.estimate, rise_draws_ms: rise.draws? })
+        Some(Segment {
+            from,
+            gap,
+            middle: pair[0].variant.axis_value? + gap / 2.0,
+            rise_ms: rise.estimate,
+            rise_draws_ms: rise.draws?,
+        })
     };
     let mut segments: Vec<Segment> = curve.windows(2).enumerate().filter_map(segment).collect();
     if segments.len() < 2 {
@@ -75,12 +82,16 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &Settings) -> Vec<(
             .for_each(|(segment, &excess)| segment.rise_draws_ms[draw] = excess);
     }
 
+    let slopes: Vec<(f64, f64)> =
+        segments.iter().map(|segment| (segment.middle, segment.rise_ms / segment.gap)).collect();
     let bonferroni_tail = 0.025 / segments.len() as f64;
     let judge = |(mut segment, excess_ms): (Segment, f64)| {
         let (lower, upper) = (curve[segment.from], curve[segment.from + 1]);
         let floor_ms = MIN_EXCESS_SHARE * median(lower.column(field, MEDIAN).iter().copied())?;
         select_quantile(&mut segment.rise_draws_ms, bonferroni_tail)
             .filter(|&bound_ms| bound_ms > floor_ms)?;
+        (segment.rise_ms - segment.gap * trend_of_the_others(&slopes, segment.middle) > floor_ms)
+            .then_some(())?;
         let (ci95_low, ci95_high) = percentile_interval(&mut segment.rise_draws_ms)?;
         let (from_variant, to_variant) = (lower.variant.id.clone(), upper.variant.id.clone());
         Some((
@@ -89,6 +100,21 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &Settings) -> Vec<(
         ))
     };
     segments.into_iter().zip(excesses_ms).filter_map(judge).collect()
+}
+
+/// The slope that the other segments lead one to expect at `middle`, by a Theil-Sen line, and never a fall.
+/// Over a wide gap a smooth curve rises by more than the median slope gives, and that is no cliff.
+fn trend_of_the_others(slopes: &[(f64, f64)], middle: f64) -> f64 {
+    const MOST_NEIGHBOURS: usize = 32;
+    let mut others: Vec<(f64, f64)> = slopes.iter().copied().filter(|(place, _)| *place != middle).collect();
+    others.sort_by(|a, b| (a.0 - middle).abs().total_cmp(&(b.0 - middle).abs()));
+    others.truncate(MOST_NEIGHBOURS);
+    let bends = others
+        .iter()
+        .enumerate()
+        .flat_map(|(index, a)| others[index + 1..].iter().map(move |b| (b.1 - a.1) / (b.0 - a.0)));
+    let bend = median(bends).unwrap_or(0.0);
+    median(others.iter().map(|(place, slope)| slope + bend * (middle - place))).unwrap_or(0.0).max(0.0)
 }
 
 /// Takes from each rise its gap times the median slope of the other segments.

@@ -11,6 +11,8 @@ pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
         let memory_ms = 1000.0 * (gb - passes? * limits.cache_gb).max(0.0) / limits.memory_gb_per_sec;
         let (least_ms, bound_by) =
             if compute_ms >= memory_ms { (compute_ms, "compute") } else { (memory_ms, "memory") };
+        // A stage that beat the probe has shown a better limit.
+        let least_ms = least_ms.min(figure("ms")?);
         Some(StageLimit {
             stage: stage.name().into(),
             gflop,

@@ -16,6 +16,8 @@ use crate::text::number::{counted, percent, plain, short};
 
 /// When the timeline has this many windows, neighbours are merged.
 const MOST_WINDOWS: usize = 256;
+/// Queue pops and cached repeats are looked for in this many first steps.
+const KEPT_STEPS: usize = 5000;
 /// Bursts are judged over this many stretches of the soak.
 const BLOCKS: usize = 32;
 
@@ -60,6 +62,7 @@ fn merge_all(windows: &[Window]) -> Window {
 pub struct SoakTally {
     budget_ms: f64,
     windows: Vec<Window>,
+    first_steps: Timings,
     doublings: u32,
     by_sample: BTreeMap<String, (u64, u64)>,
     latencies_ms: Histogram,
@@ -87,6 +90,9 @@ impl SoakTally {
         else {
             return;
         };
+        if self.first_steps.steps.len() < KEPT_STEPS {
+            self.first_steps.steps.push(row);
+        }
         let first_due_ms = *self.first_due_ms.get_or_insert(due_ms);
         self.end_ms = start_ms + row.readings[Field::E2eMs].unwrap_or(0.0);
         let latency_ms = row.readings[Field::E2eMs].filter(|_| row.status == Status::Ok);
@@ -264,6 +270,13 @@ impl SoakTally {
         summary
             .warnings
             .extend(found.into_iter().filter_map(|(code, message)| Some(Warning::new(code, message?))));
+        let patterns = super::analyse(
+            &self.first_steps,
+            &Settings { bootstrap: 1, reference: None, ..settings.clone() },
+        )?
+        .summary
+        .warnings;
+        summary.warnings.extend(patterns.into_iter().filter(is_no_inference));
         (summary.verdict, summary.verdict_reason) = self.judge(&summary, settings);
         Ok(summary)
     }
@@ -298,6 +311,8 @@ impl SoakTally {
             )
         } else if summary.status != RunStatus::Complete {
             (Verdict::Inconclusive, format!("{seen}, but the soak was stopped early"))
+        } else if summary.warnings.iter().any(is_no_inference) {
+            (Verdict::Inconclusive, format!("{seen}, but most calls look like queue pops or cached answers"))
         } else if self.is_truncated {
             (Verdict::Inconclusive, format!("{seen}, but the policy cut instructions short"))
         } else if !settings.fixed_inputs && (self.by_sample.len() as u64) < fewest_to_certify(allowed) {
@@ -312,6 +327,10 @@ impl SoakTally {
             (Verdict::Pass, rate(format!("at most {}", percent(high))))
         }
     }
+}
+
+fn is_no_inference(warning: &Warning) -> bool {
+    matches!(warning.code, WarningCode::QueuePops | WarningCode::CachedRepeats)
 }
 
 /// How many times more the groups' miss counts vary than independent steps would make them; at least 1.

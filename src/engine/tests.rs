@@ -151,7 +151,7 @@ fn no_work_leaks_out_of_a_stage_on_wgpu() {
         let (began, mut leaked) = (std::time::Instant::now(), std::time::Duration::ZERO);
         step(model, |_| {
             let ended = std::time::Instant::now();
-            Wgpu::sync(&device).unwrap();
+            <Wgpu as Backend>::sync(&device).unwrap();
             leaked += ended.elapsed();
         });
         leaked.as_secs_f64() / began.elapsed().as_secs_f64()

@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use polars::prelude::{Column, DataFrame, ParquetWriter};
 use serde_json::json;
 
-use super::cannot_write;
+use super::{cannot_write, create};
 use crate::schema::*;
 use crate::text::escape::markup;
 
 /// Chrome trace events: a slice for each step, and inside it one for each stage, laid end to end.
 pub fn write_trace(steps: &Steps, title: &str, path: &Path) -> Result<()> {
     let write = || {
-        let mut file = BufWriter::new(std::fs::File::create(path)?);
+        let mut file = BufWriter::new(create(path)?);
         write!(
             file,
             "{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}",
@@ -80,12 +80,8 @@ pub fn write_parquet(steps: &Steps, path: &Path) -> Result<()> {
         ),
         _ => Column::new(field.name().into(), rows().map(|row| steps.get(field, row)).collect::<Vec<_>>()),
     }));
-    let write = || {
-        anyhow::Ok(
-            ParquetWriter::new(std::fs::File::create(path)?)
-                .finish(&mut DataFrame::new(steps.len(), columns)?)?,
-        )
-    };
+    let write =
+        || anyhow::Ok(ParquetWriter::new(create(path)?).finish(&mut DataFrame::new(steps.len(), columns)?)?);
     write().map(drop).with_context(|| cannot_write(path))
 }
 

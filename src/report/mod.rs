@@ -10,6 +10,8 @@ mod plots;
 mod tabular;
 pub mod terminal;
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -19,14 +21,16 @@ pub use self::page::Page;
 pub use self::pages::*;
 use crate::schema::{Analysis, Comparison, LimitReport, SoakSummary};
 
+fn create(path: &Path) -> std::io::Result<File> {
+    std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| File::create(path))
+}
+
 fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    let write =
-        || std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, bytes));
-    write().with_context(|| cannot_write(path))
+    create(path).and_then(|mut file| file.write_all(bytes.as_ref())).with_context(|| cannot_write(path))
 }
 
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}; free some space, or choose another --out", path.display())
+    format!("cannot write {}; free some space, or choose another place", path.display())
 }
 
 /// Writes `reports/report.md`, `reports/report.html`, and each chart under `plots/`.
@@ -55,7 +59,7 @@ pub fn write_run(analysis: &Analysis, out: &Path) -> Result<()> {
     });
     stale.chain([per_sample.clone()]).for_each(|path| drop(std::fs::remove_file(path)));
     if !analysis.details.is_empty() {
-        let file = std::fs::File::create(&per_sample);
+        let file = create(&per_sample);
         file.and_then(|mut file| tabular::write_per_sample(analysis, &mut file))
             .with_context(|| cannot_write(&per_sample))?;
     }

@@ -22,6 +22,11 @@ pub fn holds_run(folder: &Path) -> bool {
 pub fn read_manifest(folder: &Path) -> Result<Manifest> {
     let path = folder.join(MANIFEST);
     ensure!(
+        !folder.join("limit.json").exists(),
+        "{} holds a limit search, whose result is limit.json; give one of its probes' folders",
+        folder.display()
+    );
+    ensure!(
         path.exists(),
         "{} is not a run folder: it has no {MANIFEST}. For a timing table, give the file",
         folder.display()
@@ -36,6 +41,15 @@ pub fn read_manifest(folder: &Path) -> Result<Manifest> {
         folder.display()
     );
     serde_json::from_value(value).with_context(|| format!("{} is not valid", path.display()))
+}
+
+/// Whether `path` is one of the files that hold a run's measurements.
+pub fn is_raw_data(path: &Path) -> bool {
+    let path = path.canonicalize().unwrap_or_default();
+    let is_named = path.file_name().is_some_and(|name| {
+        [MANIFEST, SAMPLES, OUTPUTS, super::stream::RESOURCES].iter().any(|raw| name == *raw)
+    });
+    is_named && path.parent().is_some_and(holds_run)
 }
 
 /// Replaces a file so that a crash or a full disk leaves the old one whole.
@@ -90,6 +104,10 @@ pub fn read(folder: &Path, options: &TableOptions) -> Result<Timings> {
         manifest.status = RunStatus::Running;
     }
 
+    notes.extend(
+        (measured.len() < steps_per_sample)
+            .then(|| "Not one sample was finished, so variants may be missing.".into()),
+    );
     // An unfinished sample would weigh on some variants and not others. A failure in it must still count.
     let unfinished = &measured[measured
         .iter()

@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 pub use self::evidence::read_evidence;
-pub use self::folder::{holds_run, read_manifest};
+pub use self::folder::{holds_run, is_raw_data, read_manifest};
 pub use self::scenarios::{read_scenarios, read_skip, scenario_folder, write_scenarios, write_skip};
 pub use self::stream::{ResourceLog, for_each_reading, for_each_step};
 pub use self::table::{TableOptions, TimeUnit};

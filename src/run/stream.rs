@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::folder::SAMPLES;
 use crate::schema::{Field, Phase, ResourceReading, Row, Status};
 
-const RESOURCES: &str = "resources.csv";
+pub const RESOURCES: &str = "resources.csv";
 
 pub struct ResourceLog(csv::Writer<File>);
 
@@ -86,6 +86,7 @@ pub fn for_each_step(folder: &Path, mut visit: impl FnMut(&Row)) -> Result<()> {
                 (_, "status") if cell != Status::Ok.name() => row.status = Status::Error,
                 (_, "error") => row.error = cell.into(),
                 (_, "sample_id") => row.sample_id = cell.into(),
+                (_, "variant_id") => row.variant_id = cell.into(),
                 _ => {}
             }
         }

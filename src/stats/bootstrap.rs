@@ -35,9 +35,9 @@ pub fn resampled_medians(sorted: &[f64], draws: usize, rng: &mut impl Rng) -> Op
     Some((0..draws).map(|_| draw()).collect())
 }
 
-/// The central 95% of the draws.
+/// The central 95% of the draws; `None` if they are too few to have a tail of 2.5%.
 pub fn percentile_interval(draws: &mut [f64]) -> Option<(f64, f64)> {
-    select_quantile(draws, 0.025).zip(select_quantile(draws, 0.975))
+    select_quantile(draws, 0.025).zip(select_quantile(draws, 0.975)).filter(|_| draws.len() >= 40)
 }
 
 pub fn median_interval(sorted: &[f64], draws: usize, rng: &mut impl Rng) -> Option<(f64, f64)> {

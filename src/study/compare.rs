@@ -1,5 +1,6 @@
 //! Gathers run folders, studies and tables for a comparison.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +13,8 @@ use crate::schema::*;
 
 /// Two single runs of the same thing were within this of each other; `docs/statistics.md` has the measurement.
 pub const DEFAULT_NOISE_FLOOR: f64 = 0.1;
+
+const NOT_RUN: &str = "it has not been run in this folder";
 
 #[derive(Default)]
 struct Gathered {
@@ -74,37 +77,35 @@ pub fn compare(
         };
         for ScenarioEntry { name, baseline } in entries {
             let (folder, stated_reason) = (run::scenario_folder(path, &name), run::read_skip(path, &name));
-            let unreadable = || match run::holds_run(&folder) {
+            let unreadable = match run::holds_run(&folder) {
                 true => gathered
                     .add(&name, baseline, &folder, table, flags)
                     .err()
                     .map(|error| format!("{error:#}")),
-                false => Some("it has not been run in this folder".into()),
+                false => Some(NOT_RUN.into()),
             };
-            let reason = stated_reason.or_else(unreadable);
+            // One that stopped in a late round is listed with its reason, and compared as far as it got.
+            let reason = stated_reason.or(unreadable);
             gathered.skipped.extend(reason.map(|reason| Skipped { name, reason }));
         }
     }
     let Gathered { sides, soaks, mut skipped } = gathered;
-    let mut listed: Vec<String> = sides
-        .iter()
-        .map(|side| side.name.clone())
-        .chain(soaks.iter().map(|soak| soak.name.clone()))
-        .collect();
-    ensure!(
-        !listed.is_empty(),
-        "no scenario was measured: {}",
+    let reasons = || {
         skipped
             .iter()
             .map(|skipped| format!("{}: {}", skipped.name, skipped.reason))
             .collect::<Vec<_>>()
             .join("; ")
-    );
+    };
+    ensure!(!sides.is_empty() || !soaks.is_empty(), "no scenario was measured: {}", reasons());
+    // A scenario that one share lacks may be in another.
+    let is_elsewhere = |name: &String| {
+        sides.iter().any(|side| side.name == *name) || soaks.iter().any(|soak| soak.name == *name)
+    };
+    skipped.sort_by_key(|skipped| skipped.reason == NOT_RUN);
+    let mut listed = HashSet::new();
     skipped.retain(|skipped| {
-        !listed.contains(&skipped.name) && {
-            listed.push(skipped.name.clone());
-            true
-        }
+        !(skipped.reason == NOT_RUN && is_elsewhere(&skipped.name)) && listed.insert(skipped.name.clone())
     });
     analysis::compare(
         &sides,

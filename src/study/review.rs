@@ -23,6 +23,18 @@ pub fn review(
 ) -> Result<Review> {
     let layered = |stored: &Overrides| {
         let settings = Settings::default().with(stored)?.with(flags)?;
+        let used_by = [
+            ("threshold", &[Mode::Async][..]),
+            ("horizon", &[Mode::Rtc]),
+            ("max_pause_ms", &[Mode::Sync]),
+            ("slack_ticks", &[Mode::Async, Mode::Rtc]),
+        ];
+        for (key, _) in
+            used_by.iter().filter(|(key, modes)| flags.contains_key(*key) && !modes.contains(&settings.mode))
+        {
+            progress
+                .notice(&format!("--{} does not change the budget in this --mode.", key.replace('_', "-")));
+        }
         settings.validate().map(|()| settings)
     };
     match run::load(path, table, progress)? {

@@ -4,7 +4,7 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
 
-use crate::engine::device::Device;
+use crate::engine::device::{Device, keep_freed_memory};
 use crate::measure::{self, device_limits, resident_mb};
 use crate::policy::{self, Policy, Purpose};
 use crate::schema::*;
@@ -79,6 +79,7 @@ impl<'a> Session<'a> {
             session.resident_memory.before_load_mb = before_load_mb;
             session.device_limits =
                 device_limits(device, settings.precision.unwrap_or(device.default_precision()));
+            keep_freed_memory();
         }
         Ok(session)
     }

@@ -73,7 +73,15 @@ pub fn measure(
     let (mut workload, mut manifest) = session.plan(settings)?;
     let load_time_ms = manifest.load_time_ms;
     if run::holds_run(folder) {
-        let earlier = run::read_manifest(folder)?;
+        let mut earlier = run::read_manifest(folder)?;
+        // Mending a policy file is the usual step before resuming, so that is noted and not refused.
+        if manifest.policy.family == "python" && earlier.policy.revision != manifest.policy.revision {
+            earlier.notes.push(
+                "The policy file was changed in the middle of this run, so its steps come from two versions."
+                    .into(),
+            );
+            earlier.policy.revision.clone_from(&manifest.policy.revision);
+        }
         check_same_experiment(&earlier, &manifest)
             .with_context(|| format!("cannot resume {}", folder.display()))?;
         manifest = Manifest { status: RunStatus::Running, ..earlier };

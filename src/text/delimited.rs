@@ -43,6 +43,18 @@ fn cells(line: &str, delimiter: u8) -> Vec<String> {
     record.iter().map(|cell| bare(cell).to_owned()).collect()
 }
 
+fn is_number(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit())
+        && cell.chars().all(|c| c.is_ascii_digit() || "+-.,eE".contains(c))
+}
+
+/// Whether every quote that opens a cell is closed at the end of a cell.
+fn is_well_quoted(raw: &str, delimiter: u8) -> bool {
+    let between_quotes: Vec<&str> = raw.split('"').collect();
+    let ends_a_cell = |rest: &&str| rest.is_empty() || rest.starts_with(['\n', char::from(delimiter)]);
+    between_quotes.len() % 2 == 1 && between_quotes.iter().step_by(2).skip(1).all(ends_a_cell)
+}
+
 impl<'a> Delimited<'a> {
     /// Finds the header above the first row of numbers: the line and delimiter with the most `known` names.
     /// Where no name is known, the last of the widest lines serves, so that an error can list its columns.
@@ -58,8 +70,9 @@ impl<'a> Delimited<'a> {
                 (score, Self { delimiter, headers, body: &text[offset..], lines_above: number })
             });
             let (score, candidate) = readings.max_by_key(|(score, _)| *score)?;
-            let has_number = candidate.headers.iter().any(|cell| cell.parse::<f64>().is_ok());
-            if score.0 == 0 && has_number && best.as_ref().is_some_and(|(best, _)| best.0 > 0) {
+            let has_number = candidate.headers.iter().any(|cell| is_number(cell));
+            if best.as_ref().is_some_and(|(best_score, best)| best_score.0 > 0 && best.ends_the_search(line))
+            {
                 break;
             }
             if score.1 > 0
@@ -78,6 +91,14 @@ impl<'a> Delimited<'a> {
         })
     }
 
+    /// Whether `line` is a row under this header, or the header again. Any later header then has rows above it.
+    fn ends_the_search(&self, line: &str) -> bool {
+        let cells =
+            if self.headers.len() == 1 { vec![bare(line).to_owned()] } else { cells(line, self.delimiter) };
+        cells == self.headers
+            || (cells.len() >= self.headers.len() && cells.iter().any(|cell| is_number(cell)))
+    }
+
     /// Visits each row with its line number. Empty rows, comments and repeats of the header are not rows.
     pub fn for_each_row(&self, mut visit: impl FnMut(u64, Cells) -> Result<()>) -> Result<()> {
         let width = self.headers.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
@@ -87,7 +108,10 @@ impl<'a> Delimited<'a> {
             let start = record.position().map_or(0, |position| position.byte() as usize);
             let blank_lines = self.body[start..].bytes().take_while(|&byte| byte == b'\n').count() as u64;
             let line = self.lines_above + record.position().map_or(0, csv::Position::line) + blank_lines;
-            let is_comment = record[0].starts_with('#') && record.iter().skip(1).all(str::is_empty);
+            // A spreadsheet's #N/A is a cell, not a comment.
+            let is_comment =
+                record[0].strip_prefix('#').is_some_and(|rest| !rest.starts_with(char::is_uppercase))
+                    && record.iter().skip(1).all(str::is_empty);
             let is_header = record.iter().map(bare).eq(self.headers.iter().map(String::as_str));
             if is_comment || is_header || record.iter().all(|cell| cell.trim().is_empty()) {
                 continue;
@@ -103,8 +127,8 @@ impl<'a> Delimited<'a> {
             if record.as_slice().contains('\n') {
                 let raw = &self.body[start..reader.position().byte() as usize];
                 ensure!(
-                    raw.matches('"').count().is_multiple_of(2),
-                    "line {line} opens a quote that is never closed"
+                    is_well_quoted(raw, self.delimiter),
+                    "line {line} opens a quote that is not closed at the end of a cell; double a quote inside a cell"
                 );
             }
             visit(line, Cells(&record))?;

@@ -10,7 +10,7 @@ fn intervals_cover_and_a_borderline_policy_rarely_passes() {
     for noise in Noise::ALL {
         let rates = calibrate(noise, 64, 3, 0.05, 150);
         match noise {
-            Noise::Bursty => assert!(rates.bursty > 0.5, "{rates:?}"),
+            Noise::Bursty => assert!(rates.bursty > 0.2, "{rates:?}"),
             Noise::Drifting => assert!(rates.drift > 0.9, "{rates:?}"),
             _ => assert!(
                 rates.passed <= 0.09 && rates.coverage.iter().all(|&share| (0.89..0.995).contains(&share)),

@@ -17,12 +17,17 @@ fn a_slowdown_counts_only_beyond_the_noise_floor() {
     assert!(
         scratch
             .run("compare a again --fail-if-slower 2% --out out")
-            .exits(0)
+            .exits(3)
             .stdout
             .contains("no difference shown")
     );
     assert!(scratch.run("compare a again").exits(0).stdout.ends_with("No difference shown.\n"));
     scratch.run("compare a again --fail-if-slower 2% --noise-floor 1%").exits(1);
+    let tail: String = (0..60)
+        .map(|row| format!("{},{}\n", row / 3, if row % 3 == 0 { 500 } else { 40 + row / 3 }))
+        .collect();
+    scratch.write("tail", format!("sample_id,e2e_ms\n{tail}"));
+    assert!(scratch.run("compare a tail --fail-if-slower 5%").exits(1).stdout.contains("the p95 of tail"));
     scratch.run("compare a slow --fail-if-slower 60%").exits(0);
     scratch.run("compare a slow --fail-if-slower 5").refuses(&["5%"]);
     let found = scratch.run("compare a again slow --fail-if-slower 5% --json").exits(1).json();

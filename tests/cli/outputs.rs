@@ -100,6 +100,8 @@ fn a_trace_and_parquet_hold_every_step() {
 fn junit_has_a_case_for_each_variant() {
     let scratch = Scratch::new();
     scratch.run("check @statistics/steps.csv --junit results/junit.xml").exits(1);
+    scratch.copy("format-1/sweep", "run");
+    scratch.run("check run --junit run/samples.csv").refuses(&["overwrite"]);
     let xml = scratch.read("results/junit.xml");
     assert!(
         xml.contains("tests=\"3\" failures=\"1\" errors=\"2\"") && xml.matches("<testcase ").count() == 3,

@@ -1,21 +1,21 @@
 //! Ways in which latency figures go wrong, each with its right answer.
 
+use rand::seq::SliceRandom;
 use serde_json::Value;
 
 use crate::support::*;
 
 /// A sweep's rows, sample by sample; `latency` gets the step's number, its length and its repeat.
 fn sweep(lengths: &[usize], latency: impl Fn(usize, usize, usize) -> f64) -> Vec<String> {
-    let cells = (0..64).flat_map(|sample| {
-        (0..3 * lengths.len())
-            .map(move |slot| (sample, (slot + sample) % lengths.len(), slot / lengths.len()))
-    });
-    cells
-        .enumerate()
-        .map(|(step, (sample, variant, repeat))| {
-            format!("{sample},{},{}", lengths[variant], latency(step, lengths[variant], repeat))
-        })
-        .collect()
+    let (mut rows, mut order) = (Vec::new(), lengths.repeat(3));
+    for sample in 0..64 {
+        order.shuffle(&mut vlaprof::internals::stream(sample, &[]));
+        for (slot, &length) in order.iter().enumerate() {
+            let repeat = order[..slot].iter().filter(|&&earlier| earlier == length).count();
+            rows.push(format!("{sample},{length},{}", latency(rows.len(), length, repeat)));
+        }
+    }
+    rows
 }
 
 fn report(header: &str, rows: Vec<String>) -> Value {
@@ -38,7 +38,10 @@ fn a_cold_start_is_shown_on_its_own() {
 
 #[test]
 fn a_stall_on_each_new_length_is_no_slope() {
-    let found = report(HEADER, sweep(&[16, 32, 64], |step, _, _| if step < 3 { 2050.0 } else { 50.0 }));
+    let found = report(
+        HEADER,
+        sweep(&[16, 32, 64], |step, _, repeat| if step < 9 && repeat == 0 { 2050.0 } else { 50.0 }),
+    );
     assert_eq!(found["slopes"][1]["per_token"], 0);
     assert!(warning_codes(&found).contains(&"new_length_stall"));
 }
@@ -140,6 +143,15 @@ fn a_cliff_is_found_with_the_slope_before_it() {
         .collect();
     assert_eq!(cliffs, [("L064", 17.0)]);
     assert_eq!(found["slopes_between_cliffs"][0]["per_token"], 0.0625);
+}
+
+#[test]
+fn a_smooth_curve_or_a_drop_is_no_cliff() {
+    let curved = sweep(&[16, 32, 64, 128, 256, 512], |_, length, _| {
+        100.0 + 0.06 * length as f64 + 5e-5 * (length * length) as f64
+    });
+    let dropping = sweep(&[16, 64, 128], |_, length, _| if length == 128 { 90.0 } else { 100.0 });
+    assert!([curved, dropping].into_iter().all(|rows| items(&report(HEADER, rows)["cliffs"]).is_empty()));
 }
 
 #[test]

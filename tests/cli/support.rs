@@ -51,7 +51,7 @@ pub fn can_run(program: &str, arguments: &[&str]) -> bool {
         assert!(std::env::var_os("VLAPROF_TEST_NO_SKIPS").is_none(), "{program} {arguments:?} does not work");
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         // Straight to stderr, since the test harness hides what `eprintln!` prints.
-        writeln!(std::io::stderr(), "SKIPPED {test}: it needs `{program} {}`", arguments.join(" ")).unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs `{program} {}`", arguments.join(" "));
     }
     works
 }

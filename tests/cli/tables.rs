@@ -62,6 +62,8 @@ fn units_and_other_names_are_read() {
     assert_eq!(medians(&scratch, "latency\n0.25", "--unit s"), all(250.0));
     assert_eq!(medians(&scratch, "a_us,b_us\n1,2000", "--map e2e_ms=b_us"), all(2.0));
     assert_eq!(medians(&scratch, "prefill_ms,decode_ns\n1,2000000", ""), all(3.0));
+    assert_eq!(medians(&scratch, "n;e2e_ms\n0;250,5\n1;250,5\nn;e2e_ms\n0;1,5", ""), all(250.5));
+    assert_eq!(medians(&scratch, "op,latency_ms,error\ninference,50,no\ninference,9,1", ""), all(50.0));
     let nested = json!({"raw": [{"t_total_s": 0.5, "size": 8192}, {"t_total_s": 1.5, "size": 16384}], "summary": [{"total_ms": 500}]}).to_string();
     assert_eq!(
         medians(&scratch, &nested, "--records raw"),
@@ -101,6 +103,12 @@ fn bad_tables_are_refused_by_line_and_cause() {
         ("step;e2e_ms\n0;1,5\n1;1.234", &["line 2", "line 3", "ambiguous"]),
         ("note,e2e_ms\na,1\nTotal,1", &["line 3", "remove"]),
         ("e2e_ms,note\n1,\"a\n2,b\n", &["line 2", "quote"]),
+        ("e2e_ms,note\n1,\"a\n2,b\n3,5\" box\n", &["line 2", "quote"]),
+        ("e2e_ms\n1\n#N/A", &["line 3", "missing"]),
+        ("step;e2e_ms\n0;80\n1;1.250", &["line 3", "ambiguous"]),
+        ("llm_ms,decode_ms\n200,40", &["llm_ms", "--map"]),
+        ("preprocess_ms,inference_ms\n30,60", &["inference_ms", "--map"]),
+        ("latency_ms,std_ms\n30,2", &["per-call times"]),
         ("time_s\n1\n2\n3\n4\n5", &["clock"]),
         ("{\"e2e_ms\": 1}\n{\"e2e_ms\": ", &["line 2"]),
         ("{\"cpu\": {\"adapters\": [{\"mean_ms\": 2, \"p95_ms\": 3}]}}", &["per-call times"]),

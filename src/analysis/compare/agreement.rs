@@ -38,7 +38,7 @@ pub fn between(baseline: &Evidence, other: &Evidence) -> Option<Agreement> {
     (steps > 0).then(|| Agreement {
         steps,
         token_match_rate: (tokens > 0).then(|| matching as f64 / tokens as f64),
-        max_action_error,
+        max_action_error: max_action_error.filter(|_| same_shape),
         agrees,
     })
 }

@@ -63,6 +63,11 @@ impl<'a> Pairing<'a> {
         {
             mismatches.push(format!("the padding or the template differs: prompts of {b} and {a} tokens"));
         }
+        let [our_ms, their_ms] = sides.map(|side| side.analysis.summary.budget_ms);
+        mismatches
+            .extend((our_ms != their_ms).then(|| {
+                format!("the verdicts are for different budgets, {their_ms:.1} and {our_ms:.1} ms")
+            }));
         let mut round_starts = Vec::new();
         if let [Some(a), Some(b)] = sides.map(|side| side.timings.manifest.as_ref()) {
             let host = |manifest: &Manifest| {

@@ -3,6 +3,7 @@
 mod agreement;
 mod contrast;
 mod figures;
+mod gate;
 
 use anyhow::{Context, Result};
 
@@ -35,13 +36,13 @@ pub fn compare(
     skipped: Vec<Skipped>,
     options: &CompareOptions,
 ) -> Result<Comparison> {
-    let baseline_of = |side: &Side| {
+    // No other run stands in for a named baseline that was not measured.
+    let baseline_of = |(index, side): (usize, &Side)| {
         side.baseline
             .as_ref()
-            .and_then(|name| sides.iter().position(|other| other.name == *name))
-            .unwrap_or(0)
+            .map_or(0, |name| sides.iter().position(|other| other.name == *name).unwrap_or(index))
     };
-    let baselines: Vec<usize> = sides.iter().map(baseline_of).collect();
+    let baselines: Vec<usize> = sides.iter().enumerate().map(baseline_of).collect();
     let mut runs = Vec::new();
     for (index, side) in sides.iter().enumerate() {
         let against = (baselines[index] != index)
@@ -74,7 +75,22 @@ pub fn compare(
             if having.len() == sides.len() { note.clone() } else { format!("{}: {note}", having.join(", ")) };
         notes.extend((!notes.contains(&note)).then_some(note));
     }
-    let gate = options.fail_if_slower.map(|max_slowdown| gate(&runs, &skipped, max_slowdown));
+    let orphans = sides.iter().filter_map(|side| {
+        Some((
+            &side.name,
+            side.baseline.as_ref().filter(|name| sides.iter().all(|other| other.name != **name))?,
+        ))
+    });
+    notes.extend(orphans.map(|(name, baseline)| {
+        format!("{name} is compared with nothing, since its baseline {baseline} was not measured.")
+    }));
+    notes.extend(
+        (!soaks.is_empty())
+            .then(|| "Soaks are listed with their own verdicts, and are neither ranked nor gated.".into()),
+    );
+    let gate = options
+        .fail_if_slower
+        .map(|max_slowdown| gate::judge(&runs, &skipped, max_slowdown, options.noise_floor));
     Ok(Comparison {
         format_version: FORMAT_VERSION,
         noise_floor: options.noise_floor,
@@ -109,45 +125,6 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Aga
         resident_difference_mb: difference(|manifest| manifest.resident_memory.after_load_mb),
         mismatches: pairing.mismatches,
     })
-}
-
-/// Fails on a slowdown that is shown and beyond the limit: over all variants, or surely so in one of them.
-fn gate(runs: &[ComparedRun], skipped: &[Skipped], max_slowdown: f64) -> Gate {
-    let (least_speedup, limit) = (1.0 / (1.0 + max_slowdown), percent(max_slowdown));
-    let judge = |run: &ComparedRun| {
-        let Against { baseline, overall, variants, .. } = run.against.as_ref()?;
-        let is_regression = overall.outcome == Outcome::Slower && overall.speedup.value < least_speedup;
-        let in_one = variants
-            .iter()
-            .find(|contrast| contrast.speedup.ci95_high.is_some_and(|high| high < least_speedup));
-        let failures =
-            |name: &String| runs.iter().find(|run| run.name == *name).map_or(0, |run| run.failed_steps);
-        Some(match is_regression.then_some(overall).or(in_one) {
-            Some(contrast) => {
-                let place = contrast.variant_id.as_ref().map(|id| format!(" at {id}")).unwrap_or_default();
-                (
-                    Verdict::Fail,
-                    format!(
-                        "{} takes {} longer than {baseline}{place}, beyond the {limit} allowed",
-                        run.name,
-                        percent(1.0 / contrast.speedup.value - 1.0)
-                    ),
-                )
-            }
-            None if run.failed_steps > 0 && failures(baseline) == 0 => {
-                (Verdict::Fail, format!("{} has failed steps, and {baseline} has none", run.name))
-            }
-            None if overall.outcome == Outcome::TooFewSamples => {
-                (Verdict::Inconclusive, format!("{} has too few samples for an interval", run.name))
-            }
-            None => (Verdict::Pass, format!("no run is shown to be more than {limit} slower")),
-        })
-    };
-    let not_run =
-        skipped.iter().map(|skipped| (Verdict::Inconclusive, format!("{} was not run", skipped.name)));
-    let worst = runs.iter().filter_map(judge).chain(not_run).max_by_key(|(verdict, _)| *verdict);
-    let (verdict, reason) = worst.unwrap_or((Verdict::Inconclusive, "there is only one run".into()));
-    Gate { max_slowdown, verdict, reason }
 }
 
 fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {

@@ -29,6 +29,15 @@ fn refuse_another_runs_folder(out: &Path, own: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
+fn refuse_to_overwrite(export: &Path, source: &Path) -> Result<()> {
+    ensure!(
+        !is_same(export, source) && !run::is_raw_data(export),
+        "that would overwrite the timings in {}; choose another file",
+        export.display()
+    );
+    Ok(())
+}
+
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
     let folder = run::folder_of(&source.path).filter(|folder| study::soak::is_soak(folder));
     folder.map(|folder| study::soak::review(folder, &overrides(&source.judge)?)).transpose()
@@ -79,8 +88,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     };
     let target = |file: &Option<std::path::PathBuf>, name: &str| {
         let target = file.clone().unwrap_or_else(|| out.join("reports").join(name));
-        ensure!(!is_same(&target, path), "that would overwrite {}; choose another file", path.display());
-        Ok(target)
+        refuse_to_overwrite(&target, path).map(|()| target)
     };
     arguments
         .trace
@@ -102,11 +110,7 @@ pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
         "{} holds several scenarios; check one of its folders, or compare them",
         path.display()
     );
-    ensure!(
-        arguments.junit.as_ref().is_none_or(|file| !is_same(file, path)),
-        "that would overwrite {}; choose another file",
-        path.display()
-    );
+    arguments.junit.iter().try_for_each(|file| refuse_to_overwrite(file, path))?;
     let conclude = |page: report::Page, document: serde_json::Value, cases: &[(&str, Verdict, &str)]| {
         arguments.junit.iter().try_for_each(|file| exports::write_junit(&page, cases, file))?;
         console.show(&page, &document, *as_json)?;

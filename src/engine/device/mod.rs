@@ -138,3 +138,13 @@ pub fn explain_panic(panic: &str) -> String {
     };
     format!("{advice} ({})", excerpt(panic, 300))
 }
+
+/// Has the allocator keep freed activations, so that the next step need not fault their pages in again.
+pub fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: mallopt only sets two thresholds of glibc's allocator, under its own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
+    }
+}

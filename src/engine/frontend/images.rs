@@ -63,11 +63,11 @@ impl Preprocessor {
         match (frame, self.design.resize) {
             (Some(frame), Resize::Stretch(filter)) => {
                 let source = ImageRef::new(frame.width, frame.height, &frame.rgb, PixelType::U8x3)?;
-                self.resizer.resize(
-                    &source,
-                    &mut self.stretched,
-                    &ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)),
-                )?;
+                let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter));
+                // Width first, as Pillow does: each pass rounds to 8 bits, so the order shows in the result.
+                let mut narrowed = Image::new(self.side as u32, frame.height, PixelType::U8x3);
+                self.resizer.resize(&source, &mut narrowed, &options)?;
+                self.resizer.resize(&narrowed, &mut self.stretched, &options)?;
             }
             (Some(frame), Resize::Fit(padding)) => fitter = Some(Fitter::new(frame, self.side, padding)),
             (None, _) => {}

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use self::worker::{Launch, Worker};
 use super::Policy;
@@ -65,7 +66,7 @@ impl PythonPolicy {
         );
         let counter = InstructionCounter::new(settings, progress)?;
         let Settings { device, precision, threads, compile, .. } = settings;
-        let config = json!({"kind": kind, "location": location, "device": device, "precision": precision, "threads": threads, "compile": compile});
+        let config = json!({"kind": kind, "location": location, "device": device, "precision": precision, "threads": threads, "compile": compile, "seed": settings.seed});
         let launch = Launch { interpreter: interpreter(settings), config, threads: *threads };
         let (worker, greeting) = Worker::start(&launch, None, progress)
             .map_err(|failure| anyhow!(failure.message))
@@ -73,6 +74,9 @@ impl PythonPolicy {
 
         let mut info = with_inputs(serde_json::from_value(greeting["info"].clone())?, settings)?;
         info.location = Location::Child(worker.pid);
+        if !is_adapter {
+            info.revision = Some(format!("{:.12x}", Sha256::digest(std::fs::read(location)?)));
+        }
         info.notes.extend((!is_adapter).then(|| counter.note()));
         if info.family.is_empty() {
             info.family = kind.into();

@@ -27,8 +27,12 @@ fn differs(run: &ComparedRun) -> bool {
 
 fn sentence(run: &ComparedRun) -> Option<String> {
     let (Against { baseline, overall, .. }, name) = (run.against.as_ref()?, &run.name);
-    let (speedup, outputs) =
-        (shown(&overall.speedup), if differs(run) { ", but ITS OUTPUTS DIFFER" } else { "" });
+    let (speedup, mut outputs) =
+        (shown(&overall.speedup), String::from(if differs(run) { ", but ITS OUTPUTS DIFFER" } else { "" }));
+    outputs.extend(
+        (run.failed_steps > 0)
+            .then(|| format!(", but {} OF ITS {} STEPS FAILED", run.failed_steps, run.n_steps)),
+    );
     Some(match overall.outcome {
         Outcome::Faster | Outcome::Slower => format!(
             "{name} is {} than {baseline}, at {speedup} times its speed{outputs}.",
@@ -43,7 +47,8 @@ fn sentence(run: &ComparedRun) -> Option<String> {
 
 fn headline(comparison: &Comparison) -> String {
     if let Some(gate) = &comparison.gate {
-        return format!("{}: {}.", gate.verdict.name().to_uppercase(), gate.reason);
+        let outputs = if comparison.runs.iter().any(differs) { ", and THE OUTPUTS DIFFER" } else { "" };
+        return format!("{}: {}{outputs}.", gate.verdict.name().to_uppercase(), gate.reason);
     }
     let contrasts = || comparison.runs.iter().filter_map(|run| Some((run, &run.against.as_ref()?.overall)));
     let shown_apart =
@@ -81,7 +86,11 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
     Page {
         title: format!(
             "Comparison of {}",
-            runs.iter().map(|run| run.name.as_str()).collect::<Vec<_>>().join(", ")
+            runs.iter()
+                .map(|run| run.name.as_str())
+                .chain(comparison.soaks.iter().map(|soak| soak.name.as_str()))
+                .collect::<Vec<_>>()
+                .join(", ")
         ),
         verdict: comparison.gate.as_ref().map(|gate| gate.verdict),
         notes: comparison.notes.clone(),
@@ -115,6 +124,7 @@ fn ranking(runs: &[ComparedRun]) -> Table {
         ("outputs", &|run| Some(if agreement(run)?.agrees { "agree" } else { "DIFFER" }.into())),
         ("tokens equal", &|run| agreement(run)?.token_match_rate.map(percent)),
         ("action error", &|run| agreement(run)?.max_action_error.map(short)),
+        ("failed steps", &|run| (run.failed_steps > 0).then(|| run.failed_steps.to_string())),
         ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
         ("verdict", &|run| Some(run.verdict.name().into())),
     ];

@@ -30,6 +30,9 @@ impl Cell<'_> {
 
     pub fn flag(&self) -> Result<Option<bool>> {
         let text = self.text();
+        if text.is_empty() {
+            return Ok(None);
+        }
         let is_any = |words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
         Ok(match () {
             () if is_any(&["false", "0", "0.0", "no", "n", "f"]) => Some(false),
@@ -40,7 +43,7 @@ impl Cell<'_> {
     }
 }
 
-pub fn is_missing(text: &str) -> bool {
+fn is_missing(text: &str) -> bool {
     ["", "na", "n/a", "#n/a", "null", "none", "nan", "-"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
@@ -56,10 +59,13 @@ pub struct NumberReader {
     decimal_comma: Sighting,
     /// Like `1,234`, which was read as a decimal.
     doubtful_comma: Sighting,
+    /// Between semicolons, `1.250` among whole times may be a thousand and more.
+    has_whole_time: bool,
+    has_sure_point: bool,
 }
 
 impl NumberReader {
-    pub fn read(&mut self, cell: &Cell, place: u64) -> Result<Option<f64>> {
+    pub fn read(&mut self, cell: &Cell, place: u64, is_time: bool) -> Result<Option<f64>> {
         let text = match cell {
             Cell::Empty => return Ok(None),
             Cell::Number(number) => return Ok(Some(*number).filter(|number| !number.is_nan())),
@@ -69,6 +75,12 @@ impl NumberReader {
         if let Some(number) = text.parse::<f64>().ok().filter(|number| !number.is_nan()) {
             if self.decimal_point.is_none() && text.contains('.') {
                 self.decimal_point = sighting();
+            }
+            if self.expects_commas {
+                self.has_whole_time |= is_time && number != 0.0 && !text.contains('.');
+                self.has_sure_point |= text.split_once('.').is_some_and(|(whole, rest)| {
+                    whole.len() > 3 || whole.starts_with('0') || rest.len() != 3
+                });
             }
             return Ok(Some(number));
         }
@@ -106,6 +118,11 @@ impl NumberReader {
             (None, None, Some((at, comma))) if !self.expects_commas => {
                 bail!(
                     "{place} {at}: {comma:?} is ambiguous, since the comma may mark decimals or thousands; {FIX}"
+                )
+            }
+            (Some((at, point)), ..) if self.has_whole_time && !self.has_sure_point => {
+                bail!(
+                    "{place} {at}: {point:?} is ambiguous, since the point may mark decimals or thousands; {FIX}"
                 )
             }
             _ => Ok(()),

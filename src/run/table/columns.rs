@@ -231,6 +231,10 @@ pub fn resolve(names: &[String], options: &TableOptions) -> Result<Vec<Column>> 
         ensure!(!names.iter().any(|name| names_an_average(name)), "{AVERAGES_ONLY}. Its columns: {listed}");
         bail!("no column holds a call's time; name it with --map e2e_ms=NAME. Its columns: {listed}");
     };
+    let is_chosen = mapped.iter().any(|(target, _)| *target == Target::Number(Field::E2eMs));
+    if !is_chosen {
+        refuse_partial_times(names, &headers, &columns)?;
+    }
     let flag_is_needed =
         columns.iter().any(|column| column.target.is_time() && headers[column.index].unit.is_none());
     ensure!(
@@ -239,6 +243,54 @@ pub fn resolve(names: &[String], options: &TableOptions) -> Result<Vec<Column>> 
         main.name
     );
     Ok(columns)
+}
+
+/// Refuses a table whose likeliest reading would time only a part of each call, or no single call.
+fn refuse_partial_times(names: &[String], headers: &[Header], columns: &[Column]) -> Result<()> {
+    let holding = |field: Field| columns.iter().find(|column| column.target == Target::Number(field));
+    let is_span = |index: &usize| {
+        let is_instant = ["start", "end", "stamp", "scheduled", "budget", "deadline"]
+            .iter()
+            .any(|word| headers[*index].stem.contains(word));
+        headers[*index].unit.is_some() && !is_instant && headers[*index].stem != "t"
+    };
+    let mut spans = (0..names.len()).filter(is_span);
+    let Some(whole) = holding(Field::E2eMs) else {
+        let in_prefill = [Field::VisionMs, Field::FirstTokenMs]
+            .into_iter()
+            .filter(|_| holding(Field::PrefillMs).is_some());
+        let counted: Vec<usize> = Stage::ALL
+            .map(Stage::field)
+            .into_iter()
+            .chain(in_prefill)
+            .filter_map(|field| Some(holding(field)?.index))
+            .collect();
+        return match spans.find(|index| !counted.contains(index)) {
+            Some(other) => bail!(
+                "it has no wall time, and {:?} would be left out of the sum of the stages, which is ambiguous; name its stage \
+                 as in --map prefill_ms=NAME, or sum without it with --map e2e_ms=",
+                names[other]
+            ),
+            None => Ok(()),
+        };
+    };
+    let (header, name) = (&headers[whole.index], &whole.name);
+    let is_spread = |other: &Header| {
+        ["std", "stddev", "stdev", "p50", "p90", "p95", "p99"]
+            .iter()
+            .any(|word| other.stem.starts_with(word) || other.stem.ends_with(word))
+    };
+    ensure!(
+        header.stem == "e2e" || !headers.iter().any(is_spread),
+        "{AVERAGES_ONLY}; if each row is one call after all, say so with --map e2e_ms={name:?}"
+    );
+    match spans.find(|&index| index != whole.index).filter(|_| header.core.starts_with("infer")) {
+        Some(other) => bail!(
+            "{name:?} may be only a part of a call, beside {:?}, which is ambiguous; name the whole with --map e2e_ms=NAME, or add the parts with --map decode_ms={name:?}",
+            names[other]
+        ),
+        None => Ok(()),
+    }
 }
 
 fn resolve_map(
@@ -293,8 +345,9 @@ mod tests {
             ("End-to-end latency [µs]", TimeUnit::Us),
             ("duration in ns", TimeUnit::Ns),
         ] {
-            assert_eq!(e2e_of(&["", "time_s", name]).unwrap(), (2, unit), "{name}");
+            assert_eq!(e2e_of(&["", "timestamp_s", name]).unwrap(), (2, unit), "{name}");
         }
+        assert_eq!(e2e_of(&["time_s", "latency_ms"]).unwrap().0, 1);
         assert_eq!(e2e_of(&["latency_ms", "e2e_s"]).unwrap(), (1, TimeUnit::S));
     }
 

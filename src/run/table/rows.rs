@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::TableOptions;
-use super::cell::{Cell, NumberReader, is_missing};
+use super::cell::{Cell, NumberReader};
 use super::columns::{self, Column, Target};
 use crate::schema::*;
 use crate::text::escape::excerpt;
@@ -165,7 +165,7 @@ fn read_cell(
         Target::Number(Field::Truncated) => row.readings[Field::Truncated] = cell.flag()?.map(f64::from),
         Target::Number(field) => {
             row.readings[field] = numbers
-                .read(cell, place)?
+                .read(cell, place, field.is_time())?
                 .map(|value| checked(field, column.unit.to_ms(value)))
                 .transpose()?
         }
@@ -180,11 +180,9 @@ fn read_cell(
         Target::Status => return Err(unknown("ok, error or timeout")),
         Target::Error => {
             row.error.clear();
-            // A number here is a tracking error or the like, and says nothing of the call.
-            if !is_missing(&cell.text())
-                && !is_any(&["false"])
-                && cell.text().replace(',', ".").parse::<f64>().is_err()
-            {
+            // Any number but a flag's 1 is a tracking error or the like, and says nothing of the call.
+            let is_number = || cell.text().replace(',', ".").parse::<f64>().is_ok();
+            if cell.flag().map_or_else(|_| !is_number(), |flag| flag == Some(true)) {
                 row.error.push_str(&cell.text());
                 row.status = if row.status == Status::Ok { Status::Error } else { row.status };
             }

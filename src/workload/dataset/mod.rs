@@ -81,7 +81,9 @@ fn read_moment(layout: &Layout, rows: &DataFrame, episode: &Episode, frame: usiz
     let mut state = Vec::new();
     for key in &layout.state_keys {
         match rows.column(key)?.get(row)? {
-            AnyValue::List(values) => state.extend(values.cast(&DataType::Float32)?.f32()?.iter().flatten()),
+            AnyValue::List(values) | AnyValue::Array(values, _) => {
+                state.extend(values.cast(&DataType::Float32)?.f32()?.iter().flatten())
+            }
             _ => state.push(number(rows, key, row)? as f32),
         }
     }

@@ -3,12 +3,11 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use pulp::Arch;
 use rayon::prelude::*;
 
 use super::multiply::{ROW_STEP, Tile, multiply, split_into_tiles};
 use super::packed::{PANEL, Panels};
-use super::rowwise::{dot, soften, vectorised};
+use super::rowwise::{dot, soften, with_best_vectors};
 use super::{Rows, VALUES_PER_TASK};
 use crate::engine::kernels::Heads;
 
@@ -113,7 +112,7 @@ impl<'a> Attention<'a> {
         let (key, value) =
             (self.head_of(self.key, self.group_of(head)), self.head_of(self.value, self.group_of(head)));
         let mut scores = vec![0.0; visible];
-        vectorised!({
+        with_best_vectors!({
             for (token, score) in scores.iter_mut().enumerate() {
                 *score = dot(query, key.row(token));
             }

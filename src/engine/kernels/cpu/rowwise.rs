@@ -1,21 +1,37 @@
 //! Kernels that work on one row. They are plain loops without calls or branches, which the compiler vectorises.
 
-use pulp::Arch;
+use pulp::{Arch, Simd, WithSimd};
 
 use crate::engine::kernels::Activation;
 
 const LANES: usize = 16;
 
-/// Compiles the block once for each instruction set, and runs the best that this CPU has.
-macro_rules! vectorised {
+/// Runs `kernel` as compiled for the best instruction set of this CPU. It must be `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<Output>(kernel: impl FnMut() -> Output) -> Output {
+    // pulp takes a closure directly too, but through a shim that is compiled for the baseline instruction set.
+    struct Kernel<F>(F);
+    impl<Output, F: FnMut() -> Output> WithSimd for Kernel<F> {
+        type Output = Output;
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(mut self, _: S) -> Output {
+            (self.0)()
+        }
+    }
+    Arch::new().dispatch(Kernel(kernel))
+}
+
+/// [`vectorised`] for a block.
+macro_rules! with_best_vectors {
     ($body:block) => {
-        Arch::new().dispatch(
+        $crate::engine::kernels::cpu::rowwise::vectorised(
             #[inline(always)]
             || $body,
         )
     };
 }
-pub(super) use vectorised;
+pub(super) use with_best_vectors;
 
 /// Within 3e-7 of `e^x`, relatively. The library's `exp` is a call, which would stop a loop from vectorising.
 #[inline(always)]
@@ -113,7 +129,7 @@ pub fn scale_and_activate(
     activation: Activation,
     output: &mut [f32],
 ) {
-    vectorised!({
+    with_best_vectors!({
         for ((output, sum), scale) in output.iter_mut().zip(sums).zip(scales) {
             *output = sum * scale;
         }
@@ -125,7 +141,7 @@ pub fn scale_and_activate(
 }
 
 pub fn normalise(input: &[f32], scale: &[f32], shift: Option<&[f32]>, epsilon: f32, output: &mut [f32]) {
-    vectorised!({
+    with_best_vectors!({
         let count = input.len() as f32;
         let mean = if shift.is_some() { sum(input) / count } else { 0.0 };
         let squares = fold!(input, 0.0f32, |total, x| total + (x - mean) * (x - mean), std::ops::Add::add);
@@ -140,7 +156,7 @@ pub fn normalise(input: &[f32], scale: &[f32], shift: Option<&[f32]>, epsilon: f
 }
 
 pub fn gate(input: &[f32], activation: Activation, output: &mut [f32]) {
-    vectorised!({
+    with_best_vectors!({
         let (gates, values) = input.split_at(output.len());
         output.copy_from_slice(gates);
         activate(output, activation);
@@ -151,7 +167,7 @@ pub fn gate(input: &[f32], activation: Activation, output: &mut [f32]) {
 }
 
 pub fn rotate(input: &[f32], angles: &[f32], output: &mut [f32]) {
-    vectorised!({
+    with_best_vectors!({
         let half = angles.len() / 2;
         let (cos, sin) = (&angles[..half], &angles[half..][..half]);
         for (input, output) in input.chunks_exact(2 * half).zip(output.chunks_exact_mut(2 * half)) {
@@ -168,7 +184,7 @@ pub fn rotate(input: &[f32], angles: &[f32], output: &mut [f32]) {
 /// Turns scores into softmax weights that are not yet divided by their sum, which is returned.
 /// Only the first `visible` count, apart from `padding`.
 pub fn soften(scores: &mut [f32], visible: usize, padding: std::ops::Range<usize>, scale: f32) -> f32 {
-    vectorised!({
+    with_best_vectors!({
         let (scores, hidden) = scores.split_at_mut(visible);
         hidden.fill(0.0);
         let padding = padding.start.min(visible)..padding.end.min(visible);

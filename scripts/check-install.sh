@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Installs from the unpacked package and from a git URL, and runs the default job with each, offline.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+repository=$PWD
+out=$(mktemp -d)
+trap 'rm -rf "$out"' EXIT
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$repository/target}"
+
+cargo package --locked --no-verify
+archive=$(ls -t "$CARGO_TARGET_DIR"/package/vlaprof-*.crate | head -n 1)
+echo "The package has $(wc -c < "$archive") bytes."
+[ "$(wc -c < "$archive")" -lt 10000000 ]
+tar -xzf "$archive" -C "$out"
+cargo install --locked --root "$out/from-archive" --path "$out"/vlaprof-*/
+cargo install --locked --root "$out/from-git" --git "file://$repository"
+for root in from-archive from-git; do
+    mkdir "$out/$root/empty"
+    (cd "$out/$root/empty" && HF_HUB_OFFLINE=1 ../bin/vlaprof run | tail -n 1)
+done

@@ -148,7 +148,7 @@ impl<B: Kernels> Model for Pipeline<B> {
         let prefill_work = work::take();
         self.end(Stage::Prefill, stages)?;
 
-        let actions = self.head.decode(design, &mut output, stages)?;
+        let actions = B::in_quick_succession(|| self.head.decode(design, &mut output, stages))?;
         self.end(Stage::Decode, stages)?;
 
         if let Some(actions) = actions {

@@ -11,7 +11,7 @@ use crate::text::MIB;
 
 /// No less than the last-level cache of any GPU, which is not asked.
 const GPU_CACHE_BYTES: u64 = 128 * MIB;
-const TIME_PER_PROBE: Duration = Duration::from_millis(150);
+const TIME_PER_PROBE: Duration = Duration::from_millis(300);
 
 /// `None` where a probe cannot run: the run itself does not depend on it.
 pub fn device_limits(device: Device, precision: Precision) -> Option<DeviceLimits> {

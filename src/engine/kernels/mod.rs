@@ -90,6 +90,11 @@ pub trait Kernels: Backend {
         plain::store(cache, at, rows);
     }
 
+    /// Runs `work`, which is many small kernels in a row.
+    fn in_quick_succession<Output>(work: impl FnOnce() -> Output) -> Output {
+        work()
+    }
+
     /// The bytes that the device's allocator has handed out, and those that it holds.
     fn allocated_bytes(_device: &Self::Device) -> Option<(u64, u64)> {
         None

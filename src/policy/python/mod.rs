@@ -78,6 +78,10 @@ impl PythonPolicy {
             info.revision = Some(format!("{:.12x}", Sha256::digest(std::fs::read(location)?)));
         }
         info.notes.extend((!is_adapter).then(|| counter.note()));
+        if kind == "transformers" {
+            // Like the built-in SmolVLM it takes no state, so that the two get the very same samples.
+            (info.state_size, info.takes_any_inputs) = (0, false);
+        }
         if info.family.is_empty() {
             info.family = kind.into();
         }

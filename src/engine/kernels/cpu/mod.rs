@@ -1,10 +1,11 @@
-//! The CPU backend's own kernels. They are safe Rust; `pulp` compiles each for AVX2, AVX-512 and NEON and picks
+//! The CPU backend's own kernels. Apart from a prefetch they are safe Rust; `pulp` compiles each for AVX2, AVX-512 and NEON and picks
 //! one when the program runs.
 
 mod attention;
 mod multiply;
 mod packed;
 mod rowwise;
+mod standby;
 
 use anyhow::Result;
 use burn::backend::Flex;
@@ -144,6 +145,10 @@ impl Kernels for Flex {
             padding: mask.padding.clone(),
         };
         tensor(attention.run(), query.width)
+    }
+
+    fn in_quick_succession<Output>(work: impl FnOnce() -> Output) -> Output {
+        standby::with_threads_awake(work)
     }
 
     fn store(cache: &mut Tensor<Self, 2>, at: usize, rows: Tensor<Self, 2>) {

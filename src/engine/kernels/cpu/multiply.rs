@@ -17,13 +17,29 @@ use crate::engine::kernels::Activation;
 const DEPTH: usize = 256;
 /// A task's inputs and sums together stay within a 512 KiB second-level cache.
 const TASK_ROWS: usize = 192;
-const TASK_PANELS: usize = 12;
+const TASK_PANELS: usize = 16;
 /// A multiple of every tile height below.
 pub const ROW_STEP: usize = 12;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Aligned<const COUNT: usize>([f32; COUNT]);
+
+const CACHE_LINE_BYTES: usize = 64;
+/// The hardware's own prefetcher stops at every page, which costs a stream a quarter of its bandwidth.
+const PREFETCH_BYTES: usize = 1024;
+
+/// Asks for the cache lines that lie `bytes` after `origin`.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn prefetch<T>(origin: &[T], bytes: Range<usize>) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in bytes.step_by(CACHE_LINE_BYTES) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is only a hint, and cannot fault at any address. Every x86-64 CPU has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(origin.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+}
 
 thread_local! {
     static INPUT_BLOCK: RefCell<Vec<Aligned<DEPTH>>> = const { RefCell::new(Vec::new()) };
@@ -177,10 +193,15 @@ impl<T: Stored> Block<'_, T> {
                 row.0[..depth].copy_from_slice(&input.row(index)[start..][..depth]);
             }
             for (column, panel) in panels.clone().enumerate() {
-                for (wide, line) in wide.iter_mut().zip(&weights.panel(panel)[start..][..depth]) {
+                let lines = &weights.panel(panel)[start..][..depth];
+                // Each tile fetches its share of the next panel, so that widening it does not wait for memory.
+                let (next_panel, share) =
+                    (size_of_val(weights.panel(panel)), size_of_val(lines).div_ceil(block.len() / ROWS));
+                for (wide, line) in wide.iter_mut().zip(lines) {
                     wide.0 = widen(line);
                 }
                 for (index, rows) in block.as_chunks::<ROWS>().0.iter().enumerate() {
+                    prefetch(lines, next_panel + index * share..next_panel + (index + 1) * share);
                     let sums = &mut sums[index * ROWS * stride + column * PANEL..];
                     add_tile::<S, ROWS, VECTORS>(simd, rows, &wide[..depth], sums, stride, start > 0);
                 }
@@ -243,6 +264,7 @@ impl<T: Stored> WithSimd for OneRow<'_, T> {
         let ((values, last_values), (lines, last_lines)) =
             (self.input.as_chunks::<CHAINS>(), self.panel.as_chunks::<CHAINS>());
         for (values, lines) in values.iter().zip(lines) {
+            prefetch(lines, PREFETCH_BYTES..PREFETCH_BYTES + size_of_val(lines));
             for chain in 0..CHAINS {
                 add_scaled(simd, &mut totals[chain], values[chain], &widen(&lines[chain]));
             }

@@ -3,7 +3,6 @@
 use rand::Rng;
 use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
-use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 use vlaprof::Verdict;
 use vlaprof::internals::{Field, Row, Settings, Summary, Timings, WarningCode, analyse, stream};
@@ -96,7 +95,7 @@ pub fn calibrate(noise: Noise, samples: usize, repeats: usize, miss_rate: f64, r
             .expect("a simulated run is valid")
             .summary
     };
-    let summaries: Vec<Summary> = (0..runs).into_par_iter().map(simulate).collect();
+    let summaries: Vec<Summary> = (0..runs).map(simulate).collect();
     let covers = |interval: &dyn Fn(&Summary) -> Option<(f64, f64)>, truth: f64| {
         share(&summaries, |summary| {
             interval(summary).is_some_and(|(low, high)| (low..=high).contains(&truth))
@@ -163,7 +162,7 @@ pub fn find_cliffs(curve: Curve, runs: u64) -> CliffRates {
             .expect("a simulated run is valid")
             .summary
     };
-    let summaries: Vec<Summary> = (0..runs).into_par_iter().map(simulate).collect();
+    let summaries: Vec<Summary> = (0..runs).map(simulate).collect();
     CliffRates {
         any: share(&summaries, |summary| !summary.cliffs.is_empty()),
         only_the_last: share(&summaries, |summary| {

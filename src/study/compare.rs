@@ -11,7 +11,7 @@ use crate::analysis::{self, CompareOptions, Side};
 use crate::run::{self, TableOptions};
 use crate::schema::*;
 
-/// Two single runs of the same thing were within this of each other; `docs/statistics.md` has the measurement.
+/// A higher default would hide most real regressions. A noisy machine needs more; see `docs/statistics.md`.
 pub const DEFAULT_NOISE_FLOOR: f64 = 0.1;
 
 const NOT_RUN: &str = "it has not been run in this folder";

@@ -76,7 +76,7 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
     };
     let methods = [
         uses("rounds").then(|| "Where runs took turns, the intervals cover the spread between their rounds.".to_owned()),
-        uses("noise_floor").then(|| format!("Where runs did not take turns, the intervals are widened by a noise floor of {} (--noise-floor).", percent(comparison.noise_floor))),
+        uses("noise_floor").then(|| format!("Where runs did not take turns, the intervals are widened by a noise floor of {} (--noise-floor). A shared machine can vary by far more; scenarios measure its noise instead.", percent(comparison.noise_floor))),
     ];
     let skipped =
         comparison.skipped.iter().map(|skipped| format!("{} was skipped: {}", skipped.name, skipped.reason));

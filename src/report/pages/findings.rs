@@ -115,7 +115,8 @@ fn chunk_advice(summary: &Summary, remedy: &Remedy) -> Option<String> {
 fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
     let (least_ms, measured_ms, hz) = (row.least_ms()?, row.median("e2e_ms")?, summary.target_control_hz);
     let basis = format!(
-        "At this device's measured limits a step of {} takes about {} ms", row.variant_id,
+        "At this device's measured limits a step of {} takes about {} ms",
+        row.variant_id,
         short(least_ms)
     );
     // The limit is that of f32 sums, which integer instructions could beat.
@@ -123,9 +124,13 @@ fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
     // On a shared machine the probes themselves vary by about this factor.
     const MARGIN: f64 = 1.5;
     Some(match least_ms > MARGIN * summary.budget_ms {
-        true if is_int8 => format!("{basis}: no software with f32 arithmetic reaches {hz} Hz on this device."),
+        true if is_int8 => {
+            format!("{basis}: no software with f32 arithmetic reaches {hz} Hz on this device.")
+        }
         true => format!("{basis}: no software reaches {hz} Hz on this device at this precision."),
-        false if least_ms > summary.budget_ms => format!("{basis}: even the best software would hardly reach {hz} Hz."),
+        false if least_ms > summary.budget_ms => {
+            format!("{basis}: even the best software would hardly reach {hz} Hz.")
+        }
         false => format!("{basis}: there is a factor of {:.1} left for software.", measured_ms / least_ms),
     })
 }

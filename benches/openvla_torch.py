@@ -8,10 +8,9 @@ from typing import Any
 import timm
 import torch
 import transformers
+import vlaprof
 from PIL import Image
 from torchvision.transforms.functional import to_tensor
-
-import vlaprof
 
 DEVICE = "cuda"
 TOWERS = ["vit_large_patch14_reg4_dinov2", "vit_so400m_patch14_siglip_224"]

@@ -119,13 +119,12 @@ def make_dataset_v2(folder: Path) -> None:
     data_path = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     info = {"codebase_version": "v2.1", "fps": 10, "chunks_size": 1000, "features": features, "data_path": data_path}
     (folder / "meta/info.json").write_text(json.dumps(info) + "\n")
-    for name, records in [
-        (
-            "tasks",
-            [{"task_index": index, "task": task} for index, task in enumerate(["open the door", "wipe the desk"])],
-        ),
-        ("episodes", [{"episode_index": index, "length": 3} for index in range(2)]),
-    ]:
+    tasks = ["open the door", "wipe the desk"]
+    listings: dict[str, list[Any]] = {
+        "tasks": [{"task_index": index, "task": task} for index, task in enumerate(tasks)],
+        "episodes": [{"episode_index": index, "length": 3} for index in range(2)],
+    }
+    for name, records in listings.items():
         (folder / f"meta/{name}.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     picture_type = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
     for episode in range(2):

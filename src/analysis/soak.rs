@@ -365,7 +365,7 @@ fn drift(
     let interval = line.as_ref().and_then(|line| {
         line.slope_interval(settings.bootstrap, &mut stream(settings.seed, &["soak drift"]))
     });
-    let Estimate { ci95_low, ci95_high, .. } = Estimate::new(0.0, interval);
+    let (ci95_low, ci95_high) = interval.unzip();
     Some((
         Drift {
             at_start,

@@ -32,9 +32,7 @@ impl Gathered {
         table: &TableOptions,
         flags: &Overrides,
     ) -> Result<()> {
-        let is_taken = |name: &String| self.sides.iter().any(|side| side.name == *name);
-        let numbered = (1..).map(|copy| if copy == 1 { name.to_owned() } else { format!("{name} ({copy})") });
-        let name = numbered.into_iter().find(|name| !is_taken(name)).unwrap_or_default();
+        let name = crate::text::unused_name(name, |name| self.sides.iter().any(|side| side.name == *name));
         if soak::is_soak(path) {
             return soak::review(path, &Overrides::new())
                 .map(|summary| self.soaks.push(NamedSoak { name, summary }));

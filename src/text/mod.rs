@@ -66,6 +66,12 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_str(&read(path, 256 * MIB)?).with_context(|| format!("{} is not valid", path.display()))
 }
 
+/// `name`, or else the first of `name (2)`, `name (3)`... that is not taken.
+pub fn unused_name(name: &str, is_taken: impl Fn(&String) -> bool) -> String {
+    let mut numbered = (1..).map(|copy| if copy == 1 { name.to_owned() } else { format!("{name} ({copy})") });
+    numbered.find(|name| !is_taken(name)).unwrap_or_default()
+}
+
 /// ` Did you mean "x"?` when one of `known` is close to `typed`, else nothing.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(typed, name), name));

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use half::f16;
 use rmpv::Value;
 
-use crate::schema::Frame;
+use crate::schema::{Frame, Robot};
 
 /// In C order, with a dtype such as `<f4`.
 pub struct Array {
@@ -69,6 +69,15 @@ impl Array {
                 .collect(),
         )
     }
+}
+
+/// Each camera's key, with its frame in the robot's layout.
+pub fn camera_arrays<'a>(robot: &'a Robot, frames: &'a [Frame]) -> impl Iterator<Item = (&'a str, Array)> {
+    robot
+        .cameras
+        .iter()
+        .zip(frames)
+        .map(|(key, frame)| (key.as_str(), Array::image(frame, robot.channels_first)))
 }
 
 pub fn checked_rows(rows: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {

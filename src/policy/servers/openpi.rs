@@ -13,7 +13,7 @@ use tungstenite::protocol::WebSocketConfig;
 use tungstenite::stream::MaybeTlsStream;
 use tungstenite::{Error, HandshakeError, Message, WebSocket};
 
-use super::arrays::{Array, entry, map, pack, unpack, unpack_rows};
+use super::arrays::{Array, camera_arrays, entry, map, pack, unpack, unpack_rows};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::external::{MAX_REPLY_BYTES, api_key, lost, timed_out};
 use crate::schema::{Observation, Robot, RobotChoice, RobotName, Settings, StepFailure};
@@ -163,11 +163,7 @@ impl Protocol for OpenPi {
 
     fn encode(&self, observation: &Observation) -> Result<Vec<u8>> {
         let robot = &self.robot;
-        let images = robot
-            .cameras
-            .iter()
-            .zip(observation.images)
-            .map(|(key, frame)| (key.as_str(), packed(Array::image(frame, robot.channels_first))));
+        let images = camera_arrays(robot, observation.images).map(|(key, array)| (key, packed(array)));
         let mut entries: Vec<(&str, Value)> = match &robot.camera_group {
             Some(group) => vec![(group, map(images))],
             None => images.collect(),

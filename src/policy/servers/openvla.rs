@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use ureq::{Agent, Error};
 
-use super::arrays::{Array, rows_of_lists};
+use super::arrays::{Array, camera_arrays, rows_of_lists};
 use super::{Address, Protocol, Reply, server_error};
 use crate::policy::external::{MAX_REPLY_BYTES, api_key, lost, timed_out};
 use crate::schema::{Observation, Robot, RobotChoice, Settings, StepFailure};
@@ -72,11 +72,7 @@ impl Protocol for OpenVla {
 
     fn encode(&self, observation: &Observation) -> Result<Vec<u8>> {
         let robot = &self.robot;
-        let images = robot
-            .cameras
-            .iter()
-            .zip(observation.images)
-            .map(|(key, frame)| (key.as_str(), Array::image(frame, robot.channels_first)));
+        let images = camera_arrays(robot, observation.images);
         let mut body = format!(
             "{{{}:{}",
             json!(robot.prompt_key.as_deref().unwrap_or("instruction")),

@@ -29,10 +29,7 @@ fn push_times(
 ) -> Result<()> {
     let times = times.as_array().filter(|times| !times.is_empty()).context(AVERAGES_ONLY)?;
     // Two set-ups with one name must not be pooled.
-    let numbered =
-        (1..).map(|copy| if copy == 1 { variant.to_owned() } else { format!("{variant} ({copy})") });
-    let variant_id =
-        numbered.into_iter().find(|id| !steps.variant_ids.all().contains(id)).unwrap_or_default();
+    let variant_id = crate::text::unused_name(variant, |id| steps.variant_ids.all().contains(id));
     for (index, time) in times.iter().enumerate() {
         let ms = time
             .as_f64()

@@ -37,7 +37,9 @@ fn assert_close(fast: Tensor<Flex, 2>, plain: Tensor<Flex, 2>, tolerance: f32) {
 #[test]
 fn products_and_look_ups_match_in_every_precision() {
     let device = Default::default();
-    for (rows, inputs, outputs) in [(1, 1, 1), (1, 603, 277), (2, 7, 17), (13, 257, 33), (205, 530, 419)] {
+    for (rows, inputs, outputs) in
+        [(1, 1, 1), (1, 603, 277), (2, 7, 17), (13, 1601, 33), (205, 530, 419), (1301, 9, 600)]
+    {
         let weights = values(outputs * inputs, "weights");
         let read_rows =
             |first: usize, rows: &mut [f32]| rows.copy_from_slice(&weights[first * inputs..][..rows.len()]);
@@ -98,9 +100,14 @@ fn row_kernels_match() {
 
 #[test]
 fn attention_matches_under_every_kind_of_mask() {
-    for (queries, keys, query, key_value, size) in
-        [(1, 1, 1, 1, 2), (3, 41, 6, 2, 10), (51, 300, 8, 1, 72), (131, 131, 3, 3, 17)]
-    {
+    for (queries, keys, query, key_value, size) in [
+        (1, 1, 1, 1, 2),
+        (3, 41, 6, 2, 10),
+        (2, 9, 2, 1, 139),
+        (7, 20, 1, 1, 266),
+        (51, 300, 8, 1, 72),
+        (131, 131, 3, 3, 17),
+    ] {
         let heads = Heads { query, key_value, size };
         let (q, k, v) = (
             random(queries, query * size, "q"),

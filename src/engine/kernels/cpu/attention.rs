@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::multiply::{ROW_STEP, Tile, multiply, split_into_tiles};
-use super::packed::{PANEL, Panels};
-use super::rowwise::{dot, soften, with_best_vectors};
-use super::{Rows, VALUES_PER_TASK};
+use super::multiply::{Tile, split_into_tiles};
+use super::packed::{Line, PANEL, Panels};
+use super::products::{ROW_STEP, multiply};
+use super::rowwise::soften;
+use super::{Rows, VALUES_PER_TASK, unpacked};
 use crate::engine::kernels::Heads;
 
 /// For fewer queries, packing the keys and values costs more than it saves.
@@ -16,7 +17,7 @@ const MIN_QUERIES_TO_PACK: usize = 5;
 const SCORES_PER_BLOCK: usize = 64 * 1024;
 
 thread_local! {
-    static SCORES_AND_SUMS: RefCell<(Vec<f32>, Vec<f32>)> = const { RefCell::new((Vec::new(), Vec::new())) };
+    static SCORES: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
 }
 
 pub struct Attention<'a> {
@@ -65,44 +66,45 @@ impl<'a> Attention<'a> {
     }
 
     /// One head's keys and values as the weight matrices of the two products.
-    fn pack(&self, head: usize) -> (Panels<f32>, Panels<f32>) {
+    fn pack(&self, head: usize) -> (Vec<Line>, Vec<Line>) {
         let (key, value, size) =
             (self.head_of(self.key, head), self.head_of(self.value, head), self.heads.size);
-        let mut keys = Panels { lines: vec![[0.0; PANEL]; key.count.div_ceil(PANEL) * size], inputs: size };
-        let mut values =
-            Panels { lines: vec![[0.0; PANEL]; size.div_ceil(PANEL) * key.count], inputs: key.count };
+        let mut keys = vec![Line::ZERO; key.count.div_ceil(PANEL) * size];
+        let mut values = vec![Line::ZERO; size.div_ceil(PANEL) * key.count];
         for token in 0..key.count {
-            let panel = &mut keys.lines[token / PANEL * size..];
-            panel.iter_mut().zip(key.row(token)).for_each(|(line, &x)| line[token % PANEL] = x);
+            let panel = &mut keys[token / PANEL * size..];
+            panel.iter_mut().zip(key.row(token)).for_each(|(line, &x)| line.0[token % PANEL] = x);
             for (panel, part) in value.row(token).chunks(PANEL).enumerate() {
-                values.lines[panel * key.count + token][..part.len()].copy_from_slice(part);
+                values[panel * key.count + token].0[..part.len()].copy_from_slice(part);
             }
         }
         (keys, values)
     }
 
-    fn attend_block(&self, keys: &Panels<f32>, values: &Panels<f32>, tile: Tile) {
+    fn attend_block(&self, keys: &[Line], values: &[Line], mut tile: Tile) {
         let (count, size) = (tile.rows.len(), self.heads.size);
+        let keys = Panels { lines: bytemuck::cast_slice(keys), inputs: size };
+        let values = Panels { lines: bytemuck::cast_slice(values), inputs: self.key.count };
         let visible = &self.visible[tile.first_row..][..count];
         // Keys that no query of the block sees are skipped, which halves causal attention.
         let width = visible.iter().copied().max().unwrap_or(0);
+        // An odd number of cache lines to a row keeps the rows out of each other's cache sets.
+        let stride = (width.div_ceil(PANEL) | 1) * PANEL;
         let query = self.query.slice_rows(tile.first_row, count).slice_columns(tile.first_column, size);
-        SCORES_AND_SUMS.with_borrow_mut(|(scores, sums)| {
-            let stride = multiply(query, keys, 0..width.div_ceil(PANEL), scores);
+        SCORES.with_borrow_mut(|scores| {
+            scores.resize(scores.len().max(count * stride), 0.0);
+            multiply(query, keys, 0..width.div_ceil(PANEL), None, |row, panel, sums| {
+                scores[row * stride + panel * PANEL..][..sums.len()].copy_from_slice(sums);
+            });
             let total = |(row, &visible): (&mut [f32], &usize)| {
                 soften(&mut row[..width], visible, self.padding.clone(), self.scale())
             };
             let totals: Vec<f32> = scores.chunks_mut(stride).zip(visible).map(total).collect();
-            let stride = multiply(
-                Rows { values: scores, count, width, stride },
-                values,
-                0..size.div_ceil(PANEL),
-                sums,
-            );
-            for ((output, sums), total) in tile.rows.into_iter().zip(sums.chunks(stride)).zip(totals) {
-                let inverse = 1.0 / total;
+            let scores = Rows { values: scores, count, width, stride };
+            multiply(scores, values, 0..size.div_ceil(PANEL), None, |row, panel, sums| {
+                let (output, inverse) = (&mut tile.rows[row][panel * PANEL..], 1.0 / totals[row]);
                 output.iter_mut().zip(sums).for_each(|(output, sum)| *output = sum * inverse);
-            }
+            });
         });
     }
 
@@ -112,17 +114,8 @@ impl<'a> Attention<'a> {
         let (key, value) =
             (self.head_of(self.key, self.group_of(head)), self.head_of(self.value, self.group_of(head)));
         let mut scores = vec![0.0; visible];
-        with_best_vectors!({
-            for (token, score) in scores.iter_mut().enumerate() {
-                *score = dot(query, key.row(token));
-            }
-            let inverse = 1.0 / soften(&mut scores, visible, self.padding.clone(), self.scale());
-            for (token, score) in scores.iter().enumerate() {
-                let weight = score * inverse;
-                for (output, x) in output.iter_mut().zip(value.row(token)) {
-                    *output += weight * x;
-                }
-            }
-        });
+        unpacked::dots(query, key, &mut scores);
+        let inverse = 1.0 / soften(&mut scores, visible, self.padding.clone(), self.scale());
+        unpacked::mix(&scores, value, inverse, output);
     }
 }

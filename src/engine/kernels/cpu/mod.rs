@@ -1,11 +1,14 @@
-//! The CPU backend's own kernels. Apart from a prefetch they are safe Rust; `pulp` compiles each for AVX2, AVX-512 and NEON and picks
-//! one when the program runs.
+//! The CPU backend's own kernels. Apart from a prefetch they are safe Rust; `pulp` compiles each for AVX2, AVX-512
+//! and NEON, and picks one when the program runs.
 
 mod attention;
 mod multiply;
 mod packed;
+mod products;
 mod rowwise;
 mod standby;
+mod unpacked;
+mod vectors;
 
 use anyhow::Result;
 use burn::backend::Flex;
@@ -58,7 +61,9 @@ impl<'a> Rows<'a> {
 
 /// The tensor as a matrix whose rows are unbroken, copied only if they are not.
 fn matrix<const RANK: usize>(tensor: Tensor<Flex, RANK>) -> FlexTensor {
-    let tensor = tensor.unsqueeze::<2>().into_primitive().tensor();
+    // A reshape copies any view, even to the shape that it has.
+    let tensor =
+        if RANK == 2 { tensor.into_primitive() } else { tensor.unsqueeze::<2>().into_primitive() }.tensor();
     let strides = tensor.layout().strides();
     if strides[1] == 1 && strides[0] >= 0 { tensor } else { tensor.to_contiguous() }
 }
@@ -161,5 +166,17 @@ impl Kernels for Flex {
             slots.enumerate().for_each(|(index, slot)| slot.copy_from_slice(rows.row(index)));
             Tensor::from_primitive(TensorPrimitive::Float(cache))
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_is_read_in_place() {
+        let whole = Tensor::<Flex, 2>::zeros([4, 10], &Default::default());
+        let (part, whole) = (matrix(whole.clone().narrow(1, 3, 5)), matrix(whole));
+        assert_eq!(Rows::of(&part).row(2).as_ptr(), Rows::of(&whole).row(2)[3..].as_ptr());
     }
 }

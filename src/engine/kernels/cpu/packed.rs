@@ -76,22 +76,71 @@ impl Stored for i8 {
     }
 }
 
-pub struct Panels<T> {
-    pub lines: Vec<[T; PANEL]>,
+/// A line of f32 weights that does not straddle two cache lines.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct Line(pub [f32; PANEL]);
+
+impl Line {
+    pub const ZERO: Self = Self([0.0; PANEL]);
+}
+
+#[derive(Clone, Copy)]
+pub struct Panels<'a, T> {
+    pub lines: &'a [[T; PANEL]],
     pub inputs: usize,
 }
 
-impl<T: Stored> Panels<T> {
+impl<'a, T: Stored> Panels<'a, T> {
     #[inline(always)]
-    pub fn panel(&self, index: usize) -> &[[T; PANEL]] {
+    pub fn panel(&self, index: usize) -> &'a [[T; PANEL]] {
         &self.lines[index * self.inputs..][..self.inputs]
+    }
+}
+
+/// Calls a function that is generic over how the weights are stored.
+macro_rules! stored_as {
+    ($precision:expr, $function:ident($($argument:expr),*)) => {
+        match $precision {
+            Precision::F32 => Self::$function::<f32>($($argument),*),
+            Precision::F16 => Self::$function::<Half>($($argument),*),
+            Precision::Bf16 => Self::$function::<Brain>($($argument),*),
+            Precision::Int8 => Self::$function::<i8>($($argument),*),
+        }
+    };
+}
+
+pub struct PackedMatrix {
+    /// The panels, as words that any stored type may be cast from.
+    lines: Vec<u32>,
+    precision: Precision,
+    scales: Vec<f32>,
+    pub outputs: usize,
+    pub inputs: usize,
+}
+
+impl PackedMatrix {
+    pub fn new(source: &MatrixSource, precision: Precision) -> Self {
+        let (lines, scales) = stored_as!(precision, pack(source));
+        Self { lines, precision, scales, outputs: source.outputs, inputs: source.inputs }
+    }
+
+    pub(super) fn project(&self, input: Rows, bias: Option<&[f32]>, activation: Activation) -> Vec<f32> {
+        let epilogue = Epilogue { scales: &self.scales, bias, activation };
+        stored_as!(self.precision, project_as(self, input, &epilogue))
+    }
+
+    pub fn read_row(&self, index: usize, row: &mut [f32]) {
+        stored_as!(self.precision, read_row_as(self, index, row));
     }
 
     /// The panels, and each output's scale.
-    fn pack(source: &MatrixSource) -> (Self, Vec<f32>) {
+    fn pack<T: Stored>(source: &MatrixSource) -> (Vec<u32>, Vec<f32>) {
         let &MatrixSource { outputs, inputs, read_rows } = source;
         let panels_at_once = (16_384 / inputs).clamp(1, 16);
-        let mut lines: Vec<[T; PANEL]> = bytemuck::zeroed_vec(outputs.div_ceil(PANEL) * inputs);
+        let mut words =
+            vec![0; outputs.div_ceil(PANEL) * inputs * size_of::<[T; PANEL]>() / size_of::<u32>()];
+        let lines: &mut [[T; PANEL]] = bytemuck::cast_slice_mut(&mut words);
         let mut scales = vec![1.0; outputs];
         let blocks =
             lines.par_chunks_mut(panels_at_once * inputs).zip(scales.par_chunks_mut(panels_at_once * PANEL));
@@ -109,60 +158,21 @@ impl<T: Stored> Panels<T> {
                     .for_each(|(line, value)| line[index % PANEL] = T::narrow(value * inverse));
             }
         });
-        (Self { lines, inputs }, scales)
+        (words, scales)
     }
-}
 
-enum Values {
-    F32(Panels<f32>),
-    F16(Panels<Half>),
-    Bf16(Panels<Brain>),
-    Int8(Panels<i8>),
-}
+    fn panels<T: Stored>(&self) -> Panels<'_, T> {
+        Panels { lines: bytemuck::cast_slice(&self.lines), inputs: self.inputs }
+    }
 
-macro_rules! with_panels {
-    ($matrix:expr, $panels:ident => $body:expr) => {
-        match &$matrix.values {
-            Values::F32($panels) => $body,
-            Values::F16($panels) => $body,
-            Values::Bf16($panels) => $body,
-            Values::Int8($panels) => $body,
+    fn project_as<T: Stored>(&self, input: Rows, epilogue: &Epilogue) -> Vec<f32> {
+        multiply::project(input, self.panels::<T>(), epilogue)
+    }
+
+    fn read_row_as<T: Stored>(&self, index: usize, row: &mut [f32]) {
+        for (value, line) in row.iter_mut().zip(self.panels::<T>().panel(index / PANEL)) {
+            *value = line[index % PANEL].widen() * self.scales[index];
         }
-    };
-}
-
-pub struct PackedMatrix {
-    values: Values,
-    scales: Vec<f32>,
-    pub outputs: usize,
-    pub inputs: usize,
-}
-
-impl PackedMatrix {
-    pub fn new(source: &MatrixSource, precision: Precision) -> Self {
-        fn pack<T: Stored>(source: &MatrixSource, wrap: fn(Panels<T>) -> Values) -> (Values, Vec<f32>) {
-            let (panels, scales) = Panels::pack(source);
-            (wrap(panels), scales)
-        }
-        let (values, scales) = match precision {
-            Precision::F32 => pack(source, Values::F32),
-            Precision::F16 => pack(source, Values::F16),
-            Precision::Bf16 => pack(source, Values::Bf16),
-            Precision::Int8 => pack(source, Values::Int8),
-        };
-        Self { values, scales, outputs: source.outputs, inputs: source.inputs }
-    }
-
-    pub(super) fn project(&self, input: Rows, bias: Option<&[f32]>, activation: Activation) -> Vec<f32> {
-        let epilogue = Epilogue { scales: &self.scales, bias, activation };
-        with_panels!(self, panels => multiply::project(input, panels, &epilogue))
-    }
-
-    pub fn read_row(&self, index: usize, row: &mut [f32]) {
-        let scale = self.scales[index];
-        with_panels!(self, panels => {
-            row.iter_mut().zip(panels.panel(index / PANEL)).for_each(|(value, line)| *value = line[index % PANEL].widen() * scale);
-        });
     }
 }
 

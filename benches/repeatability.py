@@ -8,31 +8,42 @@ from typing import Any
 
 from common import vlaprof
 
-SCENARIOS, SINGLE_RUNS = 10, 16
-SWEEP = "lengths = 16\nsamples = 32\nrepeats = 2\nwarmup = 2\n"
+SCENARIOS = 16
+SWEEP = "lengths = 16\nrepeats = 2\nwarmup = 2\n"
+# How many single runs of each number of samples.
+SINGLE_RUNS = {64: 30, 256: 16}
 
 
 def report(label: str, runs: list[Path], out: Path) -> None:
-    pairs = itertools.combinations(runs, 2)
-    found: list[Any] = [
-        vlaprof("compare", a, b, "--bootstrap", 2000, "--out", out)["runs"][1]["against"] for a, b in pairs
+    flags = ["--bootstrap", 500, "--fail-if-slower", "5%", "--out", out]
+    found: list[Any] = [vlaprof("compare", a, b, *flags) for a, b in itertools.combinations(runs, 2)]
+    pairs = [comparison["runs"][1]["against"] for comparison in found]
+    different = sum(pair["outcome"] != "no_difference_shown" for pair in pairs)
+    failed = sum(comparison["gate"]["verdict"] == "fail" for comparison in found)
+    gaps = [max(pair["speedup"]["value"], 1 / pair["speedup"]["value"]) - 1 for pair in pairs]
+    cells = [
+        f"{len(runs)} {label}",
+        f"{different} of {len(pairs)} ({different / len(pairs):.1%})",
+        f"{failed / len(pairs):.1%}",
+        f"{statistics.median(gaps):.0%}, {max(gaps):.0%}",
+        f"{statistics.median(pair['noise_margin'] for pair in pairs):.0%}",
     ]
-    different = sum(against["outcome"] != "no_difference_shown" for against in found)
-    gaps = sorted(max(speedup, 1 / speedup) - 1 for speedup in (against["speedup"]["value"] for against in found))
-    print(f"{label}: {different} of {len(found)} pairs called different", end="; ")
-    print(f"they were a median of {statistics.median(gaps):.1%} apart, and at most {gaps[-1]:.1%}")
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:
+    print("| runs of the same thing | pairs called different | fail a 5% gate | apart: median, most | margin, median |")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "one.toml").write_text(SWEEP)
         (folder / "many.toml").write_text(SWEEP + "".join(f"[scenario.s{index}]\n" for index in range(SCENARIOS)))
-        for index in range(SINGLE_RUNS):
-            vlaprof("run", folder / "one.toml", "--out", folder / f"single{index}")
+        for samples, count in SINGLE_RUNS.items():
+            runs = [folder / f"single-{samples}-{index}" for index in range(count)]
+            for run in runs:
+                vlaprof("run", folder / "one.toml", "--samples", samples, "--out", run)
+            report(f"single, {samples} samples", runs, folder / "out")
         vlaprof("run", folder / "many.toml", "--out", folder / "study")
-        report("single runs", [folder / f"single{index}" for index in range(SINGLE_RUNS)], folder / "out")
-        report("runs in rounds", [folder / f"study/s{index}" for index in range(SCENARIOS)], folder / "out")
+        report("in four rounds, 64 samples", [folder / f"study/s{index}" for index in range(SCENARIOS)], folder / "out")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ pub fn time_order(steps: &Steps) -> Vec<usize> {
 }
 
 /// Orders `2` before `10`.
-fn natural(name: &str) -> (usize, &str) {
+pub fn natural(name: &str) -> (usize, &str) {
     (name.len(), name)
 }
 

@@ -72,6 +72,8 @@ pub struct Against {
     pub paired: bool,
     /// `rounds` or `noise_floor`: how the intervals allow for the difference between any two runs.
     pub run_to_run_noise: &'static str,
+    /// That allowance, as a share of the time.
+    pub noise_margin: f64,
     #[serde(flatten)]
     pub overall: Contrast,
     pub variants: Vec<Contrast>,

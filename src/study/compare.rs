@@ -11,7 +11,7 @@ use crate::analysis::{self, CompareOptions, Side};
 use crate::run::{self, TableOptions};
 use crate::schema::*;
 
-/// A higher default would hide most real regressions. A noisy machine needs more; see `docs/statistics.md`.
+/// A higher default would hide most real regressions. A noisy machine's own wander is added to it.
 pub const DEFAULT_NOISE_FLOOR: f64 = 0.1;
 
 const NOT_RUN: &str = "it has not been run in this folder";

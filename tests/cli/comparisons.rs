@@ -46,10 +46,30 @@ fn a_slowdown_counts_only_beyond_the_noise_floor() {
 }
 
 #[test]
+fn runs_whose_own_speed_wanders_need_a_larger_difference() {
+    let scratch = Scratch::new();
+    let write = |name: &str, ms: fn(u32) -> u32| {
+        let rows: String = (0..64).map(|sample| format!("{sample},{}\n", ms(sample))).collect();
+        scratch.write(name, format!("sample_id,e2e_ms\n{rows}"));
+    };
+    write("before", |_| 100);
+    // The same times in another order: a spell at the old speed, or a quarter of the inputs that are as fast.
+    write("wandering", |sample| if sample < 16 { 100 } else { 130 });
+    write("steady", |sample| if sample % 4 == 0 { 100 } else { 130 });
+    scratch.run("compare before steady --fail-if-slower 5%").exits(1);
+    let found = scratch.run("compare before wandering --fail-if-slower 5% --json").exits(3).json();
+    // Two of eight stretches lie ln 1.3 below the rest, and t is 2.3646 at seven degrees of freedom.
+    let wander = 2.3646 * 1.3f64.ln() * (1.5f64 / 7.0).sqrt();
+    assert_near(&found["runs"][1]["against"]["noise_margin"], 1.1 * wander.exp() - 1.0, 1e-4);
+}
+
+#[test]
 fn scenarios_take_turns_and_a_fast_wrong_one_stands_out() {
-    let source = "def infer(observation):\n    steps = observation['denoise_steps']\n    spend(steps)\n    open('turns', 'a').write(str(steps))\n    return [[0, steps]]";
+    let source = "def infer(observation):\n    steps = observation['denoise_steps']\n    spend(steps)\n    \
+         open('turns', 'a').write(str(steps))\n    return [[0, steps]]";
     let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
-    let scenarios = "[[scenario]]\nname = 'full'\ndenoise_steps = 8\n[[scenario]]\nname = '../half'\ndenoise_steps = 4\n[[scenario]]\nname = 'gone'\nimages = 'nowhere'";
+    let scenarios = "[[scenario]]\nname = 'full'\ndenoise_steps = 8\n[[scenario]]\nname = '../half'\ndenoise_steps = \
+         4\n[[scenario]]\nname = 'gone'\nimages = 'nowhere'";
     scratch.write("study.toml", format!("lengths = 8\nsamples = 8\nrepeats = 1\nwarmup = 0\n{scenarios}"));
     let ran = scratch.run(&format!("run study.toml {model} --out study")).exits(0);
     assert_eq!(scratch.read("turns"), "8844448888444488");

@@ -1,9 +1,8 @@
 //! One run against another: speed-up and stage differences, with intervals that allow for run-to-run noise.
 
-use std::collections::BTreeMap;
-
-use super::figures::by_sample;
+use super::figures::{BySample, by_sample};
 use super::{CompareOptions, Side};
+use crate::analysis::groups::natural;
 use crate::schema::*;
 use crate::seeds::stream;
 use crate::stats::bootstrap::{difference_of_medians, median_interval, percentile_interval};
@@ -100,16 +99,28 @@ impl<'a> Pairing<'a> {
         self.variants.iter().filter_map(|places| self.contrast(&[*places], Some(id(places)))).collect()
     }
 
+    /// What the overall interval allows for the noise between runs, as a share.
+    pub fn noise_margin(&self) -> Option<f64> {
+        Some(self.slowdown(&self.variants, "")?.1.exp_m1())
+    }
+
+    fn values(&self, variants: &[[usize; 2]], metric: &str) -> [BySample; 2] {
+        [0, 1].map(|side| {
+            by_sample(&self.sides[side].analysis, variants.iter().map(|places| places[side]), metric)
+        })
+    }
+
+    /// In logarithms.
+    fn slowdown(&self, variants: &[[usize; 2]], scope: &str) -> Option<(Estimate, f64)> {
+        let logarithms =
+            |times: BySample| times.into_iter().map(|(id, ms)| (id, ms.max(1e-9).ln())).collect();
+        let values = self.values(variants, "e2e_ms").map(logarithms);
+        self.difference(&values, self.options.noise_floor.ln_1p(), &[scope, "speedup"])
+    }
+
     fn contrast(&self, variants: &[[usize; 2]], variant_id: Option<String>) -> Option<Contrast> {
-        let values = |metric: &str| {
-            [0, 1].map(|side| {
-                by_sample(&self.sides[side].analysis, variants.iter().map(|places| places[side]), metric)
-            })
-        };
         let scope = variant_id.as_deref().unwrap_or_default();
-        let logarithms = values("e2e_ms")
-            .map(|by_sample| by_sample.into_iter().map(|(id, ms)| (id, ms.max(1e-9).ln())).collect());
-        let slowdown = self.difference(&logarithms, self.options.noise_floor.ln_1p(), &[scope, "speedup"])?;
+        let (slowdown, _) = self.slowdown(variants, scope)?;
         let speedup = Estimate::new(
             (-slowdown.value).exp(),
             slowdown.interval().map(|(low, high)| ((-high).exp(), (-low).exp())),
@@ -121,9 +132,9 @@ impl<'a> Pairing<'a> {
             Some(_) => Outcome::NoDifferenceShown,
         };
         let difference = |field: Field| {
-            let values = values(field.name());
+            let values = self.values(variants, field.name());
             let floor_ms = self.options.noise_floor * median(values[0].values().copied())?;
-            Some((field.name().to_owned(), self.difference(&values, floor_ms, &[scope, field.name()])?))
+            Some((field.name().to_owned(), self.difference(&values, floor_ms, &[scope, field.name()])?.0))
         };
         let fields = Stage::ALL.map(Stage::field).into_iter().chain([
             Field::E2eMs,
@@ -141,50 +152,56 @@ impl<'a> Pairing<'a> {
         })
     }
 
-    /// The second side less the first. The bootstrap sees only the noise inside each run, so its interval is
-    /// widened: to that of the rounds' medians if there are rounds, and else by `floor` on each side.
+    /// The second side less the first, and the margin for the noise between runs, which the bootstrap cannot
+    /// see. Rounds measure it. Without them it is `floor`, and as much again as the runs' own levels wandered.
     fn difference(
         &self,
-        [before, after]: &[BTreeMap<String, f64>; 2],
+        [before, after]: &[BySample; 2],
         floor: f64,
         names: &[&str],
-    ) -> Option<Estimate> {
+    ) -> Option<(Estimate, f64)> {
         let (mut rng, draws) = (stream(self.options.seed, names), self.options.draws);
-        let widened = |interval: Option<(f64, f64)>| interval.map(|(low, high)| (low - floor, high + floor));
+        let widened = |value: f64, interval: Option<(f64, f64)>, wander: f64| {
+            let margin = floor + wander;
+            (Estimate::new(value, interval.map(|(low, high)| (low - margin, high + margin))), margin)
+        };
         if !self.is_paired {
-            let (value, draws) = difference_of_medians(
-                &sorted(before.values().copied()),
-                &sorted(after.values().copied()),
-                draws,
-                &mut rng,
-            )?;
-            return Some(Estimate::new(
-                value,
-                widened(draws.and_then(|mut draws| percentile_interval(&mut draws))),
-            ));
+            let [earlier, later] = [before, after].map(|values| sorted(values.values().copied()));
+            let (value, draws) = difference_of_medians(&earlier, &later, draws, &mut rng)?;
+            let interval = draws.and_then(|mut draws| percentile_interval(&mut draws));
+            return Some(widened(value, interval, wander(before).hypot(wander(after))));
         }
-        let rises: Vec<(&String, f64)> =
-            after.iter().filter_map(|(id, value)| Some((id, value - before.get(id)?))).collect();
-        let all = sorted(rises.iter().map(|(_, rise)| *rise));
+        let rises: BySample =
+            after.iter().filter_map(|(id, value)| Some((id.clone(), value - before.get(id)?))).collect();
+        let all = sorted(rises.values().copied());
         let (value, interval) = (quantile(&all, 0.5)?, median_interval(&all, draws, &mut rng));
+        let Some(margin) = self.margin_of_rounds(&rises) else {
+            return Some(widened(value, interval, wander(&rises)));
+        };
+        let interval = interval.map(|(low, high)| (low.min(value - margin), high.max(value + margin)));
+        Some((Estimate::new(value, interval), margin))
+    }
+
+    fn margin_of_rounds(&self, rises: &BySample) -> Option<f64> {
         let round_of = |id: &str| {
             id.parse().ok().map(|sample: usize| self.round_starts.partition_point(|&first| first <= sample))
         };
         let in_round = |round: usize| {
             median(rises.iter().filter(|(id, _)| round_of(id) == Some(round)).map(|(_, rise)| *rise))
         };
-        let round_medians: Vec<f64> = (1..=self.round_starts.len()).filter_map(in_round).collect();
-        Some(match student::margin(&round_medians).filter(|_| round_medians.len() >= MIN_ROUNDS) {
-            Some(margin) => Estimate::new(
-                value,
-                interval.map(|(low, high)| (low.min(value - margin), high.max(value + margin))),
-            ),
-            None => Estimate::new(value, widened(interval)),
-        })
+        let medians: Vec<f64> = (1..=self.round_starts.len()).filter_map(in_round).collect();
+        student::margin(&medians).filter(|_| medians.len() >= MIN_ROUNDS)
     }
 }
 
-/// Whether the runs measured the same samples in each round, and neither began a round before the other's last.
+/// Samples are measured in the order of their numbers.
+fn wander(values: &BySample) -> f64 {
+    let mut in_order: Vec<_> = values.iter().collect();
+    in_order.sort_by_key(|(id, _)| natural(id));
+    student::wander(&in_order.into_iter().map(|(_, value)| *value).collect::<Vec<_>>()).unwrap_or(0.0)
+}
+
+/// Whether each round had the same samples, and neither run began a round before the other's last.
 fn took_turns(a: &[Round], b: &[Round]) -> bool {
     let follows = |a: &[Round], b: &[Round]| {
         a[1..].iter().zip(b).all(|(next, previous)| next.started_unix_ms > previous.started_unix_ms)

@@ -27,12 +27,10 @@ const METRICS: [&str; 12] = [
 /// Bounds the values drawn for the pooled figures' intervals.
 const MAX_DRAWN_VALUES: usize = 20_000_000;
 
+pub type BySample = BTreeMap<String, f64>;
+
 /// For each sample that all of `variants` measured, the mean over them of its median.
-pub fn by_sample(
-    analysis: &Analysis,
-    variants: impl Iterator<Item = usize>,
-    metric: &str,
-) -> BTreeMap<String, f64> {
+pub fn by_sample(analysis: &Analysis, variants: impl Iterator<Item = usize>, metric: &str) -> BySample {
     let (name, mut totals, mut count) =
         (format!("{metric}_median"), BTreeMap::<String, (f64, usize)>::new(), 0);
     for detail in variants.map(|variant| &analysis.details[variant]) {

@@ -51,9 +51,10 @@ fn judge_run(
     let tails = run.e2e_ms_pooled_p95.zip(baseline.e2e_ms_pooled_p95).filter(|_| {
         run.variants.len() == against.variants.len() && baseline.variants.len() == against.variants.len()
     });
-    let in_the_tail = tails
-        .and_then(|(own, other)| own.ci95_low.zip(other.ci95_high))
-        .is_some_and(|(own_ms, other_ms)| own_ms * least_speedup > other_ms * (1.0 + noise_floor));
+    let in_the_tail =
+        tails.and_then(|(own, other)| own.ci95_low.zip(other.ci95_high)).is_some_and(|(own_ms, other_ms)| {
+            own_ms * least_speedup > other_ms * (1.0 + noise_floor.max(against.noise_margin))
+        });
     if let Some(contrast) = (is_beyond && overall.outcome == Outcome::Slower).then_some(overall).or(in_one) {
         (Verdict::Fail, slower(contrast))
     } else if in_the_tail {
@@ -68,8 +69,11 @@ fn judge_run(
     } else if is_beyond {
         (
             Verdict::Inconclusive,
-            slower(overall)
-                + ", but within the noise between runs; run both as scenarios, or lower --noise-floor",
+            format!(
+                "{}, but within the {} of noise between runs; run both as scenarios, which take turns",
+                slower(overall),
+                percent(against.noise_margin)
+            ),
         )
     } else {
         (Verdict::Pass, format!("no run is more than {limit} slower"))

@@ -23,7 +23,7 @@ pub struct Side {
 
 #[derive(Clone, Copy, Debug)]
 pub struct CompareOptions {
-    /// How far apart two single runs of the same thing may be, as a share.
+    /// How far apart two steady single runs of the same thing may be, as a share.
     pub noise_floor: f64,
     pub fail_if_slower: Option<f64>,
     pub draws: usize,
@@ -106,7 +106,8 @@ pub fn compare(
 fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Against> {
     let apart = || {
         format!(
-            "{} and {} share no variant with successful steps; measure both with the same --lengths or --sweep",
+            "{} and {} share no variant with successful steps; \
+             measure both with the same --lengths or --sweep",
             baseline.name, side.name
         )
     };
@@ -118,6 +119,7 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Aga
         baseline: baseline.name.clone(),
         paired: pairing.is_paired,
         run_to_run_noise: if pairing.has_rounds() { "rounds" } else { "noise_floor" },
+        noise_margin: pairing.noise_margin().with_context(apart)?,
         overall: pairing.overall().with_context(apart)?,
         variants: pairing.by_variant(),
         agreement: agreement::between(&baseline.evidence, &side.evidence).filter(|_| pairing.is_paired),

@@ -69,15 +69,29 @@ fn headline(comparison: &Comparison) -> String {
     }
 }
 
+/// How the intervals allow for the noise between runs.
+fn noise(comparison: &Comparison) -> impl Iterator<Item = String> {
+    let widest = |method: &str| {
+        let all = comparison.runs.iter().filter_map(|run| run.against.as_ref());
+        let margins =
+            all.filter(|against| against.run_to_run_noise == method).map(|against| against.noise_margin);
+        margins.reduce(f64::max).map(percent)
+    };
+    let in_rounds = widest("rounds").map(|margin| {
+        format!("Where runs took turns, the intervals cover the spread between their rounds, up to {margin}.")
+    });
+    let single = widest("noise_floor").map(|margin| {
+        format!(
+            "Where runs did not take turns, the intervals are widened by up to {margin}: a noise floor of {} \
+             (--noise-floor), and the wander of the runs' own speed.",
+            percent(comparison.noise_floor)
+        )
+    });
+    in_rounds.into_iter().chain(single)
+}
+
 pub fn comparison_page(comparison: &Comparison) -> Page {
     let (runs, headline) = (&comparison.runs, headline(comparison));
-    let uses = |noise: &str| {
-        runs.iter().filter_map(|run| run.against.as_ref()).any(|against| against.run_to_run_noise == noise)
-    };
-    let methods = [
-        uses("rounds").then(|| "Where runs took turns, the intervals cover the spread between their rounds.".to_owned()),
-        uses("noise_floor").then(|| format!("Where runs did not take turns, the intervals are widened by a noise floor of {} (--noise-floor). A shared machine can vary by far more; scenarios measure its noise instead.", percent(comparison.noise_floor))),
-    ];
     let skipped =
         comparison.skipped.iter().map(|skipped| format!("{} was skipped: {}", skipped.name, skipped.reason));
     let soaks =
@@ -94,7 +108,7 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         ),
         verdict: comparison.gate.as_ref().map(|gate| gate.verdict),
         notes: comparison.notes.clone(),
-        findings: methods.into_iter().flatten().chain(skipped).chain(soaks).chain(sentences).collect(),
+        findings: noise(comparison).chain(skipped).chain(soaks).chain(sentences).collect(),
         warnings: comparison.warnings.clone(),
         tables: vec![
             ranking(runs),

@@ -57,12 +57,13 @@ def llama_token_ms(path: Path) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        sweep = f'model = "{MODEL}"\nlengths = 16\nsamples = 6\nrepeats = 1\nwarmup = 1\nrounds = 3\n'
+        sweep = f'model = "{MODEL}"\nlengths = 16\nsamples = 16\nrepeats = 1\nwarmup = 1\nrounds = 8\n'
         sweep += f"action_tokens = {TOKENS}\nthreads = {THREADS}\n"
         sweep += f'[scenario.pytorch]\nmodel = "transformers:{MODEL}"\npython = "{sys.executable}"\n'
         (folder / "sweep.toml").write_text(sweep + "".join(f'[scenario.{p}]\nprecision = "{p}"\n' for p in GGUF_TYPES))
         images = ["--images", sys.argv[2]] if len(sys.argv) > 2 else []
         runs = vlaprof("run", folder / "sweep.toml", *images, "--out", folder / "runs")["runs"]
+        narrower = vlaprof("compare", *(folder / "runs" / name for name in GGUF_TYPES), "--out", folder)["runs"][1:]
         llama_ms = {}
         for precision, kind in GGUF_TYPES.items():
             write_gguf(folder / "model.gguf", gguf.GGMLQuantizationType[kind])
@@ -80,6 +81,13 @@ def main() -> None:
         cells.append(f"{run['resident_memory']['after_load_mb']:.0f} MiB")
         cells.append(f"{run['against']['agreement']['token_match_rate']:.0%}" if run["against"] else "")
         print("|", " | ".join(cells), "|")
+    for label, compared in [("PyTorch", runs[1:]), ("f32", narrower)]:
+        for run in compared:
+            extra_ms = run["against"]["differences_ms"]["prefill_ms"]
+            print(
+                f"{run['name']} prefill less {label}'s:",
+                "{value:.0f} ms [{ci95_low:.0f}, {ci95_high:.0f}]".format(**extra_ms),
+            )
 
 
 if __name__ == "__main__":

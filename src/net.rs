@@ -11,7 +11,7 @@ pub fn install_tls_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// A client that trusts the system's certificates, as company proxies need, and leaves status codes to its caller.
+/// Trusts the system's certificates, as company proxies need, and leaves status codes to the caller.
 pub fn http_config() -> ConfigBuilder<AgentScope> {
     install_tls_provider();
     let certificates = rustls_native_certs::load_native_certs().certs;

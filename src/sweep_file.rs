@@ -144,7 +144,12 @@ pub fn anchor_paths(keys: &mut Overrides, base: &Path) -> Result<()> {
 /// The JSON Schema of a sweep file, from the type of its settings.
 pub fn json_schema() -> Value {
     let mut schema = schemars::schema_for!(Settings).to_value();
-    let mut scenario = json!({"type": "object", "properties": schema["properties"], "required": ["name"], "additionalProperties": false});
+    let mut scenario = json!({
+        "type": "object",
+        "properties": schema["properties"],
+        "required": ["name"],
+        "additionalProperties": false,
+    });
     for (key, types) in COMMAND_KEYS {
         schema["properties"][key] = json!({"type": types});
     }

@@ -9,7 +9,8 @@ const CLIFF_RUNS: u64 = 500;
 
 fn main() {
     println!(
-        "| noise | samples x repeats | true miss rate | median | delta | slope | passes | `bursty` | `drift` |"
+        "| noise | samples x repeats | true miss rate | median | delta | slope | passes | `bursty` | \
+         `drift` |"
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let borderline = Noise::ALL.into_iter().flat_map(|noise| [(noise, 64, 3, 0.05), (noise, 128, 3, 0.05)]);

@@ -9,6 +9,7 @@ mod patterns;
 mod queue;
 mod remedy;
 mod roofline;
+mod rules;
 mod slopes;
 mod soak;
 mod summary_only;
@@ -27,8 +28,8 @@ use self::verdict::Tail;
 use crate::schema::*;
 use crate::text::escape::excerpt;
 
-const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats; then the mean over samples for \
-                           _mean, and the median over samples for _median, _p95 and _p99";
+const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats; then the mean over \
+    samples for _mean, and the median over samples for _median, _p95 and _p99";
 
 /// A pure function of the timings and the settings.
 pub fn analyse(timings: &Timings, settings: &Settings) -> Result<Analysis> {

@@ -125,7 +125,8 @@ impl Timeline<'_> {
         (pairs >= 3 && pairs as f64 > 1.5 * expected && poisson_tail(pairs, expected) < 0.005).then(|| {
             let longest = longest_run(self.measured_rows.iter().map(|&row| missed(row)));
             let message = format!(
-                "Misses come in bursts, up to {longest} in a row: {pairs} followed another miss, where chance gives {}.",
+                "Misses come in bursts, up to {longest} in a row: {pairs} followed another miss, \
+                 where chance gives {}.",
                 short(expected)
             );
             Warning::new(WarningCode::Bursty, message)
@@ -152,14 +153,14 @@ impl Timeline<'_> {
         let regular_gaps = gaps.iter().filter(|&&gap| gap == period).count() as f64;
         let covers_the_run = (regular_gaps + 2.0) * period >= 0.6 * latencies_ms.len() as f64;
         let is_regular = covers_the_run && regular_gaps >= if slow_ms > 50.0 * fast_ms { 1.0 } else { 3.0 };
-        // Episodes of uneven length hide the rhythm, but no model runs a hundred times faster most of the time.
+        // Uneven episodes hide the rhythm, but no model runs a hundred times faster most of the time.
         let is_extreme = gaps.len() >= 2
             && slow_ms > 100.0 * fast_ms
             && slow_ms * gaps.len() as f64 > fast_ms * latencies_ms.len() as f64;
         (slow_ms > 1.0 && (is_regular || is_extreme)).then(|| {
             let message = format!(
-                "Most calls look like queue pops: they take {} ms, and 1 in {period:.0} takes {} ms. That one is the \
-                 real inference, though the mean is {} ms.",
+                "Most calls look like queue pops: they take {} ms, and 1 in {period:.0} takes {} ms. \
+                 That one is the real inference, though the mean is {} ms.",
                 short(fast_ms),
                 short(slow_ms),
                 short(mean(&latencies_ms).unwrap_or(0.0))
@@ -184,7 +185,8 @@ fn cached_repeats(steps: &Steps, variants: &[Variant]) -> Option<Warning> {
         return None;
     }
     let message = format!(
-        "Repeats look cached: a new input takes {} ms, and its repeats {} ms ({}). The first figure is the real one.",
+        "Repeats look cached: a new input takes {} ms, and its repeats {} ms ({}). \
+         The first figure is the real one.",
         short(median(pairs.iter().map(|pair| pair.0))?),
         short(median(pairs.iter().map(|pair| pair.1))?),
         counted(much_faster, "input")

@@ -2,7 +2,7 @@
 
 use crate::schema::{ControlLoop, Field, Mode, Remedy, Stage, Summary, VariantSummary, Verdict};
 
-/// `passing_budget_ms` is the smallest budget that passes. Where none is certified, the slowest step stands in.
+/// `passing_budget_ms` is the smallest budget that passes. Without one, the slowest step stands in.
 pub fn find(summary: &Summary, passing_budget_ms: Option<f64>) -> Option<Remedy> {
     let latency_ms = |row: &VariantSummary| row.median("e2e_ms").unwrap_or(0.0);
     let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail);

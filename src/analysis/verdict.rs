@@ -1,12 +1,13 @@
 //! The pooled tail of a variant, and whether it holds the budget.
 
 use super::groups::Variant;
-use crate::schema::{Settings, Steps, Summary, VariantSummary, Verdict, WarningCode};
-use crate::stats::binomial::{fewest_to_certify, lower_bound, upper_bound};
+use super::rules::{self, MissBounds};
+use crate::schema::{Settings, Steps, Summary, VariantSummary, Verdict};
 use crate::stats::correlation::{intraclass, ranks};
+use crate::stats::search::first_holding;
 use crate::stats::sequence::longest_run;
 use crate::stats::{quantile, robust_deviation, sorted};
-use crate::text::number::{counted, percent, plain, short};
+use crate::text::number::counted;
 
 /// A variant's response times, with infinity for a failed step: it is later than any deadline.
 pub struct Tail<'a> {
@@ -71,39 +72,21 @@ impl<'a> Tail<'a> {
         }
     }
 
-    /// The one-sided 95% bounds on the miss rate, had there been `samples` samples like these.
-    fn bounds(&self, misses: &Misses, samples: usize) -> (f64, f64) {
+    /// The bounds, had there been `samples` samples like these.
+    fn bounds(&self, misses: &Misses, samples: usize) -> MissBounds {
         let weight = samples as f64 / self.sample_sizes.len() as f64 / misses.design_effect;
-        let (count, steps) = (misses.count as f64 * weight, self.sorted_ms.len() as f64 * weight);
-        (lower_bound(count, steps), upper_bound(count, steps))
+        MissBounds::new(misses.count as f64, self.sorted_ms.len() as f64, weight)
     }
 
     fn rate_verdict(&self, misses: &Misses, samples: usize) -> Verdict {
-        let allowed = self.settings.max_miss_rate;
-        let enough_inputs = self.settings.fixed_inputs || samples as u64 >= fewest_to_certify(allowed);
-        match self.bounds(misses, samples) {
-            // One miss in one step gives a bound of exactly 5%, which rounding must not tip over.
-            (low, _) if low > allowed * (1.0 + 1e-9) => Verdict::Fail,
-            (_, high) if high <= allowed && enough_inputs => Verdict::Pass,
-            _ => Verdict::Inconclusive,
+        match self.bounds(misses, samples).verdict(self.settings) {
+            Verdict::Pass if (samples as u64) < rules::fewest_inputs(self.settings) => Verdict::Inconclusive,
+            verdict => verdict,
         }
     }
 
     fn breached_gate(&self, misses: &Misses) -> Option<String> {
-        let slowest_ms = *self.sorted_ms.last()?;
-        if let Some(limit_ms) = self.settings.max_latency_ms.filter(|&limit_ms| slowest_ms > limit_ms) {
-            let what = if slowest_ms.is_finite() {
-                format!("took {} ms", short(slowest_ms))
-            } else {
-                "failed".into()
-            };
-            return Some(format!("a step {what}, and --max-latency-ms is {}", plain(limit_ms)));
-        }
-        let limit = self.settings.max_consecutive_misses.filter(|&limit| misses.longest_run > limit)?;
-        Some(format!(
-            "{} in a row missed, and --max-consecutive-misses is {limit}",
-            counted(misses.longest_run, "step")
-        ))
+        rules::breached_gate(*self.sorted_ms.last()?, misses.longest_run, self.settings)
     }
 
     fn verdict(&self, misses: &Misses) -> Verdict {
@@ -116,43 +99,33 @@ impl<'a> Tail<'a> {
         let settles = |samples: usize| self.rate_verdict(misses, samples) != Verdict::Inconclusive;
         let have = self.sample_sizes.len();
         let enough = (1..24).map(|doublings| have << doublings).find(|&samples| settles(samples))?;
-        Some((bisect(have, enough, settles) - have) as u64)
+        Some((first_holding(have, enough, settles) - have) as u64)
     }
 
     fn reason(&self, misses: &Misses, row: &VariantSummary) -> String {
-        let (low, high) = self.bounds(misses, self.sample_sizes.len());
+        let bounds = self.bounds(misses, self.sample_sizes.len());
         let seen = format!("{} of {} missed", misses.count, counted(self.sorted_ms.len(), "step"));
-        let allowed = percent(self.settings.max_miss_rate);
         let more =
             row.more_samples_needed.map_or("the rate is too near the limit to settle".into(), |more| {
                 format!("about {} would settle it", counted(more as usize, "more sample"))
             });
+        let rate = format!("{seen}, so {}", bounds.words(self.settings));
         match row.verdict {
-            Verdict::Pass => {
-                format!("{seen}, so the miss rate is at most {} ({allowed} allowed)", percent(high))
-            }
-            Verdict::Fail => self.breached_gate(misses).unwrap_or_else(|| {
-                format!("{seen}, so the miss rate is at least {} ({allowed} allowed)", percent(low))
-            }),
-            Verdict::Inconclusive if high <= self.settings.max_miss_rate => format!(
-                "{seen}, but {} cannot rule out inputs that are always slow; {more} (or --fixed-inputs, if the robot \
-                 sees no others)",
+            Verdict::Pass => rate,
+            Verdict::Fail => self.breached_gate(misses).unwrap_or(rate),
+            Verdict::Inconclusive if bounds.verdict(self.settings) == Verdict::Pass => format!(
+                "{seen}, but {} cannot rule out inputs that are always slow; {more} (or --fixed-inputs, if the \
+                 robot sees no others)",
                 counted(self.sample_sizes.len(), "sample")
             ),
-            Verdict::Inconclusive => {
-                format!(
-                    "{seen}, so the miss rate is {} to {} ({allowed} allowed); {more}",
-                    percent(low),
-                    percent(high)
-                )
-            }
+            Verdict::Inconclusive => format!("{rate}; {more}"),
         }
     }
 
     pub fn describe(&self, row: &mut VariantSummary, budget_ms: f64) {
         let (latencies_ms, steps) = (&self.sorted_latencies_ms[..], self.sorted_ms.len());
         let misses = self.misses(budget_ms);
-        let (low, high) = self.bounds(&misses, self.sample_sizes.len());
+        let MissBounds { low, high } = self.bounds(&misses, self.sample_sizes.len());
         row.n_steps = Some(steps);
         row.failed_steps = Some(steps - latencies_ms.len());
         [row.e2e_ms_pooled_p50, row.e2e_ms_pooled_p95, row.e2e_ms_pooled_p99, row.e2e_ms_max] =
@@ -175,15 +148,6 @@ impl<'a> Tail<'a> {
     }
 }
 
-/// The first index in `(low, high]` that `holds`, given that `high` does.
-fn bisect(mut low: usize, mut high: usize, holds: impl Fn(usize) -> bool) -> usize {
-    while high - low > 1 {
-        let middle = low + (high - low) / 2;
-        *(if holds(middle) { &mut high } else { &mut low }) = middle;
-    }
-    high
-}
-
 /// The smallest budget at which every variant passes.
 pub fn smallest_passing_budget_ms(tails: &[Tail]) -> Option<f64> {
     let candidates_ms =
@@ -192,22 +156,15 @@ pub fn smallest_passing_budget_ms(tails: &[Tail]) -> Option<f64> {
         tails.iter().all(|tail| tail.verdict(&tail.misses(candidates_ms[rank - 1])) == Verdict::Pass)
     };
     let most = Some(candidates_ms.len()).filter(|&most| most > 0 && all_pass(most))?;
-    Some(candidates_ms[bisect(0, most, all_pass) - 1])
+    Some(candidates_ms[first_holding(0, most, all_pass) - 1])
 }
 
 /// Turns a pass into `inconclusive` where the steps did not time the work they stand for.
 /// Returns whether every variant is free of such doubt.
 pub fn withhold_doubtful_passes(summary: &mut Summary) -> bool {
-    let has = |code: WarningCode| summary.warnings.iter().any(|warning| warning.code == code);
-    let shared_doubt = [
-        (WarningCode::QueuePops, "most calls look like queue pops, not inference"),
-        (WarningCode::CachedRepeats, "repeats look cached"),
-    ];
-    let shared_doubt = shared_doubt.iter().find(|(code, _)| has(*code)).map(|(_, doubt)| *doubt);
     let mut free_of_doubt = true;
     for row in &mut summary.variants {
-        let truncation = (row.truncated == Some(true)).then_some("the policy cut these instructions short");
-        let Some(doubt) = shared_doubt.or(truncation) else { continue };
+        let Some(doubt) = rules::doubt(&summary.warnings, row.truncated == Some(true)) else { continue };
         free_of_doubt = false;
         if row.verdict != Verdict::Fail {
             (row.verdict, row.verdict_reason, row.more_samples_needed) =

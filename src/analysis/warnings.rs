@@ -48,10 +48,15 @@ fn padding(rows: &[VariantSummary]) -> Option<String> {
         |row: &VariantSummary| row.instruction_tokens.or(row.target_instruction_tokens).or(row.axis_value);
     let (first, last) = (whole.first()?, whole.last()?);
     let padded_tokens = first.input_tokens?;
-    (length(first) != length(last) && whole.iter().all(|row| row.input_tokens == first.input_tokens)).then(|| {
-        let tokens = plain(padded_tokens);
-        format!("The curve is flat because padded: every prompt is {tokens} tokens long, so there is no slope per token.")
-    })
+    (length(first) != length(last) && whole.iter().all(|row| row.input_tokens == first.input_tokens)).then(
+        || {
+            let tokens = plain(padded_tokens);
+            format!(
+                "The curve is flat because padded: every prompt is {tokens} tokens long, \
+                 so there is no slope per token."
+            )
+        },
+    )
 }
 
 fn unaccounted_time(rows: &[VariantSummary]) -> Option<String> {
@@ -84,7 +89,8 @@ fn outliers(rows: &[VariantSummary]) -> Option<String> {
         rows.iter().filter(|row| row.outliers > Some(0)).filter_map(|row| row.e2e_ms_max).reduce(f64::max)?;
     let (count, slowest) = (counted(count, "step"), short(slowest_ms));
     Some(format!(
-        "{count} took far longer than the rest, up to {slowest} ms. Outliers are kept: a control loop feels every one."
+        "{count} took far longer than the rest, up to {slowest} ms. \
+         Outliers are kept: a control loop feels every one."
     ))
 }
 
@@ -98,7 +104,11 @@ fn chunk_mismatch(steps: &Steps, control: &ControlLoop) -> Option<String> {
     let chunk = control.chunk?;
     let returned = (0..steps.len()).filter_map(|row| steps.get(Field::ActionRows, row)).reduce(f64::min)?;
     (returned < f64::from(chunk)).then(|| {
-        format!("--chunk is {chunk}, but the policy returned {}; the result assumes a longer chunk costs no more time.", counted(returned as usize, "action"))
+        format!(
+            "--chunk is {chunk}, but the policy returned {}; \
+             the result assumes a longer chunk costs no more time.",
+            counted(returned as usize, "action")
+        )
     })
 }
 

@@ -1,4 +1,4 @@
-//! What a measuring command was asked for: flags, over a sweep file, over the run being resumed, over the defaults.
+//! What a measuring command was asked for: flags, over a sweep file, over a resumed run, over the defaults.
 
 use std::path::{Path, PathBuf};
 

@@ -63,3 +63,18 @@ impl OnDevice for Product {
         Ok(Probe { amount, run: Box::new(run) })
     }
 }
+
+/// Hands the probes' memory back to the device, where it would count as the model's reserved memory.
+pub fn release(device: Device) -> Result<()> {
+    struct Release;
+    impl OnDevice for Release {
+        type Output = Result<()>;
+
+        fn run<B: Kernels>(self, device: B::Device, _: Option<B::Device>) -> Result<()> {
+            B::sync(&device)?;
+            B::memory_cleanup(&device);
+            Ok(B::sync(&device)?)
+        }
+    }
+    device.run(None, Release)?
+}

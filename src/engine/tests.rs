@@ -43,7 +43,8 @@ fn step(model: &mut dyn Model, on_stage_end: impl FnMut(Stage)) -> Output {
         .unwrap()
 }
 
-/// The fixture's names are those of the published index, with fewer blocks. At full size, the counts are the published ones.
+/// The fixture's names are those of the published index, with fewer blocks. At full size, the counts are the
+/// published ones.
 #[test]
 fn every_openvla_tensor_is_loaded_or_listed_as_unused() {
     let settings = fixture("openvla");
@@ -122,6 +123,17 @@ fn the_counted_work_is_that_of_the_formula() {
     let cached_values = 3.0 * 2.0 * 32.0 * (6.0 * prompt + 21.0);
     assert_eq!(readings[Field::DecodeGflop], Some(2.0 * (6.0 * weights + cached_values) / 1e9));
     assert_eq!(readings[Field::DecodeGb], Some(4.0 * (6.0 * weights + cached_values) / 1e9));
+}
+
+#[test]
+fn rejecting_every_draft_passes_every_position_and_changes_no_token() {
+    let settings = Settings { decode: Decoding::Speculative, action_tokens: Some(70), ..Settings::default() };
+    let mut model = pipeline::<Flex>(&settings, &Default::default());
+    let accepting = step(&mut model, drop);
+    model.design().knobs.rejects_drafts = true;
+    let rejecting = step(&mut model, drop);
+    assert_eq!((rejecting.tokens, rejecting.readings[Field::DecodePasses]), (accepting.tokens, Some(69.0)));
+    assert!(accepting.readings[Field::DecodePasses] < Some(69.0));
 }
 
 #[test]

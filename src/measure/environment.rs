@@ -40,8 +40,13 @@ fn vector_features() -> Vec<String> {
         ($test:ident: $($feature:tt),*) => { &[$(($feature, std::arch::$test!($feature))),*] };
     }
     let features: &[(&str, bool)] = std::cfg_select! {
-        target_arch = "x86_64" => { detected!(is_x86_feature_detected: "avx", "avx2", "fma", "f16c", "avx512f", "avx512vnni", "avx512bf16") }
-        target_arch = "aarch64" => { detected!(is_aarch64_feature_detected: "neon", "fp16", "dotprod", "i8mm", "bf16", "sve") }
+        target_arch = "x86_64" => {
+            detected!(is_x86_feature_detected:
+                "avx", "avx2", "fma", "f16c", "avx512f", "avx512vnni", "avx512bf16")
+        }
+        target_arch = "aarch64" => {
+            detected!(is_aarch64_feature_detected: "neon", "fp16", "dotprod", "i8mm", "bf16", "sve")
+        }
         _ => { &[] }
     };
     features.iter().filter(|(_, present)| *present).map(|(name, _)| (*name).to_owned()).collect()

@@ -6,11 +6,14 @@ use anyhow::Result;
 
 use crate::engine::device::{Device, free_host_bytes};
 use crate::engine::probes::{self, Probe};
+use crate::panics::catch;
 use crate::schema::{DeviceLimits, Precision};
 use crate::text::MIB;
 
 /// No less than the last-level cache of any GPU, which is not asked.
 const GPU_CACHE_BYTES: u64 = 128 * MIB;
+/// Every adapter allows a buffer this large. A cache may flatter it, which only lowers the least time.
+const SURE_BUFFER_BYTES: u64 = 120 * MIB;
 const TIME_PER_PROBE: Duration = Duration::from_millis(300);
 
 /// `None` where a probe cannot run: the run itself does not depend on it.
@@ -19,12 +22,17 @@ pub fn device_limits(device: Device, precision: Precision) -> Option<DeviceLimit
         if device == Device::Cpu { cpu_cache_bytes().unwrap_or(64 * MIB) } else { GPU_CACHE_BYTES };
     let matrix_bytes = (8 * cache_bytes).clamp(128 * MIB, 1024 * MIB);
     free_host_bytes().is_none_or(|free_bytes| free_bytes > 2 * matrix_bytes).then_some(())?;
-    let measure = || {
-        let gemm_gflop_per_sec = best_rate(probes::arithmetic(device, precision)?)?;
-        let memory_gb_per_sec = best_rate(probes::memory(device, matrix_bytes)?)?;
-        anyhow::Ok(DeviceLimits { gemm_gflop_per_sec, memory_gb_per_sec, cache_gb: cache_bytes as f64 / 1e9 })
-    };
-    crate::panics::catch(measure).ok()?.ok()
+    let rate = |probe: &dyn Fn() -> Result<Probe>| catch(|| best_rate(probe()?)).ok()?.ok();
+    let gemm_gflop_per_sec = rate(&|| probes::arithmetic(device, precision));
+    let memory_gb_per_sec = [matrix_bytes, SURE_BUFFER_BYTES]
+        .into_iter()
+        .find_map(|bytes| rate(&|| probes::memory(device, bytes)));
+    let _ = catch(|| probes::release(device));
+    Some(DeviceLimits {
+        gemm_gflop_per_sec: gemm_gflop_per_sec?,
+        memory_gb_per_sec: memory_gb_per_sec?,
+        cache_gb: cache_bytes as f64 / 1e9,
+    })
 }
 
 /// In thousands of millions a second, over the fastest of a few runs.

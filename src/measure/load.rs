@@ -32,7 +32,7 @@ impl LoadWatch {
         watch
     }
 
-    /// The average number of cores that other programs have kept busy; `None` if the worker was replaced meanwhile.
+    /// The average number of cores that other programs kept busy; `None` if the worker was replaced.
     pub fn other_busy_cores(&self, location: Location) -> Option<f64> {
         if location == Location::Server {
             self.before_the_run

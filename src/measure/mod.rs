@@ -96,7 +96,7 @@ impl<'a> Harness<'a> {
             frames,
             &mut stream(self.seed, &[planned.phase.name(), &sample_id, &variant.plan.id, &draw.to_string()]),
         );
-        let prepared = self.policy.prepare(&variant.plan);
+        let prepared = self.policy.prepare(&variant.plan, planned.phase);
         if self.location != self.policy.info().location {
             self.location = self.policy.info().location;
             self.memory = PeakMemory::of(self.location);

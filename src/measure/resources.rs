@@ -13,7 +13,8 @@ use crate::text::MIB;
 pub struct ResourceProbe {
     frequency_files: Vec<PathBuf>,
     temperature_files: Vec<PathBuf>,
-    gpu: Option<(Nvml, u32)>,
+    /// With the GPU's index or UUID.
+    gpu: Option<(Nvml, String)>,
     earlier_oom_kills: Option<f64>,
 }
 
@@ -33,8 +34,16 @@ fn labelled(file: &str, label: &str) -> Vec<f64> {
         .collect()
 }
 
+/// CUDA counts only the GPUs that a scheduler has left visible, and NVML counts them all.
+fn gpu_name(cuda_index: usize) -> Option<String> {
+    match std::env::var("CUDA_VISIBLE_DEVICES") {
+        Ok(visible) => visible.split(',').nth(cuda_index).map(|name| name.trim().to_owned()),
+        Err(_) => Some(cuda_index.to_string()),
+    }
+}
+
 impl ResourceProbe {
-    pub fn new(gpu_index: u32) -> Self {
+    pub fn new(cuda_index: usize) -> Self {
         let folders = |parent: &str| {
             std::fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path())
         };
@@ -52,13 +61,16 @@ impl ResourceProbe {
                 .map(|policy| policy.join("scaling_cur_freq"))
                 .collect(),
             temperature_files: zones.chain(chips).collect(),
-            gpu: Nvml::init().ok().map(|nvml| (nvml, gpu_index)),
+            gpu: Nvml::init().ok().zip(gpu_name(cuda_index)),
             earlier_oom_kills: labelled("/proc/vmstat", "oom_kill").pop(),
         }
     }
 
     pub fn read(&self, time_ms: f64) -> ResourceReading {
-        let gpu = self.gpu.as_ref().and_then(|(nvml, index)| nvml.device_by_index(*index).ok());
+        let gpu = self.gpu.as_ref().and_then(|(nvml, name)| match name.parse() {
+            Ok(index) => nvml.device_by_index(index).ok(),
+            Err(_) => nvml.device_by_uuid(name.as_str()).ok(),
+        });
         let gpu = gpu.as_ref();
         ResourceReading {
             time_ms,

@@ -43,7 +43,9 @@ impl Policy for Builtin {
         self
     }
 
-    fn prepare(&mut self, variant: &VariantPlan) -> Result<(), StepFailure> {
+    fn prepare(&mut self, variant: &VariantPlan, phase: Phase) -> Result<(), StepFailure> {
+        // A GPU compiles for each shape, and none may be left for a measured step.
+        self.model.design().knobs.rejects_drafts = phase == Phase::Warmup && self.info.gpu.is_some();
         Ok(variant.axis.map_or(Ok(()), |axis| self.model.design().set(axis, variant.axis_value as usize))?)
     }
 
@@ -73,7 +75,8 @@ impl TokenCounter for Builtin {
         let template_tokens = || anyhow::Ok(tokens.saturating_sub(self.instruction_tokens(instruction)?));
         ensure!(
             tokens <= room,
-            "its prompt has {tokens} tokens, and the model's context has room for {room}; keep --lengths up to {}",
+            "its prompt has {tokens} tokens, and the model's context has room for {room}; \
+             keep --lengths up to {}",
             room.saturating_sub(template_tokens()? + 1)
         );
         Ok(Some(tokens))

@@ -1,14 +1,18 @@
 //! What the harness times: an observation goes in, actions come out, and stages are marked on the way.
 
 mod builtin;
-mod external;
+mod counter;
+mod faults;
+mod flags;
+mod keys;
 mod python;
 mod servers;
 
 use anyhow::{Result, bail, ensure};
 
 pub use self::builtin::Builtin;
-pub use self::external::{InstructionCounter, refuse_unused_flags, with_inputs};
+pub use self::counter::InstructionCounter;
+pub use self::flags::{refuse_unused_flags, with_inputs};
 pub use crate::engine::Purpose;
 use crate::schema::*;
 use crate::text::suggestion;
@@ -22,7 +26,7 @@ pub trait Policy {
     fn counter(&self) -> &dyn TokenCounter;
 
     /// Gets ready for a step of this variant, reconnecting if need be. It is not timed.
-    fn prepare(&mut self, _variant: &VariantPlan) -> Result<(), StepFailure> {
+    fn prepare(&mut self, _variant: &VariantPlan, _phase: Phase) -> Result<(), StepFailure> {
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use polars::prelude::{Column, DataFrame, ParquetWriter};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{cannot_write, create};
 use crate::schema::*;
@@ -15,48 +15,45 @@ use crate::text::escape::markup;
 pub fn write_trace(steps: &Steps, title: &str, path: &Path) -> Result<()> {
     let write = || {
         let mut file = BufWriter::new(create(path)?);
-        write!(
-            file,
-            "{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}",
-            json!({"name": "process_name", "ph": "M", "pid": 1, "tid": 1, "args": {"name": title}})
-        )?;
-        let (origin_ms, mut end_ms) = (
-            (0..steps.len()).filter_map(|row| steps.get(Field::StartMs, row)).reduce(f64::min).unwrap_or(0.0),
-            0.0,
-        );
+        let name = json!({"name": "process_name", "ph": "M", "pid": 1, "tid": 1, "args": {"name": title}});
+        write!(file, "{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{name}")?;
+        let starts_ms = (0..steps.len()).filter_map(|row| steps.get(Field::StartMs, row));
+        let (origin_ms, mut end_ms) = (starts_ms.reduce(f64::min).unwrap_or(0.0), 0.0);
         for row in 0..steps.len() {
-            let mut slice = |name: &str,
-                             category: &str,
-                             start_ms: f64,
-                             ms: f64,
-                             details: serde_json::Value| {
-                write!(
-                    file,
-                    ",\n{}",
-                    json!({"name": name, "cat": category, "ph": "X", "ts": 1000.0 * start_ms, "dur": 1000.0 * ms, "pid": 1, "tid": 1, "args": details})
-                )
-            };
-            let (mut at_ms, wall_ms) = (
-                steps.get(Field::StartMs, row).map_or(end_ms, |ms| ms - origin_ms),
-                steps.get(Field::E2eMs, row).unwrap_or(0.0),
-            );
-            let details = json!({"phase": steps.phases[row].name(), "status": steps.statuses[row].name(), "sample_id": steps.sample_id(row), "step": row});
-            slice(steps.variant_id(row), "step", at_ms, wall_ms, details)?;
-            end_ms = at_ms + wall_ms;
-            for field in Stage::ALL.map(Stage::field).into_iter().chain([Field::EncodeMs, Field::RoundTripMs])
-            {
-                // Rounding must not let a stage stick out of its step, which a viewer would drop.
-                let Some(ms) = steps.get(field, row).map(|ms| ms.min(end_ms - at_ms).max(0.0)) else {
-                    continue;
-                };
-                slice(field.name().trim_end_matches("_ms"), "stage", at_ms, ms, json!({}))?;
-                at_ms += ms;
-            }
+            let start_ms = steps.get(Field::StartMs, row).map_or(end_ms, |ms| ms - origin_ms);
+            let wall_ms = steps.get(Field::E2eMs, row).unwrap_or(0.0);
+            end_ms = start_ms + wall_ms;
+            slices(steps, row, start_ms, wall_ms).iter().try_for_each(|slice| write!(file, ",\n{slice}"))?;
         }
         writeln!(file, "\n]}}")?;
         file.flush()
     };
     write().with_context(|| cannot_write(path))
+}
+
+fn slices(steps: &Steps, row: usize, start_ms: f64, wall_ms: f64) -> Vec<Value> {
+    let slice = |name: &str, category: &str, at_ms: f64, ms: f64, details: Value| {
+        let (ts, dur) = (1000.0 * at_ms, 1000.0 * ms);
+        json!({
+            "name": name, "cat": category, "ph": "X", "ts": ts, "dur": dur, "pid": 1, "tid": 1, "args": details
+        })
+    };
+    let details = json!({
+        "phase": steps.phases[row].name(),
+        "status": steps.statuses[row].name(),
+        "sample_id": steps.sample_id(row),
+        "step": row,
+    });
+    let (mut slices, mut at_ms) =
+        (vec![slice(steps.variant_id(row), "step", start_ms, wall_ms, details)], start_ms);
+    for field in Stage::ALL.map(Stage::field).into_iter().chain([Field::EncodeMs, Field::RoundTripMs]) {
+        // Rounding must not let a stage stick out of its step, which a viewer would drop.
+        if let Some(ms) = steps.get(field, row).map(|ms| ms.min(start_ms + wall_ms - at_ms).max(0.0)) {
+            slices.push(slice(field.name().trim_end_matches("_ms"), "stage", at_ms, ms, json!({})));
+            at_ms += ms;
+        }
+    }
+    slices
 }
 
 /// The steps, with the columns of `samples.csv`.
@@ -95,7 +92,8 @@ pub fn write_junit(page: &super::Page, cases: &[(&str, Verdict, &str)], path: &P
         count(Verdict::Inconclusive)
     );
     let mut xml = format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n<testsuite name=\"{}\" {counts}>\n",
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n<testsuite name=\"{}\" \
+         {counts}>\n",
         markup(&page.title)
     );
     for (name, verdict, reason) in cases {

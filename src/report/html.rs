@@ -4,10 +4,11 @@ use super::page::{Page, Table};
 use super::plots;
 use crate::text::escape::markup;
 
+const ALLOWED: &str = "default-src 'none'; style-src 'unsafe-inline'; font-src data:";
 const STYLE: &str = include_str!("../../assets/report.css");
 
-/// `drawings` are the page's charts as SVG.
-pub fn render(page: &Page, drawings: &[String]) -> String {
+/// `drawings` are the page's charts as SVG, each wide and narrow; the style sheet shows one.
+pub fn render(page: &Page, drawings: &[[String; 2]]) -> String {
     let (title, verdict) = (markup(&page.title), page.verdict.map_or("neutral", |verdict| verdict.name()));
     let mut body = format!(
         "<h1 class=\"verdict {verdict}\">{}</h1>\n<p class=\"subject\">{title}</p>\n",
@@ -38,7 +39,7 @@ pub fn render(page: &Page, drawings: &[String]) -> String {
     section(
         "Plots",
         "div",
-        drawings.iter().map(|svg| format!("<figure class=\"scrolls\">{svg}</figure>\n")).collect(),
+        drawings.iter().map(|[wide, narrow]| format!("<figure>{wide}{narrow}</figure>\n")).collect(),
     );
     page.tables
         .iter()
@@ -55,8 +56,9 @@ pub fn render(page: &Page, drawings: &[String]) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; font-src data:\">\n\
-         <title>{title}</title>\n<style>\n{}\n{STYLE}</style>\n</head>\n<body>\n<main>\n{body}</main>\n</body>\n</html>\n",
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{ALLOWED}\">\n\
+         <title>{title}</title>\n<style>\n{}\n{STYLE}</style>\n\
+         </head>\n<body>\n<main>\n{body}</main>\n</body>\n</html>\n",
         plots::font_style()
     )
 }

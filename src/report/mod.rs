@@ -19,6 +19,7 @@ use rayon::prelude::*;
 
 pub use self::page::Page;
 pub use self::pages::*;
+use self::plots::Format;
 use crate::schema::{Analysis, Comparison, LimitReport, SoakSummary};
 
 fn create(path: &Path) -> std::io::Result<File> {
@@ -36,12 +37,12 @@ fn cannot_write(path: &Path) -> String {
 /// Writes `reports/report.md`, `reports/report.html`, and each chart under `plots/`.
 fn write_page(page: &Page, charts: &[plots::Chart], out: &Path) -> Result<()> {
     let draw = |chart: &plots::Chart| {
-        let (path, svg) = (out.join("plots").join(chart.name), plots::svg(chart)?);
+        let (path, svg) = (out.join("plots").join(chart.name), plots::svg(chart, Format::WIDE)?);
         write(&path.with_extension("png"), plots::png(chart)?)?;
         write(&path.with_extension("svg"), plots::with_font(&svg))?;
-        Ok(svg)
+        Ok([svg, plots::svg(chart, Format::NARROW)?])
     };
-    let drawings: Vec<String> = charts.par_iter().map(draw).collect::<Result<_>>()?;
+    let drawings: Vec<[String; 2]> = charts.par_iter().map(draw).collect::<Result<_>>()?;
     write(&out.join("reports/report.md"), markdown::render(page, charts))?;
     write(&out.join("reports/report.html"), html::render(page, &drawings))
 }

@@ -44,7 +44,8 @@ pub fn summary_csv(summary: &Summary) -> Result<String> {
     Ok(std::iter::once(header).chain(lines).map(|line| line + "\n").collect())
 }
 
-/// Streams in blocks, since a million samples make hundreds of megabytes. Columns that nothing measured are left out.
+/// Streams in blocks, since a million samples make hundreds of megabytes. Columns that nothing measured are
+/// left out.
 pub fn write_per_sample(analysis: &Analysis, file: &mut impl Write) -> std::io::Result<()> {
     let named = analysis.details.iter().take(1).flat_map(|detail| &detail.per_sample);
     let names: Vec<&str> =

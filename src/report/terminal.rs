@@ -1,5 +1,7 @@
 //! A page as terminal text. Its last line is the verdict.
 
+use textwrap::core::display_width;
+
 use super::page::{Page, Table};
 use crate::schema::{Verdict, Warning};
 use crate::text::escape::{excerpt, line};
@@ -34,13 +36,15 @@ fn table(table: &Table) -> String {
     let rows: Vec<Vec<String>> =
         shown.map(|row| row.iter().map(|cell| excerpt(cell, MOST_CELL_CHARS)).collect()).collect();
     let layout = |column: usize| {
-        (rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0), table.is_numeric(column))
+        (rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0), table.is_numeric(column))
     };
     let layouts: Vec<(usize, bool)> = (0..table.headers.len()).map(layout).collect();
     let mut text = format!("\n{}\n", line(&table.title));
     for row in &rows {
         let pad = |(cell, &(width, is_numeric)): (&String, _)| {
-            if is_numeric { format!("  {cell:>width$}") } else { format!("  {cell:width$}") }
+            // A Chinese character takes two columns, which `format!` does not know.
+            let gap = " ".repeat(width - display_width(cell));
+            if is_numeric { format!("  {gap}{cell}") } else { format!("  {cell}{gap}") }
         };
         text += row.iter().zip(&layouts).map(pad).collect::<String>().trim_end();
         text.push('\n');
@@ -50,4 +54,16 @@ fn table(table: &Table) -> String {
             .then(|| format!("  and {} more, in the report\n", table.rows.len() - MOST_ROWS)),
     );
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_characters_keep_the_columns_in_line() {
+        let rows = [["中文", "1"], ["abc", "20"]].map(|row| row.map(str::to_owned).to_vec()).to_vec();
+        let shown = table(&Table { headers: vec!["run".into(), "ms".into()], rows, ..Table::default() });
+        assert!(shown.ends_with("  run   ms\n  中文   1\n  abc   20\n"), "{shown}");
+    }
 }

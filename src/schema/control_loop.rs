@@ -69,7 +69,8 @@ impl ControlLoop {
         }
         ensure!(
             control.budget_ticks() > 0,
-            "this chunk leaves the policy no tick to work in; raise --chunk or --threshold, or lower --slack-ticks"
+            "this chunk leaves the policy no tick to work in; raise --chunk or --threshold, \
+             or lower --slack-ticks"
         );
         ensure!(
             control.budget_ms() > 0.0,

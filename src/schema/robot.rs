@@ -60,7 +60,8 @@ impl<'de> Deserialize<'de> for RobotChoice {
             && robot.state.iter().all(|part| (1..=MAX_STATE_SIZE).contains(&part.size));
         let limits = || {
             Error::custom(format!(
-                "a robot has 1 to 32 cameras, up to {MAX_IMAGE_SIDE} pixels a side, and state parts of 1 to {MAX_STATE_SIZE} values"
+                "a robot has 1 to 32 cameras, up to {MAX_IMAGE_SIDE} pixels a side, \
+                 and state parts of 1 to {MAX_STATE_SIZE} values"
             ))
         };
         is_usable.then_some(Self::Table(robot)).ok_or_else(limits)

@@ -108,7 +108,7 @@ impl Steps {
         self.get(Field::E2eMs, row).filter(|_| self.statuses[row] == Status::Ok)
     }
 
-    /// What the deadline is held against: the latency, and in a paced run also the wait since the step was due.
+    /// What the deadline is held against: the latency, and in a paced run also the wait before it.
     pub fn response_ms(&self, row: usize) -> Option<f64> {
         let due_and_start = self.get(Field::ScheduledMs, row).zip(self.get(Field::StartMs, row));
         Some(

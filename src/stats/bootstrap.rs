@@ -11,7 +11,7 @@ pub const MIN_SAMPLES: usize = 6;
 /// The medians of `draws` resamples of `sorted`, or `None` for too few values.
 ///
 /// A resample is `sorted[floor(n * u)]` for n uniform numbers u, and the k-th smallest of those is
-/// Beta(k, n + 1 - k). So its median is drawn exactly, without making the resample, at a cost independent of n.
+/// Beta(k, n + 1 - k). So its median is drawn exactly, without the resample, at a cost independent of n.
 pub fn resampled_medians(sorted: &[f64], draws: usize, rng: &mut impl Rng) -> Option<Vec<f64>> {
     let count = sorted.len();
     if count < MIN_SAMPLES {

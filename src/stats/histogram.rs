@@ -1,4 +1,5 @@
 //! Quantiles of a stream, in memory that does not grow with it.
+//! `hdrhistogram` counts only integers, and does not interpolate as every other quantile here does.
 
 use std::collections::BTreeMap;
 

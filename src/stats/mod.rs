@@ -5,6 +5,7 @@ pub mod bootstrap;
 pub mod correlation;
 pub mod fit;
 pub mod histogram;
+pub mod search;
 pub mod sequence;
 pub mod student;
 

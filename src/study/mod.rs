@@ -3,6 +3,7 @@
 pub mod act;
 pub mod compare;
 pub mod limit;
+mod recording;
 pub mod review;
 pub mod scenarios;
 mod session;

@@ -1,5 +1,5 @@
-//! Several set-ups of one sweep. Each round of each runs in a process of its own, so that load time and memory
-//! are its own, and the scenarios take turns, so that drift does not pick the winner.
+//! Several set-ups of one sweep. Each round of each runs in a process of its own, so that load time and
+//! memory are its own, and the scenarios take turns, so that drift does not pick the winner.
 
 use std::io::{BufRead, Write};
 use std::path::{Path, PathBuf};

@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::Session;
-use super::sweep::FailureCount;
+use super::recording::{Recorder, record};
 use crate::analysis::SoakTally;
 use crate::engine::device::Device;
-use crate::measure::{
-    Harness, LoadWatch, Pace, Planned, ResourceProbe, host_available_mb, resident_mb, schedule,
-};
-use crate::run::{self, Claim, ResourceLog, RunWriter};
+use crate::measure::{Pace, Planned, ResourceProbe, host_available_mb};
+use crate::run::{self, Claim, ResourceLog};
 use crate::schema::*;
 use crate::workload::Inputs;
 
@@ -33,112 +31,100 @@ pub fn run(settings: &Settings, folder: &Path, plan: SoakPlan, progress: &dyn Pr
     crate::policy::check(settings)?;
     let claim = Claim::take(folder, false)?;
     let mut session = Session::open(Inputs::load(settings)?, settings, progress)?;
-    let (mut workload, mut manifest) = session.plan(settings)?;
+    let (workload, mut manifest) = session.plan(settings)?;
     manifest.soak = Some(SoakRecord { duration_ms: milliseconds(plan.duration.0), calls_due: 0 });
-    let (mut writer, done) = RunWriter::open(claim.folder(), &manifest)?;
-    workload
-        .variants
-        .iter()
-        .try_for_each(|variant| writer.write_variant(&variant.plan.id, &workload.describe(variant)))?;
-    let steps = schedule(&workload, &Settings { repeats: 1, ..settings.clone() }, &done);
-    let (warm_up, measured) = steps.split_at(steps.partition_point(|planned| planned.phase == Phase::Warmup));
-
-    let load = LoadWatch::start(session.policy.info().location);
-    let gpu_index = if let Ok(Device::Cuda(index)) = settings.device.parse() { index as u32 } else { 0 };
-    let mut soak = Soak {
-        harness: Harness::new(&mut *session.policy, &mut workload, settings.seed, &done),
-        writer: &mut writer,
-        failures: FailureCount::default(),
-        control: ControlLoop::new(settings)?,
-        probe: ResourceProbe::new(gpu_index),
-        log: ResourceLog::create(folder)?,
-        calls_due: 0,
-        progress,
+    let soak = |recorder: &mut Recorder, steps: &[Planned], manifest: &mut Manifest| {
+        let (control, mut calls_due) = (ControlLoop::new(settings)?, 0);
+        let outcome = Watch::new(settings, folder, plan)
+            .and_then(|watch| drive(recorder, steps, &control, plan.duration.0, watch, &mut calls_due));
+        manifest.soak = manifest.soak.map(|record| SoakRecord { calls_due, ..record });
+        outcome.context("the soak stopped")
     };
-    let outcome = soak.warm_up(warm_up).and_then(|()| soak.drive(measured, plan));
-    progress.finish();
-    manifest.soak = manifest.soak.map(|record| SoakRecord { calls_due: soak.calls_due, ..record });
-    manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
-    let location = session.policy.info().location;
-    (manifest.other_busy_cores, manifest.resident_memory.after_run_mb) =
-        (load.other_busy_cores(location), resident_mb(location));
-    writer.finish(&manifest)?;
-    outcome.map(drop).context("the soak stopped")
+    let one_lap = Settings { repeats: 1, ..settings.clone() };
+    record(&mut *session.policy, (workload, manifest), &one_lap, claim.folder(), progress, soak).map(drop)
 }
 
-struct Soak<'a> {
-    harness: Harness<'a>,
-    writer: &'a mut RunWriter,
-    failures: FailureCount,
-    control: ControlLoop,
+/// Goes round the workload, sample after sample, so that even a short soak meets many inputs.
+fn drive(
+    recorder: &mut Recorder,
+    steps: &[Planned],
+    control: &ControlLoop,
+    duration: Duration,
+    mut watch: Watch,
+    calls_due: &mut u64,
+) -> Result<RunStatus> {
+    let (progress, interval_ms) = (recorder.progress, control.call_interval_ms());
+    let (warm_up, measured) = steps.split_at(steps.partition_point(|planned| planned.phase == Phase::Warmup));
+    progress.begin("Warming up", warm_up.len() as u64, ProgressUnit::Steps);
+    for &planned in warm_up {
+        if !recorder.step(planned, None)? {
+            return Ok(RunStatus::Interrupted);
+        }
+    }
+
+    let samples: Vec<&[Planned]> = measured.chunk_by(|a, b| a.sample == b.sample).collect();
+    let total_calls = (milliseconds(duration) / interval_ms - 1e-9).ceil().max(1.0) as u64;
+    progress.begin("Soaking", total_calls, ProgressUnit::Steps);
+    let (mut pace, began) = (Pace::new(control), Instant::now());
+    // A call that is still waiting when its budget has passed has missed, and need not be made.
+    let grace = Duration::from_secs_f64(control.budget_ms() / 1000.0) + MEMORY_CHECK_INTERVAL;
+    for call in (0..total_calls as usize).take_while(|_| began.elapsed() <= duration + grace) {
+        if watch.finds_memory_running_out(began.elapsed())? && call > 0 {
+            return Ok(RunStatus::Safeguard);
+        }
+        let (lap, variants) = (call / samples.len(), samples[call % samples.len()]);
+        let planned = Planned { repeat: lap / variants.len(), ..variants[lap % variants.len()] };
+        let stepped = recorder.step(planned, Some(pace.approach_next(progress)));
+        if let Ok(false) = stepped {
+            return Ok(RunStatus::Interrupted);
+        }
+        let overdue_ms = milliseconds(began.elapsed().saturating_sub(grace));
+        *calls_due = total_calls.min((overdue_ms / interval_ms) as u64);
+        stepped?;
+    }
+    *calls_due = total_calls;
+    recorder.complete()
+}
+
+/// Logs the machine's readings between steps, and guards its memory.
+struct Watch {
     probe: ResourceProbe,
     log: ResourceLog,
-    calls_due: u64,
-    progress: &'a dyn Progress,
+    min_free_mb: f64,
+    last_free_mb: Option<f64>,
+    next_check: Duration,
+    next_reading: Duration,
 }
 
-impl Soak<'_> {
-    fn step(&mut self, planned: Planned, due: Option<Instant>) -> Result<()> {
-        let (row, outcome) = self.harness.step(planned, due);
-        if outcome.is_err() && self.progress.interrupted() {
-            return Ok(());
-        }
-        self.writer.append(&row, outcome.as_ref().ok())?;
-        self.progress.advance(1);
-        self.failures.note(outcome.as_ref().err(), self.progress)
+impl Watch {
+    fn new(settings: &Settings, folder: &Path, plan: SoakPlan) -> Result<Self> {
+        let cuda_index = if let Ok(Device::Cuda(index)) = settings.device.parse() { index } else { 0 };
+        Ok(Self {
+            probe: ResourceProbe::new(cuda_index),
+            log: ResourceLog::create(folder)?,
+            min_free_mb: plan.min_free_memory_mb,
+            last_free_mb: None,
+            next_check: Duration::ZERO,
+            next_reading: Duration::ZERO,
+        })
     }
 
-    fn warm_up(&mut self, steps: &[Planned]) -> Result<()> {
-        self.progress.begin("Warming up", steps.len() as u64, ProgressUnit::Steps);
-        steps
-            .iter()
-            .take_while(|_| !self.progress.interrupted())
-            .try_for_each(|&planned| self.step(planned, None))
-    }
-
-    /// Goes round the workload, sample after sample, so that even a short soak meets many inputs.
-    fn drive(&mut self, steps: &[Planned], plan: SoakPlan) -> Result<RunStatus> {
-        let samples: Vec<&[Planned]> = steps.chunk_by(|a, b| a.sample == b.sample).collect();
-        let total_calls =
-            (milliseconds(plan.duration.0) / self.control.call_interval_ms() - 1e-9).ceil().max(1.0) as u64;
-        self.progress.begin("Soaking", total_calls, ProgressUnit::Steps);
-        let (mut pace, began) = (Pace::new(&self.control), Instant::now());
-        let (mut next_check, mut next_reading, mut last_free_mb) = (began, began, host_available_mb());
-        // A call that is still waiting when its budget has passed has missed, and need not be made.
-        let grace = Duration::from_secs_f64(self.control.budget_ms() / 1000.0) + MEMORY_CHECK_INTERVAL;
-        for call in 0..total_calls as usize {
-            let now = Instant::now();
-            if now > began + plan.duration.0 + grace {
-                break;
-            }
-            if now >= next_check {
-                let free_mb = host_available_mb();
-                // Room is kept for a few more drops like the last, since a leak goes on until the next check.
-                let is_running_out = free_mb.zip(last_free_mb).is_some_and(|(free_mb, last_mb)| {
-                    free_mb - 3.0 * (last_mb - free_mb).max(0.0) < plan.min_free_memory_mb
-                });
-                if now >= next_reading || is_running_out {
-                    self.log.append(&self.probe.read(milliseconds(now - began)))?;
-                    next_reading = now + READING_INTERVAL;
-                }
-                if is_running_out && call > 0 {
-                    return Ok(RunStatus::Safeguard);
-                }
-                (next_check, last_free_mb) = (now + MEMORY_CHECK_INTERVAL, free_mb);
-            }
-            let due = pace.approach_next(self.progress);
-            if self.progress.interrupted() {
-                return Ok(RunStatus::Interrupted);
-            }
-            let (lap, variants) = (call / samples.len(), samples[call % samples.len()]);
-            let stepped = self
-                .step(Planned { repeat: lap / variants.len(), ..variants[lap % variants.len()] }, Some(due));
-            let overdue_ms = milliseconds(began.elapsed().saturating_sub(grace));
-            self.calls_due = total_calls.min((overdue_ms / self.control.call_interval_ms()) as u64);
-            stepped?;
+    fn finds_memory_running_out(&mut self, now: Duration) -> Result<bool> {
+        if now < self.next_check {
+            return Ok(false);
         }
-        self.calls_due = total_calls;
-        self.failures.require_a_success().map(|()| RunStatus::Complete)
+        let free_mb = host_available_mb();
+        // Room is kept for a few more drops like the last, since a leak goes on until the next check.
+        let is_running_out = free_mb.is_some_and(|free_mb| {
+            let drop_mb = self.last_free_mb.map_or(0.0, |last_mb| (last_mb - free_mb).max(0.0));
+            free_mb - 3.0 * drop_mb < self.min_free_mb
+        });
+        if now >= self.next_reading || is_running_out {
+            self.log.append(&self.probe.read(milliseconds(now)))?;
+            self.next_reading = now + READING_INTERVAL;
+        }
+        (self.next_check, self.last_free_mb) = (now + MEMORY_CHECK_INTERVAL, free_mb);
+        Ok(is_running_out)
     }
 }
 

@@ -3,18 +3,15 @@
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Session;
+use super::recording::{Recorder, record};
 use crate::analysis::check_reference;
-use crate::measure::{Harness, LoadWatch, Pace, Planned, resident_mb, schedule};
-use crate::run::{self, Claim, RunWriter};
+use crate::measure::{Pace, Planned};
+use crate::run::{self, Claim};
 use crate::schema::*;
-use crate::text::number::counted;
 use crate::workload::Inputs;
-
-/// After this many failures in a row, a policy that is lost or has never worked is given up.
-const MOST_FAILURES_IN_A_ROW: usize = 5;
 
 /// How far one go at a run may get.
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,7 +67,7 @@ pub fn measure(
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
     let folder = claim.folder();
-    let (mut workload, mut manifest) = session.plan(settings)?;
+    let (workload, mut manifest) = session.plan(settings)?;
     let load_time_ms = manifest.load_time_ms;
     if run::holds_run(folder) {
         let mut earlier = run::read_manifest(folder)?;
@@ -86,41 +83,17 @@ pub fn measure(
             .with_context(|| format!("cannot resume {}", folder.display()))?;
         manifest = Manifest { status: RunStatus::Running, ..earlier };
     }
-    let (mut writer, done) = RunWriter::open(folder, &manifest)?;
-    workload
-        .variants
-        .iter()
-        .try_for_each(|variant| writer.write_variant(&variant.plan.id, &workload.describe(variant)))?;
-    let plan = schedule(&workload, settings, &done);
-    let started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-    let first_measured = plan.iter().find(|planned| planned.phase == Phase::Measure);
-    manifest.rounds.extend(first_measured.map(|planned| Round {
-        first_sample: planned.sample,
-        started_unix_ms,
-        load_time_ms,
-    }));
-
-    let load = LoadWatch::start(session.policy.info().location);
-    let mut harness = Harness::new(&mut *session.policy, &mut workload, settings.seed, &done);
-    let outcome = drive(&mut harness, &mut writer, &plan, settings, allowance, progress);
-    progress.finish();
-    manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
-    manifest.other_busy_cores =
-        [manifest.other_busy_cores, load.other_busy_cores(session.policy.info().location)]
-            .into_iter()
-            .flatten()
-            .reduce(f64::max);
-    if !plan.is_empty() {
-        manifest.resident_memory.after_run_mb = resident_mb(session.policy.info().location);
-    }
-    let finished = writer.finish(&manifest);
-    let status = outcome.with_context(|| {
-        format!(
-            "the run stopped; once that is mended, go on with `vlaprof run --resume --out {}`",
-            folder.display()
-        )
-    })?;
-    finished.map(|()| status)
+    let measure_the_rest = |recorder: &mut Recorder, plan: &[Planned], manifest: &mut Manifest| {
+        let started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        if let Some(first) = plan.iter().find(|planned| planned.phase == Phase::Measure) {
+            manifest.rounds.push(Round { first_sample: first.sample, started_unix_ms, load_time_ms });
+        }
+        drive(recorder, plan, settings, allowance).with_context(|| {
+            let folder = folder.display();
+            format!("the run stopped; once that is mended, go on with `vlaprof run --resume --out {folder}`")
+        })
+    };
+    record(&mut *session.policy, (workload, manifest), settings, folder, progress, measure_the_rest)
 }
 
 /// Timings from another workload, model or machine must not be pooled with those already there.
@@ -152,14 +125,12 @@ fn check_same_experiment(earlier: &Manifest, now: &Manifest) -> Result<()> {
 }
 
 fn drive(
-    harness: &mut Harness,
-    writer: &mut RunWriter,
+    recorder: &mut Recorder,
     plan: &[Planned],
     settings: &Settings,
     allowance: Allowance,
-    progress: &dyn Progress,
 ) -> Result<RunStatus> {
-    let (began, mut failures) = (Instant::now(), FailureCount::default());
+    let (began, progress) = (Instant::now(), recorder.progress);
     let mut pace = settings.paced.then_some(Pace::new(&ControlLoop::new(settings)?));
     for steps in plan.chunk_by(|a, b| a.phase == b.phase) {
         let is_measured = steps[0].phase == Phase::Measure;
@@ -176,57 +147,10 @@ fn drive(
                 return Ok(RunStatus::TimeLimit);
             }
             let due = pace.as_mut().filter(|_| is_measured).map(|pace| pace.approach_next(progress));
-            if progress.interrupted() {
+            if !recorder.step(planned, due)? {
                 return Ok(RunStatus::Interrupted);
             }
-            let (row, outcome) = harness.step(planned, due);
-            // Ctrl-C may reach a server in the same terminal too, and that is no failure of the policy.
-            if outcome.is_err() && progress.interrupted() {
-                return Ok(RunStatus::Interrupted);
-            }
-            writer.append(&row, outcome.as_ref().ok())?;
-            failures.note(outcome.as_ref().err(), progress)?;
-            progress.advance(1);
         }
     }
-    failures.require_a_success()?;
-    Ok(RunStatus::Complete)
-}
-
-#[derive(Default)]
-pub struct FailureCount {
-    in_a_row: usize,
-    has_worked: bool,
-    last_message: String,
-    shown: usize,
-}
-
-impl FailureCount {
-    /// Fails once going on would only record more failures.
-    pub fn note(&mut self, failure: Option<&StepFailure>, progress: &dyn Progress) -> Result<()> {
-        const MOST_SHOWN: usize = 3;
-        let Some(failure) = failure else {
-            (self.in_a_row, self.has_worked) = (0, true);
-            return Ok(());
-        };
-        self.in_a_row += 1;
-        if failure.message != self.last_message && self.shown < MOST_SHOWN {
-            self.shown += 1;
-            progress.notice(&format!("A step failed: {}", failure.message));
-        }
-        self.last_message.clone_from(&failure.message);
-        if self.in_a_row >= MOST_FAILURES_IN_A_ROW && (failure.lost || !self.has_worked) {
-            bail!("{} in a row failed, the last with: {}", counted(self.in_a_row, "step"), failure.message);
-        }
-        Ok(())
-    }
-
-    pub fn require_a_success(&self) -> Result<()> {
-        ensure!(
-            self.has_worked || self.in_a_row == 0,
-            "every step failed, the last with: {}",
-            self.last_message
-        );
-        Ok(())
-    }
+    recorder.complete()
 }

@@ -91,7 +91,7 @@ impl<'a> Delimited<'a> {
         })
     }
 
-    /// Whether `line` is a row under this header, or the header again. Any later header then has rows above it.
+    /// Whether `line` is a row under this header, or the header again. A later header has rows above it.
     fn ends_the_search(&self, line: &str) -> bool {
         let cells =
             if self.headers.len() == 1 { vec![bare(line).to_owned()] } else { cells(line, self.delimiter) };
@@ -128,7 +128,8 @@ impl<'a> Delimited<'a> {
                 let raw = &self.body[start..reader.position().byte() as usize];
                 ensure!(
                     is_well_quoted(raw, self.delimiter),
-                    "line {line} opens a quote that is not closed at the end of a cell; double a quote inside a cell"
+                    "line {line} opens a quote that is not closed at the end of a cell; \
+                     double a quote inside a cell"
                 );
             }
             visit(line, Cells(&record))?;

@@ -5,6 +5,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use crate::schema::TokenCounter;
+use crate::stats::search::first_holding;
 use crate::text::escape::excerpt;
 
 /// The words of one language.
@@ -125,16 +126,12 @@ impl<'a> Grower<'a> {
         most: usize,
         text_of: impl Fn(usize) -> String,
     ) -> Result<String> {
-        let (mut fits, mut too_long) = (0, most + 1);
-        while too_long - fits > 1 {
-            let middle = fits + (too_long - fits) / 2;
-            *(if self.counter.instruction_tokens(&text_of(middle))? <= target {
-                &mut fits
-            } else {
-                &mut too_long
-            }) = middle;
-        }
-        Ok(text_of(fits))
+        let mut counted = Ok(());
+        let too_long = first_holding(0, most + 1, |size| {
+            let tokens = self.counter.instruction_tokens(&text_of(size));
+            tokens.map_err(|error| counted = Err(error)).is_ok_and(|tokens| tokens > target)
+        });
+        counted.map(|()| text_of(too_long - 1))
     }
 }
 

@@ -86,8 +86,8 @@ impl Inputs {
         let (cameras, state_size) = (moment.views.len(), moment.state.len());
         (cameras != policy.cameras || ![0, state_size].contains(&policy.state_size)).then(|| {
             format!(
-                "The dataset has {cameras} cameras and {state_size} state values, and the policy takes {} and {}; \
-                 the surplus is dropped, missing cameras are repeated, and missing state is zero.",
+                "The dataset has {cameras} cameras and {state_size} state values, and the policy takes \
+                 {} and {}; the surplus is dropped, missing cameras are repeated, and missing state is zero.",
                 policy.cameras, policy.state_size
             )
         })

@@ -36,7 +36,7 @@ fn parse(text: &str, is_named_a_table: bool) -> Result<Vec<String>> {
         text::check_line_lengths(text)?;
         from_table(text, is_named_a_table)?.unwrap_or_else(|| plain_lines(text))
     };
-    // Any run of white space, a spreadsheet's no-break space too, is one space to a reader and should be to a tokenizer.
+    // Any run of white space, no-break spaces too, is one space to a reader and should be to a tokenizer.
     let tasks: Vec<String> =
         tasks.iter().map(|task| task.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     ensure!(!tasks.is_empty(), "it holds no instruction; write one on each line");
@@ -66,7 +66,7 @@ fn from_table(text: &str, is_named_a_table: bool) -> Result<Option<Vec<String>>>
         );
         return Ok(None);
     };
-    // In a plain list, "# Tasks" is a comment and "wait, task" an instruction; only a bare first line is a header.
+    // In a list, "# Tasks" is a comment and "wait, task" an instruction: only a first line is a header.
     let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or("");
     if !is_named_a_table
         && !first_line.split([',', ';', '\t']).any(|name| key_rank(name.trim_matches('"')).is_some())

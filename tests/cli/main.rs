@@ -6,10 +6,15 @@ mod datasets;
 mod figures;
 mod hub;
 mod models;
+#[cfg(target_os = "linux")]
+mod nvidia;
 mod outputs;
 mod pitfalls;
 mod python;
 mod runs;
 mod servers;
+mod soaks;
 mod support;
 mod tables;
+#[cfg(feature = "wgpu")]
+mod wgpu;

@@ -61,12 +61,14 @@ fn the_page_fits_a_phone_in_chromium() {
     scratch.run("report times.csv --out out").exits(0);
     let script = "const page = this.contentDocument; document.body.textContent = [page.documentElement.scrollWidth <= 375, \
                   page.querySelector('main > *').textContent.slice(0, 5), page.querySelectorAll('svg circle title').length > 9, \
-                  page.querySelectorAll('script, img, link').length].join()";
+                  page.querySelectorAll('script, img, link').length, \
+                  [...page.querySelectorAll('svg')].every(svg => !svg.clientWidth || svg.clientWidth > 0.8 * svg.viewBox.baseVal.width)].join()";
     scratch.write(
         "phone.html",
         format!("<iframe width=375 src=out/reports/report.html onload=\"{script}\"></iframe>"),
     );
-    let flags = "--headless --no-sandbox --disable-gpu --allow-file-access-from-files --disable-background-networking --user-data-dir=profile --dump-dom";
+    let flags = "--headless --no-sandbox --disable-gpu --allow-file-access-from-files \
+         --disable-background-networking --user-data-dir=profile --dump-dom";
     let mut chromium = Command::new("chromium");
     chromium
         .args(flags.split(' '))
@@ -74,7 +76,7 @@ fn the_page_fits_a_phone_in_chromium() {
         .arg(scratch.path("phone.html"))
         .current_dir(scratch.path(""));
     let shown = finish(&mut chromium).stdout;
-    assert!(shown.contains("true,FAIL:,true,0"), "{shown}");
+    assert!(shown.contains("true,FAIL:,true,0,true"), "{shown}");
 }
 
 #[test]

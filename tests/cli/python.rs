@@ -5,7 +5,13 @@ use crate::support::*;
 /// A scratch folder with `policy.py`, and the flags that run it.
 pub fn with_policy(source: &str) -> Option<(Scratch, String)> {
     let (python, scratch) = (python_with("numpy")?, Scratch::new());
-    scratch.write("policy.py", format!("import json, os, subprocess, sys, time\nimport numpy as np\nimport vlaprof\ncalls = 0\n{source}\n"));
+    scratch.write(
+        "policy.py",
+        format!(
+            "import json, os, subprocess, sys, time\nimport numpy as np\nimport vlaprof\ncalls = \
+         0\n{source}\n"
+        ),
+    );
     Some((scratch, format!("--model python:policy.py --python {python}")))
 }
 
@@ -80,7 +86,8 @@ fn each_fault_is_a_miss_with_its_cause() {
         ("time.sleep(600)", "timeout", "timed out"),
     ] {
         let source = format!(
-            "def infer(observation):\n    global calls\n    calls += 1\n    if calls == 4 and not os.path.exists('done'):\n        open('done', 'w'); {fault}\n    return np.zeros(7)"
+            "def infer(observation):\n    global calls\n    calls += 1\n    if calls == 4 and not \
+             os.path.exists('done'):\n        open('done', 'w'); {fault}\n    return np.zeros(7)"
         );
         let Some((scratch, model)) = with_policy(&source) else { return };
         let timeout = if status == "timeout" { "3s" } else { "60s" };
@@ -116,7 +123,8 @@ fn a_policy_that_never_works_stops_the_run() {
 #[cfg(target_os = "linux")]
 #[test]
 fn no_worker_outlives_a_killed_vlaprof() {
-    let source = "def infer(observation):\n    open('pids', 'w').write(f'{os.getpid()} {subprocess.Popen([\"sleep\", \"600\"]).pid}')\n    time.sleep(600)";
+    let source = "def infer(observation):\n    open('pids', 'w').write(f'{os.getpid()} \
+         {subprocess.Popen([\"sleep\", \"600\"]).pid}')\n    time.sleep(600)";
     let Some((scratch, model)) = with_policy(source) else { return };
     let mut child = scratch.command(&format!("run {model}")).spawn().unwrap();
     wait_until(|| !scratch.read("pids").is_empty());
@@ -130,7 +138,8 @@ fn no_worker_outlives_a_killed_vlaprof() {
 #[test]
 fn a_tokenizer_makes_lengths_exact_and_a_limit_marks_truncation() {
     let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
-    let found = scratch.run(&format!("run {model} --lengths 16,32,64,128 --samples 1 --tokenizer @openvla --max-prompt-tokens 48 --out run --json")).json();
+    let found = scratch.run(&format!("run {model} --lengths 16,32,64,128 --samples 1 --tokenizer @openvla --max-prompt-tokens 48 --out \
+         run --json")).json();
     assert_eq!(
         items(&found["summary"]).iter().map(|row| row["truncated"] == true).collect::<Vec<_>>(),
         [false, false, true, true]
@@ -145,10 +154,17 @@ fn a_tokenizer_makes_lengths_exact_and_a_limit_marks_truncation() {
 
 #[test]
 fn limit_finds_the_longest_instruction_within_its_budget() {
-    let source = "import re\ndef infer(observation):\n    spend(len(re.findall(r'\\w+|\\S', observation['instruction'])))\n    return [0]";
+    let source = "import re\ndef infer(observation):\n    spend(len(re.findall(r'\\w+|\\S', \
+         observation['instruction'])))\n    return [0]";
     let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
     let limit = |flags: &str, code: i32| {
-        scratch.run(&format!("limit {model} --lengths 16,48 --samples 5 --repeats 1 --warmup 0 --max-miss-rate 0.5 --json {flags}")).exits(code).json()
+        scratch
+            .run(&format!(
+                "limit {model} --lengths 16,48 --samples 5 --repeats 1 --warmup 0 --max-miss-rate 0.5 --json \
+             {flags}"
+            ))
+            .exits(code)
+            .json()
     };
     let found = limit("--target-hz 25", 0);
     assert_eq!(
@@ -164,59 +180,4 @@ fn limit_finds_the_longest_instruction_within_its_budget() {
         (&cut_short["steps_used"], &cut_short["max_passing_length"], &cut_short["stopped_early"]),
         (&15.into(), &32.into(), &true.into())
     );
-}
-
-#[test]
-fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
-    let source = "def infer(observation):\n    global calls\n    calls += 1\n    time.sleep(1.05 if calls == 5 else 0)\n    return [0]";
-    let Some((scratch, model)) = with_policy(source) else { return };
-    let found = scratch
-        .run(&format!("soak {model} --duration 3s --lengths 8 --warmup 0 --out soak --json"))
-        .exits(1)
-        .json();
-    assert_eq!(found["calls_due"], 30);
-    assert!(
-        number(&found["longest_miss_run"]) >= 10.0 && number(&found["largest_gap_ms"]) >= 1050.0,
-        "{found}"
-    );
-    assert!(
-        scratch.path("soak/plots/timeline.png").exists() && !scratch.table("soak/resources.csv").is_empty()
-    );
-    assert_eq!(scratch.run("check soak --json").exits(1).json(), found);
-
-    let stopped = scratch
-        .run(&format!(
-            "soak {model} --duration 10m --lengths 8 --warmup 0 --min-free-memory-mb 1e9 --out short --json"
-        ))
-        .json();
-    assert!(
-        stopped["safeguard_triggered"] == true
-            && stopped["verdict"] != "pass"
-            && scratch.path("short/reports/report.html").exists()
-    );
-}
-
-#[test]
-fn a_soak_of_queue_pops_does_not_pass() {
-    let source = "def infer(observation):\n    global calls\n    calls += 1\n    spend(15 if calls % 20 == 0 else 0.1)\n    return [0]";
-    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
-    let found = scratch
-        .run(&format!("soak {model} --duration 2s --target-hz 50 --max-miss-rate 0.9 --lengths 8 --json"))
-        .exits(3)
-        .json();
-    assert!(warning_codes(&found).contains(&"queue_pops"));
-}
-
-#[test]
-fn a_paced_run_keeps_an_absolute_schedule() {
-    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
-    scratch.run(&format!("run {model} {TINY} --paced --target-hz 20 --out run")).exits(0);
-    let times = |name: &str| {
-        scratch.table("run/samples.csv")[2..]
-            .iter()
-            .map(|row| row[name].parse().unwrap())
-            .collect::<Vec<f64>>()
-    };
-    assert!(times("scheduled_ms").windows(2).all(|pair| (pair[1] - pair[0] - 50.0).abs() < 1e-3));
-    assert!(times("start_ms").iter().zip(times("scheduled_ms")).all(|(start, due)| *start >= due));
 }

@@ -28,6 +28,7 @@ fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str]) -> 
         .arg(fixture("../servers/serve.py"))
         .args([kind, fault, "seen.jsonl"])
         .args(tls_files)
+        .envs(scratch.variables.clone())
         .env("SERVER_KEY", KEY);
     let mut process =
         command.current_dir(scratch.path("")).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
@@ -132,13 +133,19 @@ fn a_dead_server_stops_the_run_resumably() {
             Value::Null
         );
         scratch.run("run --resume --out run").refuses(&["cannot connect", "start the server"]);
+        scratch.variables.push(("SERVER_PORT", server.model.rsplit(':').next().unwrap().into()));
+        let _restarted = start(&mut scratch, kind, "none", &[]);
+        let found = scratch.run("run --resume --out run --json").exits(0).json();
+        let total = |key: &str| items(&found["summary"]).iter().map(|row| number(&row[key])).sum::<f64>();
+        assert_eq!((total("n_steps"), total("failed_steps")), (8.0, 5.0));
     }
 }
 
 #[test]
 fn wss_checks_the_certificate_and_the_server_checks_the_key() {
     let mut scratch = Scratch::new();
-    let request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE -keyout key.pem -out certificate.pem";
+    let request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
+         -addext basicConstraints=critical,CA:FALSE -keyout key.pem -out certificate.pem";
     if !can_run("openssl", &["version"]) {
         return;
     }

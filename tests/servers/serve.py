@@ -1,6 +1,6 @@
 """A policy server on loopback, in each protocol's real codec: `serve.py KIND FAULT LOG [CERTIFICATE KEY]`.
 
-It prints its port, logs what each observation looks like, and commits FAULT on its third call.
+It prints its port (SERVER_PORT, or any), logs what each observation looks like, and commits FAULT on its third call.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ import time
 import numpy as np
 
 kind, fault, log_path, *tls_files = sys.argv[1:]
+port = int(os.environ.get("SERVER_PORT", 0))
 calls = 0
 
 
@@ -47,7 +48,7 @@ def act(observation):
 
 
 def listen():
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", port))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(listener.getsockname()[1], flush=True)
     return listener
@@ -101,7 +102,8 @@ def serve_gr00t():
     import zmq
 
     replies = zmq.Context().socket(zmq.REP)
-    print(replies.bind_to_random_port("tcp://127.0.0.1"), flush=True)
+    replies.bind(f"tcp://127.0.0.1:{port or '*'}")
+    print(replies.last_endpoint.decode().rpartition(":")[2], flush=True)
     modalities = {"video": (["ego"], [-1, 0]), "state": (["left_arm", "waist"], [0]), "language": (["task"], [0])}
     while True:
         request = msgpack_numpy.unpackb(replies.recv(), raw=False)

@@ -56,7 +56,7 @@ pub struct GateFlags {
     /// Exit with 1 if a run is shown to be slower than its baseline by more than this, as in 5%
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     pub fail_if_slower: Option<f64>,
-    /// How far apart two runs of the same thing may be, where they did not take turns [default: 10%]
+    /// How far apart two steady runs of the same thing may be, where they did not take turns [default: 10%]
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     pub noise_floor: Option<f64>,
 }

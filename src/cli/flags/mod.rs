@@ -132,9 +132,8 @@ Examples:
     Schema { kind: SchemaKind },
 
     /// Print a shell's completion script
-    #[command(
-        after_help = "Examples:\n  source <(vlaprof completions bash)\n  vlaprof completions zsh > ~/.zfunc/_vlaprof"
-    )]
+    #[command(after_help = "Examples:\n  source <(vlaprof completions bash)\n  vlaprof completions zsh > \
+             ~/.zfunc/_vlaprof")]
     Completions { shell: clap_complete::Shell },
 
     #[command(name = crate::study::scenarios::TURN_COMMAND, hide = true)]

@@ -21,7 +21,8 @@ pub fn overrides(flags: &impl Serialize) -> Result<Overrides> {
 #[command(next_help_heading = "The policy")]
 pub struct PolicyFlags {
     /// A preset (see `vlaprof models`), a checkpoint folder or a hub id; or python:FILE, transformers:ID,
-    /// lerobot:PATH, openpi:ws://HOST:PORT, openvla:http://HOST:PORT, gr00t:tcp://HOST:PORT [default: openvla-nano]
+    /// lerobot:PATH, openpi:ws://HOST:PORT, openvla:http://HOST:PORT, gr00t:tcp://HOST:PORT [default:
+    /// openvla-nano]
     #[arg(long)]
     model: Option<String>,
     /// `seeded` builds the true shapes from the seed, with no download [default: by model]

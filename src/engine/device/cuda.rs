@@ -27,7 +27,8 @@ pub fn probe(index: usize) -> Result<Hardware> {
     let roots = std::env::var_os("CUDA_PATH").map_or(usual_roots, |root| vec![root.into()]);
     ensure!(
         roots.iter().any(|root| root.join("include/cuda_runtime.h").exists()),
-        "CUDA cannot run: the toolkit's headers were not found; install the CUDA toolkit, and set CUDA_PATH to it"
+        "CUDA cannot run: the toolkit's headers were not found; install the CUDA toolkit, \
+         and set CUDA_PATH to it"
     );
     open(COMPILER).context(
         "CUDA cannot run: NVRTC (libnvrtc) was not found; add the CUDA toolkit's lib64 to LD_LIBRARY_PATH",
@@ -39,8 +40,15 @@ fn query(driver: &Library, index: c_int) -> Result<Hardware> {
     macro_rules! call {
         ($name:literal, $($argument:expr => $kind:ty),*) => {{
             // SAFETY: each signature is that of cuda.h, and each pointer is to a live local of its type.
-            let code = unsafe { driver.get::<unsafe extern "C" fn($($kind),*) -> c_int>($name.as_bytes())?($($argument),*) };
-            ensure!(code == 0, "CUDA cannot run on device {index}: {} gave error {code}; check `nvidia-smi`, or use --device cpu", $name);
+            let code = unsafe {
+                driver.get::<unsafe extern "C" fn($($kind),*) -> c_int>($name.as_bytes())?($($argument),*)
+            };
+            ensure!(
+                code == 0,
+                "CUDA cannot run on device {index}: {} gave error {code}; check `nvidia-smi`, \
+                 or use --device cpu",
+                $name
+            );
         }};
     }
     let (mut device, mut version, mut name, mut context) = (0, 0, [0u8; 256], std::ptr::null_mut());

@@ -97,5 +97,10 @@ pub fn probe_wgpu(index: usize) -> Result<super::Hardware> {
     };
     let hardware =
         PROBED.lock().unwrap_or_else(PoisonError::into_inner).entry(index).or_insert_with(set_up).clone();
-    hardware.ok_or_else(|| anyhow::anyhow!("wgpu cannot run: it found no adapter {index}; install a Vulkan, Metal or DirectX 12 driver, or use --device cpu"))
+    hardware.ok_or_else(|| {
+        anyhow::anyhow!(
+            "wgpu cannot run: it found no adapter {index}; install a Vulkan, Metal or DirectX 12 driver, \
+             or use --device cpu"
+        )
+    })
 }

@@ -87,7 +87,8 @@ impl Device {
             _ => {
                 let feature = self.backend().trim_start_matches("burn-");
                 bail!(
-                    "this vlaprof was built without {feature}; build it with `--features {feature}`, or use --device cpu"
+                    "this vlaprof was built without {feature}; build it with `--features {feature}`, \
+                     or use --device cpu"
                 )
             }
         }
@@ -97,7 +98,8 @@ impl Device {
     pub(super) fn run<Job: OnDevice>(self, second: Option<Device>, job: Job) -> Result<Job::Output> {
         if second.is_some_and(|second| second.backend() != self.backend()) {
             bail!(
-                "--decode-device must be of the same kind as --device, such as cuda:0 with cuda:1, or cpu with cpu"
+                "--decode-device must be of the same kind as --device, such as cuda:0 with cuda:1, \
+                 or cpu with cpu"
             );
         }
         match self {
@@ -132,7 +134,7 @@ pub fn explain_panic(panic: &str) -> String {
     let is_memory =
         ["memory", "alloc", "too big", "toobig"].iter().any(|word| panic.to_lowercase().contains(word));
     let advice = if is_memory {
-        "the device is out of memory; use a narrower --precision or a smaller model"
+        "the device is out of memory, or allows no buffer so large; use a narrower --precision or a smaller model"
     } else {
         "the device failed"
     };

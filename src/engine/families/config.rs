@@ -56,7 +56,8 @@ impl Config {
         let value = &self.value[key];
         ensure!(
             value.is_null() || supported.contains(value),
-            "{}: {key} = {value} is unsupported by the built-in engine; time the model through Python instead",
+            "{}: {key} = {value} is unsupported by the built-in engine; \
+             time the model through Python instead",
             self.name
         );
         Ok(())

@@ -30,7 +30,12 @@ pub fn flow(kind: FlowKind, expert_prefix: &str, expert: DecoderSizes) -> HeadDe
 /// One step of `policy_preprocessor.json` or `policy_postprocessor.json`.
 fn processor_step(published: &Published, file: &str, name: &str) -> Result<Value> {
     let pipeline = published.repository.optional_json(file)?;
-    let pipeline = pipeline.with_context(|| format!("it has no {file}; migrate a checkpoint of LeRobot 0.3 with LeRobot's migrate_policy_normalization"))?;
+    let pipeline = pipeline.with_context(|| {
+        format!(
+            "it has no {file}; migrate a checkpoint of LeRobot 0.3 with LeRobot's \
+             migrate_policy_normalization"
+        )
+    })?;
     let mut steps = pipeline["steps"].as_array().into_iter().flatten();
     steps
         .find(|step| step["registry_name"] == name)

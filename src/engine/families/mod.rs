@@ -147,7 +147,11 @@ pub fn find(
         if let Readout::Bins { only_action_ids, .. } = &mut found.design.readout {
             *only_action_ids = true;
         }
-        found.design.notes.push("The weights are seeded, not trained: the times hold for these shapes, and the actions mean nothing.".into());
+        found.design.notes.push(
+            "The weights are seeded, not trained: the times hold for these shapes, \
+             and the actions mean nothing."
+                .into(),
+        );
     }
     adjust(&mut found.design, settings)?;
     Ok(found)
@@ -161,20 +165,19 @@ fn read_published(
 ) -> Result<Found> {
     let repository = Repository::open(name, progress)?;
     let config = config::Config::new(repository.json("config.json")?, "config.json");
-    let read: fn(&Published, &mut Checkpoint) -> Result<Design> = match config
-        .text("type")
-        .or(config.text("model_type"))
-    {
-        Some("openvla") => oft::read_either,
-        Some("idefics3" | "smolvlm") => smolvlm::read,
-        Some("smolvla") => smolvla::read,
-        Some("pi0" | "pi05") => pi::read,
-        other => bail!(
-            "its architecture, {:?}, is unsupported by the built-in engine, which runs openvla, smolvlm, idefics3, smolvla, pi0 and pi05; \
-             use --model transformers:{name}, lerobot:{name} or python:FILE",
-            other.unwrap_or("unnamed")
-        ),
-    };
+    let read: fn(&Published, &mut Checkpoint) -> Result<Design> =
+        match config.text("type").or(config.text("model_type")) {
+            Some("openvla") => oft::read_either,
+            Some("idefics3" | "smolvlm") => smolvlm::read,
+            Some("smolvla") => smolvla::read,
+            Some("pi0" | "pi05") => pi::read,
+            other => bail!(
+                "its architecture, {:?}, is unsupported by the built-in engine, which runs openvla, \
+                 smolvlm, idefics3, smolvla, pi0 and pi05; \
+                 use --model transformers:{name}, lerobot:{name} or python:FILE",
+                other.unwrap_or("unnamed")
+            ),
+        };
     let mut checkpoint = Checkpoint::open(&repository)?;
     let design = read(&Published { repository: &repository, config, settings, purpose }, &mut checkpoint)?;
     Ok(Found {
@@ -206,8 +209,14 @@ fn adjust(design: &mut Design, settings: &Settings) -> Result<()> {
     }
     let tokens = limit.tokens;
     design.notes.push(match limit.pads {
-        true => format!("This model pads or truncates every prompt to {tokens} tokens, so its length curve is flat by design; --padding none drops the padding."),
-        false => format!("Prompts are not padded, and are truncated at {tokens} tokens; --max-prompt-tokens moves that limit."),
+        true => format!(
+            "This model pads or truncates every prompt to {tokens} tokens, \
+             so its length curve is flat by design; --padding none drops the padding."
+        ),
+        false => format!(
+            "Prompts are not padded, and are truncated at {tokens} tokens; \
+             --max-prompt-tokens moves that limit."
+        ),
     });
     Ok(())
 }

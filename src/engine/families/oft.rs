@@ -39,7 +39,8 @@ pub fn read_either(published: &Published, checkpoint: &mut Checkpoint) -> Result
     let Some(head) = find_part(published.repository, "action_head")? else { return Ok(base) };
     ensure!(
         find_part(published.repository, "vision_backbone")?.is_none(),
-        "it was trained with FiLM, which is unsupported by the built-in engine; time it with --model python:FILE"
+        "it was trained with FiLM, which is unsupported by the built-in engine; \
+         time it with --model python:FILE"
     );
     checkpoint.add_pytorch(&head, "action_head")?;
     let projector = find_part(published.repository, "proprio_projector")?;
@@ -57,7 +58,10 @@ pub fn read_either(published: &Published, checkpoint: &mut Checkpoint) -> Result
     }
     let (Knobs { cameras, chunk, .. }, settings) = (design.knobs, published.settings);
     if settings.cameras.is_none() || settings.model_chunk.is_none() {
-        design.notes.push(format!("An OFT checkpoint states neither its cameras nor its chunk; unless --cameras and --model-chunk say otherwise, they are {cameras} and {chunk}."));
+        design.notes.push(format!(
+            "An OFT checkpoint states neither its cameras nor its chunk; \
+             unless --cameras and --model-chunk say otherwise, they are {cameras} and {chunk}."
+        ));
     }
     Ok(design)
 }

@@ -67,7 +67,8 @@ pub fn nano() -> Result<Design> {
         mlp: 352,
         ..LLAMA
     };
-    let note = "openvla-nano is OpenVLA's architecture scaled down: it shows the method, and does not predict OpenVLA-7B.";
+    let note = "openvla-nano is OpenVLA's architecture scaled down: it shows the method, \
+         and does not predict OpenVLA-7B.";
     Ok(Design { notes: vec![note.into()], ..design(towers, sizes, Vocabulary::embedded()?) })
 }
 
@@ -105,7 +106,8 @@ pub fn read(published: &Published, checkpoint: &Checkpoint) -> Result<(Design, C
         design.language.vocabulary.checked_sub(config.size("pad_to_multiple_of", 64)?)
             == Some(ACTION_IDS_END as usize)
             && (2..ACTION_IDS_END).contains(&edges),
-        "config.json: its vocab_size and n_action_bins are not those of a Llama 2 OpenVLA, and are unsupported"
+        "config.json: its vocab_size and n_action_bins are not those of a Llama 2 OpenVLA, \
+         and are unsupported"
     );
     design.readout = Readout::Bins { edges, only_action_ids: false };
 
@@ -148,7 +150,10 @@ fn choose_dataset(published: &Published, notes: &mut Vec<String>) -> Result<Conf
             bail!("it was trained on several datasets; choose with --unnorm-key from: {}", names.join(", "))
         }
         (None, [first, ..]) => {
-            notes.push(format!("Actions are un-normalised for {first}; --unnorm-key chooses another dataset, at no change in time."));
+            notes.push(format!(
+                "Actions are un-normalised for {first}; --unnorm-key chooses another dataset, \
+                 at no change in time."
+            ));
             first
         }
     };

@@ -1,4 +1,5 @@
-//! SmolVLA: the first layers of SmolVLM2 as a prefix, and a narrower expert that alternates cross- and self-attention.
+//! SmolVLA: the first layers of SmolVLM2 as a prefix, and a narrower expert that alternates cross- and
+//! self-attention.
 
 use anyhow::{Result, ensure};
 

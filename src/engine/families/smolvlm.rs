@@ -71,7 +71,8 @@ pub fn design(root: &str, config: Option<&Config>, vocabulary: Vocabulary) -> Re
 }
 
 pub fn read(published: &Published, _: &mut Checkpoint) -> Result<Design> {
-    let note = "SmolVLM was not trained to act: it is the backbone of SmolVLA and VLA-0-Smol, and its tokens are text, not actions.";
+    let note = "SmolVLM was not trained to act: it is the backbone of SmolVLA and VLA-0-Smol, \
+         and its tokens are text, not actions.";
     Ok(Design {
         notes: vec![note.into()],
         ..design("", Some(&published.config), published.vocabulary(None)?)?
@@ -91,7 +92,11 @@ pub fn act_in_text(design: &mut Design) -> Result<()> {
     design.images.resize = Resize::Stretch(Filter::CatmullRom);
     design.readout = Readout::Numbers(NumberGrammar::new(&design.prompter.vocabulary)?);
     (design.state, design.actions) = (Scaling::identity(8), Scaling::identity(7));
-    design.notes.push("Every number is decoded with three digits, which is the longest output; a trained policy may stop sooner.".into());
+    design.notes.push(
+        "Every number is decoded with three digits, which is the longest output; \
+         a trained policy may stop sooner."
+            .into(),
+    );
     design.set(Axis::Cameras, 2)?;
     design.set(Axis::ModelChunk, 8)
 }

@@ -54,7 +54,7 @@ impl Preprocessor {
         3 * self.patch_side * self.patch_side
     }
 
-    /// For each tower, `[patches, channel x row x column]`: the layout in which its convolution is a plain product.
+    /// For each tower, `[patches, channel x row x column]`, in which its convolution is a plain product.
     /// An absent camera is black.
     pub fn patches(&mut self, frame: Option<&Frame>) -> Result<Vec<Vec<f32>>> {
         let mut towers: Vec<Vec<f32>> =

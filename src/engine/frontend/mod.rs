@@ -4,8 +4,10 @@ mod images;
 mod prompt;
 mod readout;
 mod scaling;
+mod vocabulary;
 
 pub use self::images::{Filter, ImageDesign, Padding, Preprocessor, Resize};
-pub use self::prompt::{Limit, Prompt, Prompter, Template, Vocabulary};
+pub use self::prompt::{Limit, Prompt, Prompter, Template};
 pub use self::readout::{ACTION_IDS_END, NumberGrammar, Readout};
 pub use self::scaling::Scaling;
+pub use self::vocabulary::Vocabulary;

@@ -29,7 +29,7 @@ pub trait Head<B: Kernels> {
     /// Runs up to the first action token or the finished prefix, and returns the length of the sequence.
     fn prefill(&mut self, inputs: Inputs<B>, design: &Design) -> Result<usize>;
 
-    /// Runs the rest. Tokens and counts go to `output`; normalised actions, if the network gives them, are returned.
+    /// Runs the rest. Tokens and counts go to `output`; any normalised actions are returned.
     fn decode(
         &mut self,
         design: &Design,

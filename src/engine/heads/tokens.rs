@@ -114,7 +114,7 @@ impl<B: Kernels> Head<B> for TokenHead<B> {
             stages.mark(Mark::CacheHandedOver);
         }
         let speaker = self.decoder.as_mut().unwrap_or(&mut self.prefiller);
-        // Drafts come only from this step's own earlier passes, so a repeated sample cannot draft from itself.
+        // Drafts come only from this step's earlier passes, so a repeat cannot draft from itself.
         let (mut drafts, mut passes, mut drafted) = (Vec::new(), 0, 0);
         while let Some(&last) = tokens.last().filter(|_| tokens.len() < count) {
             drafts.resize(
@@ -133,7 +133,8 @@ impl<B: Kernels> Head<B> for TokenHead<B> {
                 design,
             )?;
             // A token is right when every draft before it was; the cache rows of the others are overwritten.
-            let right = 1 + drafts.iter().zip(&best).take_while(|(draft, best)| draft == best).count();
+            let is_accepted = |(draft, best): &(&u32, &u32)| draft == best && !design.knobs.rejects_drafts;
+            let right = 1 + drafts.iter().zip(&best).take_while(is_accepted).count();
             (passes, drafted) = (passes + 1, drafted + drafts.len());
             tokens.extend(&best[..right]);
             drafts = best[right..].to_vec();

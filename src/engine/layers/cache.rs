@@ -42,7 +42,7 @@ impl<B: Kernels> KvCache<B> {
             .for_each(|(cache, rows)| B::store(cache, at, rows));
     }
 
-    /// Views of the first `tokens` rows. They must be dropped before the next write, or that would copy the cache.
+    /// Views of the first `tokens` rows. A write while they live would copy the cache.
     pub fn read(&self, layer: usize, tokens: usize) -> [Tensor<B, 2>; 2] {
         self.layers[layer].clone().map(|cache| cache.narrow(0, 0, tokens))
     }

@@ -115,7 +115,8 @@ impl<B: Kernels> Decoder<B> {
         let Heads { query, key_value, size } = sizes.heads;
         ensure!(
             query.is_multiple_of(key_value) && size > 0 && size.is_multiple_of(2),
-            "the config's {query} heads of size {size} over {key_value} key-value heads do not make an attention layer"
+            "the config's {query} heads of size {size} over {key_value} key-value heads do not make an \
+             attention layer"
         );
         let layer = |index: usize| {
             Layer::load(
@@ -137,8 +138,8 @@ impl<B: Kernels> Decoder<B> {
         View { angles: self.rope.angles(positions, &self.device), mask }
     }
 
-    /// Replaces the prefix with its projection in the layers that see only the prefix. That does not depend on
-    /// the flow's time, so it is done once in a step.
+    /// Replaces the prefix with its projection in the layers that see only the prefix. That does not depend
+    /// on the flow's time, so it is done once in a step.
     pub fn project_prefix(&self, cache: &mut KvCache<B>, tokens: usize) {
         for (index, layer) in self.layers.iter().enumerate() {
             if let Some([key_projection, value_projection]) = &layer.prefix_projections {

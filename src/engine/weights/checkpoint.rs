@@ -147,13 +147,15 @@ impl Checkpoint {
             let (name, stored) = (&entry.name, self.find(&entry.name)?);
             ensure!(
                 stored.shape == entry.shape,
-                "the tensor {name} has the wrong shape: {:?} where the model needs {:?}; the config and the weights do not belong together",
+                "the tensor {name} has the wrong shape: {:?} where the model needs {:?}; \
+                 the config and the weights do not belong together",
                 stored.shape,
                 entry.shape
             );
             if !matches!(stored.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16 | Dtype::F64) {
                 bail!(
-                    "the tensor {name} is stored as {:?}; use a checkpoint that is not quantised, with --precision int8",
+                    "the tensor {name} is stored as {:?}; use a checkpoint that is not quantised, \
+                     with --precision int8",
                     stored.dtype
                 );
             }
@@ -196,7 +198,7 @@ fn convert(bytes: &[u8], dtype: Dtype, values: &mut [f32]) {
     }
 }
 
-/// Lets go of pages that have been read, so that the file does not count as resident beside the packed weights.
+/// Lets go of pages that have been read, so that the file is not resident beside the packed weights.
 fn release(map: &Mmap, offset: usize, length: usize) {
     // The system maps up to a huge page around each fault, and so some of what came before.
     let start = offset.saturating_sub(2 << 20);

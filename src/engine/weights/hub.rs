@@ -1,7 +1,8 @@
 //! Downloads from the Hugging Face hub into the cache that its Python client uses.
 //!
-//! The `hf-hub` crate either ignores the system's certificates, which company proxies need, or brings an async
-//! runtime and a storage client that would double the build. Two requests for each file are all that is used here.
+//! The `hf-hub` crate either ignores the system's certificates, which company proxies need, or brings an
+//! async runtime and a storage client that would double the build. Two requests for each file are all that is
+//! used here.
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -75,7 +76,7 @@ impl Client {
             .fold(request, |request, token| request.header("Authorization", format!("Bearer {token}")))
     }
 
-    /// Follows redirects within the hub only: the answer that points to a file server is the one with the hashes.
+    /// Follows redirects within the hub only: the answer that points to a file server has the hashes.
     fn head(&self, path: &str) -> Result<Response<Body>, ureq::Error> {
         let ask = |path: &str| {
             self.authorised(self.agent.head(format!("{}{path}", self.endpoint)))
@@ -183,10 +184,12 @@ fn refusal(id: &str, response: &Response<Body>) -> String {
         (_, Some("GatedRepo")) => format!("{id} is gated; accept its terms on the hub, and set HF_TOKEN"),
         (_, Some("RevisionNotFound")) => format!("{id} has no such revision"),
         (403, _) => format!(
-            "the hub refuses {id} (HTTP 403): it is gated or not served here; accept its terms and set HF_TOKEN, or give a folder"
+            "the hub refuses {id} (HTTP 403): it is gated or not served here; \
+             accept its terms and set HF_TOKEN, or give a folder"
         ),
         (401 | 404, _) => format!(
-            "{id} is unknown: it is no folder, and was not found on the hub; check the name, or set HF_TOKEN if it is private"
+            "{id} is unknown: it is no folder, and was not found on the hub; check the name, \
+             or set HF_TOKEN if it is private"
         ),
         (status, _) => format!(
             "the hub gave no usable answer for {id} (HTTP {status}); check HF_ENDPOINT, or try again later"

@@ -55,8 +55,8 @@ impl Census {
     }
 }
 
-/// Hands the layers their tensors. Without a source it only takes the census, and hands out one-value stand-ins:
-/// the same code then sizes a model, and checks a checkpoint, before anything is allocated.
+/// Hands the layers their tensors. Without a source it only takes the census, and hands out one-value
+/// stand-ins: the same code then sizes a model, and checks a checkpoint, before anything is allocated.
 pub struct Loader<'a, B: Kernels> {
     source: Option<&'a Source>,
     census: &'a RefCell<Census>,

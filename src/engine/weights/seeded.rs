@@ -1,4 +1,4 @@
-//! Weights from a seed. A dense network takes the same time whatever its values, as long as they stay normal numbers.
+//! Weights from a seed. A dense network takes the same time with any values that are not subnormal.
 
 use rand::Rng;
 

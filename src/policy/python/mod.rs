@@ -13,7 +13,9 @@ use sha2::{Digest, Sha256};
 
 use self::worker::{Launch, Worker};
 use super::Policy;
-use super::external::{InstructionCounter, Timeouts, with_inputs};
+use super::counter::InstructionCounter;
+use super::faults::Timeouts;
+use super::flags::with_inputs;
 use crate::schema::*;
 
 pub struct PythonPolicy {
@@ -66,7 +68,15 @@ impl PythonPolicy {
         );
         let counter = InstructionCounter::new(settings, progress)?;
         let Settings { device, precision, threads, compile, .. } = settings;
-        let config = json!({"kind": kind, "location": location, "device": device, "precision": precision, "threads": threads, "compile": compile, "seed": settings.seed});
+        let config = json!({
+            "kind": kind,
+            "location": location,
+            "device": device,
+            "precision": precision,
+            "threads": threads,
+            "compile": compile,
+            "seed": settings.seed,
+        });
         let launch = Launch { interpreter: interpreter(settings), config, threads: *threads };
         let (worker, greeting) = Worker::start(&launch, None, progress)
             .map_err(|failure| anyhow!(failure.message))
@@ -119,7 +129,7 @@ impl Policy for PythonPolicy {
         if self.counts_in_worker { self } else { &self.counter }
     }
 
-    fn prepare(&mut self, variant: &VariantPlan) -> Result<(), StepFailure> {
+    fn prepare(&mut self, variant: &VariantPlan, _: Phase) -> Result<(), StepFailure> {
         self.knobs.extend(
             variant
                 .axis
@@ -140,7 +150,12 @@ impl Policy for PythonPolicy {
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
         let shapes: Vec<[u32; 3]> =
             observation.images.iter().map(|frame| [frame.height, frame.width, 3]).collect();
-        let request = json!({"instruction": observation.instruction, "state": observation.state, "images": shapes, "knobs": self.knobs});
+        let request = json!({
+            "instruction": observation.instruction,
+            "state": observation.state,
+            "images": shapes,
+            "knobs": self.knobs,
+        });
         let timeout = self.timeouts.next();
         let reply: StepReply = serde_json::from_value(self.ask(&request, observation.images, timeout)?)
             .context("the worker's reply is malformed")?;

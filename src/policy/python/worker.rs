@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use serde_json::{Value, json};
 
-use crate::policy::external::{MAX_REPLY_BYTES, lost, timed_out, without_keys};
+use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
+use crate::policy::keys::without_keys;
 use crate::schema::{Frame, Progress, StepFailure};
 use crate::text::escape;
 
@@ -49,8 +50,8 @@ pub struct Worker {
 }
 
 /// Puts `command` in a process group with a shell that kills the group when its stdin closes. The system
-/// closes that however vlaprof ends, so neither the worker nor anything it starts can outlive it. The group is
-/// also out of reach of the terminal's Ctrl-C, which lets the step under way finish.
+/// closes that however vlaprof ends, so neither the worker nor anything it starts can outlive it. The group
+/// is also out of reach of the terminal's Ctrl-C, which lets the step under way finish.
 #[cfg(unix)]
 fn guard(command: &mut Command) -> std::io::Result<Option<Child>> {
     use std::os::unix::process::CommandExt;

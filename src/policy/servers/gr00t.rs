@@ -9,7 +9,8 @@ use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
 use super::arrays::{Array, entry, map, pack, unpack, unpack_rows};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
-use crate::policy::external::{MAX_REPLY_BYTES, api_key, lost, timed_out};
+use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
+use crate::policy::keys::api_key;
 use crate::schema::{Observation, Robot, RobotChoice, RobotName, Settings, StatePart, StepFailure};
 
 const DEFAULT_LANGUAGE_KEY: &str = "annotation.human.action.task_description";

@@ -1,4 +1,4 @@
-//! Policies behind a server. The verdict uses the client's time, from encoding the observation to having the actions.
+//! Policies behind a server. The verdict uses the client's time, from encoding to having the actions.
 
 mod arrays;
 mod gr00t;
@@ -12,7 +12,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use ureq::http::Uri;
 
 use super::Policy;
-use super::external::{InstructionCounter, Timeouts, lost, without_keys};
+use super::counter::InstructionCounter;
+use super::faults::{Timeouts, lost};
+use super::keys::without_keys;
 use crate::schema::*;
 use crate::text::escape::excerpt;
 
@@ -155,7 +157,11 @@ impl ServerPolicy {
         let (images, state) = (observation.images.len(), observation.state.len());
         let PolicyInfo { cameras, state_size, .. } = self.info;
         if images != cameras || (state_size > 0 && state != state_size) {
-            return Err(anyhow!("this robot has {cameras} images and {state_size} state values, not {images} and {state}; see --robot").into());
+            return Err(anyhow!(
+                "this robot has {cameras} images and {state_size} state values, not {images} and {state}; \
+                 see --robot"
+            )
+            .into());
         }
         let began = Instant::now();
         let request = self.protocol.encode(observation)?;
@@ -181,7 +187,7 @@ impl Policy for ServerPolicy {
         &self.counter
     }
 
-    fn prepare(&mut self, _: &VariantPlan) -> Result<(), StepFailure> {
+    fn prepare(&mut self, _: &VariantPlan, _: Phase) -> Result<(), StepFailure> {
         if self.times_lost == 0 && !self.protocol.needs_connecting() {
             return Ok(());
         }

@@ -15,7 +15,8 @@ use tungstenite::{Error, HandshakeError, Message, WebSocket};
 
 use super::arrays::{Array, camera_arrays, entry, map, pack, unpack, unpack_rows};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
-use crate::policy::external::{MAX_REPLY_BYTES, api_key, lost, timed_out};
+use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
+use crate::policy::keys::api_key;
 use crate::schema::{Observation, Robot, RobotChoice, RobotName, Settings, StepFailure};
 
 /// A stream with one deadline for all its reads and writes, which a trickle of bytes cannot put off.

@@ -10,7 +10,8 @@ use ureq::{Agent, Error};
 
 use super::arrays::{Array, camera_arrays, rows_of_lists};
 use super::{Address, Protocol, Reply, server_error};
-use crate::policy::external::{MAX_REPLY_BYTES, api_key, lost, timed_out};
+use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
+use crate::policy::keys::api_key;
 use crate::schema::{Observation, Robot, RobotChoice, Settings, StepFailure};
 
 pub struct OpenVla {
@@ -27,7 +28,7 @@ impl OpenVla {
     pub fn new(address: Address, settings: &Settings) -> Self {
         let robot = match &settings.robot {
             Some(RobotChoice::Table(robot)) => robot.clone(),
-            // Whatever the robot, this server takes one image and no state. Its examples send 256 pixels a side.
+            // This server takes one image and no state. Its examples send 256 pixels a side.
             named => {
                 let image_size = named.as_ref().map_or(Some([256, 256]), |named| named.robot().image_size);
                 Robot {
@@ -129,7 +130,8 @@ impl Protocol for OpenVla {
         if let Some(text) = reply.as_str() {
             if text == "error" {
                 bail!(
-                    "the server answered \"error\" with HTTP 200; its own log has the cause, often a missing --unnorm-key"
+                    "the server answered \"error\" with HTTP 200; its own log has the cause, \
+                     often a missing --unnorm-key"
                 );
             }
             // The double-encoded form.

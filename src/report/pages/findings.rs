@@ -157,7 +157,8 @@ fn robot(summary: &Summary, row: &VariantSummary) -> Option<String> {
         format!(" It pauses {} ms after each chunk, for an effective {} Hz.", short(ms), short(hz))
     });
     Some(format!(
-        "In a replay{}, the robot idles on {idle} of {ticks} ticks, and acts on observations up to {oldest} ms old.{}",
+        "In a replay{}, the robot idles on {idle} of {ticks} ticks, \
+         and acts on observations up to {oldest} ms old.{}",
         at(summary, row).replace(", the slowest", ""),
         pauses.unwrap_or_default()
     ))

@@ -49,7 +49,8 @@ pub fn limit_page(found: &LimitReport) -> Page {
         headline,
         notes: found.policy.notes.clone(),
         findings: vec![format!(
-            "The search used {} of its budget of {} steps{stop}. It assumes that a longer instruction is never faster.",
+            "The search used {} of its budget of {} steps{stop}. \
+             It assumes that a longer instruction is never faster.",
             found.steps_used, found.max_steps
         )],
         warnings: found.warnings.clone(),
@@ -104,9 +105,16 @@ pub fn models_page(sizes: &[ModelSize], device: &str, free_bytes: Option<u64>) -
         ("a step gives", &|size| Some(size.description.into())),
     ];
     Page {
-        title: format!("Presets, on {device} with {} free", free_bytes.map_or("an unknown amount".into(), bytes)),
+        title: format!(
+            "Presets, on {device} with {} free",
+            free_bytes.map_or("an unknown amount".into(), bytes)
+        ),
         tables: vec![Table::of("Memory needed, and whether it fits", sizes, columns)],
-        findings: vec!["With --weights seeded a preset needs no download. --model also takes a checkpoint folder or a hub id.".into()],
+        findings: vec![
+            "With --weights seeded a preset needs no download. \
+             --model also takes a checkpoint folder or a hub id."
+                .into(),
+        ],
         ..Page::default()
     }
 }

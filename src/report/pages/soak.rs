@@ -50,7 +50,11 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
             with_interval(per_minute?, ci95_low.zip(ci95_high))
         ))
     };
-    let behind = (soak.calls_never_started > 0).then(|| "The policy fell behind its schedule and never caught up; lower --target-hz, or queue a chunk with --mode async.".to_owned());
+    let behind = (soak.calls_never_started > 0).then(|| {
+        "The policy fell behind its schedule and never caught up; lower --target-hz, \
+         or queue a chunk with --mode async."
+            .to_owned()
+    });
     Page {
         title: format!("Soak of {}", subject(Some(&soak.policy))),
         verdict: Some(soak.verdict),

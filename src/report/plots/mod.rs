@@ -1,12 +1,14 @@
 //! Charts as data, and their drawing with plotters. The font is embedded, so no system font is needed.
 
 mod draw;
+mod layout;
 mod studies;
 mod sweep;
 
 use plotters::style::RGBColor;
 
 pub use self::draw::{font_style, png, svg, with_font};
+pub use self::layout::Format;
 pub use self::studies::{of_comparison, of_soak};
 pub use self::sweep::{RUN_CHARTS, of_limit, of_run};
 
@@ -38,8 +40,8 @@ struct XAxis {
     label: String,
     /// Places and their names; without any, round numbers are marked.
     ticks: Vec<(f64, String)>,
-    /// Room beyond the outermost values, as bars need it.
-    margin: f64,
+    /// Names need room beyond the outermost, and none should be left out.
+    has_names: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,7 +114,7 @@ impl XAxis {
         Self {
             label: label.into(),
             ticks: names.enumerate().map(|(place, name)| (place as f64, name)).collect(),
-            margin: 0.6,
+            has_names: true,
         }
     }
 }

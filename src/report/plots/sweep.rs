@@ -36,7 +36,7 @@ pub fn of_run(analysis: &Analysis) -> Vec<Chart> {
     let ticks: Option<Vec<_>> = summary.variants.iter().map(tick).collect();
     let label = axis_words(&summary.axis) + if is_log { " (logarithmic)" } else { "" };
     let (x, style) = match ticks.filter(|ticks| ticks.is_sorted_by(|a, b| a.0 < b.0)) {
-        Some(ticks) => (XAxis { label, ticks, margin: 0.0 }, Style::Curve),
+        Some(ticks) => (XAxis { label, ticks, has_names: false }, Style::Curve),
         None => (variant_names(summary), Style::Markers),
     };
     let plotter = Plotter { analysis, summary, subtitle: subject(summary.policy.as_ref()), x, style };
@@ -228,7 +228,7 @@ impl Plotter<'_> {
         let x = XAxis {
             label: "share of steps at or below this latency".into(),
             ticks: marks.into_iter().filter(|mark| mark.0 <= widest).collect(),
-            margin: 0.0,
+            has_names: false,
         };
         let title = match curves.len() < variants.len() {
             true => format!("Latency distribution of {} of the {} variants", curves.len(), variants.len()),
@@ -254,17 +254,25 @@ impl Plotter<'_> {
         let queued = ticks()
             .map(|(x, tick)| Point::at(x, tick.queued.into()))
             .filter(|_| self.summary.control_loop.mode != Mode::Step);
-        let ages = ticks().filter_map(|(x, tick)| Some(Point::at(x, tick.action_age_ms? / period_ms)));
+        // No line crosses an idle tick, which has no action.
+        let ages: Vec<_> =
+            ticks().map(|(x, tick)| Some(Point::at(x, tick.action_age_ms? / period_ms))).collect();
+        let spells = ages.split(Option::is_none).filter(|spell| !spell.is_empty());
+        let style = if spells.clone().all(|spell| spell.len() == 1) { Style::Markers } else { Style::Line };
+        let ages = spells
+            .zip(std::iter::once("age of the action, in ticks").chain(std::iter::repeat("")))
+            .map(|(spell, label)| Series::new(label, ORANGE, style, spell.iter().flatten().cloned()));
         let idle = ticks().filter(|(_, tick)| tick.action_age_ms.is_none()).map(|(x, _)| Point::at(x, 0.0));
         let (title, x) = (
             format!("The action queue, replayed with the latencies of {}", row.variant_id),
             XAxis::numbers(format!("control tick ({} ms each)", plain(period_ms))),
         );
-        Chart { x, ..self.chart("action_queue", title, "actions, or ticks") }.with([
+        let series = [
             Series::new("actions queued", BLUE, Style::Line, queued),
-            Series::new("age of the action, in ticks", ORANGE, Style::Line, ages),
             Series::new("idle tick", VERMILION, Style::Markers, idle),
-        ])
+        ];
+        Chart { x, ..self.chart("action_queue", title, "actions, or ticks") }
+            .with(series.into_iter().chain(ages))
     }
 }
 

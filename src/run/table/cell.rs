@@ -112,17 +112,20 @@ impl NumberReader {
             (Some((point_at, point)), Some((at, comma)), _)
             | (Some((point_at, point)), None, Some((at, comma))) => {
                 bail!(
-                    "{place} {at} has {comma:?} and {place} {point_at} has {point:?}, which is ambiguous; {FIX}"
+                    "{place} {at} has {comma:?} and {place} {point_at} has {point:?}, which is ambiguous; \
+                     {FIX}"
                 )
             }
             (None, None, Some((at, comma))) if !self.expects_commas => {
                 bail!(
-                    "{place} {at}: {comma:?} is ambiguous, since the comma may mark decimals or thousands; {FIX}"
+                    "{place} {at}: {comma:?} is ambiguous, since the comma may mark decimals or \
+                     thousands; {FIX}"
                 )
             }
             (Some((at, point)), ..) if self.has_whole_time && !self.has_sure_point => {
                 bail!(
-                    "{place} {at}: {point:?} is ambiguous, since the point may mark decimals or thousands; {FIX}"
+                    "{place} {at}: {point:?} is ambiguous, since the point may mark decimals or \
+                     thousands; {FIX}"
                 )
             }
             _ => Ok(()),

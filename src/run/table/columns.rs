@@ -3,158 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::TableOptions;
+use super::names::{Header, Target, TimeUnit};
 use crate::schema::{Field, Stage};
 use crate::text::escape::excerpt;
 use crate::text::suggestion;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum TimeUnit {
-    S,
-    Ms,
-    Us,
-    Ns,
-}
-
-impl TimeUnit {
-    pub fn named(word: &str) -> Option<Self> {
-        Some(match word {
-            "s" | "sec" | "secs" | "second" | "seconds" => Self::S,
-            "ms" | "msec" | "millis" | "millisecond" | "milliseconds" => Self::Ms,
-            "us" | "µs" | "μs" | "usec" | "micros" | "microseconds" => Self::Us,
-            "ns" | "nsec" | "nanos" | "nanoseconds" => Self::Ns,
-            _ => return None,
-        })
-    }
-
-    pub fn to_ms(self, value: f64) -> f64 {
-        match self {
-            Self::S => value * 1e3,
-            Self::Ms => value,
-            Self::Us => value / 1e3,
-            Self::Ns => value / 1e6,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Target {
-    Number(Field),
-    Phase,
-    IsWarmup,
-    Status,
-    Error,
-    SampleId,
-    VariantId,
-}
-
-impl Target {
-    fn all() -> impl Iterator<Item = Target> {
-        let texts = [Self::Phase, Self::IsWarmup, Self::Status, Self::Error, Self::SampleId, Self::VariantId];
-        Field::ALL.iter().map(|&field| Self::Number(field)).chain(texts)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Number(field) => field.name(),
-            Self::Phase => "phase",
-            Self::IsWarmup => "is_warmup",
-            Self::Status => "status",
-            Self::Error => "error",
-            Self::SampleId => "sample_id",
-            Self::VariantId => "variant_id",
-        }
-    }
-
-    fn is_time(self) -> bool {
-        matches!(self, Self::Number(field) if field.is_time())
-    }
-
-    /// Other people's names for the column, without separators or units.
-    fn aliases(self) -> &'static [&'static str] {
-        match self {
-            Self::Number(Field::E2eMs) => &[
-                "latency",
-                "total",
-                "endtoend",
-                "elapsed",
-                "duration",
-                "inference",
-                "infer",
-                "wall",
-                "response",
-                "time",
-            ],
-            Self::Number(Field::TokenizeMs) => &["tokenise", "tokenization"],
-            Self::Number(Field::ImagePreprocessMs) => &["preprocess", "preprocessing"],
-            Self::Number(Field::HostToDeviceMs) => &["h2d"],
-            Self::Number(Field::PostprocessMs) => &["postprocessing"],
-            Self::Number(Field::FirstTokenMs) => &["ttft"],
-            Self::Number(Field::LInstr) => &["instructiontokens", "instructionlength"],
-            Self::Number(Field::LInput) => {
-                &["inputtokens", "prompttokens", "inputlength", "promptlength", "length", "size"]
-            }
-            Self::Number(Field::Repeat) => &["rep"],
-            Self::IsWarmup => &["warmup"],
-            Self::SampleId => &["sample"],
-            Self::VariantId => &["variant"],
-            _ => &[],
-        }
-    }
-
-    /// How surely `header` names this column: 2 by its own name, 1 by an alias, 0 not at all.
-    fn match_strength(self, header: &Header) -> u8 {
-        let own = Header::parse(self.name());
-        if !self.is_time() {
-            let strength =
-                if header.stem == own.stem { 2 } else { u8::from(self.aliases().contains(&&*header.stem)) };
-            return if header.unit.is_some() { 0 } else { strength };
-        }
-        // Without a unit, these names more often hold a date or an address than a span of time.
-        let needs_unit =
-            ["start", "scheduled", "time", "server", "transport", "response", "vision", "encode"];
-        match () {
-            () if header.unit.is_none() && needs_unit.contains(&&*header.stem) => 0,
-            () if header.stem == own.stem => 2,
-            () => u8::from(header.core == own.stem || self.aliases().contains(&&*header.core)),
-        }
-    }
-}
-
-/// A column's name, whatever its letter case and separators.
-#[derive(Debug, PartialEq)]
-struct Header {
-    /// The words before the unit, joined.
-    stem: String,
-    /// The stem without a leading `t` or a trailing `time` or `latency`.
-    core: String,
-    unit: Option<TimeUnit>,
-}
-
-impl Header {
-    fn parse(name: &str) -> Self {
-        let mut spaced = String::new();
-        for (previous, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
-            spaced.extend((previous.is_lowercase() && c.is_uppercase()).then_some(' '));
-            spaced.extend(c.to_lowercase());
-        }
-        let mut words: Vec<&str> =
-            spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let is_rate = words.contains(&"per")
-            || (name.contains('/') && words.iter().any(|word| word.starts_with("tok")));
-        let unit = words.last().and_then(|word| TimeUnit::named(word)).filter(|_| !is_rate);
-        if unit.is_some() {
-            words.pop();
-            words.pop_if(|word| *word == "in");
-        }
-        let core = match &words[..] {
-            ["t" | "time", core @ ..] | [core @ .., "time" | "latency" | "duration"] if !core.is_empty() => {
-                core.concat()
-            }
-            _ => words.concat(),
-        };
-        Self { stem: words.concat(), core, unit }
-    }
-}
 
 pub fn is_known(name: &str, options: &TableOptions) -> bool {
     let header = Header::parse(name);
@@ -210,7 +62,8 @@ pub fn resolve(names: &[String], options: &TableOptions) -> Result<Vec<Column>> 
                 if let [first, second, ..] = found[..] {
                     let (ours, first, second) = (target.name(), &names[first], &names[second]);
                     bail!(
-                        "both {first:?} and {second:?} could be {ours}, which is ambiguous; choose with --map {ours}=NAME"
+                        "both {first:?} and {second:?} could be {ours}, which is ambiguous; \
+                         choose with --map {ours}=NAME"
                     );
                 }
                 found.first().copied()
@@ -267,8 +120,8 @@ fn refuse_partial_times(names: &[String], headers: &[Header], columns: &[Column]
             .collect();
         return match spans.find(|index| !counted.contains(index)) {
             Some(other) => bail!(
-                "it has no wall time, and {:?} would be left out of the sum of the stages, which is ambiguous; name its stage \
-                 as in --map prefill_ms=NAME, or sum without it with --map e2e_ms=",
+                "it has no wall time, and {:?} would be left out of the sum of the stages, which is ambiguous; \
+                 name its stage as in --map prefill_ms=NAME, or sum without it with --map e2e_ms=",
                 names[other]
             ),
             None => Ok(()),
@@ -286,7 +139,8 @@ fn refuse_partial_times(names: &[String], headers: &[Header], columns: &[Column]
     );
     match spans.find(|&index| index != whole.index).filter(|_| header.core.starts_with("infer")) {
         Some(other) => bail!(
-            "{name:?} may be only a part of a call, beside {:?}, which is ambiguous; name the whole with --map e2e_ms=NAME, or add the parts with --map decode_ms={name:?}",
+            "{name:?} may be only a part of a call, beside {:?}, which is ambiguous; \
+             name the whole with --map e2e_ms=NAME, or add the parts with --map decode_ms={name:?}",
             names[other]
         ),
         None => Ok(()),
@@ -300,25 +154,19 @@ fn resolve_map(
     listed: &str,
 ) -> Result<Vec<(Target, Option<usize>)>> {
     let resolve = |(ours, theirs): &(String, String)| {
-        let target = Target::all().find(|target| target.name().eq_ignore_ascii_case(ours)).with_context(|| {
-            let hint = suggestion(ours, Target::all().map(Target::name));
-            format!("--map {ours}=...: samples.csv has no such column; write ours first, as in e2e_ms=t_total_s.{hint}")
-        })?;
+        let Some(target) = Target::all().find(|target| target.name().eq_ignore_ascii_case(ours)) else {
+            bail!(
+                "--map {ours}=...: samples.csv has no such column; write ours first, as in e2e_ms=t_total_s.{}",
+                suggestion(ours, Target::all().map(Target::name))
+            );
+        };
         if theirs.is_empty() {
             return Ok((target, None));
         }
-        let index = names
-            .iter()
-            .position(|name| name == theirs)
-            .or_else(|| headers.iter().position(|header| *header == Header::parse(theirs)));
-        Ok((
-            target,
-            Some(
-                index.with_context(|| {
-                    format!("--map: there is no column {theirs:?}. Its columns: {listed}")
-                })?,
-            ),
-        ))
+        let alike = || headers.iter().position(|header| *header == Header::parse(theirs));
+        let index = names.iter().position(|name| name == theirs).or_else(alike);
+        ensure!(index.is_some(), "--map: there is no column {theirs:?}. Its columns: {listed}");
+        Ok((target, index))
     };
     options.map.iter().map(resolve).collect()
 }

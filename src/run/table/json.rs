@@ -40,7 +40,11 @@ pub fn read(text: &str, options: &TableOptions, progress: &dyn Progress) -> Resu
         text::check_line_lengths(text)?;
         let parse = |(line, number): (&str, u64)| {
             let record = serde_json::from_str(line).map_err(|error| {
-                anyhow::anyhow!("line {number} is not a JSON object (column {}); JSON has no NaN or Infinity, and a cut-off line must be removed", error.column())
+                anyhow::anyhow!(
+                    "line {number} is not a JSON object (column {}); JSON has no NaN or Infinity, \
+                     and a cut-off line must be removed",
+                    error.column()
+                )
             })?;
             Ok((number, Cow::Owned(record)))
         };

@@ -3,6 +3,7 @@
 mod cell;
 mod columns;
 mod json;
+mod names;
 mod parquet;
 mod peers;
 mod rows;
@@ -12,7 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use self::cell::Cell;
-pub use self::columns::TimeUnit;
+pub use self::names::TimeUnit;
 use self::rows::RowReader;
 pub use self::rows::checked;
 use super::Source;

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::TableOptions;
 use super::cell::{Cell, NumberReader};
-use super::columns::{self, Column, Target};
+use super::columns::{self, Column};
+use super::names::Target;
 use crate::schema::*;
 use crate::text::escape::excerpt;
 
@@ -85,7 +86,10 @@ impl RowReader {
             let is_stage = |column: &&Column| {
                 Stage::ALL.iter().any(|stage| column.target == Target::Number(stage.field()))
             };
-            let is_empty = |column: &&Column| matches!(column.target, Target::Number(field) if row.readings[field].is_none());
+            let is_empty = |column: &&Column| match column.target {
+                Target::Number(field) => row.readings[field].is_none(),
+                _ => false,
+            };
             if let Some(column) =
                 self.columns.iter().filter(is_stage).find(is_empty).filter(|_| row.status == Status::Ok)
             {
@@ -101,7 +105,8 @@ impl RowReader {
         }
         ensure!(
             row.status != Status::Ok || row.readings[Field::E2eMs].is_some(),
-            "the call's time is missing or not a number; fill it in, or mark the row with a status of error or timeout"
+            "the call's time is missing or not a number; fill it in, \
+             or mark the row with a status of error or timeout"
         );
         ensure!(
             !self.has_sample_ids || !row.sample_id.is_empty(),
@@ -133,11 +138,13 @@ impl RowReader {
             named_time.filter(|_| self.steps.len() >= 5 && times_ms().is_sorted_by(|a, b| a < b))
         {
             bail!(
-                "{:?} only rises, as a clock does; give each call's duration, in a column named e2e_ms or e2e_s",
+                "{:?} only rises, as a clock does; give each call's duration, \
+                 in a column named e2e_ms or e2e_s",
                 column.name
             );
         }
-        let note = "The table has no wall time, so e2e_ms is the sum of its stages, and time between them is not seen.";
+        let note = "The table has no wall time, so e2e_ms is the sum of its stages, \
+             and time between them is not seen.";
         Ok(Timings {
             steps: self.steps,
             manifest: None,

@@ -19,7 +19,10 @@ pub fn frame_at(file: &Path, seconds: f64, fps: f64) -> Result<Frame> {
         .args(["-frames:v", "1", "-f", "image2pipe", "-c:v", "bmp", "-pix_fmt", "bgr24", "-"])
         .stdin(Stdio::null())
         .output()
-        .context("its frames are in videos, and ffmpeg was not found on the PATH; install ffmpeg, with an AV1 decoder")?;
+        .context(
+            "its frames are in videos, and ffmpeg was not found on the PATH; install ffmpeg, \
+             with an AV1 decoder",
+        )?;
     let complaint = excerpt(String::from_utf8_lossy(&output.stderr).trim(), 400);
     ensure!(
         output.status.success() && !output.stdout.is_empty(),

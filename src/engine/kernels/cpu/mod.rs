@@ -1,5 +1,5 @@
-//! The CPU backend's own kernels. Apart from a prefetch they are safe Rust; `pulp` compiles each for AVX2, AVX-512
-//! and NEON, and picks one when the program runs.
+//! The CPU backend's own kernels. Apart from a prefetch they are safe Rust; `pulp` compiles each for AVX2,
+//! AVX-512 and NEON, and picks one when the program runs.
 
 mod attention;
 mod multiply;

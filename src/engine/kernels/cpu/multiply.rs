@@ -1,7 +1,7 @@
 //! Rows times a packed matrix, shared out among the threads.
 //!
-//! A general GEMM crate would repack the weights on every call, and has no path for 16-bit or int8 weights with
-//! f32 sums. Here they are packed once, and widened on their way through the cache.
+//! A general GEMM crate would repack the weights on every call, and has no path for 16-bit or int8 weights
+//! with f32 sums. Here they are packed once, and widened on their way through the cache.
 
 use std::cell::RefCell;
 
@@ -18,6 +18,8 @@ const DEPTH: usize = 768;
 /// The lines of weights handled at once: these and the next stay within a 512 KiB second-level cache.
 const BLOCK_LINES: usize = 3072;
 const TASK_ROWS: usize = 1200;
+/// Long enough for steady streams, and short enough that a slow thread holds up the others little.
+const ROW_TASK_LINES: usize = 65_536;
 const LINES_IN_TURN: usize = 4;
 
 thread_local! {
@@ -58,23 +60,27 @@ pub fn project<T: Stored>(input: Rows, weights: Panels<T>, epilogue: &Epilogue) 
     output
 }
 
-/// Each stream reads its own part of the matrix from end to end.
+/// Each task takes an equal run of panels, and each of its streams reads a part of that run from end to end.
 fn project_row<T: Stored>(input: &[f32], weights: Panels<T>, epilogue: &Epilogue) -> Vec<f32> {
-    let panels = epilogue.scales.len().div_ceil(PANEL);
-    let (per_stream, least_per_task) =
-        (panels.div_ceil(STREAMS), (2 * VALUES_PER_TASK).div_ceil(STREAMS * PANEL * input.len()));
-    let sums_at = |place: usize| {
-        // Past the end, the last panel stands in, and its sums are dropped.
-        products::one_row(
-            input,
-            std::array::from_fn(|stream| weights.panel((stream * per_stream + place).min(panels - 1))),
-        )
-    };
-    let sums: Vec<_> = (0..per_stream).into_par_iter().with_min_len(least_per_task).map(sums_at).collect();
-    let in_order: Vec<_> = (0..panels).map(|panel| sums[panel % per_stream][panel / per_stream]).collect();
-    let mut output = in_order.into_flattened();
-    output.truncate(epilogue.scales.len());
-    epilogue.finish(0, &mut output);
+    let outputs = epilogue.scales.len();
+    let (panels, threads) = (outputs.div_ceil(PANEL), rayon::current_num_threads());
+    let least_panels = (2 * VALUES_PER_TASK).div_ceil(PANEL * input.len());
+    let tasks = (panels * input.len()).div_ceil(ROW_TASK_LINES).next_multiple_of(threads);
+    let task_panels = panels.div_ceil(tasks).max(least_panels);
+    let mut output = vec![[0.0; PANEL]; panels];
+    output.par_chunks_mut(task_panels).enumerate().for_each(|(task, sums)| {
+        let (first, per_stream) = (task * task_panels, sums.len().div_ceil(STREAMS));
+        for place in 0..per_stream {
+            // Past the end, the last panel stands in.
+            let chosen: [usize; STREAMS] =
+                std::array::from_fn(|stream| (stream * per_stream + place).min(sums.len() - 1));
+            let found = products::one_row(input, chosen.map(|panel| weights.panel(first + panel)));
+            chosen.into_iter().zip(found).for_each(|(panel, found)| sums[panel] = found);
+        }
+        epilogue.finish(first * PANEL, sums.as_flattened_mut());
+    });
+    let mut output = output.into_flattened();
+    output.truncate(outputs);
     output
 }
 
@@ -83,7 +89,7 @@ fn even_share(total: usize, most: usize) -> usize {
     total.div_ceil(total.div_ceil(most))
 }
 
-/// A block of weights stays in the cache while all the tile's rows pass by it. `step` is the depth of a block.
+/// A block of weights, `step` deep, stays in the cache while all the tile's rows pass by it.
 fn fill_tile<T: Stored>(
     mut tile: Tile,
     input: Rows,

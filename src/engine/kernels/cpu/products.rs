@@ -51,7 +51,7 @@ struct Block<'a, Take> {
 impl<Take: FnMut(usize, usize, &[f32])> WithSimd for Block<'_, Take> {
     type Output = ();
 
-    /// Each shape keeps its sums in registers, with enough of them in flight to hide a multiply-add's latency.
+    /// Each shape keeps its sums in registers, enough of them to hide a multiply-add's latency.
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         match S::F32_LANES {
@@ -171,7 +171,10 @@ impl<T: Stored> WithSimd for OneRow<'_, T> {
         let mut totals = [[0.0; PANEL]; STREAMS];
         for (depth, &value) in input.iter().enumerate() {
             for (totals, panel) in totals.iter_mut().zip(panels) {
-                prefetch(&panel[depth], PREFETCH_BYTES);
+                // In f32, loads run far enough ahead by themselves, and the hint only slows them.
+                if size_of::<T>() < size_of::<f32>() {
+                    prefetch(&panel[depth], PREFETCH_BYTES);
+                }
                 add_line(simd, S::as_mut_simd_f32s(totals).0, value, &widen(&panel[depth]));
             }
         }

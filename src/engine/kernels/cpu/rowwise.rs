@@ -1,4 +1,4 @@
-//! Kernels that work on one row. They are plain loops without calls or branches, which the compiler vectorises.
+//! Kernels that work on one row: plain loops without calls or branches, which the compiler vectorises.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 

@@ -1,4 +1,7 @@
-//! What lets plain loops use the CPU's vector units: a choice of instruction set at run time, and `exp` without a call.
+//! What lets plain loops use the CPU's vector units: a choice of instruction set at run time, and `exp`
+//! without a call.
+
+use std::f32::consts::{LN_2, LOG2_E};
 
 use pulp::{Arch, Simd, WithSimd};
 
@@ -30,12 +33,13 @@ impl Maths {
     /// Within 3e-7 of `2^x`, relatively, for x up to 127.
     #[inline(always)]
     pub fn exp2(self, x: f32) -> f32 {
-        // Adding 1.5 x 2^23 rounds to a whole number and leaves it in the low bits; 127 is the exponent's bias.
+        // Adding 1.5 x 2^23 leaves the nearest whole number in the low bits; 127 is the exponent's bias.
         const ROUNDER: f32 = 12_582_912.0 + 127.0;
         // The floor keeps results, and their products with weights, clear of slow subnormal numbers.
         const FLOOR: f32 = -86.0;
         // A Chebyshev fit to 2^x between -1/2 and 1/2.
-        const SERIES: [f32; 6] = [0.0013390863, 0.009676032, 0.05550357, 0.24022107, 0.6931472, 1.0000001];
+        const SERIES: [f32; 6] =
+            [0.001_339_086_3, 0.009_676_032, 0.055_503_57, 0.240_221_07, LN_2, 1.000_000_1];
         let x = if x < FLOOR { FLOOR } else { x };
         let rounded = x + ROUNDER;
         self.polynomial(x - (rounded - ROUNDER), SERIES) * f32::from_bits(rounded.to_bits() << 23)
@@ -44,7 +48,7 @@ impl Maths {
     /// `1 / (1 + e^-x)`.
     #[inline(always)]
     pub fn sigmoid(self, x: f32) -> f32 {
-        let power = -std::f32::consts::LOG2_E * x;
+        let power = -LOG2_E * x;
         1.0 / (1.0 + self.exp2(if power > 86.0 { 86.0 } else { power }))
     }
 }
@@ -52,7 +56,7 @@ impl Maths {
 /// Runs `kernel` as compiled for the best instruction set of this CPU. It must be `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<Output>(kernel: impl FnMut(Maths) -> Output) -> Output {
-    // pulp takes a closure directly too, but through a shim that is compiled for the baseline instruction set.
+    // pulp takes a closure directly too, but through a shim compiled for the baseline instruction set.
     struct Kernel<F>(F);
     impl<Output, F: FnMut(Maths) -> Output> WithSimd for Kernel<F> {
         type Output = Output;

@@ -1,0 +1,56 @@
+//! Counts the tokens of a policy whose prompt template is unknown.
+
+use anyhow::{Context, Result};
+
+use crate::engine::{Repository, Vocabulary};
+use crate::schema::{Progress, Settings, TokenCounter, WordCounter};
+
+pub struct InstructionCounter {
+    vocabulary: Option<Vocabulary>,
+    max_prompt_tokens: Option<usize>,
+}
+
+impl InstructionCounter {
+    pub fn new(settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+        let read = |name: &String| match std::path::Path::new(name) {
+            file if file.is_file() => Vocabulary::read(file),
+            _ => Vocabulary::read(&Repository::open(name, progress)?.file("tokenizer.json")?),
+        };
+        let vocabulary =
+            settings.tokenizer.as_ref().map(read).transpose().context("cannot use --tokenizer")?;
+        Ok(Self { vocabulary, max_prompt_tokens: settings.max_prompt_tokens })
+    }
+
+    pub fn has_tokenizer(&self) -> bool {
+        self.vocabulary.is_some()
+    }
+
+    pub fn note(&self) -> String {
+        match self.vocabulary {
+            Some(_) => {
+                "The policy's prompt template is unknown, so L_input counts the instruction alone.".into()
+            }
+            None => {
+                "Lengths are approximate: a word or a mark counts as one token. --tokenizer makes them exact."
+                    .into()
+            }
+        }
+    }
+}
+
+impl TokenCounter for InstructionCounter {
+    fn instruction_tokens(&self, instruction: &str) -> Result<usize> {
+        self.vocabulary.as_ref().map_or_else(
+            || WordCounter.instruction_tokens(instruction),
+            |vocabulary| Ok(vocabulary.encode(instruction)?.len()),
+        )
+    }
+
+    fn input_tokens(&self, instruction: &str, _: &[f32], _: usize) -> Result<Option<usize>> {
+        self.instruction_tokens(instruction).map(Some)
+    }
+
+    fn truncates_beyond(&self) -> Option<usize> {
+        self.max_prompt_tokens
+    }
+}

@@ -1,0 +1,18 @@
+//! Bisection.
+
+/// The first number in `(low, high]` that `holds`, given that `high` does. Neither end is tried.
+pub fn first_holding(mut low: usize, mut high: usize, mut holds: impl FnMut(usize) -> bool) -> usize {
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        if holds(middle) { high = middle } else { low = middle }
+    }
+    high
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_threshold_is_found() {
+        assert!((4..=40).all(|first| super::first_holding(3, 40, |number| number >= first) == first));
+    }
+}

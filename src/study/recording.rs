@@ -1,0 +1,108 @@
+//! Steps into a run folder, from opening it to saying how the run ended: what a sweep and a soak share.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::measure::{Harness, LoadWatch, Planned, resident_mb, schedule};
+use crate::policy::Policy;
+use crate::run::RunWriter;
+use crate::schema::*;
+use crate::text::number::counted;
+use crate::workload::Workload;
+
+/// After this many failures in a row, a policy that is lost or has never worked is given up.
+const MOST_FAILURES_IN_A_ROW: usize = 5;
+const MOST_FAILURES_SHOWN: usize = 3;
+
+/// Opens `folder`, and hands `drive` the steps that it lacks. The manifest is written however `drive` ends.
+pub fn record(
+    policy: &mut dyn Policy,
+    (mut workload, mut manifest): (Workload, Manifest),
+    settings: &Settings,
+    folder: &Path,
+    progress: &dyn Progress,
+    drive: impl FnOnce(&mut Recorder, &[Planned], &mut Manifest) -> Result<RunStatus>,
+) -> Result<RunStatus> {
+    let (writer, done) = RunWriter::open(folder, &manifest)?;
+    for variant in &workload.variants {
+        writer.write_variant(&variant.plan.id, &workload.describe(variant))?;
+    }
+    let plan = schedule(&workload, settings, &done);
+    let load = LoadWatch::start(policy.info().location);
+    let harness = Harness::new(policy, &mut workload, settings.seed, &done);
+    let mut recorder = Recorder { harness, writer, failures: Failures::default(), progress };
+    let outcome = drive(&mut recorder, &plan, &mut manifest);
+    progress.finish();
+
+    let (writer, location) = (recorder.writer, policy.info().location);
+    manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
+    manifest.other_busy_cores =
+        manifest.other_busy_cores.into_iter().chain(load.other_busy_cores(location)).reduce(f64::max);
+    if !plan.is_empty() {
+        manifest.resident_memory.after_run_mb = resident_mb(location);
+    }
+    let finished = writer.finish(&manifest);
+    outcome.and_then(|status| finished.map(|()| status))
+}
+
+pub struct Recorder<'a> {
+    harness: Harness<'a>,
+    writer: RunWriter,
+    failures: Failures,
+    pub progress: &'a dyn Progress,
+}
+
+impl Recorder<'_> {
+    /// Takes a step and stores it, unless the user has interrupted; returns whether it did.
+    /// It fails once going on would only record more failures.
+    pub fn step(&mut self, planned: Planned, due: Option<Instant>) -> Result<bool> {
+        if self.progress.interrupted() {
+            return Ok(false);
+        }
+        let (row, outcome) = self.harness.step(planned, due);
+        // Ctrl-C may reach a server in the same terminal too, and that is no failure of the policy.
+        if outcome.is_err() && self.progress.interrupted() {
+            return Ok(false);
+        }
+        self.writer.append(&row, outcome.as_ref().ok())?;
+        self.failures.note(outcome.as_ref().err(), self.progress)?;
+        self.progress.advance(1);
+        Ok(true)
+    }
+
+    /// The status of a run that has taken all its steps, if any of them worked.
+    pub fn complete(&self) -> Result<RunStatus> {
+        let Failures { in_a_row, has_worked, last_message, .. } = &self.failures;
+        ensure!(*has_worked || *in_a_row == 0, "every step failed, the last with: {last_message}");
+        Ok(RunStatus::Complete)
+    }
+}
+
+#[derive(Default)]
+struct Failures {
+    in_a_row: usize,
+    has_worked: bool,
+    last_message: String,
+    shown: usize,
+}
+
+impl Failures {
+    fn note(&mut self, failure: Option<&StepFailure>, progress: &dyn Progress) -> Result<()> {
+        let Some(failure) = failure else {
+            (self.in_a_row, self.has_worked) = (0, true);
+            return Ok(());
+        };
+        self.in_a_row += 1;
+        if failure.message != self.last_message && self.shown < MOST_FAILURES_SHOWN {
+            self.shown += 1;
+            progress.notice(&format!("A step failed: {}", failure.message));
+        }
+        self.last_message.clone_from(&failure.message);
+        if self.in_a_row >= MOST_FAILURES_IN_A_ROW && (failure.lost || !self.has_worked) {
+            bail!("{} in a row failed, the last with: {}", counted(self.in_a_row, "step"), failure.message);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Soaks and paced runs.
+
+use crate::python::{SCRIPTED_CLOCK, with_policy};
+use crate::support::*;
+
+#[test]
+fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
+    let source = "def infer(observation):\n    global calls\n    calls += 1\n    time.sleep(1.05 if calls == 5 \
+         else 0)\n    return [0]";
+    let Some((scratch, model)) = with_policy(source) else { return };
+    let found = scratch
+        .run(&format!("soak {model} --duration 3s --lengths 8 --warmup 0 --out soak --json"))
+        .exits(1)
+        .json();
+    assert_eq!(found["calls_due"], 30);
+    assert!(
+        number(&found["longest_miss_run"]) >= 10.0 && number(&found["largest_gap_ms"]) >= 1050.0,
+        "{found}"
+    );
+    assert!(
+        scratch.path("soak/plots/timeline.png").exists() && !scratch.table("soak/resources.csv").is_empty()
+    );
+    assert_eq!(scratch.run("check soak --json").exits(1).json(), found);
+
+    let stopped = scratch
+        .run(&format!(
+            "soak {model} --duration 10m --lengths 8 --warmup 0 --min-free-memory-mb 1e9 --out short --json"
+        ))
+        .json();
+    assert!(
+        stopped["safeguard_triggered"] == true
+            && stopped["verdict"] != "pass"
+            && scratch.path("short/reports/report.html").exists()
+    );
+}
+
+#[test]
+fn a_soak_of_queue_pops_does_not_pass() {
+    let source = "def infer(observation):\n    global calls\n    calls += 1\n    spend(15 if calls % 20 == 0 else \
+         0.1)\n    return [0]";
+    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let found = scratch
+        .run(&format!("soak {model} --duration 2s --target-hz 50 --max-miss-rate 0.9 --lengths 8 --json"))
+        .exits(3)
+        .json();
+    assert!(warning_codes(&found).contains(&"queue_pops"));
+}
+
+#[test]
+fn a_paced_run_keeps_an_absolute_schedule() {
+    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
+    scratch.run(&format!("run {model} {TINY} --paced --target-hz 20 --out run")).exits(0);
+    let times = |name: &str| {
+        scratch.table("run/samples.csv")[2..]
+            .iter()
+            .map(|row| row[name].parse().unwrap())
+            .collect::<Vec<f64>>()
+    };
+    assert!(times("scheduled_ms").windows(2).all(|pair| (pair[1] - pair[0] - 50.0).abs() < 1e-3));
+    assert!(times("start_ms").iter().zip(times("scheduled_ms")).all(|(start, due)| *start >= due));
+}

@@ -1,0 +1,33 @@
+/* Stands in for the NVIDIA driver, NVRTC and NVML: three GPUs that answer questions and compute nothing. */
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+
+#define GPUS 3
+#define MIB (1024ULL * 1024ULL)
+#define INVALID_ARGUMENT 2
+
+int cuInit(unsigned flags) { return 0; }
+int cuDriverGetVersion(int *version) { *version = 12080; return 0; }
+int cuDeviceGet(int *device, int index) { *device = index; return index < GPUS ? 0 : 101; }
+int cuDeviceGetName(char *name, int length, int device) { snprintf(name, length, "Mock %d", device); return 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { *context = NULL; return 0; }
+int cuCtxSetCurrent(void *context) { return 0; }
+int cuMemGetInfo_v2(size_t *free, size_t *total) { *free = *total = 8192 * MIB; return 0; }
+
+/* A handle is the GPU's index plus one, and every reading follows from it. */
+int nvmlInit_v2(void) { return 0; }
+int nvmlShutdown(void) { return 0; }
+int nvmlSystemGetDriverVersion(char *version, unsigned length) { snprintf(version, length, "570.0"); return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, size_t *handle) {
+    *handle = index + 1;
+    return index < GPUS ? 0 : INVALID_ARGUMENT;
+}
+int nvmlDeviceGetHandleByUUID(const char *uuid, size_t *handle) {
+    *handle = 2;
+    return strcmp(uuid, "GPU-second") ? INVALID_ARGUMENT : 0;
+}
+struct memory { unsigned version; unsigned long long total, reserved, free, used; };
+int nvmlDeviceGetMemoryInfo_v2(size_t handle, struct memory *memory) { memory->used = 100 * MIB * handle; return 0; }
+int nvmlDeviceGetClockInfo(size_t handle, int clock, unsigned *mhz) { *mhz = 1000 * clock + handle; return 0; }
+int nvmlDeviceGetTemperature(size_t handle, int sensor, unsigned *celsius) { *celsius = 60 + handle; return 0; }

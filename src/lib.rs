@@ -11,6 +11,7 @@ mod analysis;
 mod api;
 mod cli;
 mod engine;
+mod host_memory;
 mod measure;
 mod net;
 mod panics;

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::groups::Variant;
+use super::rules;
 use crate::schema::{Field, Phase, Steps, Summary, Warning, WarningCode};
-use crate::stats::sequence::{longest_run, poisson_tail, trend_z};
+use crate::stats::sequence::{longest_run, poisson_tail};
 use crate::stats::{mean, median, quantile, sorted};
 use crate::text::number::{counted, percent, short};
 
@@ -97,7 +98,7 @@ impl Timeline<'_> {
         let blocks: Vec<f64> = (0..BLOCKS).map(block_median).collect::<Option<_>>()?;
         let change = median(blocks[BLOCKS - 3..].to_vec())? / median(blocks[..3].to_vec())? - 1.0;
         let (size, way) = (percent(change.abs()), if change > 0.0 { "slower" } else { "faster" });
-        (trend_z(&blocks).abs() > 2.58 && change.abs() > 0.05 && change.is_finite()).then(|| {
+        rules::is_drift(&blocks, change).then(|| {
             Warning::new(
                 WarningCode::Drift,
                 format!("Steps were {size} {way} at the end of the run than at its start."),
@@ -136,7 +137,7 @@ impl Timeline<'_> {
     /// Fast calls, with one at least ten times slower at a regular interval.
     fn queue_pops(&self) -> Option<Warning> {
         let latencies_ms: Vec<f64> =
-            self.measured_rows.iter().map(|&row| self.steps.latency_ms(row).unwrap_or(0.0)).collect();
+            self.measured_rows.iter().filter_map(|&row| self.steps.latency_ms(row)).collect();
         let fast_ms =
             self.usual_by_variant.iter().filter_map(|usual| usual.median_ms).reduce(f64::max).unwrap_or(0.0);
         // With a chunk of two, the median itself lies between a pop and an inference.

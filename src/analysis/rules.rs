@@ -1,7 +1,8 @@
-//! What makes a pass and a failure, alike for a sweep and a soak.
+//! What makes a pass, a failure and drift, alike for a sweep and a soak.
 
 use crate::schema::{Settings, Verdict, Warning, WarningCode};
 use crate::stats::binomial::{fewest_to_certify, lower_bound, upper_bound};
+use crate::stats::sequence::trend_z;
 use crate::text::number::{counted, percent, plain, short};
 
 /// The one-sided 95% bounds on a miss rate.
@@ -50,8 +51,11 @@ pub fn fewest_inputs(settings: &Settings) -> u64 {
 /// Why a gate fails, if one does. `slowest_ms` is infinite if a step failed.
 pub fn breached_gate(slowest_ms: f64, longest_miss_run: usize, settings: &Settings) -> Option<String> {
     if let Some(limit_ms) = settings.max_latency_ms.filter(|&limit_ms| slowest_ms > limit_ms) {
-        let what =
-            if slowest_ms.is_finite() { format!("took {} ms", short(slowest_ms)) } else { "failed".into() };
+        let what = match (slowest_ms.is_finite(), settings.paced) {
+            (false, _) => "failed".into(),
+            (true, false) => format!("took {} ms", short(slowest_ms)),
+            (true, true) => format!("ended {} ms after it was due", short(slowest_ms)),
+        };
         return Some(format!("a step {what}, and --max-latency-ms is {}", plain(limit_ms)));
     }
     let limit = settings.max_consecutive_misses.filter(|&limit| longest_miss_run > limit)?;
@@ -70,4 +74,9 @@ pub fn doubt(warnings: &[Warning], is_truncated: bool) -> Option<&'static str> {
         (is_truncated, "the policy cut these instructions short"),
     ];
     doubts.into_iter().find_map(|(applies, doubt)| applies.then_some(doubt))
+}
+
+/// Whether `levels` have a trend (Mann-Kendall, p < 0.01) that has moved them by over 5%.
+pub fn is_drift(levels: &[f64], change_share: f64) -> bool {
+    trend_z(levels).abs() > 2.58 && change_share.abs() > 0.05 && change_share.is_finite()
 }

@@ -32,15 +32,17 @@ impl<F: FnMut(Stage)> StageSink for Watcher<F> {
 }
 
 fn step(model: &mut dyn Model, on_stage_end: impl FnMut(Stage)) -> Output {
+    try_step(model, on_stage_end).unwrap()
+}
+
+fn try_step(model: &mut dyn Model, on_stage_end: impl FnMut(Stage)) -> Result<Output> {
     let info = PolicyInfo { cameras: model.design().knobs.cameras, ..PolicyInfo::default() };
     let images = Inputs::load(&Settings::default()).unwrap().scenes(1, &info).unwrap().remove(0).frames;
     let state = vec![0.5; model.design().state.size()];
-    model
-        .step(
-            &Observation { instruction: "pick up the cup", images: &images, state: &state },
-            &mut Watcher(on_stage_end),
-        )
-        .unwrap()
+    model.step(
+        &Observation { instruction: "pick up the cup", images: &images, state: &state },
+        &mut Watcher(on_stage_end),
+    )
 }
 
 /// The fixture's names are those of the published index, with fewer blocks. At full size, the counts are the
@@ -134,6 +136,22 @@ fn rejecting_every_draft_passes_every_position_and_changes_no_token() {
     let rejecting = step(&mut model, drop);
     assert_eq!((rejecting.tokens, rejecting.readings[Field::DecodePasses]), (accepting.tokens, Some(69.0)));
     assert!(accepting.readings[Field::DecodePasses] < Some(69.0));
+}
+
+#[test]
+fn weights_that_are_no_numbers_give_an_error_and_no_tokens() {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in std::fs::read_dir(fixture("smolvlm").model).unwrap().map(Result::unwrap) {
+        let mut bytes = std::fs::read(entry.path()).unwrap();
+        if entry.file_name() == "model.safetensors" {
+            let data_start = 8 + safetensors::SafeTensors::read_metadata(&bytes).unwrap().0;
+            bytes[data_start..].fill(0xff);
+        }
+        std::fs::write(folder.path().join(entry.file_name()), bytes).unwrap();
+    }
+    let settings = Settings { model: folder.path().display().to_string(), ..Settings::default() };
+    let error = try_step(&mut pipeline::<Flex>(&settings, &Default::default()), drop).err().unwrap();
+    assert!(error.to_string().contains("not finite"), "{error}");
 }
 
 #[test]

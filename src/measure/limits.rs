@@ -1,16 +1,18 @@
 //! The device's best GEMM rate and memory bandwidth, for the roofline.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::engine::device::{Device, free_host_bytes};
+use crate::engine::device::Device;
 use crate::engine::probes::{self, Probe};
+use crate::host_memory::free_host_bytes;
 use crate::panics::catch;
 use crate::schema::{DeviceLimits, Precision};
 use crate::text::MIB;
 
-/// No less than the last-level cache of any GPU, which is not asked.
+/// No less than the last-level cache of NVIDIA's GPUs; a GPU is not asked for its own.
 const GPU_CACHE_BYTES: u64 = 128 * MIB;
 /// Every adapter allows a buffer this large. A cache may flatter it, which only lowers the least time.
 const SURE_BUFFER_BYTES: u64 = 120 * MIB;
@@ -47,14 +49,21 @@ fn best_rate(mut probe: Probe) -> Result<f64> {
     Ok(probe.amount / best.as_secs_f64() / 1e9)
 }
 
+/// All the last-level caches together: a large CPU has one for each group of cores.
 fn cpu_cache_bytes() -> Option<u64> {
-    let kibibytes = |index: u8| {
-        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size"))
-            .ok()?
-            .trim()
-            .strip_suffix('K')?
-            .parse::<u64>()
-            .ok()
+    let largest_cache = |cpu: usize| {
+        let cache = |index: u8| {
+            let read = |name: &str| {
+                std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/cache/index{index}/{name}"))
+                    .ok()
+            };
+            Some((
+                read("shared_cpu_list")?,
+                read("size")?.trim().strip_suffix('K')?.parse::<u64>().ok()? * 1024,
+            ))
+        };
+        (0..5).filter_map(cache).max_by_key(|(_, bytes)| *bytes)
     };
-    (0..5).filter_map(kibibytes).max().map(|size| size * 1024)
+    let by_sharers: BTreeMap<String, u64> = (0..).map_while(largest_cache).collect();
+    by_sharers.into_values().reduce(|a, b| a + b)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 
-use crate::engine::device::free_host_bytes;
+use crate::host_memory::free_host_bytes;
 use crate::schema::ResourceReading;
 use crate::stats::mean;
 use crate::text::MIB;

@@ -116,11 +116,23 @@ pub struct ComparedRun {
     pub calls_per_sec: Option<Estimate>,
     pub load_time_ms: Option<Estimate>,
     pub resident_memory: Option<ResidentMemory>,
+    /// The same by key, as means over the rounds.
+    pub resident_memory_over_rounds: Figures,
+    /// Of each sample's mean over the variants.
     pub medians: Figures,
     pub variants: Vec<VariantFigures>,
     pub outputs_sha256: Option<String>,
     /// Absent for a baseline.
     pub against: Option<Against>,
+}
+
+impl ComparedRun {
+    /// The least that this run's p95 can be over its baseline's, by their intervals, if they have the same variants.
+    pub fn least_p95_ratio(&self, baseline: &Self) -> Option<f64> {
+        let shared = self.against.as_ref()?.variants.len();
+        let ratio = self.e2e_ms_pooled_p95?.ci95_low? / baseline.e2e_ms_pooled_p95?.ci95_high?;
+        (self.variants.len() == shared && baseline.variants.len() == shared).then_some(ratio)
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

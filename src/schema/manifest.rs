@@ -51,9 +51,11 @@ pub struct Round {
     pub first_sample: usize,
     pub started_unix_ms: u64,
     pub load_time_ms: Option<f64>,
+    #[serde(default)]
+    pub resident_memory: ResidentMemory,
 }
 
-/// The best rates seen on the device, just before the model was loaded.
+/// The best rates seen on the device, just after the model was loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceLimits {
     pub gemm_gflop_per_sec: f64,

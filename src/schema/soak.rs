@@ -55,7 +55,7 @@ pub struct Drift {
     pub at_start: f64,
     pub at_end: f64,
     pub change: f64,
-    /// The least-squares slope of the timeline, with its 95% interval.
+    /// The Theil-Sen slope of the timeline, with its 95% interval.
     pub per_minute: Option<f64>,
     pub ci95_low: Option<f64>,
     pub ci95_high: Option<f64>,

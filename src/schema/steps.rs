@@ -42,6 +42,11 @@ pub struct Steps {
     columns: Vec<Vec<f64>>,
 }
 
+/// How late a paced step began.
+pub fn wait_ms(due_ms: Option<f64>, start_ms: Option<f64>) -> f64 {
+    due_ms.zip(start_ms).map_or(0.0, |(due_ms, start_ms)| (start_ms - due_ms).max(0.0))
+}
+
 impl Steps {
     pub fn push(&mut self, row: &Row) {
         let index = self.len();
@@ -110,10 +115,8 @@ impl Steps {
 
     /// What the deadline is held against: the latency, and in a paced run also the wait before it.
     pub fn response_ms(&self, row: usize) -> Option<f64> {
-        let due_and_start = self.get(Field::ScheduledMs, row).zip(self.get(Field::StartMs, row));
         Some(
-            self.latency_ms(row)?
-                + due_and_start.map_or(0.0, |(due_ms, start_ms)| (start_ms - due_ms).max(0.0)),
+            self.latency_ms(row)? + wait_ms(self.get(Field::ScheduledMs, row), self.get(Field::StartMs, row)),
         )
     }
 }

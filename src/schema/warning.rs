@@ -74,7 +74,9 @@ impl WarningCode {
             Self::OutputsDiffer => {
                 "Check the task's success before trusting this set-up; a policy that samples differs anyway."
             }
-            Self::Mismatch => "For a like-for-like answer, make them scenarios of one sweep file.",
+            Self::Mismatch => {
+                "For a like-for-like answer, measure the same inputs, as the scenarios of one sweep file do."
+            }
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }

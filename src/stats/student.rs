@@ -19,7 +19,7 @@ pub fn margin(values: &[f64]) -> Option<f64> {
 }
 
 /// How far the level of a series wanders, as the 95% range of its stretches' medians. Scatter from one value to
-/// the next is taken out, so a series with a steady level gives about 0, however noisy it is.
+/// the next is taken out, so a steady level mostly gives 0, and by chance up to about that scatter.
 pub fn wander(in_time_order: &[f64]) -> Option<f64> {
     let (count, stretches) = (in_time_order.len(), MOST_STRETCHES.min(in_time_order.len() / 2));
     let stretch = |index: usize| &in_time_order[index * count / stretches..(index + 1) * count / stretches];

@@ -61,8 +61,9 @@ pub fn compare(
     );
     let settings = Settings::default().with(flags)?;
     let mut gathered = Gathered::default();
-    for path in paths {
-        let Some(entries) = run::read_scenarios(path)? else {
+    let studies = paths.iter().map(|path| run::read_scenarios(path)).collect::<Result<Vec<_>>>()?;
+    for (path, entries) in paths.iter().zip(&studies) {
+        let Some(entries) = entries.clone() else {
             let shown = std::path::absolute(run::folder_of(path).unwrap_or(path))?;
             gathered.add(
                 &shown.file_name().unwrap_or_default().to_string_lossy(),
@@ -87,7 +88,15 @@ pub fn compare(
             gathered.skipped.extend(reason.map(|reason| Skipped { name, reason }));
         }
     }
-    let Gathered { sides, soaks, mut skipped } = gathered;
+    let Gathered { mut sides, soaks, mut skipped } = gathered;
+    // Shares keep their sweep file's order, and so its baseline, in whatever order a shell lists them.
+    if let [Some(entries), others @ ..] = &studies[..]
+        && others.iter().all(|other| other.as_ref() == Some(entries))
+    {
+        sides.sort_by_key(|side| {
+            entries.iter().position(|entry| entry.name == side.name).unwrap_or(usize::MAX)
+        });
+    }
     let reasons = || {
         skipped
             .iter()

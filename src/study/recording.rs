@@ -42,6 +42,9 @@ pub fn record(
         manifest.other_busy_cores.into_iter().chain(load.other_busy_cores(location)).reduce(f64::max);
     if !plan.is_empty() {
         manifest.resident_memory.after_run_mb = resident_mb(location);
+        if let Some(round) = manifest.rounds.last_mut() {
+            round.resident_memory.after_run_mb = manifest.resident_memory.after_run_mb;
+        }
     }
     let finished = writer.finish(&manifest);
     outcome.and_then(|status| finished.map(|()| status))

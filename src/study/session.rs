@@ -4,7 +4,8 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
 
-use crate::engine::device::{Device, keep_freed_memory};
+use crate::engine::device::Device;
+use crate::host_memory::keep_freed_memory;
 use crate::measure::{self, device_limits, resident_mb};
 use crate::policy::{self, Policy, Purpose};
 use crate::schema::*;

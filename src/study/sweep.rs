@@ -68,7 +68,7 @@ pub fn measure(
 ) -> Result<RunStatus> {
     let folder = claim.folder();
     let (workload, mut manifest) = session.plan(settings)?;
-    let load_time_ms = manifest.load_time_ms;
+    let Manifest { load_time_ms, resident_memory, .. } = manifest;
     if run::holds_run(folder) {
         let mut earlier = run::read_manifest(folder)?;
         // Mending a policy file is the usual step before resuming, so that is noted and not refused.
@@ -86,7 +86,12 @@ pub fn measure(
     let measure_the_rest = |recorder: &mut Recorder, plan: &[Planned], manifest: &mut Manifest| {
         let started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         if let Some(first) = plan.iter().find(|planned| planned.phase == Phase::Measure) {
-            manifest.rounds.push(Round { first_sample: first.sample, started_unix_ms, load_time_ms });
+            manifest.rounds.push(Round {
+                first_sample: first.sample,
+                started_unix_ms,
+                load_time_ms,
+                resident_memory,
+            });
         }
         drive(recorder, plan, settings, allowance).with_context(|| {
             let folder = folder.display();

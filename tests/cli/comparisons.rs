@@ -64,6 +64,26 @@ fn runs_whose_own_speed_wanders_need_a_larger_difference() {
 }
 
 #[test]
+fn the_gate_passes_no_run_that_turns_slow_or_fails_more() {
+    let scratch = Scratch::new();
+    let write = |name: &str, slow_ms: u32, failures: u32| {
+        let row = |sample: u32| {
+            let status = if sample.is_multiple_of(2) && sample < 2 * failures { "error" } else { "ok" };
+            format!("{sample},{status},{}\n", if sample < 40 { 20 } else { slow_ms })
+        };
+        scratch.write(name, format!("sample_id,status,e2e_ms\n{}", (0..64).map(row).collect::<String>()));
+    };
+    write("before", 20, 1);
+    for (slow_ms, failures, code) in [(20, 1, 0), (200, 1, 1), (30, 1, 3), (20, 2, 3), (20, 32, 1)] {
+        write("after", slow_ms, failures);
+        let ran = scratch.run("compare before after --fail-if-slower 5%").exits(code);
+        assert!(!ran.stderr.contains("queue_pops"), "{}", ran.stderr);
+    }
+    write("after", 200, 1);
+    assert!(scratch.run("compare before after").stdout.ends_with("at least 10 times that of before.\n"));
+}
+
+#[test]
 fn scenarios_take_turns_and_a_fast_wrong_one_stands_out() {
     let source = "def infer(observation):\n    steps = observation['denoise_steps']\n    spend(steps)\n    \
          open('turns', 'a').write(str(steps))\n    return [[0, steps]]";
@@ -82,6 +102,7 @@ fn scenarios_take_turns_and_a_fast_wrong_one_stands_out() {
     );
     assert!(!scratch.path("half").exists() && scratch.path("study/_half/reports/summary.json").exists());
     let found = read_json(scratch.path("study/reports/comparison.json"));
+    assert!(number(&found["runs"][0]["resident_memory_over_rounds"]["after_run_mb"]["ci95_high"]) > 0.0);
     let against = &found["runs"][1]["against"];
     assert_eq!(
         (&against["run_to_run_noise"], &against["agreement"]["max_action_error"]),
@@ -109,7 +130,7 @@ fn shares_are_joined_and_mismatches_are_named() {
     let mut manifest = read_json(scratch.path("other/other/run.json"));
     manifest["host"] = "elsewhere".into();
     scratch.write("other/other/run.json", manifest.to_string());
-    let found = scratch.run("compare greedy handed other --json").exits(0).json();
+    let found = scratch.run("compare other handed greedy --json").exits(0).json();
     let [greedy, handed, other] = items(&found["runs"]) else { panic!("{found}") };
     assert!(
         items(&found["skipped"]).is_empty()

@@ -97,11 +97,19 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
     let (summary, manifest) = (&side.analysis.summary, side.timings.manifest.as_ref());
     let policy = summary.policy.as_ref();
     let [e2e_ms_mean, e2e_ms_pooled_p50, e2e_ms_pooled_p95] = pooled(&side.timings.steps, options);
-    let loads_ms: Vec<f64> = manifest
-        .iter()
-        .flat_map(|manifest| &manifest.rounds)
-        .filter_map(|round| round.load_time_ms)
-        .collect();
+    let over_rounds = |figure: fn(&Round) -> Option<f64>| {
+        let values: Vec<f64> = manifest?.rounds.iter().filter_map(figure).collect();
+        let value = mean(&values)?;
+        Some(Estimate::new(
+            value,
+            student::margin(&values).map(|margin| ((value - margin).max(0.0), value + margin)),
+        ))
+    };
+    let resident = [
+        ("before_load_mb", over_rounds(|round| round.resident_memory.before_load_mb)),
+        ("after_load_mb", over_rounds(|round| round.resident_memory.after_load_mb)),
+        ("after_run_mb", over_rounds(|round| round.resident_memory.after_run_mb)),
+    ];
     let variant = |(index, row): (usize, &VariantSummary)| VariantFigures {
         variant_id: row.variant_id.clone(),
         verdict: row.verdict,
@@ -126,10 +134,12 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
         calls_per_sec: e2e_ms_mean.map(|ms| {
             Estimate::new(1000.0 / ms.value, ms.interval().map(|(low, high)| (1000.0 / high, 1000.0 / low)))
         }),
-        load_time_ms: mean(&loads_ms).map(|ms| {
-            Estimate::new(ms, student::margin(&loads_ms).map(|margin| ((ms - margin).max(0.0), ms + margin)))
-        }),
+        load_time_ms: over_rounds(|round| round.load_time_ms),
         resident_memory: summary.resident_memory,
+        resident_memory_over_rounds: resident
+            .into_iter()
+            .filter_map(|(key, mb)| Some((key.into(), mb?)))
+            .collect(),
         medians: medians(&side.analysis, 0..summary.variants.len(), options),
         variants: summary.variants.iter().enumerate().map(variant).collect(),
         outputs_sha256: agreement::outputs_sha256(&side.evidence),

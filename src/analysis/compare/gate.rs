@@ -1,5 +1,6 @@
 //! `--fail-if-slower`: the regression gate.
 
+use crate::analysis::rules::MissBounds;
 use crate::schema::*;
 use crate::text::number::percent;
 
@@ -48,34 +49,43 @@ fn judge_run(
         .variants
         .iter()
         .find(|contrast| contrast.speedup.ci95_high.is_some_and(|high| high < least_speedup));
-    let tails = run.e2e_ms_pooled_p95.zip(baseline.e2e_ms_pooled_p95).filter(|_| {
-        run.variants.len() == against.variants.len() && baseline.variants.len() == against.variants.len()
-    });
-    let in_the_tail =
-        tails.and_then(|(own, other)| own.ci95_low.zip(other.ci95_high)).is_some_and(|(own_ms, other_ms)| {
-            own_ms * least_speedup > other_ms * (1.0 + noise_floor.max(against.noise_margin))
-        });
+    let is_tail_beyond =
+        |noise: f64| run.least_p95_ratio(baseline).is_some_and(|ratio| ratio * least_speedup > 1.0 + noise);
+    let tail = format!("the p95 of {} is more than {limit} above that of {}", run.name, baseline.name);
+    let within_noise = |finding: String| {
+        let (noise, advice) = (percent(against.noise_margin), "run both as scenarios, which take turns");
+        (Verdict::Inconclusive, format!("{finding}, but within the {noise} of noise between runs; {advice}"))
+    };
+    let (failures, failed_more) = more_failures(run, baseline);
     if let Some(contrast) = (is_beyond && overall.outcome == Outcome::Slower).then_some(overall).or(in_one) {
         (Verdict::Fail, slower(contrast))
-    } else if in_the_tail {
-        (
-            Verdict::Fail,
-            format!("the p95 of {} is more than {limit} above that of {}", run.name, baseline.name),
-        )
-    } else if run.failed_steps > 0 && baseline.failed_steps == 0 {
-        (Verdict::Fail, format!("{} has failed steps, and {} has none", run.name, baseline.name))
+    } else if is_tail_beyond(noise_floor.max(against.noise_margin)) {
+        (Verdict::Fail, tail)
+    } else if failures != Verdict::Pass {
+        (failures, failed_more)
     } else if overall.outcome == Outcome::TooFewSamples {
         (Verdict::Inconclusive, format!("{} has too few samples for an interval", run.name))
     } else if is_beyond {
-        (
-            Verdict::Inconclusive,
-            format!(
-                "{}, but within the {} of noise between runs; run both as scenarios, which take turns",
-                slower(overall),
-                percent(against.noise_margin)
-            ),
-        )
+        within_noise(slower(overall))
+    } else if is_tail_beyond(noise_floor) {
+        within_noise(tail)
     } else {
-        (Verdict::Pass, format!("no run is more than {limit} slower"))
+        (Verdict::Pass, format!("no run measured more than {limit} slower"))
     }
+}
+
+/// A run fails if its steps surely fail more often than the baseline's, or if only its own do.
+fn more_failures(run: &ComparedRun, baseline: &ComparedRun) -> (Verdict, String) {
+    let [own, other] =
+        [run, baseline].map(|run| MissBounds::new(run.failed_steps as f64, run.n_steps as f64, 1.0));
+    let verdict = if run.failed_steps * baseline.n_steps <= baseline.failed_steps * run.n_steps {
+        Verdict::Pass
+    } else if baseline.failed_steps == 0 || own.low > other.high {
+        Verdict::Fail
+    } else {
+        Verdict::Inconclusive
+    };
+    let [own, other] =
+        [run, baseline].map(|run| format!("{} of {} in {}", run.failed_steps, run.n_steps, run.name));
+    (verdict, format!("more steps failed: {own}, and {other}"))
 }

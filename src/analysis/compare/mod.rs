@@ -4,10 +4,11 @@ mod agreement;
 mod contrast;
 mod figures;
 mod gate;
+mod pairing;
 
 use anyhow::{Context, Result};
 
-use self::contrast::Pairing;
+use self::pairing::Pairing;
 use crate::schema::*;
 use crate::text::number::{percent, short};
 
@@ -88,6 +89,15 @@ pub fn compare(
         (!soaks.is_empty())
             .then(|| "Soaks are listed with their own verdicts, and are neither ranked nor gated.".into()),
     );
+    let is_seeded_and_compared = |run: &ComparedRun| {
+        run.weights == Some(WeightsKind::Seeded)
+            && run.against.as_ref().is_some_and(|a| a.agreement.is_some())
+    };
+    if runs.iter().any(is_seeded_and_compared) {
+        notes.push(
+            "Seeded weights vary their outputs little, so agreement and accepted drafts prove less.".into(),
+        );
+    }
     let gate = options
         .fail_if_slower
         .map(|max_slowdown| gate::judge(&runs, &skipped, max_slowdown, options.noise_floor));

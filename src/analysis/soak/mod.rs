@@ -53,7 +53,7 @@ impl SoakTally {
         let first_due_ms = *self.first_due_ms.get_or_insert(due_ms);
         self.end_ms = start_ms + row.readings[Field::E2eMs].unwrap_or(0.0);
         let latency_ms = row.readings[Field::E2eMs].filter(|_| row.status == Status::Ok);
-        let response_ms = latency_ms.map(|ms| ms + (start_ms - due_ms).max(0.0));
+        let response_ms = latency_ms.map(|ms| ms + wait_ms(Some(due_ms), Some(start_ms)));
         let missed = u64::from(response_ms.is_none_or(|ms| ms > self.budget_ms));
         if let Some((latency_ms, response_ms)) = latency_ms.zip(response_ms) {
             self.latencies_ms.add(latency_ms);

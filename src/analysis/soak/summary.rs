@@ -12,8 +12,6 @@ use crate::text::number::{counted, short};
 
 /// Bursts and drift are judged over this many stretches of the soak.
 const BLOCKS: usize = 32;
-/// Drift is worth a warning from this share of the level at the start.
-const LEAST_DRIFT_SHARE: f64 = 0.05;
 const LEAST_MEMORY_GROWTH_MB: f64 = 16.0;
 
 impl SoakTally {
@@ -34,8 +32,8 @@ impl SoakTally {
 
         let stretches: Vec<SoakWindow> = blocks.iter().map(Window::shown).collect();
         let (latency_drift, memory_drift) = (
-            drift(&stretches, |window| window.e2e_ms_mean, settings),
-            drift(&stretches, |window| window.host_memory_mb, settings),
+            drift(&stretches, |window| window.e2e_ms_mean),
+            drift(&stretches, |window| window.host_memory_mb),
         );
         let mut summary = SoakSummary {
             format_version: FORMAT_VERSION,
@@ -124,12 +122,18 @@ impl SoakTally {
         let seen = format!("{} of {} calls missed", summary.deadline_misses, summary.calls_due);
         let (rate, inputs) =
             (format!("{seen}, so {}", bounds.words(settings)), rules::fewest_inputs(settings));
-        let stopped = (summary.status != RunStatus::Complete).then_some("the soak was stopped early");
+        let stopped = match summary.status {
+            RunStatus::Complete => None,
+            RunStatus::Safeguard => Some("the soak was stopped before the host's memory ran out"),
+            _ => Some("the soak was stopped early"),
+        };
         let too_few = ((self.by_sample.len() as u64) < inputs)
             .then(|| format!("over too few distinct inputs; use --samples {inputs} or --fixed-inputs"));
         let doubt = stopped.or(rules::doubt(&summary.warnings, self.is_truncated)).or(too_few.as_deref());
         match (bounds.verdict(settings), doubt) {
-            (Verdict::Inconclusive, _) => (Verdict::Inconclusive, rate + "; soak for longer"),
+            (Verdict::Inconclusive, _) => {
+                (Verdict::Inconclusive, format!("{rate}; {}", stopped.unwrap_or("soak for longer")))
+            }
             (Verdict::Pass, Some(doubt)) => (Verdict::Inconclusive, format!("{seen}, but {doubt}")),
             (verdict, _) => (verdict, rate),
         }
@@ -137,10 +141,7 @@ impl SoakTally {
 }
 
 fn drift_warnings(latency: Option<(Drift, bool)>, memory: Option<(Drift, bool)>) -> Vec<Warning> {
-    let trend = |found: Option<(Drift, bool)>| {
-        let (drift, is_trend) = found?;
-        (is_trend && drift.change.abs() > LEAST_DRIFT_SHARE * drift.at_start).then_some(drift)
-    };
+    let trend = |found: Option<(Drift, bool)>| found.and_then(|(drift, is_drift)| is_drift.then_some(drift));
     let warning = |code: WarningCode, what: &str, unit: &str, drift: Drift| {
         let (start, end) = (short(drift.at_start), short(drift.at_end));
         Warning::new(code, format!("{what} went from {start} to {end} {unit} over the soak."))

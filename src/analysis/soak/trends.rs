@@ -1,10 +1,9 @@
 //! What changes over a soak: bursts of misses, and drift.
 
-use crate::schema::{Drift, Settings, SoakWindow};
-use crate::seeds::stream;
-use crate::stats::fit::{Line, Point};
+use crate::analysis::rules;
+use crate::schema::{Drift, SoakWindow};
 use crate::stats::median;
-use crate::stats::sequence::trend_z;
+use crate::stats::sequence::robust_slope;
 
 /// How many times more the groups' miss counts vary than independent steps would make them; at least 1.
 pub fn overdispersion(groups: impl Iterator<Item = (u64, u64)> + Clone) -> f64 {
@@ -20,34 +19,16 @@ pub fn overdispersion(groups: impl Iterator<Item = (u64, u64)> + Clone) -> f64 {
     Some(pearson / (count - 1.0)).filter(|ratio| ratio.is_finite()).unwrap_or(1.0).max(1.0)
 }
 
-/// The change over the soak, and whether it is a trend.
-pub fn drift(
-    stretches: &[SoakWindow],
-    value: impl Fn(&SoakWindow) -> Option<f64>,
-    settings: &Settings,
-) -> Option<(Drift, bool)> {
-    let point = |(window, cluster): (&SoakWindow, u32)| {
-        Some(Point { cluster, x: window.start_s / 60.0, y: value(window)? })
-    };
-    let points: Vec<Point> = stretches.iter().zip(0..).filter_map(point).collect();
-    let (values, tenth): (Vec<f64>, _) =
-        (points.iter().map(|point| point.y).collect(), points.len().div_ceil(10));
+/// The change over the soak, and whether it is drift.
+pub fn drift(stretches: &[SoakWindow], value: impl Fn(&SoakWindow) -> Option<f64>) -> Option<(Drift, bool)> {
+    let by_minute: Vec<(f64, f64)> =
+        stretches.iter().filter_map(|window| Some((window.start_s / 60.0, value(window)?))).collect();
+    let values: Vec<f64> = by_minute.iter().map(|(_, value)| *value).collect();
+    let tenth = values.len().div_ceil(10);
     let (at_start, at_end) =
         (median(values[..tenth].to_vec())?, median(values[values.len() - tenth..].to_vec())?);
-    let line = Line::through(&points);
-    let interval = line.as_ref().and_then(|line| {
-        line.slope_interval(settings.bootstrap, &mut stream(settings.seed, &["soak drift"]))
-    });
-    let (ci95_low, ci95_high) = interval.unzip();
-    Some((
-        Drift {
-            at_start,
-            at_end,
-            change: at_end - at_start,
-            per_minute: line.map(|line| line.slope),
-            ci95_low,
-            ci95_high,
-        },
-        trend_z(&values).abs() > 2.58,
-    ))
+    let (per_minute, interval) = robust_slope(&by_minute).unzip();
+    let ((ci95_low, ci95_high), change) = (interval.flatten().unzip(), at_end - at_start);
+    let drift = Drift { at_start, at_end, change, per_minute, ci95_low, ci95_high };
+    Some((drift, rules::is_drift(&values, change / at_start)))
 }

@@ -5,21 +5,21 @@ use burn::prelude::{Int, Tensor};
 use cubecl::Runtime;
 
 use super::Device;
-use crate::engine::kernels::plain::dense;
+use crate::engine::kernels::dense::Dense;
 use crate::engine::kernels::{Activation, Kernels, MatrixSource};
 use crate::schema::Precision;
 
 macro_rules! plain_kernels {
     ($backend:ty, $runtime:ty) => {
         impl Kernels for $backend {
-            type Matrix = Tensor<Self, 2>;
+            type Matrix = Dense<Self>;
 
             fn hold(
                 source: &MatrixSource,
                 precision: Precision,
                 device: &Self::Device,
             ) -> Result<Self::Matrix> {
-                dense::hold(source, precision, device)
+                Dense::new(source, precision, device)
             }
 
             fn project(
@@ -28,11 +28,11 @@ macro_rules! plain_kernels {
                 bias: Option<&Tensor<Self, 1>>,
                 activation: Activation,
             ) -> Tensor<Self, 2> {
-                dense::project(input, matrix, bias, activation)
+                matrix.project(input, bias, activation)
             }
 
             fn look_up(matrix: &Self::Matrix, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
-                dense::look_up(matrix, rows)
+                matrix.look_up(rows)
             }
 
             fn allocated_bytes(device: &Self::Device) -> Option<(u64, u64)> {

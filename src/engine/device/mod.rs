@@ -9,9 +9,9 @@ use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use burn::backend::Flex;
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::kernels::Kernels;
+use crate::host_memory::free_host_bytes;
 use crate::schema::Precision;
 use crate::text::escape::excerpt;
 
@@ -118,17 +118,6 @@ impl Device {
     }
 }
 
-/// What the host can still hand out, within a container's limit.
-pub fn free_host_bytes() -> Option<u64> {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    // A container's own count of free memory leaves out the page cache, which it would give up.
-    let in_container =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory().min(in_container)).filter(|_| system.total_memory() > 0)
-}
-
 /// A backend reports a failed allocation or compilation by panicking.
 pub fn explain_panic(panic: &str) -> String {
     let is_memory =
@@ -139,14 +128,4 @@ pub fn explain_panic(panic: &str) -> String {
         "the device failed"
     };
     format!("{advice} ({})", excerpt(panic, 300))
-}
-
-/// Has the allocator keep freed activations, so that the next step need not fault their pages in again.
-pub fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: mallopt only sets two thresholds of glibc's allocator, under its own lock.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
-    }
 }

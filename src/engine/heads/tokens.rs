@@ -1,6 +1,6 @@
 //! Token by token: greedy, or speculative by Jacobi iteration, which gives the same tokens.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use burn::prelude::Tensor;
 
 use super::{Head, Inputs, Language, splice};
@@ -10,7 +10,7 @@ use crate::engine::layers::{Keep, KvCache, Linear, Pass, upload_ids};
 use crate::engine::weights::Loader;
 use crate::schema::{Decoding, Field, Mark, Output, StageSink};
 
-/// With the token before them, the drafts fill one tile of the CPU's multiply.
+/// With the token before them, the drafts fit in one tile of the CPU's multiply.
 const DRAFT_TOKENS: usize = 5;
 
 /// The language model with its cache, on one device.
@@ -60,7 +60,11 @@ impl<B: Kernels> Speaker<B> {
             logits.clone().narrow(0, row, 1).narrow(1, allowed.start as usize, allowed.len()).argmax(1)
                 + allowed.start
         };
-        Ok(Tensor::cat((0..logits.dims()[0]).map(best).collect(), 0).try_into_data()?.iter().collect())
+        // An overflow in any layer reaches every logit, and argmax would still name a token.
+        let is_spoilt = logits.clone().narrow(1, 0, 1).is_nan();
+        let best = Tensor::cat((0..logits.dims()[0]).map(best).collect(), 0).mask_fill(is_spoilt, -1);
+        let tokens: Option<_> = best.try_into_data()?.iter::<i64>().map(|id| id.try_into().ok()).collect();
+        tokens.context("the logits are not finite; check the weights, or try a wider --precision")
     }
 }
 

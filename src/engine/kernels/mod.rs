@@ -2,8 +2,11 @@
 //! backend runs; the CPU backend brings its own. Activations are `[tokens, width]` in f32.
 
 mod cpu;
+#[cfg(any(test, feature = "cuda", feature = "wgpu"))]
+pub mod dense;
 mod mask;
-pub mod plain;
+mod plain;
+mod product;
 #[cfg(test)]
 mod tests;
 

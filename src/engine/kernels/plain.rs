@@ -3,6 +3,7 @@
 use burn::prelude::{Backend, Tensor};
 use burn::tensor::activation;
 
+use super::product::product;
 use super::{Activation, Heads, Mask};
 
 pub fn activate<B: Backend>(input: Tensor<B, 2>, kind: Activation) -> Tensor<B, 2> {
@@ -65,7 +66,7 @@ pub fn attend<B: Backend>(
     let grouped = [heads.key_value, heads.query / heads.key_value * queries];
     let query = by_head(query / (heads.size as f32).sqrt(), queries, heads.query)
         .reshape([grouped[0], grouped[1], heads.size]);
-    let mut scores = query.matmul(by_head(key, keys, heads.key_value).swap_dims(1, 2)).reshape([
+    let mut scores = product(query, by_head(key, keys, heads.key_value).swap_dims(1, 2), keys).reshape([
         heads.query,
         queries,
         keys,
@@ -74,68 +75,11 @@ pub fn attend<B: Backend>(
         scores = scores.mask_fill(hidden.unsqueeze::<3>().expand([heads.query, queries, keys]), -1e30);
     }
     let weights = activation::softmax(scores, 2).reshape([grouped[0], grouped[1], keys]);
-    let mixed = weights.matmul(by_head(value, keys, heads.key_value));
+    let mixed = product(weights, by_head(value, keys, heads.key_value), heads.size);
     mixed.reshape([heads.query, queries, heads.size]).swap_dims(0, 1).reshape([queries, width])
 }
 
 pub fn store<B: Backend>(cache: &mut Tensor<B, 2>, at: usize, rows: Tensor<B, 2>) {
     let [count, width] = rows.dims();
     cache.inplace(|cache| cache.slice_assign([at..at + count, 0..width], rows));
-}
-
-/// Weights as one tensor, for the backends that have no layout of their own.
-#[cfg(any(test, feature = "cuda", feature = "wgpu"))]
-pub mod dense {
-    use anyhow::{Result, bail, ensure};
-    use burn::prelude::{Backend, Int, Tensor, TensorData};
-    use burn::tensor::DType;
-    use rayon::prelude::*;
-
-    use crate::engine::kernels::{Activation, MatrixSource};
-    use crate::schema::Precision;
-
-    pub fn hold<B: Backend>(
-        source: &MatrixSource,
-        precision: Precision,
-        device: &B::Device,
-    ) -> Result<Tensor<B, 2>> {
-        const ROWS_AT_ONCE: usize = 256;
-        let dtype = match precision {
-            Precision::F32 => DType::F32,
-            Precision::F16 => DType::F16,
-            Precision::Bf16 => DType::BF16,
-            Precision::Int8 => bail!("--precision int8 runs on the CPU only; use f16 or bf16 on a GPU"),
-        };
-        ensure!(
-            B::supports_dtype(device, dtype),
-            "this device has no {} arithmetic; choose another --precision",
-            precision.name()
-        );
-        let mut values = vec![0.0; source.outputs * source.inputs];
-        let blocks = values.par_chunks_mut(ROWS_AT_ONCE * source.inputs).enumerate();
-        blocks.for_each(|(block, rows)| (source.read_rows)(block * ROWS_AT_ONCE, rows));
-        Ok(Tensor::from_data(
-            TensorData::new(values, [source.outputs, source.inputs]).convert_dtype(dtype),
-            (device, dtype),
-        ))
-    }
-
-    /// The product runs in the weights' precision, as under PyTorch's autocast.
-    pub fn project<B: Backend>(
-        input: Tensor<B, 2>,
-        matrix: &Tensor<B, 2>,
-        bias: Option<&Tensor<B, 1>>,
-        activation: Activation,
-    ) -> Tensor<B, 2> {
-        let product = input.cast(matrix.dtype()).matmul(matrix.clone().transpose()).cast(DType::F32);
-        let biased = match bias {
-            Some(bias) => product + bias.clone().unsqueeze(),
-            None => product,
-        };
-        super::activate(biased, activation)
-    }
-
-    pub fn look_up<B: Backend>(matrix: &Tensor<B, 2>, rows: Tensor<B, 1, Int>) -> Tensor<B, 2> {
-        matrix.clone().select(0, rows).cast(DType::F32)
-    }
 }

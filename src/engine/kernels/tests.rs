@@ -44,22 +44,31 @@ fn products_and_look_ups_match_in_every_precision() {
         let read_rows =
             |first: usize, rows: &mut [f32]| rows.copy_from_slice(&weights[first * inputs..][..rows.len()]);
         let source = MatrixSource { outputs, inputs, read_rows: &read_rows };
-        let dense = plain::dense::hold::<Flex>(&source, Precision::F32, &device).unwrap();
+        let dense = dense::Dense::<Flex>::new(&source, Precision::F32, &device).unwrap();
         let (input, bias) = (random(rows, inputs, "input"), vector(outputs, "bias"));
         let ids = Tensor::<Flex, 1, Int>::from_data([outputs as i32 - 1, 0], &device);
         for (precision, tolerance) in
             [(Precision::F32, 2e-6), (Precision::F16, 1e-3), (Precision::Bf16, 8e-3), (Precision::Int8, 1e-2)]
         {
             let packed = Flex::hold(&source, precision, &device).unwrap();
-            assert_close(
-                Flex::look_up(&packed, ids.clone()),
-                plain::dense::look_up(&dense, ids.clone()),
-                tolerance,
-            );
+            assert_close(Flex::look_up(&packed, ids.clone()), dense.look_up(ids.clone()), tolerance);
             for (activation, bias) in ACTIVATIONS.into_iter().zip([None, Some(&bias)].into_iter().cycle()) {
-                let expected = plain::dense::project(input.clone(), &dense, bias, activation);
+                let expected = dense.project(input.clone(), bias, activation);
                 assert_close(Flex::project(input.clone(), &packed, bias, activation), expected, tolerance);
             }
+        }
+    }
+}
+
+#[test]
+fn a_weight_that_is_no_number_spoils_its_output_in_every_precision() {
+    let read_rows = |_: usize, rows: &mut [f32]| rows.copy_from_slice(&[1.0, f32::NAN, 1.0, 1.0]);
+    let source = MatrixSource { outputs: 2, inputs: 2, read_rows: &read_rows };
+    for precision in [Precision::F32, Precision::F16, Precision::Bf16, Precision::Int8] {
+        let packed = Flex::hold(&source, precision, &Default::default()).unwrap();
+        for activation in ACTIVATIONS {
+            let found = Flex::project(random(1, 2, "input"), &packed, None, activation).into_data();
+            assert!(found.iter::<f32>().map(f32::is_nan).eq([true, false]), "{precision:?} {activation:?}");
         }
     }
 }

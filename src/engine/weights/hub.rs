@@ -30,6 +30,10 @@ struct Client {
     token: Option<String>,
 }
 
+pub fn id_and_revision(name: &str) -> (&str, &str) {
+    name.split_once('@').unwrap_or((name, "main"))
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
@@ -99,7 +103,7 @@ impl Client {
 impl HubRepository {
     /// Settles on one commit, so that all files belong together.
     pub fn open(name: &str) -> Result<Self> {
-        let (id, revision) = name.split_once('@').unwrap_or((name, "main"));
+        let (id, revision) = id_and_revision(name);
         let root = variable("HF_HUB_CACHE").map_or_else(|| hub_home().join("hub"), PathBuf::from);
         let cache = root.join(format!("models--{}", id.replace('/', "--")));
         let reference = cache.join("refs").join(revision);

@@ -35,7 +35,7 @@ impl<'a> Repository<'a> {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let (id, revision) = name.split_once('@').unwrap_or((name, "main"));
+        let (id, revision) = super::hub::id_and_revision(name);
         is_name(revision) && id.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model))
     }
 

@@ -11,7 +11,7 @@ use super::arrays::{Array, entry, map, pack, unpack, unpack_rows};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, Robot, RobotChoice, RobotName, Settings, StatePart, StepFailure};
+use crate::schema::{Observation, Robot, RobotChoice, Settings, StatePart, StepFailure};
 
 const DEFAULT_LANGUAGE_KEY: &str = "annotation.human.action.task_description";
 
@@ -41,7 +41,7 @@ fn usual_size(key: &str) -> usize {
 
 impl Gr00t {
     pub fn new(address: Address, settings: &Settings) -> Result<Self> {
-        let robot = settings.robot.clone().unwrap_or(RobotChoice::Named(RobotName::Libero)).robot();
+        let robot = super::robot_or_libero(settings);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Self {
             address,
@@ -173,8 +173,7 @@ impl Protocol for Gr00t {
             .runtime
             .block_on(async { tokio::time::timeout(timeout, call).await })
             .map_err(|_| timed_out(timeout))?;
-        let reply =
-            reply.map_err(|error| lost(format!("the connection to the server was lost ({error})")))?;
+        let reply = reply.map_err(super::connection_lost)?;
         let frame = reply
             .get(0)
             .filter(|frame| frame.len() <= MAX_REPLY_BYTES)

@@ -102,6 +102,14 @@ trait Protocol {
     }
 }
 
+fn robot_or_libero(settings: &Settings) -> Robot {
+    settings.robot.as_ref().unwrap_or(&RobotChoice::Named(RobotName::Libero)).robot()
+}
+
+fn connection_lost(cause: impl std::fmt::Display) -> StepFailure {
+    lost(format!("the connection to the server was lost ({cause})"))
+}
+
 fn server_error(text: &str) -> anyhow::Error {
     // A traceback ends with its point.
     let text = without_keys(text.trim());

@@ -17,7 +17,7 @@ use super::arrays::{Array, camera_arrays, entry, map, pack, unpack, unpack_rows}
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, Robot, RobotChoice, RobotName, Settings, StepFailure};
+use crate::schema::{Observation, Robot, Settings, StepFailure};
 
 /// A stream with one deadline for all its reads and writes, which a trickle of bytes cannot put off.
 struct Deadlined {
@@ -64,7 +64,7 @@ pub struct OpenPi {
 
 impl OpenPi {
     pub fn new(address: Address, settings: &Settings) -> Self {
-        let robot = settings.robot.clone().unwrap_or(RobotChoice::Named(RobotName::Libero)).robot();
+        let robot = super::robot_or_libero(settings);
         Self { address, robot, deadline: Rc::new(Instant::now().into()), socket: None }
     }
 
@@ -78,7 +78,7 @@ impl OpenPi {
                 timed_out(timeout)
             }
             Error::Capacity(_) => lost("the reply is oversized, beyond 16 MiB"),
-            other => lost(format!("the connection to the server was lost ({other})")),
+            other => super::connection_lost(other),
         };
         let socket = self.socket.as_mut().ok_or_else(|| lost("the server is not connected"))?;
         self.deadline.set(Instant::now() + timeout);

@@ -10,7 +10,7 @@ use ureq::{Agent, Error};
 
 use super::arrays::{Array, camera_arrays, rows_of_lists};
 use super::{Address, Protocol, Reply, server_error};
-use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
+use crate::policy::faults::{MAX_REPLY_BYTES, timed_out};
 use crate::policy::keys::api_key;
 use crate::schema::{Observation, Robot, RobotChoice, Settings, StepFailure};
 
@@ -100,7 +100,7 @@ impl Protocol for OpenVla {
         let explain = |error: Error| match error {
             Error::Timeout(_) => timed_out(timeout),
             Error::BodyExceedsLimit(_) => anyhow!("the reply is oversized, beyond 16 MiB").into(),
-            other => lost(format!("the connection to the server was lost ({other})")),
+            other => super::connection_lost(other),
         };
         let post = self
             .agent

@@ -68,7 +68,7 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
         markers("OUTPUTS DIFFER", VERMILION, &speedup_if(Some(false))),
         markers("outputs not compared", SKY, &speedup_if(None)),
     ]);
-    let latency = chart("latency", "Latency of each run", "median (ms)").with([
+    let latency = chart("latency", "Latency of each run", "median (ms), averaged over variants").with([
         markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
         markers("prefill", ORANGE, &|run| run.medians.get("prefill_ms").copied()),
         markers("whole step", BLUE, &|run| run.medians.get("e2e_ms").copied()),

@@ -258,10 +258,11 @@ impl Plotter<'_> {
         let ages: Vec<_> =
             ticks().map(|(x, tick)| Some(Point::at(x, tick.action_age_ms? / period_ms))).collect();
         let spells = ages.split(Option::is_none).filter(|spell| !spell.is_empty());
-        let style = if spells.clone().all(|spell| spell.len() == 1) { Style::Markers } else { Style::Line };
-        let ages = spells
-            .zip(std::iter::once("age of the action, in ticks").chain(std::iter::repeat("")))
-            .map(|(spell, label)| Series::new(label, ORANGE, style, spell.iter().flatten().cloned()));
+        let labels = std::iter::once("age of the action, in ticks").chain(std::iter::repeat(""));
+        let ages = spells.zip(labels).map(|(spell, label)| {
+            let style = if spell.len() == 1 { Style::Markers } else { Style::Line };
+            Series::new(label, ORANGE, style, spell.iter().flatten().cloned())
+        });
         let idle = ticks().filter(|(_, tick)| tick.action_age_ms.is_none()).map(|(x, _)| Point::at(x, 0.0));
         let (title, x) = (
             format!("The action queue, replayed with the latencies of {}", row.variant_id),

@@ -151,6 +151,10 @@ impl PackedMatrix {
                 if T::IS_SCALED {
                     *scale = row.iter().fold(1e-30, |largest: f32, value| largest.max(value.abs())) / 127.0;
                 }
+                // Narrowing would turn NaN into a number, so the scale carries it.
+                if !row.iter().fold(true, |all, value| all & value.is_finite()) {
+                    *scale = f32::NAN;
+                }
                 let (panel, inverse) = (&mut lines[index / PANEL * inputs..], 1.0 / *scale);
                 panel
                     .iter_mut()

@@ -1,4 +1,4 @@
-//! Kernels that work on one row: plain loops without calls or branches, which the compiler vectorises.
+//! Kernels that work on one row: plain loops, written so that the compiler vectorises them.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
@@ -34,7 +34,7 @@ fn activate(maths: Maths, values: &mut [f32], activation: Activation) {
             each!(x => x * maths.sigmoid(x * maths.polynomial(x * x, [1.595_769 * 0.044_715, 1.595_769])))
         }
         Activation::Silu => each!(x => x * maths.sigmoid(x)),
-        Activation::Relu => each!(x => x.max(0.0)),
+        Activation::Relu => each!(x => if x < 0.0 { 0.0 } else { x }),
     }
 }
 

@@ -1,0 +1,35 @@
+//! The steps as a data frame.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use polars::prelude::{Column, DataFrame, ParquetWriter};
+
+use crate::report::{cannot_write, create};
+use crate::schema::{Field, Steps};
+
+/// The steps, with the columns of `samples.csv`.
+pub fn write_parquet(steps: &Steps, path: &Path) -> Result<()> {
+    let rows = || 0..steps.len();
+    let mut errors: Vec<Option<&str>> = vec![None; steps.len()];
+    steps.errors.iter().for_each(|(row, text)| errors[*row] = Some(text));
+    let mut columns = vec![
+        Column::new("phase".into(), steps.phases.iter().map(|phase| phase.name()).collect::<Vec<_>>()),
+        Column::new("status".into(), steps.statuses.iter().map(|status| status.name()).collect::<Vec<_>>()),
+        Column::new("error".into(), errors),
+        Column::new("variant_id".into(), rows().map(|row| steps.variant_id(row)).collect::<Vec<_>>()),
+    ];
+    columns.extend(steps.has_sample_ids().then(|| {
+        Column::new("sample_id".into(), rows().map(|row| steps.sample_id(row)).collect::<Vec<_>>())
+    }));
+    columns.extend(Field::ALL.iter().map(|&field| match field {
+        Field::Truncated => Column::new(
+            field.name().into(),
+            rows().map(|row| steps.get(field, row).map(|flag| flag > 0.0)).collect::<Vec<_>>(),
+        ),
+        _ => Column::new(field.name().into(), rows().map(|row| steps.get(field, row)).collect::<Vec<_>>()),
+    }));
+    let write =
+        || anyhow::Ok(ParquetWriter::new(create(path)?).finish(&mut DataFrame::new(steps.len(), columns)?)?);
+    write().map(drop).with_context(|| cannot_write(path))
+}

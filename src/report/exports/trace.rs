@@ -1,0 +1,55 @@
+//! A trace for Perfetto.
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::report::{cannot_write, create};
+use crate::schema::{Field, Stage, Steps};
+
+/// Chrome trace events: a slice for each step, and inside it one for each stage, laid end to end.
+pub fn write_trace(steps: &Steps, title: &str, path: &Path) -> Result<()> {
+    let write = || {
+        let mut file = BufWriter::new(create(path)?);
+        let name = json!({"name": "process_name", "ph": "M", "pid": 1, "tid": 1, "args": {"name": title}});
+        write!(file, "{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{name}")?;
+        let starts_ms = (0..steps.len()).filter_map(|row| steps.get(Field::StartMs, row));
+        let (origin_ms, mut end_ms) = (starts_ms.reduce(f64::min).unwrap_or(0.0), 0.0);
+        for row in 0..steps.len() {
+            let start_ms = steps.get(Field::StartMs, row).map_or(end_ms, |ms| ms - origin_ms);
+            let wall_ms = steps.get(Field::E2eMs, row).unwrap_or(0.0);
+            end_ms = start_ms + wall_ms;
+            slices(steps, row, start_ms, wall_ms).iter().try_for_each(|slice| write!(file, ",\n{slice}"))?;
+        }
+        writeln!(file, "\n]}}")?;
+        file.flush()
+    };
+    write().with_context(|| cannot_write(path))
+}
+
+fn slices(steps: &Steps, row: usize, start_ms: f64, wall_ms: f64) -> Vec<Value> {
+    let slice = |name: &str, category: &str, at_ms: f64, ms: f64, details: Value| {
+        let (ts, dur) = (1000.0 * at_ms, 1000.0 * ms);
+        json!({
+            "name": name, "cat": category, "ph": "X", "ts": ts, "dur": dur, "pid": 1, "tid": 1, "args": details
+        })
+    };
+    let details = json!({
+        "phase": steps.phases[row].name(),
+        "status": steps.statuses[row].name(),
+        "sample_id": steps.sample_id(row),
+        "step": row,
+    });
+    let (mut slices, mut at_ms) =
+        (vec![slice(steps.variant_id(row), "step", start_ms, wall_ms, details)], start_ms);
+    for field in Stage::ALL.map(Stage::field).into_iter().chain([Field::EncodeMs, Field::RoundTripMs]) {
+        // Rounding must not let a stage stick out of its step, which a viewer would drop.
+        if let Some(ms) = steps.get(field, row).map(|ms| ms.min(start_ms + wall_ms - at_ms).max(0.0)) {
+            slices.push(slice(field.name().trim_end_matches("_ms"), "stage", at_ms, ms, json!({})));
+            at_ms += ms;
+        }
+    }
+    slices
+}

@@ -1,0 +1,152 @@
+//! The page of a comparison.
+
+mod tables;
+
+use self::tables::shown;
+use super::soak::soak_headline;
+use crate::report::page::Page;
+use crate::schema::*;
+use crate::text::number::{floored, percent};
+
+fn outcome_words(contrast: &Contrast) -> &'static str {
+    match contrast.outcome {
+        Outcome::Faster => "faster",
+        Outcome::Slower => "slower",
+        Outcome::NoDifferenceShown => "no difference shown",
+        Outcome::TooFewSamples => "too few samples to tell",
+    }
+}
+
+fn differs(run: &ComparedRun) -> bool {
+    run.against
+        .as_ref()
+        .and_then(|against| against.agreement.as_ref())
+        .is_some_and(|agreement| !agreement.agrees)
+}
+
+fn sentence(run: &ComparedRun) -> Option<String> {
+    let (Against { baseline, overall, .. }, name) = (run.against.as_ref()?, &run.name);
+    let (speedup, mut outputs) =
+        (shown(&overall.speedup), String::from(if differs(run) { ", but ITS OUTPUTS DIFFER" } else { "" }));
+    outputs.extend(
+        (run.failed_steps > 0)
+            .then(|| format!(", but {} OF ITS {} STEPS FAILED", run.failed_steps, run.n_steps)),
+    );
+    Some(match overall.outcome {
+        Outcome::Faster | Outcome::Slower => format!(
+            "{name} is {} than {baseline}, at {speedup} times its speed{outputs}.",
+            outcome_words(overall)
+        ),
+        _ => format!(
+            "{name} against {baseline}: {}, at {speedup} times its speed{outputs}.",
+            outcome_words(overall)
+        ),
+    })
+}
+
+fn headline(comparison: &Comparison) -> String {
+    if let Some(gate) = &comparison.gate {
+        let outputs = if comparison.runs.iter().any(differs) { ", and THE OUTPUTS DIFFER" } else { "" };
+        return format!("{}: {}{outputs}.", gate.verdict.name().to_uppercase(), gate.reason);
+    }
+    let contrasts = || comparison.runs.iter().filter_map(|run| Some((run, &run.against.as_ref()?.overall)));
+    let shown_apart =
+        contrasts().filter(|(_, contrast)| matches!(contrast.outcome, Outcome::Faster | Outcome::Slower));
+    let best = shown_apart.max_by(|a, b| a.1.speedup.value.total_cmp(&b.1.speedup.value));
+    match best.and_then(|(run, _)| sentence(run)) {
+        Some(sentence) => sentence,
+        None if contrasts().next().is_none() => {
+            "Nothing to compare: fewer than two sweeps were measured.".into()
+        }
+        None if contrasts().any(|(_, contrast)| contrast.outcome == Outcome::TooFewSamples) => {
+            "No difference shown: an interval needs 6 samples.".into()
+        }
+        None if comparison.runs.iter().any(differs) => {
+            "No difference shown in speed, but THE OUTPUTS DIFFER.".into()
+        }
+        None => "No difference shown.".into(),
+    }
+}
+
+/// What a comparison of medians would hide: a worse tail, and a failed soak.
+fn alarms(comparison: &Comparison) -> impl Iterator<Item = String> {
+    let tail = |run: &ComparedRun| {
+        let against = run.against.as_ref().filter(|against| against.overall.outcome != Outcome::Slower)?;
+        let baseline = comparison.runs.iter().find(|other| other.name == against.baseline)?;
+        let ratio = run.least_p95_ratio(baseline).filter(|&ratio| ratio > 1.0 + against.noise_margin)?;
+        Some(format!(
+            "The p95 of {} is at least {} times that of {}.",
+            run.name,
+            floored(ratio),
+            baseline.name
+        ))
+    };
+    let failed = comparison.soaks.iter().filter(|soak| soak.summary.verdict == Verdict::Fail);
+    let tails = comparison.runs.iter().filter(|_| comparison.gate.is_none()).filter_map(tail);
+    tails.chain(failed.map(|soak| format!("The soak {} FAILED.", soak.name)))
+}
+
+/// Which set-ups to choose from.
+fn holding(runs: &[ComparedRun]) -> Option<String> {
+    let passing = runs.iter().filter(|run| run.verdict == Verdict::Pass && !differs(run));
+    let names: Vec<&str> = passing.map(|run| run.name.as_str()).collect();
+    (!runs.is_empty()).then(|| match names[..] {
+        [] => {
+            "No run is shown to hold its rate with no change in its outputs; each run's own report says why."
+                .into()
+        }
+        _ => format!("Shown to hold the rate, with no change seen in the outputs: {}.", names.join(", ")),
+    })
+}
+
+/// How the intervals allow for the noise between runs.
+fn noise(comparison: &Comparison) -> impl Iterator<Item = String> {
+    let widest = |method: &str| {
+        let all = comparison.runs.iter().filter_map(|run| run.against.as_ref());
+        let margins =
+            all.filter(|against| against.run_to_run_noise == method).map(|against| against.noise_margin);
+        margins.reduce(f64::max).map(percent)
+    };
+    let in_rounds = widest("rounds").map(|margin| {
+        format!("Where runs took turns, the intervals cover the spread between their rounds, up to {margin}.")
+    });
+    let single = widest("noise_floor").map(|margin| {
+        format!(
+            "Where runs did not take turns, the intervals are widened by up to {margin}: a noise floor of {} \
+             (--noise-floor), and the wander of the runs' own speed.",
+            percent(comparison.noise_floor)
+        )
+    });
+    in_rounds.into_iter().chain(single)
+}
+
+pub fn comparison_page(comparison: &Comparison) -> Page {
+    let (runs, headline) = (&comparison.runs, headline(comparison));
+    let skipped =
+        comparison.skipped.iter().map(|skipped| format!("{} was skipped: {}", skipped.name, skipped.reason));
+    let soaks =
+        comparison.soaks.iter().map(|soak| format!("{}: {}", soak.name, soak_headline(&soak.summary)));
+    let sentences = runs.iter().filter_map(sentence).filter(|sentence| *sentence != headline);
+    Page {
+        title: format!(
+            "Comparison of {}",
+            runs.iter()
+                .map(|run| run.name.as_str())
+                .chain(comparison.soaks.iter().map(|soak| soak.name.as_str()))
+                .collect::<Vec<_>>()
+                .join(", ")
+        ),
+        verdict: comparison.gate.as_ref().map(|gate| gate.verdict),
+        notes: comparison.notes.clone(),
+        findings: sentences
+            .chain(holding(runs))
+            .chain(soaks)
+            .chain(skipped)
+            .chain(noise(comparison))
+            .collect(),
+        warnings: comparison.warnings.clone(),
+        tables: tables::all(runs),
+        environment: Vec::new(),
+        headline: alarms(comparison).fold(headline, |headline, alarm| format!("{headline} {alarm}")),
+    }
+}

@@ -1,0 +1,134 @@
+//! The tables of a comparison.
+
+use crate::report::page::{Column, Table, with_interval};
+use crate::schema::*;
+use crate::text::number::{percent, short};
+
+pub fn shown(estimate: &Estimate) -> String {
+    with_interval(estimate.value, estimate.interval())
+}
+
+pub fn all(runs: &[ComparedRun]) -> Vec<Table> {
+    vec![ranking(runs), stages(runs), throughput(runs), by_variant(runs), loading(runs), identity(runs)]
+}
+
+const NAME: Column<'static, ComparedRun> = ("run", &|run| Some(run.name.clone()));
+
+fn ranking(runs: &[ComparedRun]) -> Table {
+    fn agreement(run: &ComparedRun) -> Option<&Agreement> {
+        run.against.as_ref()?.agreement.as_ref()
+    }
+    let columns: &[Column<ComparedRun>] = &[
+        NAME,
+        ("rank", &|run| Some(run.rank.to_string())),
+        ("median ms", &|run| run.e2e_ms_pooled_p50.as_ref().map(shown)),
+        ("speed-up", &|run| Some(shown(&run.against.as_ref()?.overall.speedup))),
+        ("against", &|run| Some(run.against.as_ref()?.baseline.clone())),
+        ("outputs", &|run| Some(if agreement(run)?.agrees { "agree" } else { "DIFFER" }.into())),
+        ("tokens equal", &|run| agreement(run)?.token_match_rate.map(percent)),
+        ("action error", &|run| agreement(run)?.max_action_error.map(short)),
+        ("failed steps", &|run| (run.failed_steps > 0).then(|| run.failed_steps.to_string())),
+        ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
+        ("verdict", &|run| Some(run.verdict.name().into())),
+    ];
+    Table::of(
+        "Ranking; a rank is 1 plus the runs with the same baseline shown to be faster [95% interval]",
+        runs,
+        columns,
+    )
+}
+
+fn stages(runs: &[ComparedRun]) -> Table {
+    let fields: Vec<Field> = Stage::ALL
+        .map(Stage::field)
+        .into_iter()
+        .chain([Field::KvTransferMs, Field::ServerMs, Field::TransportMs, Field::E2eMs])
+        .collect();
+    let cells: Vec<_> = runs
+        .iter()
+        .map(|run| {
+            move |field: &Field| run.against.as_ref()?.overall.differences_ms.get(field.name()).map(shown)
+        })
+        .collect();
+    let fields: Vec<Field> =
+        fields.into_iter().filter(|field| cells.iter().any(|cell| cell(field).is_some())).collect();
+    let name: Column<Field> = ("stage", &|field| Some(field.name().trim_end_matches("_ms").into()));
+    let columns = runs.iter().zip(&cells).map(|(run, cell)| -> Column<Field> { (&run.name, cell) });
+    Table::of(
+        "Difference from the baseline, in ms",
+        &fields,
+        &[name].into_iter().chain(columns).collect::<Vec<_>>(),
+    )
+}
+
+fn throughput(runs: &[ComparedRun]) -> Table {
+    let columns: &[Column<ComparedRun>] = &[
+        NAME,
+        ("mean ms", &|run| run.e2e_ms_mean.as_ref().map(shown)),
+        ("p50 ms", &|run| run.e2e_ms_pooled_p50.as_ref().map(shown)),
+        ("p95 ms", &|run| run.e2e_ms_pooled_p95.as_ref().map(shown)),
+        ("calls/s", &|run| run.calls_per_sec.as_ref().map(shown)),
+        ("steps", &|run| Some(run.n_steps.to_string())),
+        ("failed", &|run| Some(run.failed_steps.to_string())),
+    ];
+    Table::of("All steps", runs, columns).detail()
+}
+
+fn by_variant(runs: &[ComparedRun]) -> Table {
+    type Cell<'a> = (&'a ComparedRun, &'a VariantFigures);
+    let rows: Vec<Cell> =
+        runs.iter().flat_map(|run| run.variants.iter().map(move |variant| (run, variant))).collect();
+    let median = |metric: &'static str| move |(_, variant): &Cell| variant.medians.get(metric).map(shown);
+    let speedup = |(run, variant): &Cell| {
+        let contrast = run
+            .against
+            .as_ref()?
+            .variants
+            .iter()
+            .find(|contrast| contrast.variant_id.as_ref() == Some(&variant.variant_id))?;
+        Some(shown(&contrast.speedup))
+    };
+    let columns: &[Column<Cell>] = &[
+        ("run", &|(run, _)| Some(run.name.clone())),
+        ("variant", &|(_, variant)| Some(variant.variant_id.clone())),
+        ("step ms", &median("e2e_ms")),
+        ("speed-up", &speedup),
+        ("first token ms", &median("first_token_ms")),
+        ("decoded tokens/s", &median("decode_tokens_per_sec")),
+        ("largest token gap ms", &median("max_token_gap_ms")),
+        ("drafts accepted", &median("draft_acceptance")),
+        ("KV MiB", &median("kv_cache_mb")),
+        ("KV transfer ms", &median("kv_transfer_ms")),
+        ("transfer, % of prefill", &median("kv_transfer_percent_of_prefill")),
+        ("verdict", &|(_, variant)| Some(variant.verdict.name().into())),
+    ];
+    Table::of("Medians by variant", &rows, columns).detail()
+}
+
+fn loading(runs: &[ComparedRun]) -> Table {
+    let resident = |run: &ComparedRun, key: &str, once: fn(ResidentMemory) -> Option<f64>| {
+        run.resident_memory_over_rounds.get(key).map(shown).or_else(|| once(run.resident_memory?).map(short))
+    };
+    let columns: &[Column<ComparedRun>] = &[
+        NAME,
+        ("load ms", &|run| run.load_time_ms.as_ref().map(shown)),
+        ("MiB before load", &|run| resident(run, "before_load_mb", |memory| memory.before_load_mb)),
+        ("MiB after load", &|run| resident(run, "after_load_mb", |memory| memory.after_load_mb)),
+        ("MiB after the run", &|run| resident(run, "after_run_mb", |memory| memory.after_run_mb)),
+        ("MiB after load, difference", &|run| run.against.as_ref()?.resident_difference_mb.map(short)),
+    ];
+    Table::of("Loading, and resident memory", runs, columns).detail()
+}
+
+fn identity(runs: &[ComparedRun]) -> Table {
+    let columns: &[Column<ComparedRun>] = &[
+        ("run", &|run| run.run_id.clone().or(Some(run.name.clone()))),
+        ("model", &|run| run.model.clone()),
+        ("backend", &|run| run.backend.clone()),
+        ("device", &|run| run.device.clone()),
+        ("precision", &|run| run.precision.clone()),
+        ("host", &|run| run.host.clone()),
+        ("hash of the outputs", &|run| Some(run.outputs_sha256.as_ref()?[..12].to_owned())),
+    ];
+    Table::of("Environment", runs, columns).detail()
+}

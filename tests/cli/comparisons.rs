@@ -35,6 +35,7 @@ fn a_slowdown_counts_only_beyond_the_noise_floor() {
         items(&found["runs"]).iter().map(|run| number(&run["rank"])).collect::<Vec<_>>(),
         [1.0, 1.0, 3.0]
     );
+    assert!(found["notes"].to_string().contains("under 10 s"));
     let against = &found["runs"][2]["against"];
     assert_near(&against["speedup"]["value"], 1.0 / 1.5, 1e-9);
     assert_near(&against["speedup"]["ci95_high"], 1.1 / 1.5, 1e-9);

@@ -89,6 +89,7 @@ pub fn compare(
         (!soaks.is_empty())
             .then(|| "Soaks are listed with their own verdicts, and are neither ranked nor gated.".into()),
     );
+    notes.extend(short_runs(sides, &runs));
     let is_seeded_and_compared = |run: &ComparedRun| {
         run.weights == Some(WeightsKind::Seeded)
             && run.against.as_ref().is_some_and(|a| a.agreement.is_some())
@@ -110,6 +111,27 @@ pub fn compare(
         soaks,
         skipped,
         notes,
+    })
+}
+
+/// A short single run may lie wholly inside one slow spell of the machine, and then shows no wander.
+fn short_runs(sides: &[Side], runs: &[ComparedRun]) -> Option<String> {
+    const LEAST_SECONDS: f64 = 10.0;
+    let is_short = |name: &str| {
+        let steps = sides.iter().filter(|side| side.name == name).map(|side| &side.timings.steps);
+        let total_ms: f64 =
+            steps.flat_map(|steps| (0..steps.len()).filter_map(|row| steps.latency_ms(row))).sum();
+        total_ms < 1000.0 * LEAST_SECONDS
+    };
+    let is_doubtful = |run: &ComparedRun| {
+        let single = run.against.as_ref().filter(|against| against.run_to_run_noise == "noise_floor");
+        single.is_some_and(|against| is_short(&run.name) || is_short(&against.baseline))
+    };
+    runs.iter().any(is_doubtful).then(|| {
+        format!(
+            "Runs of under {LEAST_SECONDS} s cannot show how a shared machine's speed wanders, so a difference \
+             may be the machine's; measure for longer, or as scenarios."
+        )
     })
 }
 

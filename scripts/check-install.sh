@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 repository=$PWD
 out=$(mktemp -d)
-trap 'rm -rf "$out"' EXIT
+# The archive has no commit to stamp, and cargo would reuse that finding for the next build here.
+trap 'rm -rf "$out"; touch "$repository/build.rs"' EXIT
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$repository/target}"
 
 cargo package --locked --no-verify

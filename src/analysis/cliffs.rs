@@ -6,6 +6,7 @@ use super::slopes;
 use crate::schema::{Cliff, Field, Settings, Stretch};
 use crate::seeds::stream;
 use crate::stats::bootstrap::percentile_interval;
+use crate::stats::sequence::robust_slope;
 use crate::stats::{median, select_quantile};
 
 /// Significance alone finds false cliffs in nearly every run, so one must also be this share of the latency.
@@ -109,11 +110,7 @@ fn trend_of_the_others(slopes: &[(f64, f64)], middle: f64) -> f64 {
     let mut others: Vec<(f64, f64)> = slopes.iter().copied().filter(|(place, _)| *place != middle).collect();
     others.sort_by(|a, b| (a.0 - middle).abs().total_cmp(&(b.0 - middle).abs()));
     others.truncate(MOST_NEIGHBOURS);
-    let bends = others
-        .iter()
-        .enumerate()
-        .flat_map(|(index, a)| others[index + 1..].iter().map(move |b| (b.1 - a.1) / (b.0 - a.0)));
-    let bend = median(bends).unwrap_or(0.0);
+    let bend = robust_slope(&others).map_or(0.0, |(bend, _)| bend);
     median(others.iter().map(|(place, slope)| slope + bend * (middle - place))).unwrap_or(0.0).max(0.0)
 }
 

@@ -20,7 +20,7 @@ impl Histogram {
     pub fn add(&mut self, value: f64) {
         *self.buckets.entry(value.to_bits() >> DROPPED_BITS).or_default() += 1;
         (self.count, self.sum, self.max) =
-            (self.count + 1, self.sum + value, Some(self.max.map_or(value, |max| max.max(value))));
+            (self.count + 1, self.sum + value, super::larger(self.max, Some(value)));
     }
 
     pub fn mean(&self) -> Option<f64> {

@@ -45,6 +45,14 @@ pub fn mean(values: &[f64]) -> Option<f64> {
     Some((total / present().count() as i128) as f64 / scale)
 }
 
+pub fn larger(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.into_iter().chain(b).reduce(f64::max)
+}
+
+pub fn smaller(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.into_iter().chain(b).reduce(f64::min)
+}
+
 /// The median absolute deviation, scaled to equal the standard deviation of normal data.
 pub fn robust_deviation(values: &[f64], center: f64) -> Option<f64> {
     median(values.iter().map(|value| (value - center).abs())).map(|deviation| 1.4826 * deviation)

@@ -9,6 +9,7 @@ use crate::measure::{Harness, LoadWatch, Planned, resident_mb, schedule};
 use crate::policy::Policy;
 use crate::run::RunWriter;
 use crate::schema::*;
+use crate::stats::larger;
 use crate::text::number::counted;
 use crate::workload::Workload;
 
@@ -38,8 +39,7 @@ pub fn record(
 
     let (writer, location) = (recorder.writer, policy.info().location);
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
-    manifest.other_busy_cores =
-        manifest.other_busy_cores.into_iter().chain(load.other_busy_cores(location)).reduce(f64::max);
+    manifest.other_busy_cores = larger(manifest.other_busy_cores, load.other_busy_cores(location));
     if !plan.is_empty() {
         manifest.resident_memory.after_run_mb = resident_mb(location);
         if let Some(round) = manifest.rounds.last_mut() {

@@ -12,18 +12,17 @@ use crate::stats::{median, quantile, sorted, student};
 const MOST_WANDER: f64 = 1.0;
 
 impl Pairing<'_> {
-    pub fn overall(&self) -> Option<Contrast> {
+    /// With what its interval allows for the noise between runs, as a share.
+    pub fn overall(&self) -> Option<(Contrast, f64)> {
         self.contrast(&self.variants, None)
     }
 
     pub fn by_variant(&self) -> Vec<Contrast> {
         let id = |places: &[usize; 2]| self.sides[1].analysis.summary.variants[places[1]].variant_id.clone();
-        self.variants.iter().filter_map(|places| self.contrast(&[*places], Some(id(places)))).collect()
-    }
-
-    /// What the overall interval allows for the noise between runs, as a share.
-    pub fn noise_margin(&self) -> Option<f64> {
-        Some(self.slowdown(&self.variants, "")?.1.exp_m1())
+        self.variants
+            .iter()
+            .filter_map(|places| Some(self.contrast(&[*places], Some(id(places)))?.0))
+            .collect()
     }
 
     fn values(&self, variants: &[[usize; 2]], metric: &str) -> [BySample; 2] {
@@ -40,9 +39,9 @@ impl Pairing<'_> {
         self.difference(&values, f64::ln_1p, &[scope, "speedup"])
     }
 
-    fn contrast(&self, variants: &[[usize; 2]], variant_id: Option<String>) -> Option<Contrast> {
+    fn contrast(&self, variants: &[[usize; 2]], variant_id: Option<String>) -> Option<(Contrast, f64)> {
         let scope = variant_id.as_deref().unwrap_or_default();
-        let (slowdown, _) = self.slowdown(variants, scope)?;
+        let (slowdown, margin) = self.slowdown(variants, scope)?;
         let speedup = Estimate::new(
             (-slowdown.value).exp(),
             slowdown.interval().map(|(low, high)| ((-high).exp(), (-low).exp())),
@@ -70,12 +69,8 @@ impl Pairing<'_> {
             Field::ServerMs,
             Field::TransportMs,
         ]);
-        Some(Contrast {
-            outcome,
-            speedup,
-            differences_ms: fields.filter_map(difference).collect(),
-            variant_id,
-        })
+        let differences_ms = fields.filter_map(difference).collect();
+        Some((Contrast { variant_id, outcome, speedup, differences_ms }, margin.exp_m1()))
     }
 
     /// The second side less the first, and the margin for the noise between runs, which the bootstrap cannot

@@ -61,7 +61,7 @@ pub fn compare(
             };
             Pairing::new(&sides[first], &sides[second], options)
                 .and_then(|pairing| pairing.overall())
-                .is_some_and(|contrast| contrast.outcome == loses)
+                .is_some_and(|(contrast, _)| contrast.outcome == loses)
         };
         runs.push(figures::describe(side, 1 + rivals.filter(is_beaten_by).count(), against, options));
     }
@@ -144,6 +144,7 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Aga
         )
     };
     let pairing = Pairing::new(baseline, side, options).with_context(apart)?;
+    let (overall, noise_margin) = pairing.overall().with_context(apart)?;
     let difference = |figure: fn(&Manifest) -> Option<f64>| {
         Some(figure(side.timings.manifest.as_ref()?)? - figure(baseline.timings.manifest.as_ref()?)?)
     };
@@ -151,8 +152,8 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Aga
         baseline: baseline.name.clone(),
         paired: pairing.is_paired,
         run_to_run_noise: if pairing.has_rounds() { "rounds" } else { "noise_floor" },
-        noise_margin: pairing.noise_margin().with_context(apart)?,
-        overall: pairing.overall().with_context(apart)?,
+        noise_margin,
+        overall,
         variants: pairing.by_variant(),
         agreement: agreement::between(&baseline.evidence, &side.evidence).filter(|_| pairing.is_paired),
         load_time_difference_ms: difference(|manifest| manifest.load_time_ms),

@@ -6,9 +6,10 @@ mod window;
 
 use std::collections::BTreeMap;
 
-use self::window::{Window, larger, merge_all, smaller};
+use self::window::{Window, merge_all};
 use crate::schema::*;
 use crate::stats::histogram::Histogram;
+use crate::stats::{larger, smaller};
 
 /// When the timeline has this many windows, neighbours are merged.
 const MOST_WINDOWS: usize = 256;

@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 
 use super::SoakTally;
 use super::trends::{drift, overdispersion};
-use super::window::{Window, larger, merge_all};
+use super::window::{Window, merge_all};
 use crate::analysis::rules::{self, MissBounds};
 use crate::schema::*;
+use crate::stats::larger;
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, short};
 

@@ -1,6 +1,7 @@
 //! The totals of a stretch of a soak, which merge as the soak grows.
 
 use crate::schema::SoakWindow;
+use crate::stats::larger;
 
 #[derive(Clone, Copy, Default)]
 pub struct Window {
@@ -11,14 +12,6 @@ pub struct Window {
     pub latency_total_ms: f64,
     pub worst_response_ms: Option<f64>,
     pub memory_mb: Option<f64>,
-}
-
-pub fn larger(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(f64::max)
-}
-
-pub fn smaller(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(f64::min)
 }
 
 impl Window {

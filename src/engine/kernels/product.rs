@@ -1,8 +1,10 @@
-//! A matrix product that is right whichever kernel burn 0.21's autotuner picks. It picks by speed alone, and:
+//! A matrix product that steers clear of three faults of burn 0.21's autotuner, which picks by speed alone:
 //!
 //! - its double-buffered kernels read one stage too many when the depth is an odd number of whole stages;
 //! - it reuses a choice for nearby sizes, at which a kernel that needs whole planes refuses to start;
 //! - fused with the next operation, its one-row kernel reads transposed weights as if they were not.
+//!
+//! Stages of 64 or 512, which only some adapters have, are not guarded against.
 
 use burn::prelude::{Backend, Tensor};
 

@@ -71,6 +71,15 @@ impl Request {
             );
             if run::holds_run(folder) {
                 settings = settings.with(&run::read_manifest(folder)?.settings)?;
+            } else {
+                // Otherwise the default model would be measured in the place of the one that never started.
+                ensure!(
+                    keys.contains_key("model")
+                        || (arguments.sweep_file.is_some() && resumed_folder.is_none()),
+                    "there is no run to resume in {}: none got as far as its first step. \
+                     Start it again with its own command",
+                    folder.display()
+                );
             }
         }
         let settings = settings.with(&setting_keys(&keys))?;

@@ -40,6 +40,9 @@ pub fn run(
         folder.display()
     );
     refuse_changes(settings, folder)?;
+    if resume && allowance.samples.is_none() && !run::holds_run(folder) {
+        progress.notice(&format!("There is no run to resume in {}, so this starts one.", folder.display()));
+    }
     let mut session = Session::open(Inputs::load(settings)?, settings, progress)?;
     measure(&mut session, settings, &claim, allowance, progress)
 }

@@ -4,8 +4,33 @@ use sha2::{Digest, Sha256};
 
 use crate::schema::{Agreement, Evidence};
 
-/// Actions may differ by this share of their range, as rounding makes them.
-const ACTION_TOLERANCE: f64 = 1e-3;
+/// An action may differ by this share of its dimension's range, as rounding makes it.
+const SHARE_OF_RANGE: f64 = 1e-3;
+/// A dimension that hardly moves may still differ in the last digits of an f32.
+const SHARE_OF_SIZE: f64 = 1e-6;
+
+/// One dimension of the actions. A gripper that runs to 255 must not excuse a joint that runs to 0.01.
+#[derive(Clone, Copy)]
+struct Dimension {
+    lowest: f64,
+    highest: f64,
+    max_error: f64,
+}
+
+impl Dimension {
+    const UNSEEN: Self = Self { lowest: f64::INFINITY, highest: f64::NEG_INFINITY, max_error: 0.0 };
+
+    fn add(&mut self, baseline: f64, other: f64) {
+        self.lowest = self.lowest.min(baseline);
+        self.highest = self.highest.max(baseline);
+        self.max_error = self.max_error.max((baseline - other).abs());
+    }
+
+    fn agrees(&self) -> bool {
+        let size = self.lowest.abs().max(self.highest.abs());
+        self.max_error <= SHARE_OF_RANGE * (self.highest - self.lowest) + SHARE_OF_SIZE * size
+    }
+}
 
 /// Over the measured steps in a fixed order, whatever order they ran in.
 pub fn outputs_sha256(evidence: &Evidence) -> Option<String> {
@@ -16,7 +41,7 @@ pub fn outputs_sha256(evidence: &Evidence) -> Option<String> {
 
 pub fn between(baseline: &Evidence, other: &Evidence) -> Option<Agreement> {
     let (mut steps, mut tokens, mut matching, mut same_shape) = (0, 0, 0, true);
-    let (mut max_action_error, mut lowest, mut highest) = (None::<f64>, f64::MAX, f64::MIN);
+    let mut dimensions: Vec<Dimension> = Vec::new();
     for (ours, theirs) in
         baseline.outputs.iter().filter_map(|(key, ours)| Some((ours, other.outputs.get(key)?)))
     {
@@ -27,18 +52,21 @@ pub fn between(baseline: &Evidence, other: &Evidence) -> Option<Agreement> {
             matching += ours.tokens.iter().zip(&theirs.tokens).filter(|(a, b)| a == b).count();
         }
         same_shape &= ours.actions.iter().map(Vec::len).eq(theirs.actions.iter().map(Vec::len));
-        for (&a, &b) in ours.actions.iter().zip(&theirs.actions).flat_map(|(a, b)| a.iter().zip(b)) {
-            (max_action_error, lowest, highest) =
-                (Some(max_action_error.unwrap_or(0.0).max((a - b).abs())), lowest.min(a), highest.max(a));
+        for (our_row, their_row) in ours.actions.iter().zip(&theirs.actions) {
+            dimensions.resize(dimensions.len().max(our_row.len().min(their_row.len())), Dimension::UNSEEN);
+            for ((dimension, &a), &b) in dimensions.iter_mut().zip(our_row).zip(their_row) {
+                dimension.add(a, b);
+            }
         }
     }
-    let agrees = same_shape
-        && matching == tokens
-        && max_action_error.is_none_or(|error| error <= ACTION_TOLERANCE * (highest - lowest));
-    (steps > 0).then(|| Agreement {
+    if same_shape && tokens == 0 && dimensions.is_empty() {
+        return None;
+    }
+    let max_action_error = dimensions.iter().map(|dimension| dimension.max_error).reduce(f64::max);
+    Some(Agreement {
         steps,
         token_match_rate: (tokens > 0).then(|| matching as f64 / tokens as f64),
         max_action_error: max_action_error.filter(|_| same_shape),
-        agrees,
+        agrees: same_shape && matching == tokens && dimensions.iter().all(Dimension::agrees),
     })
 }

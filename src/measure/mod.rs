@@ -21,7 +21,7 @@ pub use self::memory::resident_mb;
 pub use self::order::{Planned, schedule};
 pub use self::pace::Pace;
 pub use self::resources::{ResourceProbe, host_available_mb};
-use crate::policy::Policy;
+use crate::policy::{Policy, Readiness};
 use crate::schema::*;
 use crate::seeds::stream;
 use crate::workload::{SensorNoise, Workload};
@@ -83,8 +83,17 @@ impl<'a> Harness<'a> {
         }
     }
 
-    /// With `due`, the step waits for that moment once it is prepared.
-    pub fn step(&mut self, planned: Planned, due: Option<Instant>) -> (Row, Result<Output, StepFailure>) {
+    pub fn prepare(&mut self, planned: Planned) -> Result<Readiness, StepFailure> {
+        self.policy.prepare(&self.workload.variants[planned.variant].plan, planned.phase)
+    }
+
+    /// With `due`, the step waits for that moment. If it could not be `prepared`, that is its failure.
+    pub fn step(
+        &mut self,
+        planned: Planned,
+        prepared: Result<(), StepFailure>,
+        due: Option<Instant>,
+    ) -> (Row, Result<Output, StepFailure>) {
         let Workload { scenes, samples, variants, .. } = &mut *self.workload;
         let (sample, variant) = (&samples[planned.sample], &variants[planned.variant]);
         let (prompt, frames) =
@@ -96,7 +105,6 @@ impl<'a> Harness<'a> {
             frames,
             &mut stream(self.seed, &[planned.phase.name(), &sample_id, &variant.plan.id, &draw.to_string()]),
         );
-        let prepared = self.policy.prepare(&variant.plan, planned.phase);
         if self.location != self.policy.info().location {
             self.location = self.policy.info().location;
             self.memory = PeakMemory::of(self.location);

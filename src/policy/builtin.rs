@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Policy, Purpose};
+use super::{Policy, Purpose, Readiness};
 use crate::engine::{self, Design, HeadDesign, Model};
 use crate::schema::*;
 
@@ -43,10 +43,13 @@ impl Policy for Builtin {
         self
     }
 
-    fn prepare(&mut self, variant: &VariantPlan, phase: Phase) -> Result<(), StepFailure> {
+    fn prepare(&mut self, variant: &VariantPlan, phase: Phase) -> Result<Readiness, StepFailure> {
         // A GPU compiles for each shape, and none may be left for a measured step.
         self.model.design().knobs.rejects_drafts = phase == Phase::Warmup && self.info.gpu.is_some();
-        Ok(variant.axis.map_or(Ok(()), |axis| self.model.design().set(axis, variant.axis_value as usize))?)
+        if let Some(axis) = variant.axis {
+            self.model.design().set(axis, variant.axis_value as usize)?;
+        }
+        Ok(Readiness::Ready)
     }
 
     fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output, StepFailure> {

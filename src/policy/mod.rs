@@ -20,14 +20,22 @@ use crate::text::suggestion;
 const PYTHON_KINDS: [&str; 3] = ["python", "transformers", "lerobot"];
 const SERVER_KINDS: [&str; 3] = ["openpi", "openvla", "gr00t"];
 
+/// How a policy comes out of [`Policy::prepare`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// It was lost and has started again, so it is as cold as when it was loaded.
+    Restarted,
+}
+
 pub trait Policy {
     fn info(&self) -> &PolicyInfo;
 
     fn counter(&self) -> &dyn TokenCounter;
 
     /// Gets ready for a step of this variant, reconnecting if need be. It is not timed.
-    fn prepare(&mut self, _variant: &VariantPlan, _phase: Phase) -> Result<(), StepFailure> {
-        Ok(())
+    fn prepare(&mut self, _variant: &VariantPlan, _phase: Phase) -> Result<Readiness, StepFailure> {
+        Ok(Readiness::Ready)
     }
 
     fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output, StepFailure>;

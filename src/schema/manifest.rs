@@ -43,6 +43,9 @@ pub struct Manifest {
     pub resident_memory: ResidentMemory,
     pub rounds: Vec<Round>,
     pub soak: Option<SoakRecord>,
+    /// How often the policy was lost and started again.
+    #[serde(default)]
+    pub restarts: usize,
 }
 
 /// One process's share of a run: a scenario's turn, or a resumption.

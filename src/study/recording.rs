@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 
 use crate::measure::{Harness, LoadWatch, Planned, resident_mb, schedule};
-use crate::policy::Policy;
+use crate::policy::{Policy, Readiness};
 use crate::run::RunWriter;
 use crate::schema::*;
 use crate::stats::larger;
@@ -15,6 +15,8 @@ use crate::workload::Workload;
 
 /// After this many failures in a row, a policy that is lost or has never worked is given up.
 const MOST_FAILURES_IN_A_ROW: usize = 5;
+/// So is one that is lost this many times in a row, each time almost as soon as it has started.
+const MOST_SHORT_LIVES: usize = 5;
 const MOST_FAILURES_SHOWN: usize = 3;
 
 /// Opens `folder`, and hands `drive` the steps that it lacks. The manifest is written however `drive` ends.
@@ -33,10 +35,12 @@ pub fn record(
     let plan = schedule(&workload, settings, &done);
     let load = LoadWatch::start(policy.info().location);
     let harness = Harness::new(policy, &mut workload, settings.seed, &done);
-    let mut recorder = Recorder { harness, writer, failures: Failures::default(), progress };
+    let warm_up = &plan[..plan.partition_point(|planned| planned.phase == Phase::Warmup)];
+    let mut recorder = Recorder { harness, writer, warm_up, failures: Failures::default(), progress };
     let outcome = drive(&mut recorder, &plan, &mut manifest);
     progress.finish();
 
+    manifest.restarts += recorder.failures.restarts;
     let (writer, location) = (recorder.writer, policy.info().location);
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
     manifest.other_busy_cores = larger(manifest.other_busy_cores, load.other_busy_cores(location));
@@ -53,26 +57,40 @@ pub fn record(
 pub struct Recorder<'a> {
     harness: Harness<'a>,
     writer: RunWriter,
+    warm_up: &'a [Planned],
     failures: Failures,
     pub progress: &'a dyn Progress,
 }
 
 impl Recorder<'_> {
     /// Takes a step and stores it, unless the user has interrupted; returns whether it did.
-    /// It fails once going on would only record more failures.
+    /// A policy that was restarted is warmed up again first. It fails once going on would only record more failures.
     pub fn step(&mut self, planned: Planned, due: Option<Instant>) -> Result<bool> {
-        if self.progress.interrupted() {
-            return Ok(false);
+        let mut warm_up_left: &[Planned] = &[];
+        while !self.progress.interrupted() {
+            let next = warm_up_left.split_off_first().copied();
+            let prepared = self.harness.prepare(next.unwrap_or(planned));
+            if let Ok(Readiness::Restarted) = prepared {
+                self.failures.note_restart()?;
+                warm_up_left = self.warm_up;
+                continue;
+            }
+            let (row, outcome) = match next {
+                Some(warm_up) => self.harness.step(warm_up, prepared.map(drop), None),
+                None => self.harness.step(planned, prepared.map(drop), due),
+            };
+            // Ctrl-C may reach a server in the same terminal too, and that is no failure of the policy.
+            if outcome.is_err() && self.progress.interrupted() {
+                break;
+            }
+            self.writer.append(&row, outcome.as_ref().ok())?;
+            self.failures.note(row.phase, outcome.as_ref().err(), self.progress)?;
+            if next.is_none() {
+                self.progress.advance(1);
+                return Ok(true);
+            }
         }
-        let (row, outcome) = self.harness.step(planned, due);
-        // Ctrl-C may reach a server in the same terminal too, and that is no failure of the policy.
-        if outcome.is_err() && self.progress.interrupted() {
-            return Ok(false);
-        }
-        self.writer.append(&row, outcome.as_ref().ok())?;
-        self.failures.note(outcome.as_ref().err(), self.progress)?;
-        self.progress.advance(1);
-        Ok(true)
+        Ok(false)
     }
 
     /// The status of a run that has taken all its steps, if any of them worked.
@@ -89,12 +107,30 @@ struct Failures {
     has_worked: bool,
     last_message: String,
     shown: usize,
+    restarts: usize,
+    /// Restarts in a row that came before a second measured step had worked.
+    short_lives: usize,
+    measured_since_restart: usize,
 }
 
 impl Failures {
-    fn note(&mut self, failure: Option<&StepFailure>, progress: &dyn Progress) -> Result<()> {
+    fn note_restart(&mut self) -> Result<()> {
+        self.restarts += 1;
+        self.short_lives = if self.measured_since_restart < 2 { self.short_lives + 1 } else { 0 };
+        self.measured_since_restart = 0;
+        ensure!(
+            self.short_lives < MOST_SHORT_LIVES,
+            "the policy is in a restart loop: it was restarted {} in a row, and lost again each time, the last with: {}",
+            counted(self.short_lives, "time"),
+            self.last_message
+        );
+        Ok(())
+    }
+
+    fn note(&mut self, phase: Phase, failure: Option<&StepFailure>, progress: &dyn Progress) -> Result<()> {
         let Some(failure) = failure else {
             (self.in_a_row, self.has_worked) = (0, true);
+            self.measured_since_restart += usize::from(phase == Phase::Measure);
             return Ok(());
         };
         self.in_a_row += 1;

@@ -114,6 +114,7 @@ impl<'a> Session<'a> {
             resident_memory: self.resident_memory,
             rounds: Vec::new(),
             soak: None,
+            restarts: 0,
         };
         Ok((workload, manifest))
     }

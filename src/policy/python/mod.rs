@@ -12,10 +12,10 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use self::worker::{Launch, Worker};
-use super::Policy;
 use super::counter::InstructionCounter;
 use super::faults::Timeouts;
 use super::flags::with_inputs;
+use super::{Policy, Readiness};
 use crate::schema::*;
 
 pub struct PythonPolicy {
@@ -129,7 +129,7 @@ impl Policy for PythonPolicy {
         if self.counts_in_worker { self } else { &self.counter }
     }
 
-    fn prepare(&mut self, variant: &VariantPlan, _: Phase) -> Result<(), StepFailure> {
+    fn prepare(&mut self, variant: &VariantPlan, _: Phase) -> Result<Readiness, StepFailure> {
         self.knobs.extend(
             variant
                 .axis
@@ -143,8 +143,9 @@ impl Policy for PythonPolicy {
             self.info.location = Location::Child(worker.pid);
             self.worker = Some(worker).into();
             self.timeouts.start_over();
+            return Ok(Readiness::Restarted);
         }
-        Ok(())
+        Ok(Readiness::Ready)
     }
 
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {

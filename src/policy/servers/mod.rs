@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ureq::http::Uri;
 
-use super::Policy;
 use super::counter::InstructionCounter;
 use super::faults::{Timeouts, lost};
 use super::keys::without_keys;
+use super::{Policy, Readiness};
 use crate::schema::*;
 use crate::text::escape::excerpt;
 
@@ -130,6 +130,8 @@ pub struct ServerPolicy {
     timeouts: Timeouts,
     /// How many steps in a row have found the server out of reach.
     times_lost: u32,
+    /// It refused a connection, so the server that next accepts one is a new one.
+    was_down: bool,
 }
 
 impl ServerPolicy {
@@ -158,7 +160,14 @@ impl ServerPolicy {
             location: Location::Server,
             ..PolicyInfo::default()
         };
-        Ok(Self { protocol, info, counter, timeouts: Timeouts::new(settings), times_lost: 0 })
+        Ok(Self {
+            protocol,
+            info,
+            counter,
+            timeouts: Timeouts::new(settings),
+            times_lost: 0,
+            was_down: false,
+        })
     }
 
     fn call(&mut self, observation: &Observation) -> Result<Output, StepFailure> {
@@ -195,18 +204,25 @@ impl Policy for ServerPolicy {
         &self.counter
     }
 
-    fn prepare(&mut self, _: &VariantPlan, _: Phase) -> Result<(), StepFailure> {
+    fn prepare(&mut self, _: &VariantPlan, _: Phase) -> Result<Readiness, StepFailure> {
         if self.times_lost == 0 && !self.protocol.needs_connecting() {
-            return Ok(());
+            return Ok(Readiness::Ready);
         }
         // At once the first time, then ever more patiently, in case the server is restarting.
         std::thread::sleep(
             Duration::from_millis(250) * ((1 << self.times_lost.saturating_sub(1).min(4)) - 1),
         );
-        self.protocol.connect().map_err(|error| {
+        if let Err(error) = self.protocol.connect() {
             self.times_lost += 1;
-            lost(without_keys(&format!("{error:#}")))
-        })
+            self.was_down = true;
+            return Err(lost(without_keys(&format!("{error:#}"))));
+        }
+        if !self.was_down {
+            return Ok(Readiness::Ready);
+        }
+        (self.was_down, self.times_lost) = (false, 0);
+        self.timeouts.start_over();
+        Ok(Readiness::Restarted)
     }
 
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {

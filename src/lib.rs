@@ -12,6 +12,7 @@ mod api;
 mod cli;
 mod engine;
 mod host_memory;
+mod judge;
 mod measure;
 mod net;
 mod panics;
@@ -33,8 +34,8 @@ pub use schema::{Stage, Verdict};
 /// What this package's own benchmarks need. It is not part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::analysis::analyse;
+    pub use crate::analysis::{analyse, analyse_soak};
     pub use crate::run::load_timings;
-    pub use crate::schema::{Field, Row, Settings, Summary, Timings, WarningCode};
+    pub use crate::schema::{Field, Row, Settings, Status, Summary, Timings, WarningCode};
     pub use crate::seeds::stream;
 }

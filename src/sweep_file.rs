@@ -103,6 +103,7 @@ fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Ove
             toml::Value::String(word) if WORD_KEYS.contains(&key.as_str()) => {
                 word.trim().to_lowercase().into()
             }
+            toml::Value::String(codes) if key == "accept" => codes.split(',').map(str::trim).collect(),
             toml::Value::String(text) if text.ends_with('%') && key != "name" => {
                 parse_share(&text).map_or(text.into(), Value::from)
             }

@@ -3,12 +3,18 @@
 use rand::Rng;
 use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
+use serde_json::json;
 use statrs::distribution::{ContinuousCDF, Normal};
 use vlaprof::Verdict;
-use vlaprof::internals::{Field, Row, Settings, Summary, Timings, WarningCode, analyse, stream};
+use vlaprof::internals::{
+    Field, Row, Settings, Summary, Timings, WarningCode, analyse, analyse_soak, stream,
+};
 
 const LENGTHS: [f64; 3] = [16.0, 64.0, 128.0];
 const MS_PER_TOKEN: f64 = 0.1;
+const SOAK_INPUTS: usize = 64;
+/// The share of normal noise beyond six deviations.
+pub const SIX_DEVIATIONS: f64 = 1e-9;
 
 /// Each is a rising function of a standard normal score, so its median and its tail are known exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,153 +26,203 @@ pub enum Noise {
     HeavyTailed,
     /// The misses are all the steps of a few inputs.
     SlowInputs,
-    /// Each step keeps 98% of the last one's score.
-    Bursty,
     /// Half of the variance is a steady rise over the run.
     Drifting,
+    /// Each step keeps this share of the last one's score.
+    Wander(f64),
+    /// The same, but log-normal with a sigma of 0.5.
+    SkewedWander(f64),
+    /// The misses come in stalls of this many steps on average, with no sign between them.
+    Stalls(f64),
 }
 
 impl Noise {
-    pub const ALL: [Self; 6] = [
-        Self::Independent,
-        Self::Correlated,
-        Self::HeavyTailed,
-        Self::SlowInputs,
-        Self::Bursty,
-        Self::Drifting,
-    ];
-
     fn latency_ms(self, length: f64, score: f64) -> f64 {
-        50.0 + MS_PER_TOKEN * length + 5.0 * if self == Self::HeavyTailed { score.exp() } else { score }
+        let deviation = match self {
+            Self::HeavyTailed => score.exp(),
+            Self::SkewedWander(_) => (0.5 * score).exp(),
+            _ => score,
+        };
+        50.0 + MS_PER_TOKEN * length + 5.0 * deviation
     }
 }
 
-/// Shares of runs. Coverage is of a median, a delta and the slope.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// Of three lengths; the longest is judged.
+    Sweep {
+        samples: usize,
+        repeats: usize,
+    },
+    Soak {
+        calls: usize,
+    },
+    Log {
+        steps: usize,
+    },
+}
+
+impl Shape {
+    /// Each step's sample and length.
+    fn plan(self, rng: &mut impl Rng) -> Vec<(usize, f64)> {
+        match self {
+            Self::Sweep { samples, repeats } => {
+                let mut plan = Vec::new();
+                for sample in 0..samples {
+                    let mut lengths = LENGTHS.repeat(repeats);
+                    lengths.shuffle(rng);
+                    plan.extend(lengths.into_iter().map(|length| (sample, length)));
+                }
+                plan
+            }
+            Self::Soak { calls } => (0..calls).map(|call| (call % SOAK_INPUTS, LENGTHS[2])).collect(),
+            Self::Log { steps } => (0..steps).map(|step| (step, LENGTHS[2])).collect(),
+        }
+    }
+}
+
+/// Shares of runs. A soak has no intervals, and only a sweep has deltas and slopes.
 #[derive(Debug)]
 pub struct Rates {
-    pub coverage: [f64; 3],
+    pub median_coverage: Option<f64>,
+    pub delta_coverage: Option<f64>,
+    pub slope_coverage: Option<f64>,
     pub passed: f64,
     pub bursty: f64,
     pub drift: f64,
 }
 
-fn push(timings: &mut Timings, sample: usize, length: f64, times_ms: &[(Field, f64)]) {
-    let mut row =
-        Row { sample_id: sample.to_string(), variant_id: format!("L{length:03}"), ..Row::default() };
-    times_ms
-        .iter()
-        .chain(&[(Field::LInput, length)])
-        .for_each(|&(field, value)| row.readings[field] = Some(value));
-    timings.steps.push(&row);
+pub fn row(sample: Option<usize>, length: f64, times_ms: &[(Field, f64)]) -> Row {
+    let sample_id = sample.map(|sample| sample.to_string()).unwrap_or_default();
+    let mut row = Row { sample_id, variant_id: format!("L{length:03}"), ..Row::default() };
+    for &(field, value) in times_ms.iter().chain(&[(Field::LInput, length)]) {
+        row.readings[field] = Some(value);
+    }
+    row
 }
 
-fn share(summaries: &[Summary], holds: impl Fn(&Summary) -> bool) -> f64 {
-    summaries.iter().filter(|summary| holds(summary)).count() as f64 / summaries.len() as f64
+pub fn timings(rows: &[Row]) -> Timings {
+    let mut timings = Timings::default();
+    rows.iter().for_each(|row| timings.steps.push(row));
+    timings
 }
 
-/// `miss_rate` is the true one of the longest variant, whose verdict is counted.
-pub fn calibrate(noise: Noise, samples: usize, repeats: usize, miss_rate: f64, runs: u64) -> Rates {
+pub fn share<T>(runs: &[T], holds: impl Fn(&T) -> bool) -> f64 {
+    runs.iter().filter(|run| holds(run)).count() as f64 / runs.len() as f64
+}
+
+/// A standard normal score for each step.
+fn scores(noise: Noise, samples: &[usize], miss_rate: f64, rng: &mut impl Rng) -> Vec<f64> {
     let normal = Normal::standard();
-    let limit_score = normal.inverse_cdf(1.0 - miss_rate);
-    let simulate = |run: u64| {
-        let (mut rng, mut timings) =
-            (stream(run, &[&format!("{noise:?} {samples} {repeats} {miss_rate}")]), Timings::default());
-        let (mut lengths, mut previous): (Vec<f64>, f64) =
-            (LENGTHS.repeat(repeats), rng.sample(StandardNormal));
-        for sample in 0..samples {
-            let own: f64 = rng.sample(StandardNormal);
-            lengths.shuffle(&mut rng);
-            for &length in &lengths {
-                let fresh: f64 = rng.sample(StandardNormal);
-                let mixed = |shared: f64, weight: f64| weight.sqrt() * shared + (1.0 - weight).sqrt() * fresh;
-                let elapsed = (timings.steps.len() as f64 + 0.5) / (samples * lengths.len()) as f64;
-                previous = match noise {
-                    Noise::Independent | Noise::HeavyTailed => fresh,
-                    Noise::Correlated => mixed(own, 0.7),
-                    Noise::SlowInputs => mixed(own, 0.9999),
-                    Noise::Bursty => mixed(previous, 0.98 * 0.98),
-                    Noise::Drifting => mixed(normal.inverse_cdf(elapsed), 0.5),
-                };
-                push(&mut timings, sample, length, &[(Field::E2eMs, noise.latency_ms(length, previous))]);
+    let own: Vec<f64> = samples.iter().map(|_| rng.sample(StandardNormal)).collect();
+    let mut score: f64 = rng.sample(StandardNormal);
+    let mut is_stalled = rng.random_bool(miss_rate);
+    let mut scores = Vec::new();
+    for (step, &sample) in samples.iter().enumerate() {
+        let fresh: f64 = rng.sample(StandardNormal);
+        let mixed = |shared: f64, weight: f64| weight.sqrt() * shared + (1.0 - weight).sqrt() * fresh;
+        score = match noise {
+            Noise::Independent | Noise::HeavyTailed => fresh,
+            Noise::Correlated => mixed(own[sample], 0.7),
+            Noise::SlowInputs => mixed(own[sample], 0.9999),
+            Noise::Drifting => mixed(normal.inverse_cdf((step as f64 + 0.5) / samples.len() as f64), 0.5),
+            Noise::Wander(keep) | Noise::SkewedWander(keep) => mixed(score, keep * keep),
+            Noise::Stalls(steps) => {
+                let onset = miss_rate / (1.0 - miss_rate) / steps;
+                is_stalled = rng.random_bool(if is_stalled { 1.0 - 1.0 / steps } else { onset });
+                let (from, width) =
+                    if is_stalled { (1.0 - miss_rate, miss_rate) } else { (0.0, 1.0 - miss_rate) };
+                normal.inverse_cdf(from + width * normal.cdf(fresh))
             }
-        }
-        let target_hz = 1000.0 / noise.latency_ms(LENGTHS[2], limit_score);
-        analyse(&timings, &Settings { target_hz, seed: run, bootstrap: 2000, ..Settings::default() })
-            .expect("a simulated run is valid")
-            .summary
+        };
+        scores.push(score);
+    }
+    scores
+}
+
+/// The verdict and the warnings of a soak of these rows. Its calls are three budgets apart, so that no backlog
+/// adds to the true miss rate.
+fn soak(mut rows: Vec<Row>, budget_ms: f64) -> (Verdict, Vec<WarningCode>) {
+    for (call, row) in rows.iter_mut().enumerate() {
+        row.readings[Field::ScheduledMs] = Some(3.0 * budget_ms * call as f64);
+        row.readings[Field::StartMs] = row.readings[Field::ScheduledMs];
+    }
+    let keys = json!({"lengths": 128, "target_hz": 1000.0 / budget_ms, "mode": "async", "chunk": 4, "threshold": 0.25});
+    let manifest = json!({
+        "format_version": 1, "status": "complete", "created_utc": "", "settings": keys, "policy": {},
+        "workload_sha256": "", "notes": [], "environment": {}, "resident_memory": {}, "rounds": [],
+        "soak": {"duration_ms": 0, "calls_due": rows.len()},
+    });
+    let timings = Timings {
+        manifest: serde_json::from_value(manifest).expect("the manifest is valid"),
+        ..timings(&rows)
     };
-    let summaries: Vec<Summary> = (0..runs).map(simulate).collect();
-    let covers = |interval: &dyn Fn(&Summary) -> Option<(f64, f64)>, truth: f64| {
-        share(&summaries, |summary| {
-            interval(summary).is_some_and(|(low, high)| (low..=high).contains(&truth))
-        })
-    };
-    let warned = |code: WarningCode| {
-        share(&summaries, |summary| summary.warnings.iter().any(|warning| warning.code == code))
-    };
-    Rates {
-        coverage: [
-            covers(
-                &|summary| summary.variants[2].interval("e2e_ms_median"),
-                noise.latency_ms(LENGTHS[2], 0.0),
-            ),
-            covers(
-                &|summary| summary.variants[2].interval("delta_e2e_ms"),
-                MS_PER_TOKEN * (LENGTHS[2] - LENGTHS[0]),
-            ),
-            covers(&|summary| summary.slopes[1].ci95_low.zip(summary.slopes[1].ci95_high), MS_PER_TOKEN),
+    let settings =
+        Settings::default().with(keys.as_object().expect("these are keys")).expect("the keys are valid");
+    let summary = analyse_soak(&timings, &[], &settings).expect("a simulated soak is valid");
+    (summary.verdict, summary.warnings.iter().map(|warning| warning.code).collect())
+}
+
+pub fn analyse_at(rows: &[Row], budget_ms: f64, seed: u64) -> Summary {
+    let keys = json!({"target_hz": 1000.0 / budget_ms, "seed": seed, "bootstrap": 2000});
+    let settings =
+        Settings::default().with(keys.as_object().expect("these are keys")).expect("the keys are valid");
+    analyse(&timings(rows), &settings).expect("a simulated run is valid").summary
+}
+
+struct Outcome {
+    verdict: Verdict,
+    warnings: Vec<WarningCode>,
+    /// Of the median, the delta and the slope.
+    intervals: [Option<(f64, f64)>; 3],
+}
+
+fn simulate(noise: Noise, shape: Shape, miss_rate: f64, run: u64) -> Outcome {
+    let mut rng = stream(run, &[&format!("{noise:?} {shape:?} {miss_rate}")]);
+    let (samples, lengths): (Vec<usize>, Vec<f64>) = shape.plan(&mut rng).into_iter().unzip();
+    let limit_score = Normal::standard().inverse_cdf(1.0 - miss_rate);
+    // A stall is far beyond the budget, and all other steps are far within it.
+    let room_ms = if matches!(noise, Noise::Stalls(_)) { 100.0 } else { 0.0 };
+    let budget_ms = noise.latency_ms(LENGTHS[2], limit_score) + room_ms;
+    let mut rows = Vec::new();
+    for (step, score) in scores(noise, &samples, miss_rate, &mut rng).into_iter().enumerate() {
+        let e2e_ms =
+            noise.latency_ms(lengths[step], score) + if score > limit_score { 2.0 * room_ms } else { 0.0 };
+        let sample = (!matches!(shape, Shape::Log { .. })).then_some(samples[step]);
+        rows.push(row(sample, lengths[step], &[(Field::E2eMs, e2e_ms)]));
+    }
+    if let Shape::Soak { .. } = shape {
+        let (verdict, warnings) = soak(rows, budget_ms);
+        return Outcome { verdict, warnings, intervals: [None; 3] };
+    }
+    let summary = analyse_at(&rows, budget_ms, run);
+    let (longest, slope) = (&summary.variants[summary.variants.len() - 1], &summary.slopes[1]);
+    Outcome {
+        verdict: longest.verdict,
+        warnings: summary.warnings.iter().map(|warning| warning.code).collect(),
+        intervals: [
+            longest.interval("e2e_ms_median"),
+            longest.interval("delta_e2e_ms").filter(|_| summary.variants.len() > 1),
+            slope.ci95_low.zip(slope.ci95_high),
         ],
-        passed: share(&summaries, |summary| summary.variants[2].verdict == Verdict::Pass),
-        bursty: warned(WarningCode::Bursty),
-        drift: warned(WarningCode::Drift),
     }
 }
 
-/// Prefill over 16 to 128 tokens, at the level and with the noise of a 7B model on a GPU.
-#[derive(Clone, Copy, Debug)]
-pub enum Curve {
-    Straight,
-    /// The slope triples from one end to the other.
-    Curved,
-    /// It jumps by 17 ms after 112 tokens.
-    Stepped,
-}
-
-impl Curve {
-    pub const ALL: [Self; 3] = [Self::Straight, Self::Curved, Self::Stepped];
-}
-
-/// Shares of runs.
-#[derive(Debug)]
-pub struct CliffRates {
-    pub any: f64,
-    /// In both metrics between the last two variants, and nowhere else.
-    pub only_the_last: f64,
-}
-
-pub fn find_cliffs(curve: Curve, runs: u64) -> CliffRates {
-    let simulate = |run: u64| {
-        let (mut rng, mut timings) = (stream(run, &[&format!("{curve:?}")]), Timings::default());
-        for (sample, slot) in (0..128).flat_map(|sample| (0..24).map(move |slot| (sample, slot))) {
-            let length = f64::from(16 * (slot % 8 + 1));
-            let bend_ms = match curve {
-                Curve::Straight => 0.0,
-                Curve::Curved => 0.0005 * length * length,
-                Curve::Stepped => 17.0 * f64::from(length > 112.0),
-            };
-            let prefill_ms = 125.0 + 0.06 * length + bend_ms + rng.sample::<f64, _>(StandardNormal);
-            let e2e_ms = prefill_ms + 177.0 + 7.0 * rng.sample::<f64, _>(StandardNormal);
-            push(&mut timings, sample, length, &[(Field::PrefillMs, prefill_ms), (Field::E2eMs, e2e_ms)]);
-        }
-        analyse(&timings, &Settings { seed: run, ..Settings::default() })
-            .expect("a simulated run is valid")
-            .summary
+pub fn calibrate(noise: Noise, shape: Shape, miss_rate: f64, runs: u64) -> Rates {
+    let outcomes: Vec<Outcome> = (0..runs).map(|run| simulate(noise, shape, miss_rate, run)).collect();
+    let coverage = |figure: usize, truth: f64| {
+        let covers = |outcome: &Outcome| {
+            outcome.intervals[figure].is_some_and(|(low, high)| (low..=high).contains(&truth))
+        };
+        outcomes[0].intervals[figure].map(|_| share(&outcomes, covers))
     };
-    let summaries: Vec<Summary> = (0..runs).map(simulate).collect();
-    CliffRates {
-        any: share(&summaries, |summary| !summary.cliffs.is_empty()),
-        only_the_last: share(&summaries, |summary| {
-            summary.cliffs.iter().map(|cliff| &cliff.from_variant).eq(["L112", "L112"])
-        }),
+    let warned = |code: WarningCode| share(&outcomes, |outcome| outcome.warnings.contains(&code));
+    Rates {
+        median_coverage: coverage(0, noise.latency_ms(LENGTHS[2], 0.0)),
+        delta_coverage: coverage(1, MS_PER_TOKEN * (LENGTHS[2] - LENGTHS[0])),
+        slope_coverage: coverage(2, MS_PER_TOKEN),
+        passed: share(&outcomes, |outcome| outcome.verdict == Verdict::Pass),
+        bursty: warned(WarningCode::Bursty),
+        drift: warned(WarningCode::Drift),
     }
 }

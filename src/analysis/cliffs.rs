@@ -1,6 +1,6 @@
 //! Steps in the latency curve, which one slope would hide.
 
-use super::figures::Difference;
+use super::difference::Difference;
 use super::metrics::{MEDIAN, SampleTable};
 use super::slopes;
 use crate::schema::{Cliff, Field, Settings, Stretch};
@@ -56,7 +56,7 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &Settings) -> Vec<(
     let segment = |(from, pair): (usize, &[&SampleTable])| {
         let gap = Some(pair[1].variant.axis_value? - pair[0].variant.axis_value?).filter(|&gap| gap > 0.0)?;
         let mut rng = stream(settings.seed, &[&pair[1].variant.id, "rise", field.name()]);
-        let rise = Difference::between(pair[0], pair[1], field, draws, &mut rng)?;
+        let rise = Difference::between(&pair[0].medians(field), &pair[1].medians(field), draws, &mut rng)?;
         Some(Segment {
             from,
             gap,

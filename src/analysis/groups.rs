@@ -1,4 +1,4 @@
-//! Groups the measured rows by variant and sample, in an order that the order of rows cannot change.
+//! Groups the measured rows by variant and sample, in the order that they ran.
 
 use anyhow::{Result, ensure};
 use polars::prelude::{Column, DataFrame, GroupsIndicator};
@@ -13,7 +13,9 @@ pub struct Variant {
     pub number: u32,
     pub axis_value: Option<f64>,
     pub rows_in_time_order: Vec<usize>,
-    /// In rising order. One sample has one key in every variant.
+    /// For each of those rows, its sample's place in `sample_keys`.
+    pub sample_of_step: Vec<u32>,
+    /// In the order of their first steps. One sample has one key in every variant.
     pub sample_keys: Vec<u32>,
     /// Sample by sample, and in time order within each.
     rows: Vec<usize>,
@@ -55,24 +57,16 @@ pub fn time_order(steps: &Steps) -> Vec<usize> {
 }
 
 /// Orders `2` before `10`.
-pub fn natural(name: &str) -> (usize, &str) {
+fn natural(name: &str) -> (usize, &str) {
     (name.len(), name)
 }
 
-/// For each sample number, its place among the sample ids in natural order.
-fn sample_keys(steps: &Steps) -> Vec<u32> {
-    let ids = steps.sample_ids.all();
-    let mut numbers: Vec<usize> = (0..ids.len()).collect();
-    numbers.sort_by_key(|&number| natural(&ids[number]));
-    let mut keys = vec![0; ids.len()];
-    numbers.iter().zip(0..).for_each(|(&number, key)| keys[number] = key);
-    keys
+pub fn measured(steps: &Steps, rows: &[usize]) -> Vec<usize> {
+    rows.iter().copied().filter(|&row| steps.phases[row] == Phase::Measure).collect()
 }
 
-/// The variants, along the axis.
-pub fn by_variant_and_sample(steps: &Steps, timeline: &[usize]) -> Result<Vec<Variant>> {
-    let measured: Vec<usize> =
-        timeline.iter().copied().filter(|&row| steps.phases[row] == Phase::Measure).collect();
+/// The variants, along the axis. `measured` is in time order.
+pub fn by_variant_and_sample(steps: &Steps, measured: &[usize]) -> Result<Vec<Variant>> {
     ensure!(!measured.is_empty(), "there is no measured step to analyse: every row is a warm-up");
     let ids = steps.variant_ids.all();
     ensure!(
@@ -87,20 +81,17 @@ pub fn by_variant_and_sample(steps: &Steps, timeline: &[usize]) -> Result<Vec<Va
         .collect();
     measured.iter().for_each(|&row| variants[steps.variants[row] as usize].rows_in_time_order.push(row));
 
-    let keys = sample_keys(steps);
-    let sample_key =
-        |row: usize| keys.get(steps.samples[row] as usize).copied().unwrap_or(steps.samples[row]);
     let cells: Vec<u64> = measured
         .iter()
-        .map(|&row| u64::from(steps.variants[row]) << 32 | u64::from(sample_key(row)))
+        .map(|&row| u64::from(steps.variants[row]) << 32 | u64::from(steps.samples[row]))
         .collect();
     let frame = DataFrame::new(cells.len(), vec![Column::new("cell".into(), &cells)])?;
-    let grouped = frame.group_by(["cell"])?;
-    let mut groups: Vec<_> =
-        grouped.get_groups().iter().map(|group| (cells[group.first() as usize], group)).collect();
-    groups.sort_unstable_by_key(|(cell, _)| *cell);
-    for (cell, group) in groups {
+    let grouped = frame.group_by_stable(["cell"])?;
+    let mut sample_of_row = vec![0; steps.len()];
+    for group in grouped.get_groups().iter() {
+        let cell = cells[group.first() as usize];
         let variant = &mut variants[(cell >> 32) as usize];
+        let start = variant.rows.len();
         match group {
             GroupsIndicator::Idx((_, places)) => {
                 variant.rows.extend(places.iter().map(|&at| measured[at as usize]))
@@ -109,12 +100,14 @@ pub fn by_variant_and_sample(steps: &Steps, timeline: &[usize]) -> Result<Vec<Va
                 variant.rows.extend(&measured[first as usize..][..count as usize])
             }
         }
+        variant.rows[start..].iter().for_each(|&row| sample_of_row[row] = variant.sample_keys.len() as u32);
         variant.sample_keys.push(cell as u32);
         variant.sample_ends.push(variant.rows.len());
     }
 
     variants.retain(|variant| !variant.rows.is_empty());
     for variant in &mut variants {
+        variant.sample_of_step = variant.rows_in_time_order.iter().map(|&row| sample_of_row[row]).collect();
         let lengths = [Field::AxisValue, Field::TargetLInstr, Field::LInstr, Field::LInput];
         let from_id = || variant.id.trim_start_matches('L').parse::<u32>().ok().map(f64::from);
         variant.axis_value =

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::difference::BySample;
 use super::groups::Variant;
 use crate::schema::{Field, Status, Steps};
 use crate::stats;
@@ -101,6 +102,10 @@ impl<'a> SampleTable<'a> {
     pub fn column(&self, field: Field, statistic: usize) -> &[f64] {
         let found = self.metrics.iter().find(|(metric, _)| *metric == Metric::Read(field));
         found.map_or(&[], |(_, columns)| &columns[statistic])
+    }
+
+    pub fn medians(&self, field: Field) -> BySample {
+        self.variant.sample_keys.iter().copied().zip(self.column(field, MEDIAN).iter().copied()).collect()
     }
 
     /// Each sample's token count, or its truncation flag.

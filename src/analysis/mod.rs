@@ -2,31 +2,36 @@
 
 mod cliffs;
 mod compare;
+mod difference;
+mod evidence;
 mod figures;
 mod groups;
 mod metrics;
-mod patterns;
 mod queue;
 mod remedy;
 mod roofline;
-mod rules;
+mod schedule;
 mod slopes;
 mod soak;
 mod summary_only;
-mod verdict;
+mod tail;
 mod warnings;
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 
 pub use self::compare::{CompareOptions, Side, compare};
+use self::evidence::Observed;
 use self::groups::Variant;
 use self::metrics::SampleTable;
-pub use self::soak::SoakTally;
+use self::schedule::Timeline;
+pub use self::soak::analyse_soak;
 pub use self::summary_only::recheck;
-use self::verdict::Tail;
+use crate::judge::{self, Criteria};
 use crate::schema::*;
+use crate::stats::sorted;
 use crate::text::escape::excerpt;
+use crate::text::number::short;
 
 const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats; then the mean over \
     samples for _mean, and the median over samples for _median, _p95 and _p99";
@@ -35,11 +40,11 @@ const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats;
 pub fn analyse(timings: &Timings, settings: &Settings) -> Result<Analysis> {
     let control = ControlLoop::new(settings)?;
     let steps = &timings.steps;
-    let timeline = groups::time_order(steps);
-    let variants = groups::by_variant_and_sample(steps, &timeline)?;
+    let all_rows = groups::time_order(steps);
+    let rows = groups::measured(steps, &all_rows);
+    let variants = groups::by_variant_and_sample(steps, &rows)?;
     let reference = find_reference(variants.iter().map(|v| (v.id.as_str(), v.axis_value)), settings)?;
     let tables: Vec<SampleTable> = variants.iter().map(|variant| SampleTable::new(steps, variant)).collect();
-    let tails: Vec<Tail> = variants.par_iter().map(|variant| Tail::new(steps, variant, settings)).collect();
 
     let mut summary = judged_summary(settings, &control);
     summary.axis = settings.axis_name();
@@ -47,37 +52,97 @@ pub fn analyse(timings: &Timings, settings: &Settings) -> Result<Analysis> {
     summary.aggregation = AGGREGATION.into();
     summary.bootstrap =
         BootstrapSettings { unit: "sample_id".into(), iterations: settings.bootstrap, seed: settings.seed };
-    summary.cold_start_ms = timeline.first().and_then(|&row| steps.latency_ms(row));
+    summary.cold_start_ms = all_rows.first().and_then(|&row| steps.latency_ms(row));
     describe_source(&mut summary, timings);
 
-    let describe = |(table, tail): (&SampleTable, &Tail)| {
-        let mut row = figures::summarise(table, &tables[reference], settings);
-        let queue_trace = queue::describe(&mut row, steps, table.variant, &control);
+    let describe = |table: &SampleTable| {
+        let variant = table.variant;
+        let mut row = figures::summarise(table, settings);
+        let queue_trace = queue::describe(&mut row, steps, variant, &control);
         row.roofline =
             summary.device_limits.map(|limits| roofline::stages(&row, &limits)).unwrap_or_default();
-        tail.describe(&mut row, control.budget_ms());
+        let sorted_latencies_ms =
+            sorted(variant.rows_in_time_order.iter().filter_map(|&row| steps.latency_ms(row)));
+        tail::describe(&mut row, &sorted_latencies_ms, variant.rows_in_time_order.len());
         let detail = VariantDetail {
-            sample_ids: table.variant.sample_ids(steps),
+            sample_ids: variant.sample_ids(steps),
+            sample_keys: variant.sample_keys.clone(),
+            rows: variant.rows_in_time_order.clone(),
+            doubts: Vec::new(),
             per_sample: table.columns(),
-            sorted_latencies_ms: tail.sorted_latencies_ms.clone(),
+            sorted_latencies_ms,
             queue_trace,
         };
         (row, detail)
     };
-    let (rows, details) = tables.par_iter().zip(&tails).map(describe).unzip();
-    summary.variants = rows;
+    let mut details: Vec<VariantDetail>;
+    (summary.variants, details) = tables.par_iter().map(describe).unzip();
+    for (row, table) in summary.variants.iter_mut().zip(&tables) {
+        figures::add_deltas(row, table, &tables[reference], settings);
+    }
     (summary.slopes, (summary.cliffs, summary.slopes_between_cliffs)) =
         rayon::join(|| slopes::overall(&tables, settings), || cliffs::find(&tables, settings));
-
-    summary.warnings = patterns::find(steps, &timeline, &variants, &summary);
-    summary.warnings.extend(warnings::find(timings, &summary));
-    let all_measure_inference = verdict::withhold_doubtful_passes(&mut summary);
-    conclude(&mut summary);
-    let passing_budget_ms = verdict::smallest_passing_budget_ms(&tails).filter(|_| all_measure_inference);
-    summary.max_hz = passing_budget_ms.and_then(|budget_ms| control.highest_hz_with(budget_ms));
-    summary.remedy = remedy::find(&summary, passing_budget_ms);
     summary.plot = plot_scale(&variants);
-    Ok(Analysis { summary, details })
+
+    let observed = Observed {
+        timeline: Timeline::new(steps, &rows),
+        variants: &variants,
+        never_made: calls_never_made(timings, rows.len()),
+    };
+    let doubts = give_verdicts(&mut summary, timings, &observed, &all_rows, settings);
+    details.iter_mut().zip(doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
+    Ok(Analysis { summary, details, rows })
+}
+
+/// A soak that falls behind ends before it gets to its last calls.
+fn calls_never_made(timings: &Timings, measured_steps: usize) -> usize {
+    let soak = timings.manifest.as_ref().and_then(|manifest| manifest.soak);
+    soak.map_or(0, |soak| (soak.calls_due as usize).saturating_sub(measured_steps))
+}
+
+/// Adds the warnings, the verdicts and what follows from them. Returns each variant's doubts.
+fn give_verdicts(
+    summary: &mut Summary,
+    timings: &Timings,
+    observed: &Observed,
+    all_rows: &[usize],
+    settings: &Settings,
+) -> Vec<Vec<Doubt>> {
+    let (control, timeline) = (summary.control_loop, observed.timeline);
+    let criteria = Criteria::new(settings, &control);
+    let at_rate = observed.at(control.call_interval_ms());
+    let warnings::Found { warnings, doubts } = warnings::find(&warnings::Run {
+        timings,
+        observed,
+        all_rows,
+        responses_ms: &at_rate.responses_ms,
+        summary,
+    });
+    for (row, judgement) in summary.variants.iter_mut().zip(observed.judge(&at_rate, &doubts, &criteria)) {
+        tail::record(row, judgement);
+    }
+    conclude(summary);
+    summary.warnings = warnings;
+    summary.accepted = judge::overruled(doubts.iter().flatten(), criteria.accept);
+    summary.watched_s = Some(timeline.watched_s());
+    summary.paced = timeline.is_scheduled();
+    if let Some(driven_ms) = timeline.driven_interval_ms
+        && timeline.stretch_for(control.call_interval_ms()).is_some()
+    {
+        summary.notes.push(format!(
+            "The calls were due {} ms apart. Their backlog is worked out anew for calls {} ms apart.",
+            short(driven_ms),
+            short(control.call_interval_ms())
+        ));
+    }
+
+    let is_free_of_doubt = doubts.iter().flatten().all(|doubt| summary.accepted.contains(&doubt.code));
+    let passing_budget_ms =
+        if is_free_of_doubt { observed.smallest_passing_budget_ms(&at_rate, &criteria) } else { None };
+    summary.max_hz =
+        passing_budget_ms.and_then(|budget_ms| observed.highest_hz(budget_ms, &control, settings));
+    summary.remedy = remedy::find(summary, passing_budget_ms);
+    doubts
 }
 
 /// An empty summary that states what the timings are judged against.
@@ -109,7 +174,7 @@ fn describe_source(summary: &mut Summary, timings: &Timings) {
 
 /// Sets the overall verdict and the passing length from the variants' verdicts.
 fn conclude(summary: &mut Summary) {
-    summary.verdict = summary.variants.iter().map(|row| row.verdict).max().unwrap_or_default();
+    summary.verdict = judge::worst(summary.variants.iter().map(|row| row.verdict));
     let first_other = summary.variants.iter().find(|row| row.verdict != Verdict::Pass);
     let passing = summary.variants.iter().take_while(|row| row.verdict == Verdict::Pass);
     // Two variants may share a length, and both have to pass there.

@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 
 use super::{conclude, figures, judged_summary, remedy};
+use crate::judge::Criteria;
+use crate::judge::deadline::{BareFigures, judge_bare_figures};
 use crate::schema::*;
-use crate::text::number::short;
 
-/// A median surely over budget fails; anything else is inconclusive, since a median says nothing of the tail.
 pub fn recheck(stored: Summary, settings: &Settings) -> Result<Analysis> {
     ensure!(
         settings.reference.as_ref().is_none_or(|wanted| *wanted == stored.reference_variant),
@@ -21,6 +21,8 @@ pub fn recheck(stored: Summary, settings: &Settings) -> Result<Analysis> {
         aggregation: stored.aggregation,
         bootstrap: stored.bootstrap,
         plot: stored.plot,
+        watched_s: stored.watched_s,
+        paced: stored.paced,
         load_time_ms: stored.load_time_ms,
         cold_start_ms: stored.cold_start_ms,
         resident_memory: stored.resident_memory,
@@ -33,8 +35,9 @@ pub fn recheck(stored: Summary, settings: &Settings) -> Result<Analysis> {
         variants: stored.variants,
         ..judged_summary(settings, &ControlLoop::new(settings)?)
     };
+    let criteria = Criteria::new(settings, &summary.control_loop);
     for row in &mut summary.variants {
-        rejudge(row, summary.budget_ms, settings);
+        rejudge(row, &criteria, settings);
     }
     summary.variants.sort_by(|a, b| {
         a.axis_value.unwrap_or(f64::INFINITY).total_cmp(&b.axis_value.unwrap_or(f64::INFINITY))
@@ -45,33 +48,25 @@ pub fn recheck(stored: Summary, settings: &Settings) -> Result<Analysis> {
     summary.warnings.push(Warning::new(WarningCode::SummaryOnly, message));
     conclude(&mut summary);
     summary.remedy = remedy::find(&summary, None);
-    Ok(Analysis { summary, details: Vec::new() })
+    Ok(Analysis { summary, ..Analysis::default() })
 }
 
-fn rejudge(row: &mut VariantSummary, budget_ms: f64, settings: &Settings) {
+fn rejudge(row: &mut VariantSummary, criteria: &Criteria, settings: &Settings) {
     row.axis_value = row.axis_value.or(row.target_instruction_tokens).or(row.instruction_tokens);
     figures::set_target(row, settings.target_hz);
     // These were counted against the budget of the day, and cannot be counted again.
     (row.deadline_misses, row.longest_miss_run, row.more_samples_needed) = (None, None, None);
     (row.miss_rate, row.miss_rate_low, row.miss_rate_high, row.intraclass_correlation) =
         (None, None, None, None);
+    row.independent_steps = None;
     (row.queue, row.pause_ms, row.effective_hz) = (None, None, None);
     if let Some(chunk) = settings.chunk {
         row.actions_per_sec = row.calls_per_sec.map(|calls| calls * f64::from(chunk));
     }
-    let known_step_ms = row.e2e_ms_max.or(row.figure("e2e_ms_p99")).or(row.median("e2e_ms"));
-    let over_gate_ms =
-        known_step_ms.filter(|&ms| settings.max_latency_ms.is_some_and(|limit_ms| ms > limit_ms));
-    (row.verdict, row.verdict_reason) = match (row.interval("e2e_ms_median"), over_gate_ms) {
-        (Some((low_ms, _)), _) if low_ms > budget_ms => {
-            (Verdict::Fail, format!("the median step takes at least {} ms", short(low_ms)))
-        }
-        (_, Some(ms)) => {
-            (Verdict::Fail, format!("a step took {} ms or more, beyond --max-latency-ms", short(ms)))
-        }
-        _ => (
-            Verdict::Inconclusive,
-            "the median is not surely over budget, and a pass needs per-call times".into(),
-        ),
+    let figures = BareFigures {
+        median_low_ms: row.interval("e2e_ms_median").map(|(low_ms, _)| low_ms),
+        slowest_known_ms: row.e2e_ms_max.or(row.figure("e2e_ms_p99")).or(row.median("e2e_ms")),
     };
+    let ruling = judge_bare_figures(&figures, criteria);
+    (row.verdict, row.verdict_reason) = (ruling.verdict, ruling.reason);
 }

@@ -35,6 +35,8 @@ pub fn check(summary: &Summary) -> Value {
         "budget_ms": summary.budget_ms,
         "target_control_hz": summary.target_control_hz,
         "max_miss_rate": summary.max_miss_rate,
+        "watched_s": summary.watched_s,
+        "accepted": summary.accepted,
         "control_loop": summary.control_loop,
         "axis": summary.axis,
         "max_passing_length": summary.max_passing_length,

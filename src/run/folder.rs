@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::table::{self, MAX_TABLE_BYTES, TableOptions};
+use super::samples::read_steps;
+use super::table::{self, TableOptions};
 use crate::schema::*;
 use crate::text::{self, number::counted};
 
@@ -47,7 +48,7 @@ pub fn read_manifest(folder: &Path) -> Result<Manifest> {
 pub fn is_raw_data(path: &Path) -> bool {
     let path = path.canonicalize().unwrap_or_default();
     let is_named = path.file_name().is_some_and(|name| {
-        [MANIFEST, SAMPLES, OUTPUTS, super::stream::RESOURCES].iter().any(|raw| name == *raw)
+        [MANIFEST, SAMPLES, OUTPUTS, super::resources::RESOURCES].iter().any(|raw| name == *raw)
     });
     is_named && path.parent().is_some_and(holds_run)
 }
@@ -66,30 +67,18 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The steps in whole lines of `samples.csv`, and whether a torn line followed them.
-pub fn read_steps(folder: &Path, options: &TableOptions) -> Result<(Steps, bool)> {
-    let path = folder.join(SAMPLES);
-    let mut bytes = text::read_bytes(&path, MAX_TABLE_BYTES)?;
-    let whole_bytes = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-    // A file with a byte-order mark was saved by an editor, not torn by a crash.
-    let is_torn = whole_bytes < bytes.len() && encoding_rs::Encoding::for_bom(&bytes).is_none();
-    if is_torn {
-        bytes.truncate(whole_bytes);
-    }
-    if bytes.is_empty() {
-        return Ok((Steps::default(), is_torn));
-    }
-    let timings = text::decode(bytes).and_then(|text| table::read_delimited(&text, options, &Silent));
-    Ok((timings.with_context(|| format!("cannot read {}", path.display()))?.steps, is_torn))
-}
-
 pub fn read(folder: &Path, options: &TableOptions) -> Result<Timings> {
     let mut manifest = read_manifest(folder)?;
     let settings = Settings::default().with(&manifest.settings)?;
-    let (mut steps, is_torn) = read_steps(folder, options)?;
+    let (mut steps, is_torn) = if options.map.is_empty() {
+        read_steps(folder)?
+    } else {
+        (table::read_steps(&folder.join(SAMPLES), options)?, false)
+    };
     let mut notes =
         Vec::from_iter(is_torn.then(|| format!("The last line of {SAMPLES} is torn, and is left out.")));
     let measured: Vec<usize> = (0..steps.len()).filter(|&row| steps.phases[row] == Phase::Measure).collect();
+    ensure!(manifest.soak.is_none() || !measured.is_empty(), "the soak ended before its first measured step");
     let &last = measured.last().with_context(|| {
         format!(
             "{0} holds no measured step yet; go on with `vlaprof run --resume --out {0}`",

@@ -3,8 +3,9 @@
 mod evidence;
 mod folder;
 mod line;
+mod resources;
+mod samples;
 mod scenarios;
-mod stream;
 mod table;
 mod writer;
 
@@ -14,8 +15,8 @@ use anyhow::{Context, Result};
 
 pub use self::evidence::read_evidence;
 pub use self::folder::{holds_run, is_raw_data, read_manifest};
+pub use self::resources::{ResourceLog, read_resources};
 pub use self::scenarios::{read_scenarios, read_skip, scenario_folder, write_scenarios, write_skip};
-pub use self::stream::{ResourceLog, for_each_reading, for_each_step};
 pub use self::table::{TableOptions, TimeUnit};
 pub use self::writer::{Claim, RunWriter};
 use crate::schema::{Progress, Summary, Timings};

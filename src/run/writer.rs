@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::folder::{self, MANIFEST, OUTPUTS, SAMPLES, VARIANTS, write_atomically};
-use super::{TableOptions, line};
+use super::{line, samples};
 use crate::schema::{Manifest, Output, Row, Steps};
 
 const LOCK: &str = ".lock";
@@ -98,7 +98,7 @@ impl RunWriter {
                 .with_context(|| format!("cannot write {}", path.display()))
         };
         let (mut samples, outputs) = (open(SAMPLES)?, open(OUTPUTS)?);
-        let (mut steps, _) = folder::read_steps(folder, &TableOptions::default())?;
+        let (mut steps, _) = samples::read_steps(folder)?;
         let (sample_ends, output_ends) = (line_ends(&samples)?, line_ends(&outputs)?);
         let header = line::header();
         ensure!(

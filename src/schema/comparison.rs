@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ResidentMemory, SoakSummary, Verdict, Warning, WeightsKind};
+use super::{ResidentMemory, SoakSummary, Verdict, Warning, WarningCode, WeightsKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
@@ -53,6 +53,8 @@ pub struct Contrast {
     pub outcome: Outcome,
     /// The baseline's time over this run's: above 1 is faster.
     pub speedup: Estimate,
+    /// This run's p95 over the baseline's, with its failed steps as infinitely slow. JSON has that as null.
+    pub p95_ratio: Estimate,
     /// This run's less the baseline's, for the step and for each stage.
     pub differences_ms: BTreeMap<String, Estimate>,
 }
@@ -62,7 +64,7 @@ pub struct Agreement {
     pub steps: usize,
     pub token_match_rate: Option<f64>,
     pub max_action_error: Option<f64>,
-    /// Equal tokens, and actions within a thousandth of their range.
+    /// Equal tokens, and actions within a thousandth of their dimension's range.
     pub agrees: bool,
 }
 
@@ -101,6 +103,8 @@ pub struct ComparedRun {
     /// Among the runs with its baseline: one more than the number shown to be faster, so ties share a rank.
     pub rank: usize,
     pub verdict: Verdict,
+    pub accepted: Vec<WarningCode>,
+    pub watched_s: Option<f64>,
     pub run_id: Option<String>,
     pub host: Option<String>,
     pub model: Option<String>,
@@ -126,15 +130,6 @@ pub struct ComparedRun {
     pub against: Option<Against>,
 }
 
-impl ComparedRun {
-    /// The least that this run's p95 can be over its baseline's, by their intervals, if they have the same variants.
-    pub fn least_p95_ratio(&self, baseline: &Self) -> Option<f64> {
-        let shared = self.against.as_ref()?.variants.len();
-        let ratio = self.e2e_ms_pooled_p95?.ci95_low? / baseline.e2e_ms_pooled_p95?.ci95_high?;
-        (self.variants.len() == shared && baseline.variants.len() == shared).then_some(ratio)
-    }
-}
-
 #[derive(Clone, Debug, Serialize)]
 pub struct NamedSoak {
     pub name: String,
@@ -147,6 +142,7 @@ pub struct Gate {
     pub max_slowdown: f64,
     pub verdict: Verdict,
     pub reason: String,
+    pub accepted: Vec<WarningCode>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -2,6 +2,11 @@
 
 use std::ops::{Index, IndexMut};
 
+use anyhow::{Result, ensure};
+
+/// Decades: only a timestamp is this large.
+const MAX_TIME_MS: f64 = 1e12;
+
 macro_rules! fields {
     ($($field:ident = $name:literal,)*) => {
         /// A numeric column of `samples.csv`.
@@ -64,6 +69,30 @@ impl Field {
 
     pub fn is_time(self) -> bool {
         self.name().ends_with("_ms")
+    }
+
+    pub fn named(name: &str) -> Option<Field> {
+        Field::ALL.iter().copied().find(|field| field.name() == name)
+    }
+
+    /// Refuses what no clock or counter gives.
+    pub fn checked(self, value: f64) -> Result<f64> {
+        let is_instant = matches!(self, Field::StartMs | Field::ScheduledMs | Field::Step);
+        let may_be_negative =
+            is_instant || matches!(self, Field::UnaccountedMs | Field::TransportMs | Field::AxisValue);
+        ensure!(
+            value.is_finite(),
+            "the value is infinite; mark a call that never returned with a status of timeout"
+        );
+        ensure!(
+            value >= 0.0 || may_be_negative,
+            "the value is negative; check the clock, or mark the row with a status of error"
+        );
+        ensure!(
+            value.abs() < MAX_TIME_MS || is_instant,
+            "the value is too large to be a duration or a count; check the column and its unit"
+        );
+        Ok(value + 0.0)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{ControlLoop, PolicyInfo, Summary, Verdict, Warning};
+use super::{ControlLoop, PolicyInfo, Summary, Verdict, Warning, WarningCode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -22,11 +22,14 @@ pub struct LimitProbe {
     pub e2e_ms_median: Option<f64>,
     pub e2e_ms_pooled_p95: Option<f64>,
     pub steps: usize,
+    pub watched_s: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct LimitReport {
     pub outcome: LimitOutcome,
+    pub verdict: Verdict,
+    pub accepted: Vec<WarningCode>,
     pub max_passing_length: Option<u32>,
     pub min_failing_length: Option<u32>,
     pub searched_lengths: [u32; 2],
@@ -45,6 +48,8 @@ impl LimitReport {
     pub fn new(lengths: (u32, u32), control: &ControlLoop, max_steps: usize, policy: PolicyInfo) -> Self {
         Self {
             outcome: LimitOutcome::Inconclusive,
+            verdict: Verdict::Inconclusive,
+            accepted: Vec::new(),
             max_passing_length: None,
             min_failing_length: None,
             searched_lengths: lengths.into(),
@@ -59,7 +64,7 @@ impl LimitReport {
         }
     }
 
-    fn lengths_with(&self, wanted: impl Fn(Verdict) -> bool) -> impl Iterator<Item = u32> {
+    pub fn lengths_with(&self, wanted: impl Fn(Verdict) -> bool) -> impl Iterator<Item = u32> {
         self.probes.iter().filter(move |probe| wanted(probe.verdict)).map(|probe| probe.length)
     }
 
@@ -78,6 +83,7 @@ impl LimitReport {
             e2e_ms_median: row.median("e2e_ms"),
             e2e_ms_pooled_p95: row.e2e_ms_pooled_p95,
             steps,
+            watched_s: summary.watched_s,
         });
         self.steps_used += steps;
         for warning in &summary.warnings {
@@ -88,21 +94,10 @@ impl LimitReport {
                 });
             }
         }
-        self.max_passing_length = self.lengths_with(|verdict| verdict == Verdict::Pass).max();
-        self.min_failing_length = self.lengths_with(|verdict| verdict == Verdict::Fail).min();
-        self.outcome = match self.max_passing_length {
-            Some(longest) if longest == self.searched_lengths[1] => LimitOutcome::All,
-            Some(_) if self.shortest_not_passing().is_some() => LimitOutcome::Found,
-            None if self.min_failing_length.is_some() => LimitOutcome::None,
-            _ => LimitOutcome::Inconclusive,
-        };
-    }
-
-    pub fn verdict(&self) -> Verdict {
-        match self.outcome {
-            LimitOutcome::Found | LimitOutcome::All => Verdict::Pass,
-            LimitOutcome::None => Verdict::Fail,
-            LimitOutcome::Inconclusive => Verdict::Inconclusive,
+        for code in &summary.accepted {
+            if !self.accepted.contains(code) {
+                self.accepted.push(*code);
+            }
         }
     }
 }

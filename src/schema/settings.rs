@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Axis, ControlLoop, LENGTH_AXIS, Lengths, Mode, RobotChoice, Span, Sweep, VariantPlan, length_variant_id,
+    Axis, ControlLoop, LENGTH_AXIS, Lengths, Mode, RobotChoice, Span, Sweep, VariantPlan, WarningCode,
+    length_variant_id,
 };
 
 pub const DEFAULT_SWEEP: &str = include_str!("../../variants/default.toml");
@@ -124,6 +125,7 @@ pub struct Settings {
     pub horizon: Option<u32>,
     pub max_pause_ms: Option<f64>,
     pub slack_ticks: u32,
+    pub accept: Vec<WarningCode>,
 }
 
 /// Some settings by key, to be laid over others.
@@ -201,7 +203,7 @@ impl Settings {
         let changed = self
             .to_overrides()
             .into_iter()
-            .filter(|(key, value)| theirs[key] != *value && !key.ends_with("timeout"));
+            .filter(|(key, value)| theirs[key] != *value && !key.ends_with("timeout") && key != "accept");
         changed
             .map(|(key, value)| format!("--{} was {value}, now {}", key.replace('_', "-"), theirs[&key]))
             .collect()

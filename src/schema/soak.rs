@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ControlLoop, Environment, PolicyInfo, RunStatus, Verdict, Warning};
+use super::{ControlLoop, Environment, PolicyInfo, RunStatus, VariantSummary, Verdict, Warning, WarningCode};
 
 /// What marks a run folder as a soak's.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -61,17 +61,52 @@ pub struct Drift {
     pub ci95_high: Option<f64>,
 }
 
+/// One variant's share of a soak's calls.
+#[derive(Clone, Debug, Serialize)]
+pub struct SoakVariant {
+    pub variant_id: String,
+    pub verdict: Verdict,
+    pub verdict_reason: String,
+    pub n_steps: Option<usize>,
+    pub deadline_misses: Option<usize>,
+    pub miss_rate: Option<f64>,
+    pub miss_rate_low: Option<f64>,
+    pub miss_rate_high: Option<f64>,
+    pub e2e_ms_pooled_p50: Option<f64>,
+    pub e2e_ms_pooled_p99: Option<f64>,
+}
+
+impl From<&VariantSummary> for SoakVariant {
+    fn from(row: &VariantSummary) -> Self {
+        Self {
+            variant_id: row.variant_id.clone(),
+            verdict: row.verdict,
+            verdict_reason: row.verdict_reason.clone(),
+            n_steps: row.n_steps,
+            deadline_misses: row.deadline_misses,
+            miss_rate: row.miss_rate,
+            miss_rate_low: row.miss_rate_low,
+            miss_rate_high: row.miss_rate_high,
+            e2e_ms_pooled_p50: row.e2e_ms_pooled_p50,
+            e2e_ms_pooled_p99: row.e2e_ms_pooled_p99,
+        }
+    }
+}
+
+/// Its verdict is that of the worst variant; its counts and bounds are over all calls.
 #[derive(Clone, Debug, Serialize)]
 pub struct SoakSummary {
     pub format_version: u32,
     pub verdict: Verdict,
     pub verdict_reason: String,
+    pub accepted: Vec<WarningCode>,
     pub status: RunStatus,
     pub safeguard_triggered: bool,
     pub target_control_hz: f64,
     pub budget_ms: f64,
     pub control_loop: ControlLoop,
     pub duration_s: f64,
+    pub watched_s: f64,
     pub calls_due: u64,
     pub n_steps: u64,
     pub calls_never_started: u64,
@@ -100,5 +135,6 @@ pub struct SoakSummary {
     pub warnings: Vec<Warning>,
     pub policy: PolicyInfo,
     pub environment: Environment,
+    pub variants: Vec<SoakVariant>,
     pub timeline: Vec<SoakWindow>,
 }

@@ -70,6 +70,14 @@ impl Steps {
         }
     }
 
+    /// Marks a row as failed, unless it is already.
+    pub fn fail(&mut self, row: usize, status: Status, error: String) {
+        if self.statuses[row] == Status::Ok {
+            self.statuses[row] = status;
+            self.errors.push((row, error));
+        }
+    }
+
     /// Forgets every row from `rows` on.
     pub fn truncate(&mut self, rows: usize) {
         self.phases.truncate(rows);
@@ -111,13 +119,6 @@ impl Steps {
     /// The step's latency, unless it failed: a failed step enters no latency figure.
     pub fn latency_ms(&self, row: usize) -> Option<f64> {
         self.get(Field::E2eMs, row).filter(|_| self.statuses[row] == Status::Ok)
-    }
-
-    /// What the deadline is held against: the latency, and in a paced run also the wait before it.
-    pub fn response_ms(&self, row: usize) -> Option<f64> {
-        Some(
-            self.latency_ms(row)? + wait_ms(self.get(Field::ScheduledMs, row), self.get(Field::StartMs, row)),
-        )
     }
 }
 

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ControlLoop, DeviceLimits, Environment, PolicyInfo, ResidentMemory, Warning};
+use super::{
+    ControlLoop, DeviceLimits, Doubt, Environment, PolicyInfo, ResidentMemory, Warning, WarningCode,
+};
 
 /// Whether a policy holds its control rate; ordered from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +44,12 @@ pub struct Summary {
     pub max_latency_ms: Option<f64>,
     pub max_consecutive_misses: Option<usize>,
     pub fixed_inputs: bool,
+    /// The warnings that would have withheld a pass, had `--accept` not overruled them.
+    pub accepted: Vec<WarningCode>,
+    /// The time that the measured steps cover.
+    pub watched_s: Option<f64>,
+    /// Whether the calls kept a schedule, and did not come back to back.
+    pub paced: bool,
     pub control_loop: ControlLoop,
     pub max_passing_length: Option<f64>,
     pub max_passing_value: Option<f64>,
@@ -65,6 +73,39 @@ pub struct Summary {
     pub slopes_between_cliffs: Vec<Stretch>,
     #[serde(rename = "summary")]
     pub variants: Vec<VariantSummary>,
+}
+
+impl Summary {
+    /// The variant that sets the verdict: the first that fails, else the one with the most doubt.
+    fn deciding_variant(&self) -> Option<&VariantSummary> {
+        let mut rows = self.variants.iter().filter(|row| row.verdict == self.verdict);
+        let doubt = |row: &VariantSummary| (row.miss_rate_high, row.e2e_ms_pooled_p95);
+        match self.verdict {
+            Verdict::Fail => rows.next(),
+            _ => rows.reduce(|worst, row| if doubt(row) > doubt(worst) { row } else { worst }),
+        }
+    }
+
+    /// The reason of the variant that sets the verdict.
+    pub fn reason(&self) -> String {
+        match self.deciding_variant() {
+            Some(row) if self.variants.len() > 1 => {
+                format!("at {:.60}, {}", row.variant_id, row.verdict_reason)
+            }
+            Some(row) => row.verdict_reason.clone(),
+            None => "nothing was measured".into(),
+        }
+    }
+}
+
+/// How the intervals of a variant's medians were made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum IntervalMethod {
+    /// The samples are resampled as independent.
+    Bootstrap,
+    /// The samples are serially correlated, so each resample has only as many as they are worth.
+    EffectiveSizeBootstrap,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -178,6 +219,8 @@ pub struct VariantSummary {
     pub miss_rate_low: Option<f64>,
     pub miss_rate_high: Option<f64>,
     pub intraclass_correlation: Option<f64>,
+    /// What the steps are worth to a pass, given shared inputs and serial correlation.
+    pub independent_steps: Option<f64>,
     pub more_samples_needed: Option<u64>,
     pub longest_miss_run: Option<usize>,
     pub target_control_hz: f64,
@@ -195,6 +238,8 @@ pub struct VariantSummary {
     pub effective_hz: Option<f64>,
     pub queue: Option<QueueReplay>,
     pub deltas_paired: Option<bool>,
+    /// Of the step's and prefill's times.
+    pub interval_method: Option<IntervalMethod>,
     pub roofline: Vec<StageLimit>,
 
     /// Figures named by rule: `X_mean`, `X_median`, `X_p95`, `X_p99`, `delta_X`, and their intervals.
@@ -237,12 +282,19 @@ pub struct Analysis {
     pub summary: Summary,
     /// In the order of the summary's variants; empty when only a summary was given.
     pub details: Vec<VariantDetail>,
+    /// The measured rows of all variants, in time order.
+    pub rows: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct VariantDetail {
     /// Empty when every row is its own sample.
     pub sample_ids: Vec<String>,
+    /// Each sample's number in the steps.
+    pub sample_keys: Vec<u32>,
+    /// The measured rows, in time order.
+    pub rows: Vec<usize>,
+    pub doubts: Vec<Doubt>,
     /// The columns of `per_sample.csv`, NaN where a sample has no value and empty where none has.
     pub per_sample: Vec<(String, Arc<[f64]>)>,
     pub sorted_latencies_ms: Vec<f64>,

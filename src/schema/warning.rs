@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum WarningCode {
     ColdStart,
     NewLengthStall,
@@ -27,6 +28,7 @@ pub enum WarningCode {
     Safeguard,
     OutputsDiffer,
     Mismatch,
+    Restarts,
 }
 
 impl WarningCode {
@@ -44,11 +46,11 @@ impl WarningCode {
                 "Look for thermal throttling or a leak, and measure for as long as the robot will run."
             }
             Self::Bursty => {
-                "The bounds assume independent samples and may be too narrow; run `vlaprof soak`."
+                "Look for what slows the machine in spells, and run `vlaprof soak` for long enough to meet many."
             }
             Self::QueuePops => {
-                "Time the call that predicts a chunk (in LeRobot, predict_action_chunk), and judge it with \
-                 --mode async --chunk N."
+                "If they are pops, time the call that predicts a chunk (in LeRobot, predict_action_chunk), and \
+                 judge it with --mode async --chunk N. If it is a pause, say so with --accept queue_pops."
             }
             Self::CachedRepeats => {
                 "Turn the cache off, or measure with --repeats 1: a robot never sees an input twice."
@@ -77,6 +79,7 @@ impl WarningCode {
             Self::Mismatch => {
                 "For a like-for-like answer, measure the same inputs, as the scenarios of one sweep file do."
             }
+            Self::Restarts => "See the failed steps' errors; if its first calls are slow, raise --timeout.",
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }
@@ -93,4 +96,12 @@ impl Warning {
     pub fn new(code: WarningCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), advice: code.advice().to_owned() }
     }
+}
+
+/// A reason to think that steps are not the work that they stand for, or not all of it. It withholds a pass.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Doubt {
+    /// The warning that gives the details, and that `--accept` names.
+    pub code: WarningCode,
+    pub reason: String,
 }

@@ -2,11 +2,11 @@
 
 use rand::Rng;
 
+use super::NORMAL_975;
 use super::bootstrap::{MIN_SAMPLES, percentile_interval};
 
 /// Above this many samples the normal interval is as good as the bootstrap, and far cheaper.
 const MAX_BOOTSTRAP_CLUSTERS: usize = 2000;
-const NORMAL_975: f64 = 1.959_963_984_540_054;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Point {

@@ -3,11 +3,16 @@
 pub mod binomial;
 pub mod bootstrap;
 pub mod correlation;
+pub mod dependence;
 pub mod fit;
-pub mod histogram;
+pub mod level;
 pub mod search;
 pub mod sequence;
+pub mod serial;
 pub mod student;
+
+/// The 97.5% point of the normal distribution.
+const NORMAL_975: f64 = 1.959_963_984_540_054;
 
 /// The values in rising order. Here and below, NaN stands for a missing value and is left out.
 pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
@@ -47,10 +52,6 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 
 pub fn larger(a: Option<f64>, b: Option<f64>) -> Option<f64> {
     a.into_iter().chain(b).reduce(f64::max)
-}
-
-pub fn smaller(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(f64::min)
 }
 
 /// The median absolute deviation, scaled to equal the standard deviation of normal data.

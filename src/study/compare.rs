@@ -34,8 +34,10 @@ impl Gathered {
     ) -> Result<()> {
         let name = crate::text::unused_name(name, |name| self.sides.iter().any(|side| side.name == *name));
         if soak::is_soak(path) {
-            return soak::review(path, &Overrides::new())
-                .map(|summary| self.soaks.push(NamedSoak { name, summary }));
+            // A soak holds only for the rate that it was driven at, so it keeps its own criteria.
+            let accepted = flags.clone().into_iter().filter(|(key, _)| key == "accept").collect();
+            self.soaks.push(NamedSoak { name, summary: soak::review(path, &accepted)? });
+            return Ok(());
         }
         let review = review(path, table, flags, &Silent)?;
         let timings = review.timings.with_context(|| {
@@ -118,6 +120,12 @@ pub fn compare(
         &sides,
         soaks,
         skipped,
-        &CompareOptions { noise_floor, fail_if_slower, draws: settings.bootstrap, seed: settings.seed },
+        &CompareOptions {
+            noise_floor,
+            fail_if_slower,
+            accept: &settings.accept,
+            draws: settings.bootstrap,
+            seed: settings.seed,
+        },
     )
 }

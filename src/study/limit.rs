@@ -8,10 +8,10 @@ use anyhow::{Result, ensure};
 use super::Session;
 use super::review::review_folder;
 use super::sweep::{self, Allowance};
-use crate::report;
 use crate::run::Claim;
 use crate::schema::*;
 use crate::workload::Inputs;
+use crate::{judge, report};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -72,6 +72,7 @@ pub fn search(
         let review = review_folder(claim.folder())?;
         report::write_run(&review.analysis, claim.folder())?;
         found.add(tokens, &review.analysis.summary, review.timings.map_or(0, |timings| timings.steps.len()));
+        judge::search::conclude(&mut found);
         progress.notice(&format!("{tokens} tokens: {}", review.analysis.summary.verdict.name()));
     }
     report::write_limit(&found, folder)?;

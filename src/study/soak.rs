@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::Session;
 use super::recording::{Recorder, record};
-use crate::analysis::SoakTally;
+use crate::analysis::analyse_soak;
 use crate::engine::device::Device;
 use crate::measure::{Pace, Planned, ResourceProbe, host_available_mb};
 use crate::run::{self, Claim, ResourceLog};
@@ -144,8 +144,5 @@ pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
         "a soak holds only for the rate that it was driven at, {} Hz in its mode; soak again for another",
         measured.target_hz
     );
-    let mut tally = SoakTally::new(control.budget_ms());
-    run::for_each_step(folder, |row| tally.add_step(row))?;
-    run::for_each_reading(folder, |reading| tally.add_reading(reading))?;
-    tally.finish(&manifest, &settings)
+    analyse_soak(&run::load_timings(folder)?, &run::read_resources(folder)?, &settings)
 }

@@ -1,29 +1,49 @@
 //! A quick, seeded subset of the calibration benchmark. Its limits allow for having few runs.
 
+#[path = "../../benches/calibration/cliffs.rs"]
+mod cliffs;
 #[path = "../../benches/calibration/simulation.rs"]
 mod simulation;
 
+use cliffs::*;
 use simulation::*;
+
+const SHAPES: [Shape; 3] =
+    [Shape::Sweep { samples: 128, repeats: 3 }, Shape::Soak { calls: 1000 }, Shape::Log { steps: 1000 }];
 
 #[test]
 fn intervals_cover_and_a_borderline_policy_rarely_passes() {
-    for noise in Noise::ALL {
-        let rates = calibrate(noise, 64, 3, 0.05, 150);
-        match noise {
-            Noise::Bursty => assert!(rates.bursty > 0.2, "{rates:?}"),
-            Noise::Drifting => assert!(rates.drift > 0.9, "{rates:?}"),
-            _ => assert!(
-                rates.passed <= 0.09 && rates.coverage.iter().all(|&share| (0.89..0.995).contains(&share)),
-                "{noise:?}: {rates:?}"
-            ),
-        }
+    let shape = Shape::Sweep { samples: 64, repeats: 3 };
+    for noise in [Noise::Independent, Noise::Correlated, Noise::HeavyTailed, Noise::SlowInputs] {
+        let rates = calibrate(noise, shape, 0.05, 150);
+        let coverages =
+            [rates.median_coverage, rates.delta_coverage, rates.slope_coverage].map(Option::unwrap);
+        assert!(
+            rates.passed <= 0.09 && coverages.iter().all(|share| (0.89..0.995).contains(share)),
+            "{noise:?}: {rates:?}"
+        );
+    }
+    assert!(calibrate(Noise::Drifting, shape, 0.05, 50).drift > 0.9);
+}
+
+#[test]
+fn wander_gives_a_borderline_policy_no_pass_and_takes_none_from_a_fast_one() {
+    for shape in SHAPES {
+        let borderline = calibrate(Noise::Wander(0.98), shape, 0.05, 100);
+        assert!(borderline.passed <= 0.06 && borderline.bursty > 0.2, "{shape:?}: {borderline:?}");
+        assert!(borderline.median_coverage.is_none_or(|share| share >= 0.85), "{shape:?}: {borderline:?}");
+        assert!(calibrate(Noise::SkewedWander(0.98), shape, 0.05, 50).passed <= 0.06, "{shape:?}");
+        assert!(calibrate(Noise::Stalls(4.0), shape, 0.05, 100).passed <= 0.15, "{shape:?}");
+        assert!(calibrate(Noise::Wander(0.98), shape, SIX_DEVIATIONS, 100).passed >= 0.9, "{shape:?}");
     }
 }
 
 #[test]
 fn a_good_policy_passes_without_false_warnings() {
-    let rates = calibrate(Noise::Independent, 128, 3, 0.01, 100);
-    assert!(rates.passed >= 0.95 && rates.bursty <= 0.03 && rates.drift <= 0.03, "{rates:?}");
+    for shape in SHAPES {
+        let rates = calibrate(Noise::Independent, shape, 0.01, 100);
+        assert!(rates.passed >= 0.95 && rates.bursty <= 0.03 && rates.drift <= 0.03, "{shape:?}: {rates:?}");
+    }
 }
 
 #[test]

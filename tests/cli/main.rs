@@ -5,11 +5,13 @@ mod comparisons;
 mod datasets;
 mod figures;
 mod hub;
+mod judge;
 mod models;
 #[cfg(target_os = "linux")]
 mod nvidia;
 mod outputs;
 mod pitfalls;
+mod properties;
 mod python;
 mod runs;
 mod servers;

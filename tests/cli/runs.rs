@@ -42,7 +42,8 @@ fn a_run_leaves_a_whole_folder() {
         .stdout;
     assert!(
         stdout.lines().last().unwrap().starts_with("FAIL: ")
-            && stdout.contains("no software reaches 5000 Hz"),
+            && stdout.contains("this engine cannot reach 5000 Hz")
+            && !stdout.contains("software"),
         "{stdout}"
     );
     assert_whole(&scratch, 12);

@@ -165,3 +165,16 @@ fn wss_checks_the_certificate_and_the_server_checks_the_key() {
             .contains("hunter2")
     );
 }
+
+#[test]
+fn a_run_whose_server_dies_for_good_does_not_pass() {
+    let mut scratch = Scratch::new();
+    let Some(mut server) = start(&mut scratch, "openpi", "none", &[]) else { return };
+    let flags = "--lengths 8 --samples 20000 --repeats 1 --target-hz 0.1 --out run";
+    let run = scratch.command(&format!("run {} {flags}", server.model)).spawn().unwrap();
+    wait_until(|| scratch.read("run/samples.csv").lines().count() > 1000);
+    server.process.kill().unwrap();
+    assert_eq!(run.wait_with_output().unwrap().status.code(), Some(2));
+    assert!(scratch.run("check run --max-miss-rate 20%").exits(3).stdout.contains("stopped on an error"));
+    scratch.run("check run --max-miss-rate 20% --accept incomplete_run").exits(0);
+}

@@ -152,6 +152,17 @@ impl Scratch {
         csv::Reader::from_path(self.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
     }
 
+    /// A run folder with these `samples.csv` rows and settings, like the released `sweep` or `soak`.
+    pub fn forge_run(&self, kind: &str, name: &str, settings: Value, header: &str, rows: &[String]) {
+        let mut manifest = read_json(fixture(&format!("format-1/{kind}/run.json")));
+        manifest["settings"] = settings;
+        if kind == "soak" {
+            manifest["soak"]["calls_due"] = rows.len().into();
+        }
+        self.write(&format!("{name}/run.json"), manifest.to_string());
+        self.write(&format!("{name}/samples.csv"), format!("{header}\n{}\n", rows.join("\n")));
+    }
+
     pub fn json_lines(&self, name: &str) -> Vec<Value> {
         self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }

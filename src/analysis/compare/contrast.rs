@@ -1,64 +1,65 @@
 //! One run against another: speed-up and stage differences, with intervals that allow for run-to-run noise.
 
-use super::figures::{BySample, by_sample};
 use super::pairing::{MIN_ROUNDS, Pairing};
-use crate::analysis::groups::natural;
+use super::samples::{by_sample, pooled};
+use crate::analysis::difference::{BySample, Difference};
 use crate::schema::*;
 use crate::seeds::stream;
-use crate::stats::bootstrap::{difference_of_medians, median_interval, percentile_interval};
-use crate::stats::{median, quantile, sorted, student};
+use crate::stats::{median, student};
 
 /// No machine's noise doubles a step: wander beyond this is the policy's own, and must not excuse it.
 const MOST_WANDER: f64 = 1.0;
+/// Stands in for a time of 0 in a ratio.
+const LEAST_MS: f64 = 1e-9;
 
 impl Pairing<'_> {
-    /// With what its interval allows for the noise between runs, as a share.
-    pub fn overall(&self) -> Option<(Contrast, f64)> {
-        self.contrast(&self.variants, None)
-    }
-
-    pub fn by_variant(&self) -> Vec<Contrast> {
+    /// Over all shared variants, with what its interval allows for the noise between runs, as a share; and over
+    /// each of them.
+    pub fn contrasts(&self) -> Option<(Contrast, f64, Vec<Contrast>)> {
         let id = |places: &[usize; 2]| self.sides[1].analysis.summary.variants[places[1]].variant_id.clone();
-        self.variants
-            .iter()
-            .filter_map(|places| Some(self.contrast(&[*places], Some(id(places)))?.0))
-            .collect()
+        let (overall, noise_margin) = self.contrast(&self.variants, None)?;
+        let by_variant = match &self.variants[..] {
+            [only] => vec![Contrast { variant_id: Some(id(only)), ..overall.clone() }],
+            all => {
+                all.iter().filter_map(|places| Some(self.contrast(&[*places], Some(id(places)))?.0)).collect()
+            }
+        };
+        Some((overall, noise_margin, by_variant))
     }
 
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.speedup(&self.variants, "").map(|(speedup, _)| outcome_of(speedup))
+    }
+
+    /// Paired values have the baseline's keys.
     fn values(&self, variants: &[[usize; 2]], metric: &str) -> [BySample; 2] {
-        [0, 1].map(|side| {
-            by_sample(&self.sides[side].analysis, variants.iter().map(|places| places[side]), metric)
-        })
+        let [before, after] =
+            [0, 1].map(|side| by_sample(&self.sides[side].analysis, &places(variants, side), metric));
+        match &self.keys_in_baseline {
+            Some(keys) => {
+                [before, after.pairs().filter_map(|(key, ms)| Some((keys[key as usize]?, ms))).collect()]
+            }
+            None => [before, after],
+        }
     }
 
-    /// In logarithms.
-    fn slowdown(&self, variants: &[[usize; 2]], scope: &str) -> Option<(Estimate, f64)> {
+    /// With its margin for the noise between runs, as a share.
+    fn speedup(&self, variants: &[[usize; 2]], scope: &str) -> Option<(Estimate, f64)> {
         let logarithms =
-            |times: BySample| times.into_iter().map(|(id, ms)| (id, ms.max(1e-9).ln())).collect();
+            |times: BySample| times.pairs().map(|(key, ms)| (key, ms.max(LEAST_MS).ln())).collect();
         let values = self.values(variants, "e2e_ms").map(logarithms);
-        self.difference(&values, f64::ln_1p, &[scope, "speedup"])
+        let (slowdown, margin) = self.difference(&values, f64::ln_1p, &[scope, "speedup"])?;
+        let interval = slowdown.interval().map(|(low, high)| ((-high).exp(), (-low).exp()));
+        Some((Estimate::new((-slowdown.value).exp(), interval), margin.exp_m1()))
     }
 
     fn contrast(&self, variants: &[[usize; 2]], variant_id: Option<String>) -> Option<(Contrast, f64)> {
         let scope = variant_id.as_deref().unwrap_or_default();
-        let (slowdown, margin) = self.slowdown(variants, scope)?;
-        let speedup = Estimate::new(
-            (-slowdown.value).exp(),
-            slowdown.interval().map(|(low, high)| ((-high).exp(), (-low).exp())),
-        );
-        let outcome = match speedup.interval() {
-            None => Outcome::TooFewSamples,
-            Some((low, _)) if low > 1.0 => Outcome::Faster,
-            Some((_, high)) if high < 1.0 => Outcome::Slower,
-            Some(_) => Outcome::NoDifferenceShown,
-        };
         let difference = |field: Field| {
             let values = self.values(variants, field.name());
-            let usual_ms = median(values[0].values().copied())?;
-            Some((
-                field.name().to_owned(),
-                self.difference(&values, |share| share * usual_ms, &[scope, field.name()])?.0,
-            ))
+            let usual_ms = median(values[0].values.iter().copied())?;
+            let (estimate, _) = self.difference(&values, |share| share * usual_ms, &[scope, field.name()])?;
+            Some((field.name().to_owned(), estimate))
         };
         let fields = Stage::ALL.map(Stage::field).into_iter().chain([
             Field::E2eMs,
@@ -69,8 +70,39 @@ impl Pairing<'_> {
             Field::ServerMs,
             Field::TransportMs,
         ]);
-        let differences_ms = fields.filter_map(difference).collect();
-        Some((Contrast { variant_id, outcome, speedup, differences_ms }, margin.exp_m1()))
+        let (speedup, (differences_ms, p95_ratio)) = rayon::join(
+            || self.speedup(variants, scope),
+            || (fields.filter_map(difference).collect(), self.p95_ratio(variants, scope)),
+        );
+        let (speedup, noise_margin) = speedup?;
+        let contrast = Contrast {
+            variant_id,
+            outcome: outcome_of(speedup),
+            speedup,
+            p95_ratio: p95_ratio?,
+            differences_ms,
+        };
+        Some((contrast, noise_margin))
+    }
+
+    /// The run's failed steps count as infinitely slow, or failing its slowest would improve its tail. It is read
+    /// at the share of all steps that the baseline finishes within its own p95.
+    fn p95_ratio(&self, variants: &[[usize; 2]], scope: &str) -> Option<Estimate> {
+        let [before, after] =
+            [0, 1].map(|side| pooled(self.sides[side], &places(variants, side), Some(f64::INFINITY)));
+        let baseline_successes = before.sorted().partition_point(|ms| ms.is_finite());
+        let share = 0.95 * baseline_successes as f64 / before.sorted().len() as f64;
+        let mut rng = stream(self.options.seed, &[scope, "p95"]);
+        let slowest_success_ms = *before.sorted()[..baseline_successes].last()?;
+        let ratio = |after_ms: f64, before_ms: f64| {
+            after_ms.max(LEAST_MS) / before_ms.min(slowest_success_ms).max(LEAST_MS)
+        };
+        let [before_interval, after_interval] =
+            [&before, &after].map(|steps| steps.quantile_interval(share, self.options.draws, &mut rng));
+        let interval = before_interval
+            .zip(after_interval)
+            .map(|(before, after)| (ratio(after.0, before.1), ratio(after.1, before.0)));
+        Some(Estimate::new(ratio(after.step_at(share), before.step_at(share)), interval))
     }
 
     /// The second side less the first, and the margin for the noise between runs, which the bootstrap cannot
@@ -83,42 +115,49 @@ impl Pairing<'_> {
         names: &[&str],
     ) -> Option<(Estimate, f64)> {
         let (mut rng, draws) = (stream(self.options.seed, names), self.options.draws);
-        let widened = |value: f64, interval: Option<(f64, f64)>, wander: f64| {
-            let margin = of_share(self.options.noise_floor) + wander.min(of_share(MOST_WANDER));
-            (Estimate::new(value, interval.map(|(low, high)| (low - margin, high + margin))), margin)
+        let difference = if self.is_paired() {
+            Difference::between(before, after, draws, &mut rng)?
+        } else {
+            Difference::unpaired(before, after, draws, &mut rng)?
         };
-        if !self.is_paired {
-            let [earlier, later] = [before, after].map(|values| sorted(values.values().copied()));
-            let (value, draws) = difference_of_medians(&earlier, &later, draws, &mut rng)?;
-            let interval = draws.and_then(|mut draws| percentile_interval(&mut draws));
-            return Some(widened(value, interval, wander(before).hypot(wander(after))));
+        let (value, interval) = (difference.estimate, difference.interval());
+        if let Some(margin) = difference.rises.as_ref().and_then(|rises| self.margin_of_rounds(rises)) {
+            let interval = interval.map(|(low, high)| (low.min(value - margin), high.max(value + margin)));
+            return Some((Estimate::new(value, interval), margin));
         }
-        let rises: BySample =
-            after.iter().filter_map(|(id, value)| Some((id.clone(), value - before.get(id)?))).collect();
-        let all = sorted(rises.values().copied());
-        let (value, interval) = (quantile(&all, 0.5)?, median_interval(&all, draws, &mut rng));
-        let Some(margin) = self.margin_of_rounds(&rises) else {
-            return Some(widened(value, interval, wander(&rises)));
-        };
-        let interval = interval.map(|(low, high)| (low.min(value - margin), high.max(value + margin)));
-        Some((Estimate::new(value, interval), margin))
+        let wander = difference.rises.as_ref().map_or_else(|| wander(before).hypot(wander(after)), wander);
+        let margin = of_share(self.options.noise_floor) + wander.min(of_share(MOST_WANDER));
+        Some((Estimate::new(value, interval.map(|(low, high)| (low - margin, high + margin))), margin))
     }
 
     fn margin_of_rounds(&self, rises: &BySample) -> Option<f64> {
-        let round_of = |id: &str| {
-            id.parse().ok().map(|sample: usize| self.round_starts.partition_point(|&first| first <= sample))
+        let ids = self.sides[0].timings.steps.sample_ids.all();
+        let round_of = |key: u32| {
+            let sample: usize = ids[key as usize].parse().ok()?;
+            Some(self.round_starts.partition_point(|&first| first <= sample))
         };
         let in_round = |round: usize| {
-            median(rises.iter().filter(|(id, _)| round_of(id) == Some(round)).map(|(_, rise)| *rise))
+            median(rises.pairs().filter(|(key, _)| round_of(*key) == Some(round)).map(|(_, rise)| rise))
         };
         let medians: Vec<f64> = (1..=self.round_starts.len()).filter_map(in_round).collect();
         student::margin(&medians).filter(|_| medians.len() >= MIN_ROUNDS)
     }
 }
 
-/// Samples are measured in the order of their numbers.
-fn wander(values: &BySample) -> f64 {
-    let mut in_order: Vec<_> = values.iter().collect();
-    in_order.sort_by_key(|(id, _)| natural(id));
-    student::wander(&in_order.into_iter().map(|(_, value)| *value).collect::<Vec<_>>()).unwrap_or(0.0)
+pub fn places(variants: &[[usize; 2]], side: usize) -> Vec<usize> {
+    variants.iter().map(|places| places[side]).collect()
+}
+
+fn outcome_of(speedup: Estimate) -> Outcome {
+    match speedup.interval() {
+        None => Outcome::TooFewSamples,
+        Some((low, _)) if low > 1.0 => Outcome::Faster,
+        Some((_, high)) if high < 1.0 => Outcome::Slower,
+        Some(_) => Outcome::NoDifferenceShown,
+    }
+}
+
+/// With too few samples to show any, there is no interval to widen either.
+fn wander(samples: &BySample) -> f64 {
+    student::wander(&samples.values).unwrap_or(0.0)
 }

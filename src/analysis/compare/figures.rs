@@ -1,14 +1,11 @@
 //! One run's own figures in a comparison, over all its variants.
 
-use std::collections::BTreeMap;
-
-use rand::Rng;
-
+use super::samples::{by_sample, pooled};
 use super::{CompareOptions, Side, agreement};
 use crate::schema::*;
 use crate::seeds::stream;
-use crate::stats::bootstrap::{MIN_SAMPLES, median_interval, percentile_interval};
-use crate::stats::{mean, quantile, select_quantile, sorted, student};
+use crate::stats::level::median_level;
+use crate::stats::{mean, median, quantile, student};
 
 const METRICS: [&str; 12] = [
     "e2e_ms",
@@ -24,79 +21,35 @@ const METRICS: [&str; 12] = [
     "kv_transfer_ms",
     "kv_transfer_percent_of_prefill",
 ];
-/// Bounds the values drawn for the pooled figures' intervals.
-const MAX_DRAWN_VALUES: usize = 20_000_000;
 
-pub type BySample = BTreeMap<String, f64>;
-
-/// For each sample that all of `variants` measured, the mean over them of its median.
-pub fn by_sample(analysis: &Analysis, variants: impl Iterator<Item = usize>, metric: &str) -> BySample {
-    let (name, mut totals, mut count) =
-        (format!("{metric}_median"), BTreeMap::<String, (f64, usize)>::new(), 0);
-    for detail in variants.map(|variant| &analysis.details[variant]) {
-        count += 1;
-        let values = detail
-            .per_sample
-            .iter()
-            .filter(|(column, _)| *column == name)
-            .flat_map(|(_, values)| values.iter());
-        for (place, value) in values.enumerate().filter(|(_, value)| !value.is_nan()) {
-            let total = totals
-                .entry(detail.sample_ids.get(place).cloned().unwrap_or_else(|| place.to_string()))
-                .or_default();
-            *total = (total.0 + value, total.1 + 1);
-        }
-    }
-    totals
-        .into_iter()
-        .filter(|(_, total)| total.1 == count)
-        .map(|(id, total)| (id, total.0 / count as f64))
-        .collect()
-}
-
-fn medians(analysis: &Analysis, variants: std::ops::Range<usize>, options: &CompareOptions) -> Figures {
+fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) -> Figures {
     let estimate = |metric: &str| {
-        let values = sorted(by_sample(analysis, variants.clone(), metric).into_values());
-        Some((
-            metric.to_owned(),
-            Estimate::new(
-                quantile(&values, 0.5)?,
-                median_interval(&values, options.draws, &mut stream(options.seed, &[metric])),
-            ),
-        ))
+        let values = by_sample(analysis, variants, metric).values;
+        let level = median_level(&values, options.draws, &mut stream(options.seed, &[metric]));
+        Some((metric.to_owned(), Estimate::new(median(values)?, level.map(|level| level.bounds))))
     };
     METRICS.into_iter().filter_map(estimate).collect()
 }
 
-/// The mean, the median and the p95 of all steps, with intervals from resampling whole samples.
-fn pooled(steps: &Steps, options: &CompareOptions) -> [Option<Estimate>; 3] {
-    let mut samples: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-    for row in (0..steps.len()).filter(|&row| steps.phases[row] == Phase::Measure) {
-        steps.latency_ms(row).inspect(|&ms| samples.entry(steps.samples[row]).or_default().push(ms));
-    }
-    let samples: Vec<Vec<f64>> = samples.into_values().collect();
-    let figures = |mut values: Vec<f64>| {
-        [mean(&values), select_quantile(&mut values, 0.5), select_quantile(&mut values, 0.95)]
-    };
-    let (all, mut rng) = (samples.concat(), stream(options.seed, &["pooled"]));
-    let draws = Some(options.draws.min(MAX_DRAWN_VALUES / all.len().max(1)))
-        .filter(|&draws| samples.len() >= MIN_SAMPLES && draws >= options.draws.min(200));
-    let mut resample =
-        || (0..samples.len()).flat_map(|_| &samples[rng.random_range(0..samples.len())]).copied().collect();
-    let drawn: Vec<[Option<f64>; 3]> = (0..draws.unwrap_or(0)).map(|_| figures(resample())).collect();
-    let values = figures(all);
-    std::array::from_fn(|figure| {
+/// The mean, the median and the p95 of all steps.
+fn pooled_figures(side: &Side, variants: &[usize], options: &CompareOptions) -> [Option<Estimate>; 3] {
+    let steps = pooled(side, variants, None).allowing_for_wander();
+    let mut rng = stream(options.seed, &["pooled"]);
+    let [p50, p95] = [0.5, 0.95].map(|share| {
         Some(Estimate::new(
-            values[figure]?,
-            percentile_interval(&mut drawn.iter().filter_map(|draw| draw[figure]).collect::<Vec<_>>()),
+            quantile(steps.sorted(), share)?,
+            steps.quantile_interval(share, options.draws, &mut rng),
         ))
-    })
+    });
+    [mean(steps.sorted()).map(|ms| Estimate::new(ms, steps.mean_interval(ms))), p50, p95]
 }
 
 pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &CompareOptions) -> ComparedRun {
     let (summary, manifest) = (&side.analysis.summary, side.timings.manifest.as_ref());
     let policy = summary.policy.as_ref();
-    let [e2e_ms_mean, e2e_ms_pooled_p50, e2e_ms_pooled_p95] = pooled(&side.timings.steps, options);
+    let all_variants: Vec<usize> = (0..summary.variants.len()).collect();
+    let [e2e_ms_mean, e2e_ms_pooled_p50, e2e_ms_pooled_p95] = pooled_figures(side, &all_variants, options);
+    let overall = medians(&side.analysis, &all_variants, options);
     let over_rounds = |figure: fn(&Round) -> Option<f64>| {
         let values: Vec<f64> = manifest?.rounds.iter().filter_map(figure).collect();
         let value = mean(&values)?;
@@ -113,12 +66,18 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
     let variant = |(index, row): (usize, &VariantSummary)| VariantFigures {
         variant_id: row.variant_id.clone(),
         verdict: row.verdict,
-        medians: medians(&side.analysis, index..index + 1, options),
+        medians: if all_variants.len() == 1 {
+            overall.clone()
+        } else {
+            medians(&side.analysis, &[index], options)
+        },
     };
     ComparedRun {
         name: side.name.clone(),
         rank,
         verdict: summary.verdict,
+        accepted: summary.accepted.clone(),
+        watched_s: summary.watched_s,
         run_id: manifest.map(|manifest| format!("{}-{}", manifest.created_utc, side.name)),
         host: manifest.and_then(|manifest| manifest.host.clone()),
         model: policy.map(|policy| policy.model.clone()),
@@ -140,8 +99,8 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
             .into_iter()
             .filter_map(|(key, mb)| Some((key.into(), mb?)))
             .collect(),
-        medians: medians(&side.analysis, 0..summary.variants.len(), options),
         variants: summary.variants.iter().enumerate().map(variant).collect(),
+        medians: overall,
         outputs_sha256: agreement::outputs_sha256(&side.evidence),
         against,
     }

@@ -3,12 +3,14 @@
 mod agreement;
 mod contrast;
 mod figures;
-mod gate;
 mod pairing;
+mod samples;
 
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 
 use self::pairing::Pairing;
+use crate::judge::gate;
 use crate::schema::*;
 use crate::text::number::{percent, short};
 
@@ -23,10 +25,11 @@ pub struct Side {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct CompareOptions {
+pub struct CompareOptions<'a> {
     /// How far apart two steady single runs of the same thing may be, as a share.
     pub noise_floor: f64,
     pub fail_if_slower: Option<f64>,
+    pub accept: &'a [WarningCode],
     pub draws: usize,
     pub seed: u64,
 }
@@ -44,27 +47,78 @@ pub fn compare(
             .map_or(0, |name| sides.iter().position(|other| other.name == *name).unwrap_or(index))
     };
     let baselines: Vec<usize> = sides.iter().enumerate().map(baseline_of).collect();
-    let mut runs = Vec::new();
+    let (mut contrasts, mut doubts) = (Vec::new(), Vec::new());
     for (index, side) in sides.iter().enumerate() {
-        let against = (baselines[index] != index)
-            .then(|| against(&sides[baselines[index]], side, options))
-            .transpose()?;
-        let rivals = (0..sides.len()).filter(|&other| {
-            other != index && (baselines[other] == baselines[index] || other == baselines[index])
-        });
-        let is_beaten_by = |other: &usize| {
-            // Always the earlier run first, so that two runs cannot each lose to the other.
-            let (first, second, loses) = if *other < index {
-                (*other, index, Outcome::Slower)
-            } else {
-                (index, *other, Outcome::Faster)
-            };
-            Pairing::new(&sides[first], &sides[second], options)
-                .and_then(|pairing| pairing.overall())
-                .is_some_and(|(contrast, _)| contrast.outcome == loses)
-        };
-        runs.push(figures::describe(side, 1 + rivals.filter(is_beaten_by).count(), against, options));
+        let found = (baselines[index] != index).then(|| against(&sides[baselines[index]], side, options));
+        let (against, own_doubts) = found.transpose()?.unzip();
+        contrasts.push(against);
+        doubts.push(own_doubts.unwrap_or_default());
     }
+    let ranks = ranks(sides, &baselines, &contrasts, options);
+    let runs: Vec<ComparedRun> = (sides, ranks, contrasts)
+        .into_par_iter()
+        .map(|(side, rank, against)| figures::describe(side, rank, against, options))
+        .collect();
+    let gate = options.fail_if_slower.map(|max_slowdown| {
+        let mut pairs = Vec::new();
+        for ((run, &baseline), doubts) in runs.iter().zip(&baselines).zip(doubts) {
+            let baseline = &runs[baseline];
+            pairs.extend(run.against.as_ref().map(|against| gate::Evidence {
+                run,
+                baseline,
+                against,
+                doubts,
+            }));
+        }
+        let criteria =
+            gate::Criteria { max_slowdown, noise_floor: options.noise_floor, accept: options.accept };
+        gate::judge(&pairs, &skipped, &criteria)
+    });
+    Ok(Comparison {
+        format_version: FORMAT_VERSION,
+        noise_floor: options.noise_floor,
+        gate,
+        warnings: warnings(sides, &runs),
+        notes: notes(sides, &runs, &soaks),
+        runs,
+        soaks,
+        skipped,
+    })
+}
+
+/// For each run, one more than the number of runs with its baseline that are shown to be faster.
+fn ranks(
+    sides: &[Side],
+    baselines: &[usize],
+    contrasts: &[Option<Against>],
+    options: &CompareOptions,
+) -> Vec<usize> {
+    let mut ranks = vec![1; sides.len()];
+    for second in 0..sides.len() {
+        for first in 0..second {
+            let is_rival_of =
+                |run: usize, rival: usize| baselines[run] == baselines[rival] || baselines[run] == rival;
+            if !is_rival_of(first, second) && !is_rival_of(second, first) {
+                continue;
+            }
+            // Always the earlier run first, so that two runs cannot each lose to the other.
+            let outcome = match &contrasts[second] {
+                Some(against) if baselines[second] == first => Some(against.overall.outcome),
+                _ => {
+                    Pairing::new(&sides[first], &sides[second], options).and_then(|pairing| pairing.outcome())
+                }
+            };
+            match outcome {
+                Some(Outcome::Slower) if is_rival_of(second, first) => ranks[second] += 1,
+                Some(Outcome::Faster) if is_rival_of(first, second) => ranks[first] += 1,
+                _ => {}
+            }
+        }
+    }
+    ranks
+}
+
+fn notes(sides: &[Side], runs: &[ComparedRun], soaks: &[NamedSoak]) -> Vec<String> {
     let mut notes: Vec<String> = Vec::new();
     for note in sides.iter().flat_map(|side| &side.analysis.summary.notes) {
         let having: Vec<&str> = sides
@@ -89,7 +143,7 @@ pub fn compare(
         (!soaks.is_empty())
             .then(|| "Soaks are listed with their own verdicts, and are neither ranked nor gated.".into()),
     );
-    notes.extend(short_runs(sides, &runs));
+    notes.extend(short_runs(sides, runs));
     let is_seeded_and_compared = |run: &ComparedRun| {
         run.weights == Some(WeightsKind::Seeded)
             && run.against.as_ref().is_some_and(|a| a.agreement.is_some())
@@ -99,19 +153,7 @@ pub fn compare(
             "Seeded weights vary their outputs little, so agreement and accepted drafts prove less.".into(),
         );
     }
-    let gate = options
-        .fail_if_slower
-        .map(|max_slowdown| gate::judge(&runs, &skipped, max_slowdown, options.noise_floor));
-    Ok(Comparison {
-        format_version: FORMAT_VERSION,
-        noise_floor: options.noise_floor,
-        gate,
-        warnings: warnings(sides, &runs),
-        runs,
-        soaks,
-        skipped,
-        notes,
-    })
+    notes
 }
 
 /// A short single run may lie wholly inside one slow spell of the machine, and then shows no wander.
@@ -135,7 +177,8 @@ fn short_runs(sides: &[Side], runs: &[ComparedRun]) -> Option<String> {
     })
 }
 
-fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Against> {
+/// With the reasons to doubt it.
+fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Against, Vec<Doubt>)> {
     let apart = || {
         format!(
             "{} and {} share no variant with successful steps; \
@@ -144,22 +187,23 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<Aga
         )
     };
     let pairing = Pairing::new(baseline, side, options).with_context(apart)?;
-    let (overall, noise_margin) = pairing.overall().with_context(apart)?;
+    let (overall, noise_margin, variants) = pairing.contrasts().with_context(apart)?;
     let difference = |figure: fn(&Manifest) -> Option<f64>| {
         Some(figure(side.timings.manifest.as_ref()?)? - figure(baseline.timings.manifest.as_ref()?)?)
     };
-    Ok(Against {
+    let against = Against {
         baseline: baseline.name.clone(),
-        paired: pairing.is_paired,
+        paired: pairing.is_paired(),
         run_to_run_noise: if pairing.has_rounds() { "rounds" } else { "noise_floor" },
         noise_margin,
         overall,
-        variants: pairing.by_variant(),
-        agreement: agreement::between(&baseline.evidence, &side.evidence).filter(|_| pairing.is_paired),
+        variants,
+        agreement: agreement::between(&baseline.evidence, &side.evidence).filter(|_| pairing.is_paired()),
         load_time_difference_ms: difference(|manifest| manifest.load_time_ms),
         resident_difference_mb: difference(|manifest| manifest.resident_memory.after_load_mb),
-        mismatches: pairing.mismatches,
-    })
+        mismatches: pairing.mismatches.clone(),
+    };
+    Ok((against, pairing.doubts()))
 }
 
 fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {
@@ -186,15 +230,14 @@ fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {
         };
         warnings.extend(against.mismatches.iter().map(mismatch));
     }
-    // The rest concern a single run's tail, and stay in its own report.
-    let skews_a_comparison = |warning: &&Warning| {
-        use WarningCode::*;
-        matches!(
-            warning.code,
-            QueuePops | CachedRepeats | Truncation | FailedSteps | BusyMachine | DebugBuild | IncompleteRun
-        )
-    };
     for side in sides {
+        // The rest concern a single run's tail, and stay in its own report.
+        let skews_a_comparison = |warning: &&Warning| {
+            use WarningCode::*;
+            let mut doubts = side.analysis.details.iter().flat_map(|detail| &detail.doubts);
+            matches!(warning.code, FailedSteps | BusyMachine | DebugBuild | IncompleteRun | Restarts)
+                || doubts.any(|doubt| doubt.code == warning.code)
+        };
         let named = |warning: &Warning| Warning {
             message: format!("{}: {}", side.name, warning.message),
             ..warning.clone()

@@ -1,88 +1,165 @@
 //! What two runs have in common, and how they differ.
 
+use super::contrast::places;
+use super::samples::{keys_in_baseline, share_samples};
 use super::{CompareOptions, Side};
-use crate::schema::{Manifest, Round, VariantSummary};
+use crate::schema::{Doubt, Manifest, Round, VariantSummary, WarningCode};
 
 /// With fewer rounds, Student's t is so wide that the noise floor says more.
 pub const MIN_ROUNDS: usize = 3;
 
 pub struct Pairing<'a> {
     pub sides: [&'a Side; 2],
-    pub options: &'a CompareOptions,
-    /// The shared variants' places in each side.
+    pub options: &'a CompareOptions<'a>,
+    /// The places in each side of the variants that both measured with success.
     pub variants: Vec<[usize; 2]>,
     /// The first sample of each round, if the two runs took turns.
     pub round_starts: Vec<usize>,
-    pub is_paired: bool,
+    /// By the second run's sample key; `None` if the samples are not paired.
+    pub keys_in_baseline: Option<Vec<Option<u32>>>,
     pub mismatches: Vec<String>,
 }
 
 impl<'a> Pairing<'a> {
     /// `None` if the runs share no variant.
     pub fn new(baseline: &'a Side, other: &'a Side, options: &'a CompareOptions) -> Option<Self> {
-        let sides = [baseline, other];
-        let [ours, theirs] = sides.map(|side| &side.analysis.summary.variants);
-        let shared = |(index, row): (usize, &VariantSummary)| {
-            Some([index, theirs.iter().position(|other| other.variant_id == row.variant_id)?])
+        let mut pairing = Self {
+            sides: [baseline, other],
+            options,
+            variants: Vec::new(),
+            round_starts: Vec::new(),
+            keys_in_baseline: None,
+            mismatches: Vec::new(),
         };
-        let mut variants: Vec<[usize; 2]> = ours.iter().enumerate().filter_map(shared).collect();
-        let mut mismatches = Vec::new();
-        if variants.is_empty() {
-            (ours.len() == 1 && theirs.len() == 1).then(|| variants.push([0, 0]))?;
-            mismatches
-                .push(format!("the variants differ: {} and {}", theirs[0].variant_id, ours[0].variant_id));
-        } else if variants.len() < ours.len().max(theirs.len()) {
-            mismatches.push(format!("only the {} shared variants are compared", variants.len()));
+        pairing.match_variants();
+        if pairing.variants.is_empty() {
+            return None;
         }
+        pairing.match_samples();
+        pairing.compare_prompts_and_budgets();
+        if let [Some(a), Some(b)] = pairing.sides.map(|side| side.timings.manifest.as_ref()) {
+            pairing.compare_manifests(a, b);
+        }
+        Some(pairing)
+    }
 
+    pub fn is_paired(&self) -> bool {
+        self.keys_in_baseline.is_some()
+    }
+
+    pub fn has_rounds(&self) -> bool {
+        !self.round_starts.is_empty()
+    }
+
+    fn rows(&self) -> [&'a [VariantSummary]; 2] {
+        self.sides.map(|side| &side.analysis.summary.variants[..])
+    }
+
+    fn match_variants(&mut self) {
+        let [ours, theirs] = self.rows();
+        for (index, row) in ours.iter().enumerate() {
+            let place = theirs.iter().position(|other| other.variant_id == row.variant_id);
+            self.variants.extend(place.map(|place| [index, place]));
+        }
+        if let ([], [our_only], [their_only]) = (&self.variants[..], ours, theirs) {
+            self.variants.push([0, 0]);
+            self.mismatches
+                .push(format!("the variants differ: {} and {}", their_only.variant_id, our_only.variant_id));
+        }
+        self.variants.retain(|&[a, b]| ours[a].e2e_ms_max.is_some() && theirs[b].e2e_ms_max.is_some());
+        if self.variants.len() < ours.len().max(theirs.len()) {
+            self.mismatches.push(format!("only the {} shared variants are compared", self.variants.len()));
+        }
+    }
+
+    fn match_samples(&mut self) {
+        let [baseline, other] = self.sides;
         let inputs_differ = baseline
             .evidence
             .inputs
             .iter()
             .any(|(key, input)| other.evidence.inputs.get(key).is_some_and(|theirs| theirs != input));
-        let [our_samples, their_samples] =
-            [0, 1].map(|side| &sides[side].analysis.details[variants[0][side]].sample_ids);
-        let is_paired = !inputs_differ && our_samples.iter().take(1000).any(|id| their_samples.contains(id));
-        mismatches.extend((!is_paired).then(|| {
-            format!(
-                "the inputs {}, so samples are not paired and outputs not compared",
-                if inputs_differ { "differ" } else { "are unknown" }
-            )
-        }));
-        let prompt = |row: &VariantSummary| row.input_tokens.filter(|_| row.multimodal_seq_len.is_some());
-        if let Some((a, b)) = variants
-            .iter()
-            .filter_map(|&[a, b]| prompt(&ours[a]).zip(prompt(&theirs[b])))
-            .find(|(a, b)| (a - b).abs() > 1.0)
-        {
-            mismatches.push(format!("the padding or the template differs: prompts of {b} and {a} tokens"));
+        let keys = keys_in_baseline(baseline, other);
+        let shared = keys.iter().flatten().count();
+        // A few ids in common are chance, and a comparison on them would leave out most of both runs.
+        let are_alike =
+            shared > 0 && 2 * shared >= keys.len().min(baseline.timings.steps.sample_ids.all().len());
+        let run_through_variants = [0, 1]
+            .into_iter()
+            .all(|side| share_samples(&self.sides[side].analysis, &places(&self.variants, side)));
+        if are_alike && run_through_variants && !inputs_differ {
+            self.keys_in_baseline = Some(keys);
+        } else {
+            let inputs = if inputs_differ { "differ" } else { "are unknown" };
+            self.mismatches
+                .push(format!("the inputs {inputs}, so samples are not paired and outputs not compared"));
         }
-        let [our_ms, their_ms] = sides.map(|side| side.analysis.summary.budget_ms);
-        mismatches
-            .extend((our_ms != their_ms).then(|| {
-                format!("the verdicts are for different budgets, {their_ms:.1} and {our_ms:.1} ms")
-            }));
-        let mut round_starts = Vec::new();
-        if let [Some(a), Some(b)] = sides.map(|side| side.timings.manifest.as_ref()) {
-            let host = |manifest: &Manifest| {
-                format!("{} ({})", manifest.host.as_deref().unwrap_or("unnamed"), manifest.environment.cpu)
-            };
-            mismatches.extend((host(a) != host(b)).then(|| {
-                format!("the hosts differ, {} and {}, so this compares machines too", host(b), host(a))
-            }));
-            mismatches.extend(
-                (a.settings.get("paced") != b.settings.get("paced"))
-                    .then(|| "only one of the two is paced".into()),
-            );
-            if host(a) == host(b) && is_paired && took_turns(&a.rounds, &b.rounds) {
-                round_starts = a.rounds.iter().map(|round| round.first_sample).collect();
-            }
-        }
-        Some(Self { sides, options, variants, round_starts, is_paired, mismatches })
     }
 
-    pub fn has_rounds(&self) -> bool {
-        !self.round_starts.is_empty()
+    fn compare_prompts_and_budgets(&mut self) {
+        let [ours, theirs] = self.rows();
+        let prompt = |row: &VariantSummary| row.input_tokens.filter(|_| row.multimodal_seq_len.is_some());
+        let mut prompts = self.variants.iter().filter_map(|&[a, b]| prompt(&ours[a]).zip(prompt(&theirs[b])));
+        if let Some((a, b)) = prompts.find(|(a, b)| (a - b).abs() > 1.0) {
+            self.mismatches
+                .push(format!("the padding or the template differs: prompts of {b} and {a} tokens"));
+        }
+        let [our_ms, their_ms] = self.sides.map(|side| side.analysis.summary.budget_ms);
+        if our_ms != their_ms {
+            self.mismatches
+                .push(format!("the verdicts are for different budgets, {their_ms:.1} and {our_ms:.1} ms"));
+        }
+    }
+
+    fn compare_manifests(&mut self, a: &Manifest, b: &Manifest) {
+        let host = |manifest: &Manifest| {
+            format!("{} ({})", manifest.host.as_deref().unwrap_or("unnamed"), manifest.environment.cpu)
+        };
+        if host(a) != host(b) {
+            self.mismatches.push(format!(
+                "the hosts differ, {} and {}, so this compares machines too",
+                host(b),
+                host(a)
+            ));
+        } else if self.is_paired() && took_turns(&a.rounds, &b.rounds) {
+            self.round_starts = a.rounds.iter().map(|round| round.first_sample).collect();
+        }
+        if a.settings.get("paced") != b.settings.get("paced") {
+            self.mismatches.push("only one of the two is paced".into());
+        }
+    }
+
+    /// Why the second run may be slower than it looks beside the first.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        let [baseline, other] = self.sides;
+        let [ours, _] = self.rows();
+        let mut doubts = Vec::new();
+        for (index, row) in ours.iter().enumerate() {
+            if self.variants.binary_search_by_key(&index, |places| places[0]).is_err() {
+                let reason = format!(
+                    "{} of {} has nothing to be compared with in {}",
+                    row.variant_id, baseline.name, other.name
+                );
+                doubts.push(Doubt { code: WarningCode::Mismatch, reason });
+            }
+        }
+        for &[a, b] in &self.variants {
+            let (before, after) = (&baseline.analysis.details[a].doubts, &other.analysis.details[b].doubts);
+            // Two runs that cut the same instructions did the same work. The chunk sets a budget, not a speed.
+            let is_cut = |doubts: &[Doubt]| doubts.iter().any(|doubt| doubt.code == WarningCode::Truncation);
+            let matters = |doubt: &&Doubt| match doubt.code {
+                WarningCode::Truncation => is_cut(before) != is_cut(after),
+                code => code != WarningCode::ChunkMismatch,
+            };
+            for (side, own) in [(other, after), (baseline, before)] {
+                let named = |doubt: &Doubt| Doubt {
+                    code: doubt.code,
+                    reason: format!("in {}, {}", side.name, doubt.reason),
+                };
+                doubts.extend(own.iter().filter(matters).map(named));
+            }
+        }
+        doubts
     }
 }
 

@@ -1,109 +1,110 @@
-//! A soak's tally, kept step by step in memory that does not grow with its length.
+//! A soak: the analysis of a sweep, with figures against the clock.
 
-mod summary;
-mod trends;
-mod window;
+mod timeline;
 
-use std::collections::BTreeMap;
+use anyhow::{Context, Result};
 
-use self::window::{Window, merge_all};
+use self::timeline::{drift, windows};
+use super::schedule::Timeline;
+use super::{analyse, groups};
+use crate::judge::Calls;
 use crate::schema::*;
-use crate::stats::histogram::Histogram;
-use crate::stats::{larger, smaller};
+use crate::stats::{larger, mean, quantile, sorted};
 
-/// When the timeline has this many windows, neighbours are merged.
-const MOST_WINDOWS: usize = 256;
-/// Queue pops and cached repeats are looked for in this many first steps.
-const KEPT_STEPS: usize = 5000;
+const PLOTTED_WINDOWS: usize = 256;
+const DRIFT_WINDOWS: usize = 32;
 
-#[derive(Default)]
-pub struct SoakTally {
-    budget_ms: f64,
-    windows: Vec<Window>,
-    first_steps: Timings,
-    doublings: u32,
-    by_sample: BTreeMap<String, (u64, u64)>,
-    latencies_ms: Histogram,
-    responses_ms: Histogram,
-    gaps_ms: Histogram,
-    gap_squares: Histogram,
-    last_result_ms: Option<f64>,
-    first_due_ms: Option<f64>,
-    end_ms: f64,
-    miss_run: u64,
-    longest_miss_run: u64,
-    is_truncated: bool,
-    first_error: Option<String>,
-    resources: ResourceExtremes,
+pub fn analyse_soak(
+    timings: &Timings,
+    readings: &[ResourceReading],
+    settings: &Settings,
+) -> Result<SoakSummary> {
+    let (steps, manifest) = (&timings.steps, timings.manifest.as_ref().context("a soak needs its run.json")?);
+    // A soak reports no intervals of variants and no deltas.
+    let sweep = analyse(timings, &Settings { bootstrap: 1, reference: None, ..settings.clone() })?.summary;
+    let rows = groups::measured(steps, &groups::time_order(steps));
+    let timeline = Timeline::new(steps, &rows);
+    let responses_ms = timeline.response_times_ms(sweep.control_loop.call_interval_ms());
+    let never_made = super::calls_never_made(timings, rows.len());
+    let samples: Vec<u32> = rows.iter().map(|&row| steps.samples[row]).collect();
+    let pooled = Calls::new(rows.iter().map(|&row| responses_ms[row]).collect(), &samples, never_made);
+    let misses = pooled.misses(sweep.budget_ms);
+
+    let end_ms =
+        |row: usize| Some(steps.get(Field::StartMs, row)? + steps.get(Field::E2eMs, row).unwrap_or(0.0));
+    let first_due_ms =
+        steps.get(Field::ScheduledMs, rows[0]).context("the soak's steps have no scheduled_ms")?;
+    let last_end_ms = end_ms(rows[rows.len() - 1]).context("the soak's steps have no start_ms")?;
+    let successes = || rows.iter().copied().filter(|&row| steps.latency_ms(row).is_some());
+    let results_ms: Vec<f64> = successes().filter_map(end_ms).collect();
+    let gaps_ms: Vec<f64> = results_ms.array_windows().map(|[a, b]| (b - a).max(0.0)).collect();
+    let final_gap_ms = results_ms.last().map(|ms| last_end_ms - ms).filter(|&ms| ms > 0.0);
+    let latencies_ms = sorted(successes().filter_map(|row| steps.latency_ms(row)));
+    let sorted_responses_ms = sorted(successes().map(|row| responses_ms[row]));
+    let stretches = windows(timeline, &responses_ms, sweep.budget_ms, DRIFT_WINDOWS);
+
+    let verdict_reason = sweep.reason();
+    let concerns_a_soak =
+        |warning: &Warning| !matches!(warning.code, WarningCode::Unpaired | WarningCode::Padding);
+    Ok(SoakSummary {
+        format_version: FORMAT_VERSION,
+        verdict: sweep.verdict,
+        verdict_reason,
+        accepted: sweep.accepted,
+        status: manifest.status,
+        safeguard_triggered: manifest.status == RunStatus::Safeguard,
+        target_control_hz: settings.target_hz,
+        budget_ms: sweep.budget_ms,
+        control_loop: sweep.control_loop,
+        duration_s: (last_end_ms - first_due_ms) / 1000.0,
+        watched_s: timeline.watched_s(),
+        calls_due: misses.calls as u64,
+        n_steps: rows.len() as u64,
+        calls_never_started: never_made as u64,
+        failed_steps: (rows.len() - latencies_ms.len()) as u64,
+        deadline_misses: misses.count as u64,
+        miss_rate: misses.count as f64 / misses.calls as f64,
+        miss_rate_low: misses.bounds().low,
+        miss_rate_high: misses.bounds().high,
+        longest_miss_run: misses.longest_run as u64,
+        largest_gap_ms: larger(gaps_ms.iter().copied().reduce(f64::max), final_gap_ms),
+        jitter_ms: standard_deviation(&gaps_ms),
+        e2e_ms_mean: mean(&latencies_ms),
+        e2e_ms_pooled_p50: quantile(&latencies_ms, 0.5),
+        e2e_ms_pooled_p95: quantile(&latencies_ms, 0.95),
+        e2e_ms_pooled_p99: quantile(&latencies_ms, 0.99),
+        e2e_ms_max: latencies_ms.last().copied(),
+        response_ms_p99: quantile(&sorted_responses_ms, 0.99),
+        response_ms_max: sorted_responses_ms.last().copied(),
+        latency_drift_ms: drift(&stretches, |window| window.e2e_ms_mean),
+        memory_drift_mb: drift(&stretches, |window| window.host_memory_mb),
+        resources: extremes(readings),
+        notes: sweep.notes,
+        warnings: sweep.warnings.into_iter().filter(concerns_a_soak).collect(),
+        policy: manifest.policy.clone(),
+        environment: manifest.environment.clone(),
+        variants: sweep.variants.iter().map(SoakVariant::from).collect(),
+        timeline: windows(timeline, &responses_ms, sweep.budget_ms, PLOTTED_WINDOWS),
+    })
 }
 
-impl SoakTally {
-    pub fn new(budget_ms: f64) -> Self {
-        Self { budget_ms, ..Self::default() }
-    }
+fn standard_deviation(values: &[f64]) -> Option<f64> {
+    let center = mean(values)?;
+    mean(&values.iter().map(|value| (value - center).powi(2)).collect::<Vec<_>>()).map(f64::sqrt)
+}
 
-    pub fn add_step(&mut self, row: &Row) {
-        let (Phase::Measure, Some(due_ms), Some(start_ms)) =
-            (row.phase, row.readings[Field::ScheduledMs], row.readings[Field::StartMs])
-        else {
-            return;
-        };
-        if self.first_steps.steps.len() < KEPT_STEPS {
-            self.first_steps.steps.push(row);
-        }
-        let first_due_ms = *self.first_due_ms.get_or_insert(due_ms);
-        self.end_ms = start_ms + row.readings[Field::E2eMs].unwrap_or(0.0);
-        let latency_ms = row.readings[Field::E2eMs].filter(|_| row.status == Status::Ok);
-        let response_ms = latency_ms.map(|ms| ms + wait_ms(Some(due_ms), Some(start_ms)));
-        let missed = u64::from(response_ms.is_none_or(|ms| ms > self.budget_ms));
-        if let Some((latency_ms, response_ms)) = latency_ms.zip(response_ms) {
-            self.latencies_ms.add(latency_ms);
-            self.responses_ms.add(response_ms);
-            if let Some(gap_ms) =
-                self.last_result_ms.replace(self.end_ms).map(|last_ms| (self.end_ms - last_ms).max(0.0))
-            {
-                self.gaps_ms.add(gap_ms);
-                self.gap_squares.add(gap_ms * gap_ms);
-            }
-        } else {
-            self.first_error.get_or_insert_with(|| row.error.clone());
-        }
-        self.miss_run = missed * (self.miss_run + 1);
-        self.longest_miss_run = self.longest_miss_run.max(self.miss_run);
-        self.is_truncated |= row.readings[Field::Truncated] == Some(1.0);
-        let (steps, misses) = self.by_sample.entry(row.sample_id.clone()).or_default();
-        (*steps, *misses) = (*steps + 1, *misses + missed);
-
-        let step = Window {
-            start_ms: start_ms - first_due_ms,
-            steps: 1,
-            misses: missed,
-            successes: latency_ms.is_some().into(),
-            latency_total_ms: latency_ms.unwrap_or(0.0),
-            worst_response_ms: response_ms,
-            memory_mb: row.readings[Field::PeakHostMemoryMb],
-        };
-        if let Some(window) = self.windows.last_mut().filter(|window| window.steps < 1 << self.doublings) {
-            return *window = window.merged(&step);
-        }
-        if self.windows.len() == MOST_WINDOWS {
-            (self.windows, self.doublings) =
-                (self.windows.chunks(2).map(merge_all).collect(), self.doublings + 1);
-        }
-        self.windows.push(step);
-    }
-
-    pub fn add_reading(&mut self, reading: &ResourceReading) {
-        let seen = &self.resources;
-        self.resources = ResourceExtremes {
-            samples: seen.samples + 1,
-            min_host_available_mb: smaller(seen.min_host_available_mb, reading.host_available_mb),
-            min_cpu_frequency_mhz: smaller(seen.min_cpu_frequency_mhz, reading.cpu_frequency_mhz),
-            max_cpu_temperature_c: larger(seen.max_cpu_temperature_c, reading.cpu_temperature_c),
-            max_gpu_memory_mb: larger(seen.max_gpu_memory_mb, reading.gpu_memory_mb),
-            min_gpu_clock_mhz: smaller(seen.min_gpu_clock_mhz, reading.gpu_clock_mhz),
-            max_gpu_temperature_c: larger(seen.max_gpu_temperature_c, reading.gpu_temperature_c),
-            oom_kills: larger(seen.oom_kills, reading.oom_kills),
-        };
+fn extremes(readings: &[ResourceReading]) -> ResourceExtremes {
+    type Reading = fn(&ResourceReading) -> Option<f64>;
+    let least = |value: Reading| readings.iter().filter_map(value).reduce(f64::min);
+    let most = |value: Reading| readings.iter().filter_map(value).reduce(f64::max);
+    ResourceExtremes {
+        samples: readings.len() as u64,
+        min_host_available_mb: least(|reading| reading.host_available_mb),
+        min_cpu_frequency_mhz: least(|reading| reading.cpu_frequency_mhz),
+        max_cpu_temperature_c: most(|reading| reading.cpu_temperature_c),
+        max_gpu_memory_mb: most(|reading| reading.gpu_memory_mb),
+        min_gpu_clock_mhz: least(|reading| reading.gpu_clock_mhz),
+        max_gpu_temperature_c: most(|reading| reading.gpu_temperature_c),
+        oom_kills: most(|reading| reading.oom_kills),
     }
 }

@@ -58,10 +58,11 @@ fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -
         time: control.time_limit.map(|span| span.0),
     };
     study::scenarios::run(scenarios, folder, &schedule, console)?;
+    let accepted = Overrides::from_iter(request.option("accept")?.map(|codes| ("accept".to_owned(), codes)));
     let comparison = study::compare::compare(
         std::slice::from_ref(folder),
         &Default::default(),
-        &Overrides::new(),
+        &accepted,
         noise_floor,
         fail_if_slower,
     )?;
@@ -125,7 +126,7 @@ pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
     let found = study::limit::search(settings, folder, budget, console)?;
     announce(folder, console);
     console.show(&report::limit_page(&found), &found, control.json)?;
-    Ok(found.verdict().into())
+    Ok(found.verdict.into())
 }
 
 pub fn act(arguments: ActArgs, console: &Console) -> Result<Exit> {

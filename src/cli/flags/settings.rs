@@ -137,6 +137,9 @@ pub struct JudgeFlags {
     /// The robot sees no inputs but these, so few samples may certify the rate
     #[arg(long)]
     fixed_inputs: bool,
+    /// Overrule a warning that withholds a pass, such as queue_pops; the report says so
+    #[arg(long, value_name = "CODE", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
+    accept: Option<Vec<WarningCode>>,
     /// How the robot executes actions, which sets the budget [default: step]
     #[arg(long, ignore_case = true)]
     mode: Option<Mode>,

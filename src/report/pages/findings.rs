@@ -1,29 +1,17 @@
 //! A summary in sentences.
 
-use super::{axis_words, goal};
+use super::{axis_words, goal, overruled, watched};
 use crate::report::page::with_interval;
 use crate::schema::*;
-use crate::text::escape::excerpt;
 use crate::text::number::{floored, percent, plain, short};
 
-/// The variant that sets the verdict: the first that fails, else the one with the most doubt.
-fn deciding_variant(summary: &Summary) -> Option<&VariantSummary> {
-    let mut rows = summary.variants.iter().filter(|row| row.verdict == summary.verdict);
-    let doubt = |row: &VariantSummary| (row.miss_rate_high, row.e2e_ms_pooled_p95);
-    match summary.verdict {
-        Verdict::Fail => rows.next(),
-        _ => rows.reduce(|worst, row| if doubt(row) > doubt(worst) { row } else { worst }),
-    }
+pub fn headline(summary: &Summary) -> String {
+    let watched = summary.watched_s.filter(|_| summary.verdict == Verdict::Pass).map(watched);
+    verdict_sentence(summary) + &watched.unwrap_or_default() + &overruled(&summary.accepted)
 }
 
-pub fn headline(summary: &Summary) -> String {
-    let Some(row) = deciding_variant(summary) else { return String::new() };
-    let (goal, several) = (goal(&summary.control_loop), summary.variants.len() > 1);
-    let reason = if several {
-        format!("at {}, {}", excerpt(&row.variant_id, 60), row.verdict_reason)
-    } else {
-        row.verdict_reason.clone()
-    };
+fn verdict_sentence(summary: &Summary) -> String {
+    let (goal, several, reason) = (goal(&summary.control_loop), summary.variants.len() > 1, summary.reason());
     let up_to =
         summary.max_passing_value.map(|value| format!("{} {}", plain(value), axis_words(&summary.axis)));
     match (summary.verdict, up_to) {
@@ -76,7 +64,22 @@ pub fn all(summary: &Summary) -> Vec<String> {
     };
     findings.extend(summary.slopes_between_cliffs.iter().map(stretch));
     findings.extend(slowest.into_iter().flat_map(|row| [rates(summary, row), robot(summary, row)]));
+    findings.push(widened_intervals(summary));
     findings.into_iter().flatten().collect()
+}
+
+fn widened_intervals(summary: &Summary) -> Option<String> {
+    let is_widened =
+        |row: &&VariantSummary| row.interval_method == Some(IntervalMethod::EffectiveSizeBootstrap);
+    let scope = match summary.variants.iter().filter(is_widened).count() {
+        0 => return None,
+        count if count == summary.variants.len() => String::new(),
+        count => format!(" in {count} of {} variants", summary.variants.len()),
+    };
+    Some(format!(
+        "The samples are serially correlated{scope}, so the intervals of medians are widened: \
+         the bootstrap draws only as many samples as they are worth."
+    ))
 }
 
 fn metric_words(metric: &str) -> &'static str {
@@ -115,23 +118,20 @@ fn chunk_advice(summary: &Summary, remedy: &Remedy) -> Option<String> {
 fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
     let (least_ms, measured_ms, hz) = (row.least_ms()?, row.median("e2e_ms")?, summary.target_control_hz);
     let basis = format!(
-        "At this device's measured limits a step of {} takes about {} ms",
+        "At the best rates that this engine's kernels showed on this device, a step of {} takes about {} ms",
         row.variant_id,
         short(least_ms)
     );
-    // The limit is that of f32 sums, which integer instructions could beat.
-    let is_int8 = summary.policy.as_ref()?.precision.as_deref() == Some("int8");
     // On a shared machine the probes themselves vary by about this factor.
     const MARGIN: f64 = 1.5;
-    Some(match least_ms > MARGIN * summary.budget_ms {
-        true if is_int8 => {
-            format!("{basis}: no software with f32 arithmetic reaches {hz} Hz on this device.")
-        }
-        true => format!("{basis}: no software reaches {hz} Hz on this device at this precision."),
-        false if least_ms > summary.budget_ms => {
-            format!("{basis}: even the best software would hardly reach {hz} Hz.")
-        }
-        false => format!("{basis}: there is a factor of {:.1} left for software.", measured_ms / least_ms),
+    Some(if least_ms > MARGIN * summary.budget_ms {
+        format!(
+            "{basis}: this engine cannot reach {hz} Hz here at this precision, though another runtime may."
+        )
+    } else if least_ms > summary.budget_ms {
+        format!("{basis}: this engine would hardly reach {hz} Hz.")
+    } else {
+        format!("{basis}: there is a factor of {:.1} left for this engine.", measured_ms / least_ms)
     })
 }
 
@@ -140,6 +140,10 @@ fn at(summary: &Summary, row: &VariantSummary) -> String {
 }
 
 fn rates(summary: &Summary, row: &VariantSummary) -> Option<String> {
+    // A policy that idles between calls may be slower or faster than one that does not.
+    if summary.paced {
+        return None;
+    }
     let actions =
         row.actions_per_sec.map(|rate| format!(" and {} actions/s", short(rate))).unwrap_or_default();
     Some(format!(

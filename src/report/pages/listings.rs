@@ -1,6 +1,6 @@
 //! The pages of the smaller commands.
 
-use super::subject;
+use super::{overruled, subject, watched};
 use crate::report::page::{Column, Page, Table};
 use crate::schema::*;
 use crate::text::number::{bytes, plain, short};
@@ -32,6 +32,9 @@ pub fn limit_page(found: &LimitReport) -> Page {
         }
         _ => "INCONCLUSIVE: no probe was finished.".into(),
     };
+    let longest_passing = found.probes.iter().find(|probe| Some(probe.length) == found.max_passing_length);
+    let watched = longest_passing.and_then(|probe| probe.watched_s).map(watched).unwrap_or_default();
+    let headline = headline + &watched + &overruled(&found.accepted);
     let stop = if found.stopped_early {
         ", and stopped before it was done; raise --max-steps or --time-limit to narrow it"
     } else {
@@ -45,7 +48,7 @@ pub fn limit_page(found: &LimitReport) -> Page {
     ];
     Page {
         title: subject(Some(&found.policy)),
-        verdict: Some(found.verdict()),
+        verdict: Some(found.verdict),
         headline,
         notes: found.policy.notes.clone(),
         findings: vec![format!(

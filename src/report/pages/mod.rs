@@ -10,7 +10,7 @@ pub use self::comparison::comparison_page;
 pub use self::listings::{action_page, devices_page, limit_page, models_page};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
-use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WeightsKind};
+use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WarningCode, WeightsKind};
 use crate::text::number::{counted, plain};
 
 /// `openvla-nano on cpu, f32, seeded weights`.
@@ -33,6 +33,21 @@ fn goal(control: &ControlLoop) -> String {
         Mode::Rtc => format!(", rtc with a chunk of {chunk}"),
     };
     format!("{} Hz ({} ms a call{mode})", control.target_hz, plain(control.budget_ms()))
+}
+
+/// ` --accept overruled queue_pops.`, or nothing.
+fn overruled(accepted: &[WarningCode]) -> String {
+    let names: Vec<String> = accepted.iter().map(|code| code.name()).collect();
+    if names.is_empty() { String::new() } else { format!(" --accept overruled {}.", names.join(" and ")) }
+}
+
+/// What a pass cannot speak for. An event that comes once in a third of the time is missed in 5% of runs.
+fn watched(watched_s: f64) -> String {
+    format!(
+        " It watched for {} s, so stalls rarer than about one in {} s may have gone unseen.",
+        plain(watched_s),
+        plain(watched_s / 3.0)
+    )
 }
 
 /// What the axis counts: `instruction tokens`, `denoise steps`.

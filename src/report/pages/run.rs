@@ -11,11 +11,12 @@ pub fn run_page(summary: &Summary) -> Page {
     let mut environment = summary.environment.as_ref().map(environment_facts).unwrap_or_default();
     let facts = [
         ("Load time", summary.load_time_ms.map(|ms| format!("{} ms", short(ms)))),
+        ("Watched", summary.watched_s.map(|seconds| format!("{} s", plain(seconds)))),
         ("First call", summary.cold_start_ms.map(|ms| format!("{} ms", short(ms)))),
         (
             "Intervals",
             Some(format!(
-                "95%, from {} resamples of the samples, seed {}",
+                "95%, by the percentile bootstrap: {} resamples of the samples, seed {}",
                 summary.bootstrap.iterations, summary.bootstrap.seed
             )),
         ),
@@ -106,6 +107,7 @@ fn deadline(summary: &Summary) -> Table {
     let columns: &[Column<VariantSummary>] = &[
         NAME,
         ("samples", &|row| Some(row.n_samples?.to_string())),
+        ("independent steps", &|row| row.independent_steps.map(|steps| format!("{steps:.0}"))),
         ("miss rate", &|row| row.miss_rate.map(percent)),
         ("most in a row", &|row| Some(row.longest_miss_run?.to_string())),
         ("why", &|row| Some(format!("{}: {}", row.verdict.name(), row.verdict_reason))),
@@ -116,8 +118,8 @@ fn deadline(summary: &Summary) -> Table {
 fn robot(summary: &Summary) -> Table {
     let columns: &[Column<VariantSummary>] = &[
         NAME,
-        ("calls/s", &|row| row.calls_per_sec.map(short)),
-        ("actions/s", &|row| row.actions_per_sec.map(short)),
+        ("calls/s", &|row| row.calls_per_sec.filter(|_| !summary.paced).map(short)),
+        ("actions/s", &|row| row.actions_per_sec.filter(|_| !summary.paced).map(short)),
         ("decoded tokens/s", &|row| row.median("decode_tokens_per_sec").map(short)),
         ("drafts accepted", &|row| row.figure("draft_acceptance_mean").map(percent)),
         ("idle ticks", &|row| {
@@ -149,7 +151,7 @@ fn roofline(summary: &Summary) -> Table {
         ("bound by", &|(_, stage)| Some(stage.bound_by.clone())),
     ];
     Table::of(
-        format!("Against the device's measured {}", rates.unwrap_or_default()),
+        format!("Against this engine's best rates on the device, {}", rates.unwrap_or_default()),
         &rows.collect::<Vec<_>>(),
         columns,
     )

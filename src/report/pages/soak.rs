@@ -1,17 +1,32 @@
 //! The page of a soak.
 
-use super::{environment_facts, goal, subject};
+use super::{environment_facts, goal, overruled, subject, watched};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{Drift, SoakSummary, Verdict};
-use crate::text::number::{plain, short};
+use crate::schema::{Drift, SoakSummary, SoakVariant, Verdict};
+use crate::text::number::{percent, plain, short};
 
 pub fn soak_headline(soak: &SoakSummary) -> String {
     let (goal, seconds, reason) = (goal(&soak.control_loop), plain(soak.duration_s), &soak.verdict_reason);
-    match soak.verdict {
-        Verdict::Pass => format!("PASS: it held {goal} for {seconds} s; {reason}."),
+    let sentence = match soak.verdict {
+        Verdict::Pass => {
+            format!("PASS: it held {goal} for {seconds} s; {reason}.{}", watched(soak.watched_s))
+        }
         Verdict::Fail => format!("FAIL: it did not hold {goal} for {seconds} s; {reason}."),
         Verdict::Inconclusive => format!("INCONCLUSIVE for {goal} after {seconds} s: {reason}."),
-    }
+    };
+    sentence + &overruled(&soak.accepted)
+}
+
+fn by_variant(soak: &SoakSummary) -> Table {
+    let columns: &[Column<SoakVariant>] = &[
+        ("variant", &|row| Some(row.variant_id.clone())),
+        ("calls", &|row| Some(row.n_steps?.to_string())),
+        ("median ms", &|row| row.e2e_ms_pooled_p50.map(short)),
+        ("p99 ms", &|row| row.e2e_ms_pooled_p99.map(short)),
+        ("miss rate", &|row| row.miss_rate.map(percent)),
+        ("verdict", &|row| Some(row.verdict.name().into())),
+    ];
+    Table { is_detail: soak.variants.len() == 1, ..Table::of("By variant", &soak.variants, columns) }
 }
 
 pub fn soak_page(soak: &SoakSummary) -> Page {
@@ -71,6 +86,7 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         warnings: soak.warnings.clone(),
         tables: vec![
             Table::of("Against the schedule", &timing, columns),
+            by_variant(soak),
             Table::of(
                 "The machine, between steps",
                 &machine.map(|(name, value)| (name, value.map(plain))),

@@ -28,6 +28,10 @@ impl Cell<'_> {
         }
     }
 
+    pub fn is_missing(&self) -> bool {
+        is_missing(&self.text())
+    }
+
     pub fn flag(&self) -> Result<Option<bool>> {
         let text = self.text();
         if text.is_empty() {

@@ -43,11 +43,17 @@ pub fn resolve(names: &[String], options: &TableOptions) -> Result<Vec<Column>> 
     let mapped = resolve_map(names, &headers, options, &listed)?;
     let mut columns = Vec::new();
     for target in Target::all() {
+        let is_free = |index: &usize| mapped.iter().all(|(_, taken)| *taken != Some(*index));
+        let strength = |index: &usize| target.match_strength(&headers[*index]);
         let index = match mapped.iter().rfind(|(mapped, _)| *mapped == target) {
             Some((_, index)) => *index,
+            None if target.is_outcome() => {
+                for index in (0..names.len()).filter(is_free).filter(|index| strength(index) > 0) {
+                    columns.push(Column { index, name: names[index].clone(), target, unit: TimeUnit::Ms });
+                }
+                continue;
+            }
             None => {
-                let is_free = |index: &usize| mapped.iter().all(|(_, taken)| *taken != Some(*index));
-                let strength = |index: &usize| target.match_strength(&headers[*index]);
                 let best = (0..names.len())
                     .filter(is_free)
                     .map(|index| strength(&index))

@@ -2,6 +2,7 @@
 
 mod cell;
 mod columns;
+mod failures;
 mod json;
 mod names;
 mod parquet;
@@ -15,13 +16,12 @@ use anyhow::{Context, Result, ensure};
 use self::cell::Cell;
 pub use self::names::TimeUnit;
 use self::rows::RowReader;
-pub use self::rows::checked;
 use super::Source;
-use crate::schema::{Progress, Timings};
+use crate::schema::{Progress, Silent, Steps, Timings};
 use crate::text::delimited::Delimited;
 use crate::text::{self, MIB};
 
-pub const MAX_TABLE_BYTES: u64 = 8192 * MIB;
+const MAX_TABLE_BYTES: u64 = 8192 * MIB;
 
 #[derive(Clone, Debug, Default)]
 pub struct TableOptions {
@@ -49,17 +49,23 @@ pub fn read(path: &Path, options: &TableOptions, progress: &dyn Progress) -> Res
         };
         Ok(Source::Timings(Box::new(timings)))
     };
-    let has_rows = |source: Source| {
-        ensure!(
-            !matches!(&source, Source::Timings(timings) if timings.steps.is_empty()),
-            "it has no rows; one is needed for each call"
-        );
+    let complete = |mut source: Source| {
+        if let Source::Timings(timings) = &mut source {
+            ensure!(!timings.steps.is_empty(), "it has no rows; one is needed for each call");
+            failures::fail_untimed(&mut timings.steps);
+        }
         Ok(source)
     };
-    read().and_then(has_rows).with_context(|| format!("cannot read {}", path.display()))
+    read().and_then(complete).with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn read_delimited(text: &str, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
+/// A run's own `samples.csv`, for a user who maps its columns anew.
+pub fn read_steps(path: &Path, options: &TableOptions) -> Result<Steps> {
+    let timings = read_delimited(&text::read(path, MAX_TABLE_BYTES)?, options, &Silent);
+    Ok(timings.with_context(|| format!("cannot read {}", path.display()))?.steps)
+}
+
+fn read_delimited(text: &str, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
     text::check_line_lengths(text)?;
     let table = Delimited::find(text, |name| columns::is_known(name, options))
         .context("it has no header; add a first line that names the columns, such as e2e_ms")?;

@@ -38,13 +38,22 @@ pub enum Target {
     IsWarmup,
     Status,
     Error,
+    Success,
     SampleId,
     VariantId,
 }
 
 impl Target {
     pub fn all() -> impl Iterator<Item = Target> {
-        let texts = [Self::Phase, Self::IsWarmup, Self::Status, Self::Error, Self::SampleId, Self::VariantId];
+        let texts = [
+            Self::Phase,
+            Self::IsWarmup,
+            Self::Status,
+            Self::Error,
+            Self::Success,
+            Self::SampleId,
+            Self::VariantId,
+        ];
         Field::ALL.iter().map(|&field| Self::Number(field)).chain(texts)
     }
 
@@ -55,6 +64,7 @@ impl Target {
             Self::IsWarmup => "is_warmup",
             Self::Status => "status",
             Self::Error => "error",
+            Self::Success => "success",
             Self::SampleId => "sample_id",
             Self::VariantId => "variant_id",
         }
@@ -62,6 +72,11 @@ impl Target {
 
     pub fn is_time(self) -> bool {
         matches!(self, Self::Number(field) if field.is_time())
+    }
+
+    /// Whether it tells how a call ended. A table may have several such columns, and each counts.
+    pub fn is_outcome(self) -> bool {
+        matches!(self, Self::Status | Self::Error | Self::Success)
     }
 
     /// Other people's names for the column, without separators or units.
@@ -90,6 +105,31 @@ impl Target {
             }
             Self::Number(Field::Repeat) => &["rep"],
             Self::IsWarmup => &["warmup"],
+            Self::Status => &[
+                "statuscode",
+                "httpstatus",
+                "httpstatuscode",
+                "httpcode",
+                "responsecode",
+                "responsestatus",
+                "grpcstatus",
+            ],
+            Self::Error => &[
+                "err",
+                "errorcode",
+                "errormsg",
+                "errormessage",
+                "errortype",
+                "errno",
+                "exception",
+                "exitcode",
+                "exitstatus",
+                "returncode",
+                "failed",
+                "iserror",
+                "timedout",
+            ],
+            Self::Success => &["ok", "succeeded"],
             Self::SampleId => &["sample"],
             Self::VariantId => &["variant"],
             _ => &[],

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::TimeUnit;
 use super::columns::AVERAGES_ONLY;
-use super::rows::checked;
 use crate::schema::{Field, Row, Status, Steps, Timings};
 
 pub fn recognise(document: &Value) -> Option<Result<Timings>> {
@@ -34,7 +33,7 @@ fn push_times(
         let ms = time
             .as_f64()
             .context("it is not a number")
-            .and_then(|time| checked(Field::E2eMs, unit.to_ms(time)));
+            .and_then(|time| Field::E2eMs.checked(unit.to_ms(time)));
         let mut row = Row { variant_id: variant_id.clone(), ..Row::default() };
         row.readings[Field::E2eMs] = Some(ms.with_context(|| format!("time {} of {variant:?}", index + 1))?);
         describe(&mut row, index);

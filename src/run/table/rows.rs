@@ -5,16 +5,19 @@ use anyhow::{Context, Result, bail, ensure};
 use super::TableOptions;
 use super::cell::{Cell, NumberReader};
 use super::columns::{self, Column};
+use super::failures::OutcomeColumn;
 use super::names::Target;
 use crate::schema::*;
 use crate::text::escape::excerpt;
 
-/// Decades: only a timestamp is this large.
-const MAX_TIME_MS: f64 = 1e12;
+const NO_TIME: &str = "the call's time is missing or not a number; fill it in, or mark the row with a status of error or timeout";
 const LENGTHS: [Field; 4] = [Field::AxisValue, Field::TargetLInstr, Field::LInstr, Field::LInput];
 
 pub struct RowReader {
     columns: Vec<Column>,
+    outcomes: Vec<OutcomeColumn>,
+    /// The rows without a time that count on a code to mark them as failed, with their numbers.
+    untimed: Vec<(usize, u64)>,
     /// What a row's number counts: `line` or `record`.
     place: &'static str,
     numbers: NumberReader,
@@ -51,6 +54,13 @@ impl RowReader {
             has_variant_ids: has(Target::VariantId),
             row: Row::default(),
             steps: Steps::default(),
+            outcomes: columns
+                .iter()
+                .filter(|column| column.target.is_outcome())
+                .cloned()
+                .map(OutcomeColumn::new)
+                .collect(),
+            untimed: Vec::new(),
             columns,
         })
     }
@@ -69,17 +79,36 @@ impl RowReader {
             ensure!(!is_footer, "{place} {number} is a {first:?} row, not a call; remove it");
         }
         (self.row.phase, self.row.status, self.row.readings) = Default::default();
+        self.row.error.clear();
+        let in_column = |column: &Column| format!("{place} {number}, column {:?}", column.name);
+        for outcome in &mut self.outcomes {
+            let read = outcome.read(&cell(outcome.column.index), self.steps.len());
+            if let Some(failure) = read.with_context(|| in_column(&outcome.column))? {
+                if self.row.status == Status::Ok {
+                    self.row.status = failure.status;
+                }
+                if self.row.error.is_empty() {
+                    self.row.error = failure.text;
+                }
+            }
+        }
+        let has_code = self.outcomes.iter().any(|outcome| outcome.has_code(self.steps.len()));
+        let may_have_failed = has_code || self.row.status != Status::Ok;
         for column in &self.columns {
             read_cell(&mut self.row, &mut self.numbers, column, &cell(column.index), number)
-                .with_context(|| format!("{place} {number}, column {:?}", column.name))?;
+                .with_context(|| in_column(column))?;
         }
-        self.complete_row().with_context(|| format!("{place} {number}"))?;
+        self.complete_row(may_have_failed).with_context(|| format!("{place} {number}"))?;
+        if self.row.readings[Field::E2eMs].is_none() {
+            self.untimed.push((self.steps.len(), number));
+        }
+
         self.steps.push(&self.row);
         Ok(())
     }
 
     /// Fills in what the table leaves implied.
-    fn complete_row(&mut self) -> Result<()> {
+    fn complete_row(&mut self, may_have_failed: bool) -> Result<()> {
         let row = &mut self.row;
         let stage_total_ms = row.readings.stage_total_ms();
         if self.sums_stages {
@@ -91,7 +120,7 @@ impl RowReader {
                 _ => false,
             };
             if let Some(column) =
-                self.columns.iter().filter(is_stage).find(is_empty).filter(|_| row.status == Status::Ok)
+                self.columns.iter().filter(is_stage).find(is_empty).filter(|_| !may_have_failed)
             {
                 bail!(
                     "{:?} has no number, so the stages do not add up to a step; fill it in, or add e2e_ms",
@@ -103,11 +132,7 @@ impl RowReader {
             row.readings[Field::UnaccountedMs] =
                 row.readings[Field::E2eMs].zip(stage_total_ms).map(|(wall, stages)| wall - stages);
         }
-        ensure!(
-            row.status != Status::Ok || row.readings[Field::E2eMs].is_some(),
-            "the call's time is missing or not a number; fill it in, \
-             or mark the row with a status of error or timeout"
-        );
+        ensure!(may_have_failed || row.readings[Field::E2eMs].is_some(), NO_TIME);
         ensure!(
             !self.has_sample_ids || !row.sample_id.is_empty(),
             "sample_id is empty; fill it in, or ignore it with --map sample_id="
@@ -128,7 +153,17 @@ impl RowReader {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Timings> {
+    pub fn finish(mut self) -> Result<Timings> {
+        for outcome in &self.outcomes {
+            for (row, failure) in outcome.failures_by_code()? {
+                self.steps.fail(row, failure.status, failure.text);
+            }
+        }
+        if let Some((_, number)) =
+            self.untimed.iter().find(|(row, _)| self.steps.statuses[*row] == Status::Ok)
+        {
+            bail!("{} {number}: {NO_TIME}", self.place);
+        }
         self.numbers.finish(self.place)?;
         let times_ms = || (0..self.steps.len()).filter_map(|row| self.steps.get(Field::E2eMs, row));
         let named_time = self.columns.iter().find(|column| {
@@ -173,7 +208,7 @@ fn read_cell(
         Target::Number(field) => {
             row.readings[field] = numbers
                 .read(cell, place, field.is_time())?
-                .map(|value| checked(field, column.unit.to_ms(value)))
+                .map(|value| field.checked(column.unit.to_ms(value)))
                 .transpose()?
         }
         Target::Phase if is_any(&["measure", "measured", "measurement", ""]) => {}
@@ -181,41 +216,9 @@ fn read_cell(
         Target::Phase => return Err(unknown("warmup or measure")),
         Target::IsWarmup if cell.flag()? == Some(true) => row.phase = Phase::Warmup,
         Target::IsWarmup => {}
-        Target::Status if is_any(&["ok", "success", "200", ""]) => {}
-        Target::Status if is_any(&["error", "failed", "fail", "failure"]) => row.status = Status::Error,
-        Target::Status if is_any(&["timeout", "time-out", "timed out"]) => row.status = Status::Timeout,
-        Target::Status => return Err(unknown("ok, error or timeout")),
-        Target::Error => {
-            row.error.clear();
-            // Any number but a flag's 1 is a tracking error or the like, and says nothing of the call.
-            let is_number = || cell.text().replace(',', ".").parse::<f64>().is_ok();
-            if cell.flag().map_or_else(|_| !is_number(), |flag| flag == Some(true)) {
-                row.error.push_str(&cell.text());
-                row.status = if row.status == Status::Ok { Status::Error } else { row.status };
-            }
-        }
+        Target::Status | Target::Error | Target::Success => {}
         Target::SampleId => cell.text().as_ref().clone_into(&mut row.sample_id),
         Target::VariantId => cell.text().as_ref().clone_into(&mut row.variant_id),
     }
     Ok(())
-}
-
-/// Refuses what no clock or counter gives.
-pub fn checked(field: Field, value: f64) -> Result<f64> {
-    let is_instant = matches!(field, Field::StartMs | Field::ScheduledMs | Field::Step);
-    let may_be_negative =
-        is_instant || matches!(field, Field::UnaccountedMs | Field::TransportMs | Field::AxisValue);
-    ensure!(
-        value.is_finite(),
-        "the value is infinite; mark a call that never returned with a status of timeout"
-    );
-    ensure!(
-        value >= 0.0 || may_be_negative,
-        "the value is negative; check the clock, or mark the row with a status of error"
-    );
-    ensure!(
-        value.abs() < MAX_TIME_MS || is_instant,
-        "the value is too large to be a duration or a count; check the column and its unit"
-    );
-    Ok(value + 0.0)
 }

@@ -3,6 +3,7 @@
 mod tables;
 
 use self::tables::shown;
+use super::overruled;
 use super::soak::soak_headline;
 use crate::report::page::Page;
 use crate::schema::*;
@@ -47,7 +48,12 @@ fn sentence(run: &ComparedRun) -> Option<String> {
 fn headline(comparison: &Comparison) -> String {
     if let Some(gate) = &comparison.gate {
         let outputs = if comparison.runs.iter().any(differs) { ", and THE OUTPUTS DIFFER" } else { "" };
-        return format!("{}: {}{outputs}.", gate.verdict.name().to_uppercase(), gate.reason);
+        return format!(
+            "{}: {}{outputs}.{}",
+            gate.verdict.name().to_uppercase(),
+            gate.reason,
+            overruled(&gate.accepted)
+        );
     }
     let contrasts = || comparison.runs.iter().filter_map(|run| Some((run, &run.against.as_ref()?.overall)));
     let shown_apart =
@@ -72,14 +78,15 @@ fn headline(comparison: &Comparison) -> String {
 fn alarms(comparison: &Comparison) -> impl Iterator<Item = String> {
     let tail = |run: &ComparedRun| {
         let against = run.against.as_ref().filter(|against| against.overall.outcome != Outcome::Slower)?;
-        let baseline = comparison.runs.iter().find(|other| other.name == against.baseline)?;
-        let ratio = run.least_p95_ratio(baseline).filter(|&ratio| ratio > 1.0 + against.noise_margin)?;
-        Some(format!(
-            "The p95 of {} is at least {} times that of {}.",
-            run.name,
-            floored(ratio),
-            baseline.name
-        ))
+        let ratio = against.overall.p95_ratio.ci95_low.filter(|ratio| ratio.is_finite())?;
+        (ratio > 1.0 + against.noise_margin).then(|| {
+            format!(
+                "The p95 of {} is at least {} times that of {}.",
+                run.name,
+                floored(ratio),
+                against.baseline
+            )
+        })
     };
     let failed = comparison.soaks.iter().filter(|soak| soak.summary.verdict == Verdict::Fail);
     let tails = comparison.runs.iter().filter(|_| comparison.gate.is_none()).filter_map(tail);
@@ -126,6 +133,7 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         comparison.skipped.iter().map(|skipped| format!("{} was skipped: {}", skipped.name, skipped.reason));
     let soaks =
         comparison.soaks.iter().map(|soak| format!("{}: {}", soak.name, soak_headline(&soak.summary)));
+    let accepting = runs.iter().filter(|run| !run.accepted.is_empty());
     let sentences = runs.iter().filter_map(sentence).filter(|sentence| *sentence != headline);
     Page {
         title: format!(
@@ -140,6 +148,7 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         notes: comparison.notes.clone(),
         findings: sentences
             .chain(holding(runs))
+            .chain(accepting.map(|run| format!("In {},{}", run.name, overruled(&run.accepted))))
             .chain(soaks)
             .chain(skipped)
             .chain(noise(comparison))

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::groups::Variant;
-use super::rules;
-use crate::schema::{Field, Phase, Steps, Summary, Warning, WarningCode};
+use super::{Found, Run, trends};
+use crate::analysis::groups::Variant;
+use crate::schema::{Field, Phase, Steps, WarningCode};
 use crate::stats::sequence::{longest_run, poisson_tail};
 use crate::stats::{mean, median, quantile, sorted};
-use crate::text::number::{counted, percent, short};
+use crate::text::number::{counted, short};
 
 /// What is usual for one variant.
 #[derive(Clone, Copy, Default)]
@@ -16,34 +16,48 @@ struct Usual {
     miss_rate: f64,
 }
 
-struct Timeline<'a> {
+struct Sequence<'a> {
     steps: &'a Steps,
     all_rows: &'a [usize],
-    measured_rows: Vec<usize>,
+    measured_rows: &'a [usize],
     usual_by_variant: Vec<Usual>,
 }
 
-pub fn find(steps: &Steps, all_rows: &[usize], variants: &[Variant], summary: &Summary) -> Vec<Warning> {
+pub fn find(run: &Run, found: &mut Found) {
+    let (steps, variants) = (&run.timings.steps, run.observed.variants);
+    let missed = |row: usize| run.responses_ms[row] > run.summary.budget_ms;
     let mut usual_by_variant = vec![Usual::default(); steps.variant_ids.all().len()];
-    for (variant, row) in variants.iter().zip(&summary.variants) {
-        let median_ms = row.e2e_ms_pooled_p50.filter(|&ms| ms > 0.0);
-        usual_by_variant[variant.number as usize] =
-            Usual { median_ms, miss_rate: row.miss_rate.unwrap_or(0.0) };
+    for (variant, row) in variants.iter().zip(&run.summary.variants) {
+        let rows = &variant.rows_in_time_order;
+        usual_by_variant[variant.number as usize] = Usual {
+            median_ms: row.e2e_ms_pooled_p50.filter(|&ms| ms > 0.0),
+            miss_rate: rows.iter().filter(|&&row| missed(row)).count() as f64 / rows.len() as f64,
+        };
     }
-    let measured_rows = all_rows.iter().copied().filter(|&row| steps.phases[row] == Phase::Measure).collect();
-    let timeline = Timeline { steps, all_rows, measured_rows, usual_by_variant };
-    let found = [
-        timeline.cold_start(),
-        timeline.new_length_stall(),
-        timeline.drift(),
-        timeline.bursts(summary.budget_ms),
-        // Cached repeats make the same rhythm as queue pops, and are the narrower diagnosis.
-        cached_repeats(steps, variants).or_else(|| timeline.queue_pops()),
-    ];
-    found.into_iter().flatten().collect()
+    let measured_rows = run.observed.timeline.rows;
+    let sequence = Sequence { steps, all_rows: run.all_rows, measured_rows, usual_by_variant };
+    let slowdowns: Vec<f64> = measured_rows.iter().filter_map(|&row| sequence.slowdown(row)).collect();
+    let memory_mb: Vec<f64> =
+        measured_rows.iter().filter_map(|&row| steps.get(Field::PeakHostMemoryMb, row)).collect();
+    found.warn(WarningCode::ColdStart, sequence.cold_start());
+    found.warn(WarningCode::NewLengthStall, sequence.new_length_stall());
+    found.warn(WarningCode::Drift, trends::drift(&slowdowns));
+    found.warn(WarningCode::MemoryGrowth, trends::memory_growth(&memory_mb));
+    found.warn(WarningCode::Bursty, sequence.bursts(missed));
+    // Cached repeats make the same rhythm as queue pops, and are the narrower diagnosis.
+    if let Some(message) = cached_repeats(steps, variants) {
+        found.warn(WarningCode::CachedRepeats, Some(message));
+        found.doubt_all(WarningCode::CachedRepeats, "repeats look cached");
+    } else if let Some(message) = sequence.queue_pops() {
+        found.warn(WarningCode::QueuePops, Some(message));
+        found.doubt_all(
+            WarningCode::QueuePops,
+            "most calls may be queue pops and not inference, or the slow ones a periodic pause",
+        );
+    }
 }
 
-impl Timeline<'_> {
+impl Sequence<'_> {
     fn usual(&self, row: usize) -> Usual {
         self.usual_by_variant[self.steps.variants[row] as usize]
     }
@@ -59,7 +73,7 @@ impl Timeline<'_> {
         Some(self.steps.latency_ms(row)? - usual_ms).filter(|&extra_ms| extra_ms > usual_ms.max(5.0))
     }
 
-    fn cold_start(&self) -> Option<Warning> {
+    fn cold_start(&self) -> Option<String> {
         let first = *self.all_rows.first()?;
         self.stall_ms(first)?;
         let counts = if self.steps.phases[first] == Phase::Warmup {
@@ -69,12 +83,12 @@ impl Timeline<'_> {
         };
         let (first_ms, usual_ms) =
             (short(self.steps.latency_ms(first)?), short(self.usual(first).median_ms?));
-        let message =
-            format!("The first call took {first_ms} ms, against {usual_ms} ms in steady state; it {counts}.");
-        Some(Warning::new(WarningCode::ColdStart, message))
+        Some(format!(
+            "The first call took {first_ms} ms, against {usual_ms} ms in steady state; it {counts}."
+        ))
     }
 
-    fn new_length_stall(&self) -> Option<Warning> {
+    fn new_length_stall(&self) -> Option<String> {
         let mut seen = HashSet::new();
         let length =
             |row: usize| [Field::LInput, Field::LInstr].iter().find_map(|&field| self.steps.get(field, row));
@@ -84,31 +98,13 @@ impl Timeline<'_> {
         let stalls_ms: Vec<f64> = first_sights.iter().filter_map(|&row| self.stall_ms(row)).collect();
         let (stalls, sights) = (stalls_ms.len(), first_sights.len());
         let stall_ms = short(median(stalls_ms).filter(|_| 2 * stalls >= sights)?);
-        let message =
-            format!("A new input length stalls its first call for {stall_ms} ms ({stalls} of {sights} did).");
-        Some(Warning::new(WarningCode::NewLengthStall, message))
-    }
-
-    /// A trend over the medians of 20 blocks: blocks absorb what neighbouring steps have in common.
-    fn drift(&self) -> Option<Warning> {
-        const BLOCKS: usize = 20;
-        let slowdowns: Vec<f64> = self.measured_rows.iter().filter_map(|&row| self.slowdown(row)).collect();
-        let edge = |block: usize| block * slowdowns.len() / BLOCKS;
-        let block_median = |block: usize| median(slowdowns[edge(block)..edge(block + 1)].iter().copied());
-        let blocks: Vec<f64> = (0..BLOCKS).map(block_median).collect::<Option<_>>()?;
-        let change = median(blocks[BLOCKS - 3..].to_vec())? / median(blocks[..3].to_vec())? - 1.0;
-        let (size, way) = (percent(change.abs()), if change > 0.0 { "slower" } else { "faster" });
-        rules::is_drift(&blocks, change).then(|| {
-            Warning::new(
-                WarningCode::Drift,
-                format!("Steps were {size} {way} at the end of the run than at its start."),
-            )
-        })
+        Some(format!(
+            "A new input length stalls its first call for {stall_ms} ms ({stalls} of {sights} did)."
+        ))
     }
 
     /// Misses next to misses, more often than the variants' miss rates explain.
-    fn bursts(&self, budget_ms: f64) -> Option<Warning> {
-        let missed = |row: usize| self.steps.response_ms(row).is_none_or(|ms| ms > budget_ms);
+    fn bursts(&self, missed: impl Fn(usize) -> bool) -> Option<String> {
         let sample = |row: usize| self.steps.samples[row] as usize;
         let mut sometimes_on_time = vec![false; self.steps.len()];
         self.measured_rows
@@ -125,17 +121,16 @@ impl Timeline<'_> {
         }
         (pairs >= 3 && pairs as f64 > 1.5 * expected && poisson_tail(pairs, expected) < 0.005).then(|| {
             let longest = longest_run(self.measured_rows.iter().map(|&row| missed(row)));
-            let message = format!(
+            format!(
                 "Misses come in bursts, up to {longest} in a row: {pairs} followed another miss, \
                  where chance gives {}.",
                 short(expected)
-            );
-            Warning::new(WarningCode::Bursty, message)
+            )
         })
     }
 
     /// Fast calls, with one at least ten times slower at a regular interval.
-    fn queue_pops(&self) -> Option<Warning> {
+    fn queue_pops(&self) -> Option<String> {
         let latencies_ms: Vec<f64> =
             self.measured_rows.iter().filter_map(|&row| self.steps.latency_ms(row)).collect();
         let fast_ms =
@@ -159,19 +154,19 @@ impl Timeline<'_> {
             && slow_ms > 100.0 * fast_ms
             && slow_ms * gaps.len() as f64 > fast_ms * latencies_ms.len() as f64;
         (slow_ms > 1.0 && (is_regular || is_extreme)).then(|| {
-            let message = format!(
-                "Most calls look like queue pops: they take {} ms, and 1 in {period:.0} takes {} ms. \
-                 That one is the real inference, though the mean is {} ms.",
+            format!(
+                "Most calls take {} ms, and 1 in {period:.0} takes {} ms, for a mean of {} ms. The fast ones may \
+                 be queue pops, with inference only in the slow one; or that may be a periodic pause, such as a \
+                 garbage collection.",
                 short(fast_ms),
                 short(slow_ms),
                 short(mean(&latencies_ms).unwrap_or(0.0))
-            );
-            Warning::new(WarningCode::QueuePops, message)
+            )
         })
     }
 }
 
-fn cached_repeats(steps: &Steps, variants: &[Variant]) -> Option<Warning> {
+fn cached_repeats(steps: &Steps, variants: &[Variant]) -> Option<String> {
     let first_and_later = |rows: &[usize]| {
         let later_ms = rows[1..].iter().filter_map(|&row| steps.latency_ms(row)).reduce(f64::max)?;
         Some((steps.latency_ms(rows[0])?, later_ms))
@@ -185,12 +180,11 @@ fn cached_repeats(steps: &Steps, variants: &[Variant]) -> Option<Warning> {
     if much_faster < 3 || 4 * much_faster < 3 * pairs.len() {
         return None;
     }
-    let message = format!(
+    Some(format!(
         "Repeats look cached: a new input takes {} ms, and its repeats {} ms ({}). \
          The first figure is the real one.",
         short(median(pairs.iter().map(|pair| pair.0))?),
         short(median(pairs.iter().map(|pair| pair.1))?),
         counted(much_faster, "input")
-    );
-    Some(Warning::new(WarningCode::CachedRepeats, message))
+    ))
 }

@@ -1,5 +1,6 @@
 //! Warnings that show in the figures, or in how the run was made.
 
+use super::{Found, Run};
 use crate::schema::*;
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, plain, short};
@@ -7,39 +8,32 @@ use crate::text::number::{counted, plain, short};
 /// Other programs may use this much of a core before the machine counts as busy.
 const BUSY_CORES: f64 = 0.25;
 
-pub fn find(timings: &Timings, summary: &Summary) -> Vec<Warning> {
-    let rows = &summary.variants[..];
-    let manifest = timings.manifest.as_ref();
-    let found = [
-        (WarningCode::Truncation, truncation(rows)),
-        (WarningCode::Padding, padding(rows)),
-        (WarningCode::UnaccountedTime, unaccounted_time(rows)),
-        (WarningCode::FailedSteps, failed_steps(&timings.steps, rows)),
-        (WarningCode::Outliers, outliers(rows)),
-        (WarningCode::Unpaired, unpaired(rows)),
-        (WarningCode::ChunkMismatch, chunk_mismatch(&timings.steps, &summary.control_loop)),
-        (WarningCode::IncompleteRun, manifest.and_then(|manifest| incomplete_run(manifest, rows))),
-    ];
-    found
-        .into_iter()
-        .filter_map(|(code, message)| Some(Warning::new(code, message?)))
-        .chain(manifest.into_iter().flat_map(of_manifest))
-        .collect()
+pub fn find(run: &Run, found: &mut Found) {
+    let (rows, manifest) = (&run.summary.variants[..], run.timings.manifest.as_ref());
+    truncation(rows, found);
+    found.warn(WarningCode::Padding, padding(rows));
+    found.warn(WarningCode::UnaccountedTime, unaccounted_time(rows));
+    doubt_stages_beyond_their_step(rows, found);
+    found.warn(WarningCode::FailedSteps, failed_steps(&run.timings.steps, rows));
+    found.warn(WarningCode::Outliers, outliers(rows));
+    found.warn(WarningCode::Unpaired, unpaired(rows));
+    chunk_mismatch(run, found);
+    found.warn(WarningCode::BusyMachine, manifest.and_then(busy_machine));
+    found.warn(WarningCode::DebugBuild, manifest.and_then(debug_build));
 }
 
-pub fn of_manifest(manifest: &Manifest) -> Vec<Warning> {
-    let busy = busy_machine(manifest).map(|message| Warning::new(WarningCode::BusyMachine, message));
-    busy.into_iter()
-        .chain(debug_build(manifest).map(|message| Warning::new(WarningCode::DebugBuild, message)))
-        .collect()
-}
-
-fn truncation(rows: &[VariantSummary]) -> Option<String> {
-    let cut: Vec<&str> =
-        rows.iter().filter(|row| row.truncated == Some(true)).map(|row| row.variant_id.as_str()).collect();
-    let names = excerpt(&cut.join(", "), 200);
-    (!cut.is_empty())
-        .then(|| format!("The policy truncated the instructions of {names}; they are left out of the fits."))
+fn truncation(rows: &[VariantSummary], found: &mut Found) {
+    let mut cut = Vec::new();
+    for (variant, row) in rows.iter().enumerate().filter(|(_, row)| row.truncated == Some(true)) {
+        found.doubt(variant, WarningCode::Truncation, "the policy cut these instructions short");
+        cut.push(row.variant_id.as_str());
+    }
+    if !cut.is_empty() {
+        let names = excerpt(&cut.join(", "), 200);
+        let message =
+            format!("The policy truncated the instructions of {names}; they are left out of the fits.");
+        found.warn(WarningCode::Truncation, Some(message));
+    }
 }
 
 fn padding(rows: &[VariantSummary]) -> Option<String> {
@@ -73,6 +67,22 @@ fn unaccounted_time(rows: &[VariantSummary]) -> Option<String> {
     })
 }
 
+/// Stages may overlap, but none can outlast its step. Where one does, the wall time is not to be trusted.
+fn doubt_stages_beyond_their_step(rows: &[VariantSummary], found: &mut Found) {
+    for (variant, row) in rows.iter().enumerate() {
+        let Some(wall_ms) = row.median("e2e_ms") else { continue };
+        let outlasts =
+            |stage: &Stage| row.median(stage.field().name()) > Some(wall_ms + (0.05 * wall_ms).max(0.5));
+        if let Some(stage) = Stage::ALL.into_iter().find(outlasts) {
+            found.doubt(
+                variant,
+                WarningCode::UnaccountedTime,
+                format!("{} takes longer than the whole step", stage.name()),
+            );
+        }
+    }
+}
+
 fn failed_steps(steps: &Steps, rows: &[VariantSummary]) -> Option<String> {
     let failed =
         Some(rows.iter().filter_map(|row| row.failed_steps).sum::<usize>()).filter(|&failed| failed > 0)?;
@@ -100,16 +110,33 @@ fn unpaired(rows: &[VariantSummary]) -> Option<String> {
         .then(|| "The variants share no sample_id, so deltas are unpaired: differences of medians.".into())
 }
 
-fn chunk_mismatch(steps: &Steps, control: &ControlLoop) -> Option<String> {
-    let chunk = control.chunk?;
-    let returned = (0..steps.len()).filter_map(|row| steps.get(Field::ActionRows, row)).reduce(f64::min)?;
-    (returned < f64::from(chunk)).then(|| {
-        format!(
-            "--chunk is {chunk}, but the policy returned {}; \
-             the result assumes a longer chunk costs no more time.",
-            counted(returned as usize, "action")
-        )
-    })
+fn chunk_mismatch(run: &Run, found: &mut Found) {
+    let control = &run.summary.control_loop;
+    let Some(chunk) = control.chunk else { return };
+    let mut fewest_of_all = chunk as usize;
+    for (index, variant) in run.observed.variants.iter().enumerate() {
+        let returned = variant
+            .rows_in_time_order
+            .iter()
+            .filter_map(|&row| run.timings.steps.get(Field::ActionRows, row));
+        let Some(fewest) = returned.reduce(f64::min).filter(|&fewest| fewest < f64::from(chunk)) else {
+            continue;
+        };
+        fewest_of_all = fewest_of_all.min(fewest as usize);
+        // In step mode nothing rests on the chunk but the rate of actions.
+        if control.mode != Mode::Step {
+            let reason =
+                format!("--chunk is {chunk}, but the policy returned {}", counted(fewest as usize, "action"));
+            found.doubt(index, WarningCode::ChunkMismatch, reason);
+        }
+    }
+    if fewest_of_all < chunk as usize {
+        let message = format!(
+            "--chunk is {chunk}, but the policy returned {}, so a chunk of {chunk} was not measured.",
+            counted(fewest_of_all, "action")
+        );
+        found.warn(WarningCode::ChunkMismatch, Some(message));
+    }
 }
 
 fn busy_machine(manifest: &Manifest) -> Option<String> {
@@ -121,19 +148,4 @@ fn busy_machine(manifest: &Manifest) -> Option<String> {
 fn debug_build(manifest: &Manifest) -> Option<String> {
     let is_debug = manifest.environment.build_profile == "debug";
     is_debug.then(|| "This was measured by a debug build of vlaprof, which is many times slower.".into())
-}
-
-fn incomplete_run(manifest: &Manifest, rows: &[VariantSummary]) -> Option<String> {
-    let cause = match manifest.status {
-        RunStatus::Complete => return None,
-        RunStatus::Running => "was killed or is still going",
-        RunStatus::Interrupted => "was interrupted",
-        RunStatus::TimeLimit => "reached its time limit",
-        RunStatus::Failed | RunStatus::Safeguard => "stopped on an error",
-    };
-    let samples = rows.iter().filter_map(|row| row.n_samples).max()?;
-    Some(format!(
-        "The run {cause}; this covers {samples} of its {} samples.",
-        manifest.settings.get("samples")?
-    ))
 }

@@ -1,0 +1,123 @@
+//! From when each call was due to its result, at the rate being judged.
+
+use crate::schema::{Field, Steps, wait_ms};
+use crate::stats::{mean, median};
+
+/// Timestamps are often rounded to this.
+const CLOCK_RESOLUTION_MS: f64 = 1.0;
+
+/// The measured steps of all variants, in time order.
+#[derive(Clone, Copy)]
+pub struct Timeline<'a> {
+    pub steps: &'a Steps,
+    pub rows: &'a [usize],
+    /// The time from one call to the next that the steps were driven at, if they kept a schedule.
+    pub driven_interval_ms: Option<f64>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(steps: &'a Steps, rows: &'a [usize]) -> Self {
+        let mut timeline = Self { steps, rows, driven_interval_ms: None };
+        if timeline.is_scheduled() {
+            let gaps_ms: Vec<f64> = timeline.gaps_ms(Field::ScheduledMs).filter(|&ms| ms > 0.0).collect();
+            // The median leaves out pauses, and the mean of what is near it undoes the rounding of timestamps.
+            let usual_ms = median(gaps_ms.iter().copied()).unwrap_or(0.0);
+            let near: Vec<f64> =
+                gaps_ms.into_iter().filter(|ms| (ms / usual_ms - 1.0).abs() < 0.25).collect();
+            timeline.driven_interval_ms = mean(&near);
+        }
+        timeline
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.steps.has(Field::ScheduledMs) && self.steps.has(Field::StartMs)
+    }
+
+    fn gaps_ms(&self, field: Field) -> impl Iterator<Item = f64> {
+        self.rows
+            .array_windows()
+            .filter_map(move |&[a, b]| Some(self.steps.get(field, b)? - self.steps.get(field, a)?))
+    }
+
+    fn busy_ms(&self, row: usize) -> f64 {
+        self.steps.get(Field::E2eMs, row).unwrap_or(0.0)
+    }
+
+    fn measured_wait_ms(&self, row: usize) -> f64 {
+        wait_ms(self.steps.get(Field::ScheduledMs, row), self.steps.get(Field::StartMs, row))
+    }
+
+    /// Calls that overlap did not wait for each other, so what they waited for is not known.
+    fn has_overlaps(&self) -> bool {
+        let overlaps = |&[a, b]: &[usize; 2]| {
+            let gap_ms = self.steps.get(Field::StartMs, b)? - self.steps.get(Field::StartMs, a)?;
+            Some(gap_ms >= 0.0 && gap_ms + CLOCK_RESOLUTION_MS < self.busy_ms(a))
+        };
+        self.rows.array_windows().any(|pair| overlaps(pair) == Some(true))
+    }
+
+    /// How far the schedule stretches for calls `interval_ms` apart; `None` if the measured waits stand.
+    pub fn stretch_for(&self, interval_ms: f64) -> Option<f64> {
+        let stretch = interval_ms / self.driven_interval_ms?;
+        let is_another_rate = (stretch - 1.0).abs() > 1e-4;
+        (is_another_rate && !self.has_overlaps()).then_some(stretch)
+    }
+
+    /// By row, with infinity for a failed step: it is later than any deadline.
+    ///
+    /// A backlog belongs to the rate that made it. So at another rate each call waits for the one before as it
+    /// would there, and keeps only the lateness that no backlog explains.
+    pub fn response_times_ms(&self, interval_ms: f64) -> Vec<f64> {
+        let stretch = self.stretch_for(interval_ms);
+        let mut responses_ms = vec![f64::NAN; self.steps.len()];
+        let mut previous: Option<(usize, f64)> = None;
+        for &row in self.rows {
+            let mut waited_ms = self.measured_wait_ms(row);
+            if let Some(stretch) = stretch
+                && let Some((before, its_wait_ms)) = previous
+                && let Some(gap_ms) = self.due_gap_ms(before, row)
+            {
+                let measured_backlog_ms = self.measured_wait_ms(before) + self.busy_ms(before) - gap_ms;
+                let backlog_ms = its_wait_ms + self.busy_ms(before) - stretch * gap_ms;
+                waited_ms = (waited_ms - measured_backlog_ms.max(0.0)).max(0.0) + backlog_ms.max(0.0);
+            }
+            responses_ms[row] = self.steps.latency_ms(row).map_or(f64::INFINITY, |ms| ms + waited_ms);
+            previous = Some((row, waited_ms));
+        }
+        responses_ms
+    }
+
+    fn due_gap_ms(&self, before: usize, row: usize) -> Option<f64> {
+        let gap_ms = self.steps.get(Field::ScheduledMs, row)? - self.steps.get(Field::ScheduledMs, before)?;
+        (gap_ms > 0.0).then_some(gap_ms)
+    }
+
+    /// For each variant's number, the longest run of misses among all calls that it took part in.
+    pub fn miss_runs(&self, responses_ms: &[f64], budget_ms: f64, never_made: usize) -> Vec<usize> {
+        let missed = |row: usize| responses_ms[row] > budget_ms;
+        let mut longest = vec![never_made; self.steps.variant_ids.all().len()];
+        for run in self.rows.chunk_by(|&a, &b| missed(a) == missed(b)).filter(|run| missed(run[0])) {
+            let length = run.len() + if run.last() == self.rows.last() { never_made } else { 0 };
+            for &row in run {
+                let variant = self.steps.variants[row] as usize;
+                longest[variant] = longest[variant].max(length);
+            }
+        }
+        longest
+    }
+
+    /// The time that the steps cover. Without start times that is their own; a long pause does not count.
+    pub fn watched_s(&self) -> f64 {
+        let longest_idle_ms = 10.0 * median(self.gaps_ms(Field::StartMs)).unwrap_or(0.0).max(0.0);
+        let covered_ms = |(place, &row): (usize, &usize)| {
+            let start_ms = |row: usize| self.steps.get(Field::StartMs, row);
+            match (start_ms(row), self.rows.get(place + 1).and_then(|&next| start_ms(next))) {
+                (Some(start_ms), Some(next_ms)) if next_ms >= start_ms => {
+                    (next_ms - start_ms).min(self.busy_ms(row) + longest_idle_ms)
+                }
+                _ => self.busy_ms(row),
+            }
+        };
+        self.rows.iter().enumerate().map(covered_ms).sum::<f64>() / 1000.0
+    }
+}

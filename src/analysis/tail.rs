@@ -1,0 +1,33 @@
+//! A variant's figures over all its steps, and what the judge made of them.
+
+use crate::judge::deadline::Judgement;
+use crate::schema::VariantSummary;
+use crate::stats::{quantile, robust_deviation};
+
+/// `sorted_latencies_ms` are those of the `steps` that did not fail.
+pub fn describe(row: &mut VariantSummary, sorted_latencies_ms: &[f64], steps: usize) {
+    row.n_steps = Some(steps);
+    row.failed_steps = Some(steps - sorted_latencies_ms.len());
+    [row.e2e_ms_pooled_p50, row.e2e_ms_pooled_p95, row.e2e_ms_pooled_p99, row.e2e_ms_max] =
+        [0.5, 0.95, 0.99, 1.0].map(|share| quantile(sorted_latencies_ms, share));
+    row.outliers = row.e2e_ms_pooled_p50.and_then(|median_ms| {
+        let fence_ms =
+            (median_ms + 10.0 * robust_deviation(sorted_latencies_ms, median_ms)?).max(1.5 * median_ms);
+        Some(sorted_latencies_ms.len() - sorted_latencies_ms.partition_point(|&ms| ms <= fence_ms))
+    });
+}
+
+pub fn record(row: &mut VariantSummary, judgement: Judgement) {
+    let Judgement { ruling, misses, more_samples_needed } = judgement;
+    let bounds = misses.bounds();
+    row.verdict = ruling.verdict;
+    row.verdict_reason = ruling.reason;
+    row.more_samples_needed = more_samples_needed;
+    row.deadline_misses = Some(misses.count);
+    row.miss_rate = Some(misses.count as f64 / misses.calls as f64);
+    row.miss_rate_low = Some(bounds.low);
+    row.miss_rate_high = Some(bounds.high);
+    row.intraclass_correlation = Some(misses.correlation);
+    row.independent_steps = Some(misses.independent_calls());
+    row.longest_miss_run = Some(misses.longest_run);
+}

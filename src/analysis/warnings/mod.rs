@@ -1,0 +1,50 @@
+//! The one set of warnings, for sweeps, soaks and the runs of a comparison, and the doubts that follow.
+
+mod ending;
+mod figures;
+mod patterns;
+mod trends;
+
+use super::evidence::Observed;
+use crate::schema::*;
+
+#[derive(Default)]
+pub struct Found {
+    pub warnings: Vec<Warning>,
+    /// For each variant, what withholds its pass.
+    pub doubts: Vec<Vec<Doubt>>,
+}
+
+impl Found {
+    fn warn(&mut self, code: WarningCode, message: Option<String>) {
+        self.warnings.extend(message.map(|message| Warning::new(code, message)));
+    }
+
+    fn doubt(&mut self, variant: usize, code: WarningCode, reason: impl Into<String>) {
+        self.doubts[variant].push(Doubt { code, reason: reason.into() });
+    }
+
+    fn doubt_all(&mut self, code: WarningCode, reason: &str) {
+        (0..self.doubts.len()).for_each(|variant| self.doubt(variant, code, reason));
+    }
+}
+
+/// What the warnings are looked for in.
+pub struct Run<'a> {
+    pub timings: &'a Timings,
+    pub observed: &'a Observed<'a>,
+    /// With the warm-up, in time order.
+    pub all_rows: &'a [usize],
+    /// By row.
+    pub responses_ms: &'a [f64],
+    /// With its figures, and as yet no verdicts.
+    pub summary: &'a Summary,
+}
+
+pub fn find(run: &Run) -> Found {
+    let mut found = Found { warnings: Vec::new(), doubts: vec![Vec::new(); run.summary.variants.len()] };
+    patterns::find(run, &mut found);
+    figures::find(run, &mut found);
+    ending::find(run, &mut found);
+    found
+}

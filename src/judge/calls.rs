@@ -1,0 +1,133 @@
+//! The evidence on one variant, the same from a sweep, a soak or a table, and its misses against a budget.
+
+use super::bounds::{MissBounds, MissCount};
+use crate::stats::correlation::ranks;
+use crate::stats::dependence::{Dependence, Layout};
+use crate::stats::sequence::longest_run;
+use crate::stats::sorted;
+
+pub struct Calls {
+    /// In time order, from when each was due. A failed call is later than any deadline: infinity.
+    response_ms: Vec<f64>,
+    sorted_ms: Vec<f64>,
+    layout: Layout,
+    /// A lucky run shows no misses, and so nothing of how they cluster. The latencies' ranks still do.
+    of_ranks: Dependence,
+    /// Calls that fell due after the last of the others, and were never made.
+    never_made: usize,
+}
+
+/// The calls against one budget.
+#[derive(Clone, Copy, Debug)]
+pub struct Misses {
+    pub count: usize,
+    pub calls: usize,
+    pub longest_run: usize,
+    /// Of the steps of one input.
+    pub correlation: f64,
+    /// A fail says that this run missed too often, so it allows only for shared inputs.
+    in_this_run: MissCount,
+    /// A pass speaks of the steps to come, so it also allows for latency that wanders or comes in spells.
+    with_wander: MissCount,
+    /// That alone would never pass a wandering machine, however fast. So the calls beyond a budget halfway
+    /// between the median and the real one, with their own clustering, bound the rate too.
+    beyond_halfway: MissCount,
+}
+
+impl Calls {
+    /// `input_of_call` tells which calls had the same input.
+    pub fn new(response_ms: Vec<f64>, input_of_call: &[u32], never_made: usize) -> Self {
+        let layout = Layout::new(input_of_call);
+        let of_ranks = layout.dependence(&ranks(&response_ms));
+        Self { sorted_ms: sorted(response_ms.iter().copied()), response_ms, layout, of_ranks, never_made }
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.layout.inputs()
+    }
+
+    pub(super) fn never_made(&self) -> usize {
+        self.never_made
+    }
+
+    pub(super) fn sorted_ms(&self) -> &[f64] {
+        &self.sorted_ms
+    }
+
+    fn median_ms(&self) -> f64 {
+        self.sorted_ms.get(self.sorted_ms.len() / 2).copied().unwrap_or(f64::INFINITY)
+    }
+
+    /// The budget of which `response_ms` lies halfway from the median.
+    pub(super) fn budget_with_halfway_at(&self, response_ms: f64) -> f64 {
+        let mut budget_ms = (2.0 * response_ms - self.median_ms()).max(response_ms);
+        // Rounding may leave the middle a hair short.
+        while self.halfway_ms(budget_ms) < response_ms {
+            budget_ms = budget_ms.next_up();
+        }
+        budget_ms
+    }
+
+    fn halfway_ms(&self, budget_ms: f64) -> f64 {
+        budget_ms.midpoint(self.median_ms()).min(budget_ms)
+    }
+
+    fn count_beyond(&self, limit_ms: f64) -> usize {
+        self.never_made + self.sorted_ms.len() - self.sorted_ms.partition_point(|&ms| ms <= limit_ms)
+    }
+
+    /// The misses as if every call were independent, which is the best that they can look.
+    pub(super) fn plain_count(&self, limit_ms: f64) -> MissCount {
+        MissCount::independent(self.count_beyond(limit_ms), self.sorted_ms.len() + self.never_made)
+    }
+
+    fn dependence_beyond(&self, limit_ms: f64) -> Dependence {
+        let is_beyond: Vec<f64> = self.response_ms.iter().map(|&ms| f64::from(ms > limit_ms)).collect();
+        self.layout.dependence(&is_beyond)
+    }
+
+    pub fn misses(&self, budget_ms: f64) -> Misses {
+        let halfway_ms = self.halfway_ms(budget_ms);
+        let (of_misses, of_halfway) = (self.dependence_beyond(budget_ms), self.dependence_beyond(halfway_ms));
+        let count = |limit_ms: f64, calls_per_independent: f64| MissCount {
+            calls_per_independent,
+            ..self.plain_count(limit_ms)
+        };
+        let missed = || self.response_ms.iter().map(|&ms| ms > budget_ms);
+        let last_run = missed().rev().take_while(|&missed| missed).count() + self.never_made;
+        Misses {
+            count: self.count_beyond(budget_ms),
+            calls: self.response_ms.len() + self.never_made,
+            longest_run: longest_run(missed()).max(last_run),
+            correlation: of_misses.correlation.max(self.of_ranks.correlation),
+            in_this_run: count(budget_ms, of_misses.by_input.max(self.of_ranks.by_input)),
+            with_wander: count(budget_ms, of_misses.overall.max(self.of_ranks.overall)),
+            beyond_halfway: count(halfway_ms, of_halfway.overall.max(self.of_ranks.by_input)),
+        }
+    }
+}
+
+impl Misses {
+    pub fn bounds(&self) -> MissBounds {
+        self.bounds_with(1.0)
+    }
+
+    /// Had there been `factor` times as many calls like these.
+    pub(super) fn bounds_with(&self, factor: f64) -> MissBounds {
+        let upper = |count: MissCount| count.times(factor).upper_bound();
+        MissBounds {
+            low: self.in_this_run.times(factor).lower_bound(),
+            high: upper(self.with_wander).min(upper(self.beyond_halfway)).max(upper(self.in_this_run)),
+        }
+    }
+
+    /// How many independent calls these are worth to a pass.
+    pub fn independent_calls(&self) -> f64 {
+        self.with_wander.calls / self.with_wander.calls_per_independent
+    }
+
+    /// Whether the calls are worth fewer for their order in time.
+    pub(super) fn wanders(&self) -> bool {
+        self.with_wander.calls_per_independent > 1.1 * self.in_this_run.calls_per_independent
+    }
+}

@@ -1,0 +1,188 @@
+//! Whether calls hold their deadline.
+
+use super::calls::{Calls, Misses};
+use super::{Criteria, Ruling, rule_on_doubts};
+use crate::schema::{Doubt, Verdict};
+use crate::stats::binomial::fewest_to_certify;
+use crate::stats::search::first_holding;
+use crate::stats::sorted;
+use crate::text::number::{counted, plain, short};
+
+/// Everything known of one variant.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub calls: &'a Calls,
+    pub doubts: &'a [Doubt],
+    /// On a schedule, the longest run of misses that it took part in among the calls of all variants.
+    pub scheduled_miss_run: Option<usize>,
+}
+
+pub struct Judgement {
+    pub ruling: Ruling,
+    pub misses: Misses,
+    /// Where more samples like these are all that the verdict lacks.
+    pub more_samples_needed: Option<u64>,
+}
+
+pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
+    let Evidence { calls, doubts, scheduled_miss_run } = evidence;
+    let mut misses = calls.misses(criteria.budget_ms);
+    misses.longest_run = misses.longest_run.max(scheduled_miss_run.unwrap_or(0));
+    let more_samples_needed = more_samples_needed(&misses, calls.inputs(), criteria);
+
+    let on_doubts = rule_on_doubts(doubts, criteria.accept);
+    let on_rate = rule_on_miss_rate(&misses, calls.inputs(), more_samples_needed, criteria);
+    let is_free_of_doubt = on_doubts.verdict == Verdict::Pass;
+    let mut ruling = Ruling::of_all([
+        rule_on_slowest_call(calls, scheduled_miss_run.is_some(), criteria),
+        rule_on_miss_run(misses.longest_run, criteria),
+        on_doubts,
+        on_rate.clone(),
+    ]);
+    if ruling.verdict == Verdict::Pass {
+        ruling = on_rate;
+    }
+    let lacks_only_samples = ruling.verdict == Verdict::Inconclusive && is_free_of_doubt;
+    Judgement { ruling, misses, more_samples_needed: more_samples_needed.filter(|_| lacks_only_samples) }
+}
+
+fn rule_on_slowest_call(calls: &Calls, is_scheduled: bool, criteria: &Criteria) -> Ruling {
+    let Some(limit_ms) = criteria.max_latency_ms else { return Ruling::pass("no --max-latency-ms is set") };
+    let breach = match calls.sorted_ms().last() {
+        None => return Ruling::unknown("no step was measured"),
+        Some(&ms) if ms.is_infinite() => "failed".into(),
+        Some(&ms) if ms > limit_ms && is_scheduled => format!("ended {} ms after it was due", short(ms)),
+        Some(&ms) if ms > limit_ms => format!("took {} ms", short(ms)),
+        Some(_) if calls.never_made() > 0 => "was never started".into(),
+        Some(_) => return Ruling::pass("no step was beyond --max-latency-ms"),
+    };
+    Ruling::fail(format!("a step {breach}, and --max-latency-ms is {}", plain(limit_ms)))
+}
+
+fn rule_on_miss_run(longest_run: usize, criteria: &Criteria) -> Ruling {
+    match criteria.max_consecutive_misses {
+        Some(limit) if longest_run > limit => Ruling::fail(format!(
+            "{} in a row missed, and --max-consecutive-misses is {limit}",
+            counted(longest_run, "step")
+        )),
+        _ => Ruling::pass("no run of misses was too long"),
+    }
+}
+
+/// The distinct inputs that a pass needs, since a few may always be slow.
+fn fewest_inputs(criteria: &Criteria) -> usize {
+    if criteria.fixed_inputs { 1 } else { fewest_to_certify(criteria.max_miss_rate) as usize }
+}
+
+/// The verdict on the rate, had the `inputs` samples been `samples`.
+fn rate_verdict(misses: &Misses, inputs: usize, samples: usize, criteria: &Criteria) -> Verdict {
+    match misses.bounds_with(samples as f64 / inputs as f64).verdict(criteria.max_miss_rate) {
+        Verdict::Pass if samples < fewest_inputs(criteria) => Verdict::Inconclusive,
+        verdict => verdict,
+    }
+}
+
+/// `None` when the rate is settled, or sits on the limit.
+fn more_samples_needed(misses: &Misses, inputs: usize, criteria: &Criteria) -> Option<u64> {
+    let settles = |samples: usize| rate_verdict(misses, inputs, samples, criteria) != Verdict::Inconclusive;
+    if settles(inputs) {
+        return None;
+    }
+    let enough = (1..24).map(|doublings| inputs << doublings).find(|&samples| settles(samples))?;
+    Some((first_holding(inputs, enough, settles) - inputs) as u64)
+}
+
+fn rule_on_miss_rate(
+    misses: &Misses,
+    inputs: usize,
+    more_samples: Option<u64>,
+    criteria: &Criteria,
+) -> Ruling {
+    let bounds = misses.bounds();
+    let seen = format!("{} of {} missed", misses.count, counted(misses.calls, "step"));
+    let rate = bounds.words(criteria.max_miss_rate);
+    let more = match more_samples {
+        Some(more) => format!("about {} would settle it", counted(more as usize, "more sample")),
+        None => "the rate is too near the limit to settle".into(),
+    };
+    match rate_verdict(misses, inputs, inputs, criteria) {
+        Verdict::Inconclusive if bounds.verdict(criteria.max_miss_rate) == Verdict::Pass => {
+            Ruling::unknown(format!(
+                "{seen}, but {} cannot rule out inputs that are always slow; {more} (or --fixed-inputs, if the \
+                 robot sees no others)",
+                counted(inputs, "sample")
+            ))
+        }
+        Verdict::Inconclusive if misses.wanders() => Ruling::unknown(format!(
+            "{seen}, but latency wanders or comes in spells, and they are worth only {:.0} independent ones, \
+             so {rate}; {more}",
+            misses.independent_calls()
+        )),
+        Verdict::Inconclusive => Ruling::unknown(format!("{seen}, so {rate}; {more}")),
+        verdict => Ruling { verdict, reason: format!("{seen}, so {rate}") },
+    }
+}
+
+/// Whether `calls` would pass if nothing cast doubt on them.
+fn holds(calls: &Calls, criteria: &Criteria) -> bool {
+    // This costs no pass over the calls, and settles most of a search.
+    if calls.plain_count(criteria.budget_ms).upper_bound() > criteria.max_miss_rate {
+        return false;
+    }
+    let evidence = Evidence { calls, doubts: &[], scheduled_miss_run: None };
+    judge(evidence, criteria).ruling.verdict == Verdict::Pass
+}
+
+/// The smallest budget at which the calls of every variant hold.
+pub fn smallest_passing_budget_ms(variants: &[Calls], criteria: &Criteria) -> Option<f64> {
+    let mut candidates_ms = Vec::new();
+    for calls in variants {
+        // A verdict changes only where the budget, or halfway to it, passes a call of the allowed tail.
+        let sorted_ms = calls.sorted_ms();
+        let tail = &sorted_ms[((1.0 - criteria.max_miss_rate) * (sorted_ms.len() - 1) as f64) as usize..];
+        for &ms in tail.iter().filter(|ms| ms.is_finite()) {
+            candidates_ms.extend([ms, calls.budget_with_halfway_at(ms)]);
+        }
+    }
+    let all_hold =
+        |budget_ms: f64| variants.iter().all(|calls| holds(calls, &Criteria { budget_ms, ..*criteria }));
+    // The allowance for wander is estimated at each budget, so verdicts may flicker near the edge. Searching
+    // only one side of the given budget keeps the answer consistent with its verdict.
+    if all_hold(criteria.budget_ms) {
+        candidates_ms.retain(|&ms| ms < criteria.budget_ms);
+        candidates_ms.push(criteria.budget_ms);
+    } else {
+        candidates_ms.retain(|&ms| ms > criteria.budget_ms);
+    }
+    let mut candidates_ms = sorted(candidates_ms);
+    candidates_ms.dedup();
+    if !all_hold(*candidates_ms.last()?) {
+        return None;
+    }
+    let rank = first_holding(0, candidates_ms.len(), |rank| all_hold(candidates_ms[rank - 1]));
+    Some(candidates_ms[rank - 1])
+}
+
+/// What a summary without its steps says of one variant.
+pub struct BareFigures {
+    pub median_low_ms: Option<f64>,
+    /// Some step took at least this long.
+    pub slowest_known_ms: Option<f64>,
+}
+
+/// It can show a failure, and never a pass: a median says nothing of the tail.
+pub fn judge_bare_figures(figures: &BareFigures, criteria: &Criteria) -> Ruling {
+    let on_median = match figures.median_low_ms {
+        Some(ms) if ms > criteria.budget_ms && criteria.max_miss_rate < 0.5 => {
+            Ruling::fail(format!("the median step takes at least {} ms", short(ms)))
+        }
+        _ => Ruling::unknown("the median does not show too many misses, and a pass needs per-call times"),
+    };
+    let on_slowest = match (figures.slowest_known_ms, criteria.max_latency_ms) {
+        (Some(ms), Some(limit_ms)) if ms > limit_ms => {
+            Ruling::fail(format!("a step took {} ms or more, beyond --max-latency-ms", short(ms)))
+        }
+        _ => Ruling::unknown("a pass needs per-call times"),
+    };
+    Ruling::of_all([on_median, on_slowest])
+}

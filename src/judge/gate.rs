@@ -1,0 +1,145 @@
+//! `--fail-if-slower`: whether a run is slower than its baseline by more than is allowed.
+
+use super::bounds::MissCount;
+use super::{Ruling, rule_on_doubts};
+use crate::schema::{Against, ComparedRun, Contrast, Doubt, Gate, Outcome, Skipped, Verdict, WarningCode};
+use crate::text::number::percent;
+
+pub struct Criteria<'a> {
+    pub max_slowdown: f64,
+    /// How far apart two steady runs of the same thing may be, as a share.
+    pub noise_floor: f64,
+    pub accept: &'a [WarningCode],
+}
+
+/// One run against its baseline.
+pub struct Evidence<'a> {
+    pub run: &'a ComparedRun,
+    pub baseline: &'a ComparedRun,
+    pub against: &'a Against,
+    pub doubts: Vec<Doubt>,
+}
+
+pub fn judge(pairs: &[Evidence], skipped: &[Skipped], criteria: &Criteria) -> Gate {
+    let mut rulings: Vec<Ruling> = Vec::new();
+    for pair in pairs {
+        let every_contrast = || [&pair.against.overall].into_iter().chain(&pair.against.variants);
+        rulings.push(rule_on_median(pair, criteria));
+        rulings.extend(pair.against.variants.iter().map(|variant| rule_on_variant(pair, variant, criteria)));
+        rulings.push(rule_on_failures(pair));
+        rulings.extend(every_contrast().map(|contrast| rule_on_tail(pair, contrast, criteria)));
+        rulings.push(rule_on_doubts(&pair.doubts, criteria.accept));
+    }
+    for Skipped { name, .. } in skipped {
+        rulings.push(Ruling::unknown(format!("{name} was not run to its end")));
+    }
+    if pairs.is_empty() {
+        rulings.push(Ruling::unknown("there are no two sweeps to compare"));
+    }
+    let Ruling { verdict, reason } = Ruling::of_all(rulings);
+    let accepted = super::overruled(pairs.iter().flat_map(|pair| &pair.doubts), criteria.accept);
+    Gate { max_slowdown: criteria.max_slowdown, verdict, reason, accepted }
+}
+
+impl Criteria<'_> {
+    fn most_ratio(&self) -> f64 {
+        1.0 + self.max_slowdown
+    }
+
+    fn passed(&self) -> Ruling {
+        Ruling::pass(format!("no run measured more than {} slower", percent(self.max_slowdown)))
+    }
+}
+
+impl Evidence<'_> {
+    fn slower(&self, contrast: &Contrast, criteria: &Criteria) -> String {
+        format!(
+            "{} takes {} longer than {}{}, beyond the {} allowed",
+            self.run.name,
+            percent(1.0 / contrast.speedup.value - 1.0),
+            self.baseline.name,
+            place(contrast),
+            percent(criteria.max_slowdown)
+        )
+    }
+
+    fn within_noise(&self, finding: &str) -> Ruling {
+        Ruling::unknown(format!(
+            "{finding}, but within its interval and the {} of noise between runs; measure more samples, \
+             and both as scenarios, which take turns",
+            percent(self.against.noise_margin)
+        ))
+    }
+
+    fn without_interval(&self, contrast: &Contrast) -> Ruling {
+        Ruling::unknown(format!(
+            "{} has too few samples{} for an interval, or --bootstrap is under 40",
+            self.run.name,
+            place(contrast)
+        ))
+    }
+}
+
+fn place(contrast: &Contrast) -> String {
+    contrast.variant_id.as_ref().map(|id| format!(" at {id}")).unwrap_or_default()
+}
+
+fn rule_on_median(pair: &Evidence, criteria: &Criteria) -> Ruling {
+    let overall = &pair.against.overall;
+    let is_beyond = overall.speedup.value < 1.0 / criteria.most_ratio();
+    match overall.outcome {
+        Outcome::TooFewSamples => pair.without_interval(overall),
+        Outcome::Slower if is_beyond => Ruling::fail(pair.slower(overall, criteria)),
+        _ if is_beyond => pair.within_noise(&pair.slower(overall, criteria)),
+        _ => criteria.passed(),
+    }
+}
+
+/// One variant fails only when it is surely beyond the limit: there are many of them to be unlucky.
+fn rule_on_variant(pair: &Evidence, variant: &Contrast, criteria: &Criteria) -> Ruling {
+    let Some((_, best_speedup)) = variant.speedup.interval() else { return pair.without_interval(variant) };
+    if best_speedup < 1.0 / criteria.most_ratio() {
+        Ruling::fail(pair.slower(variant, criteria))
+    } else if 1.0 / variant.speedup.value > criteria.most_ratio() * (1.0 + criteria.noise_floor) {
+        pair.within_noise(&pair.slower(variant, criteria))
+    } else {
+        criteria.passed()
+    }
+}
+
+fn rule_on_tail(pair: &Evidence, contrast: &Contrast, criteria: &Criteria) -> Ruling {
+    let Some(least_ratio) = contrast.p95_ratio.ci95_low else { return pair.without_interval(contrast) };
+    let finding = format!(
+        "the p95 of {}{} is more than {} above that of {}",
+        pair.run.name,
+        place(contrast),
+        percent(criteria.max_slowdown),
+        pair.baseline.name
+    );
+    // The p95 of one variant rests on a few steps, so it counts only where it is sure.
+    let measured_ratio = if contrast.variant_id.is_some() { least_ratio } else { contrast.p95_ratio.value };
+    let noise = criteria.noise_floor.max(pair.against.noise_margin);
+    if least_ratio > criteria.most_ratio() * (1.0 + noise) {
+        Ruling::fail(finding)
+    } else if measured_ratio > criteria.most_ratio() * (1.0 + criteria.noise_floor) {
+        pair.within_noise(&finding)
+    } else {
+        criteria.passed()
+    }
+}
+
+/// A run fails if its steps surely fail more often than the baseline's, or if only its own do.
+fn rule_on_failures(pair: &Evidence) -> Ruling {
+    let (run, baseline) = (pair.run, pair.baseline);
+    let [own, other] = [run, baseline].map(|run| MissCount::independent(run.failed_steps, run.n_steps));
+    let verdict = if run.failed_steps * baseline.n_steps <= baseline.failed_steps * run.n_steps {
+        return Ruling::pass("no more steps failed");
+    } else if baseline.failed_steps == 0 || own.lower_bound() > other.upper_bound() {
+        Verdict::Fail
+    } else {
+        Verdict::Inconclusive
+    };
+    let [own, other] =
+        [run, baseline].map(|run| format!("{} of {} in {}", run.failed_steps, run.n_steps, run.name));
+    Ruling { verdict, reason: format!("more steps failed: {own}, and {other}") }
+}

@@ -1,0 +1,90 @@
+//! Evidence and criteria in; a verdict with its reason out. Every verdict of every command is made here.
+//!
+//! Each rule answers pass, fail or unknown. Any fail is a fail, and a pass needs every rule to pass. What was
+//! not measured, could not be computed or was given up on is unknown.
+
+mod bounds;
+mod calls;
+pub mod deadline;
+pub mod gate;
+pub mod search;
+
+pub use self::calls::Calls;
+use crate::schema::{ControlLoop, Doubt, Settings, Verdict, WarningCode};
+
+/// What calls are held against.
+#[derive(Clone, Copy, Debug)]
+pub struct Criteria<'a> {
+    pub budget_ms: f64,
+    pub max_miss_rate: f64,
+    pub max_latency_ms: Option<f64>,
+    pub max_consecutive_misses: Option<usize>,
+    pub fixed_inputs: bool,
+    pub accept: &'a [WarningCode],
+}
+
+impl<'a> Criteria<'a> {
+    pub fn new(settings: &'a Settings, control: &ControlLoop) -> Self {
+        Self {
+            budget_ms: control.budget_ms(),
+            max_miss_rate: settings.max_miss_rate,
+            max_latency_ms: settings.max_latency_ms,
+            max_consecutive_misses: settings.max_consecutive_misses,
+            fixed_inputs: settings.fixed_inputs,
+            accept: &settings.accept,
+        }
+    }
+}
+
+/// The answer of one rule, or of several together. Unknown is [`Verdict::Inconclusive`].
+#[derive(Clone, Debug)]
+pub struct Ruling {
+    pub verdict: Verdict,
+    pub reason: String,
+}
+
+impl Ruling {
+    fn pass(reason: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Pass, reason: reason.into() }
+    }
+
+    fn fail(reason: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Fail, reason: reason.into() }
+    }
+
+    fn unknown(reason: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Inconclusive, reason: reason.into() }
+    }
+
+    /// The first of the worst.
+    fn of_all(rulings: impl IntoIterator<Item = Ruling>) -> Self {
+        let worse = |worst: Ruling, next: Ruling| if next.verdict > worst.verdict { next } else { worst };
+        rulings.into_iter().reduce(worse).unwrap_or_else(|| Self::unknown("nothing was measured"))
+    }
+}
+
+/// The verdict of a whole, from those of its parts.
+pub fn worst(verdicts: impl IntoIterator<Item = Verdict>) -> Verdict {
+    verdicts.into_iter().max().unwrap_or(Verdict::Inconclusive)
+}
+
+fn rule_on_doubts(doubts: &[Doubt], accept: &[WarningCode]) -> Ruling {
+    match doubts.iter().find(|doubt| !accept.contains(&doubt.code)) {
+        Some(doubt) => Ruling::unknown(&doubt.reason),
+        None => Ruling::pass("nothing casts doubt on the steps"),
+    }
+}
+
+/// The codes that `accept` overruled, for the report to state.
+pub fn overruled<'a>(
+    doubts: impl IntoIterator<Item = &'a Doubt>,
+    accept: &[WarningCode],
+) -> Vec<WarningCode> {
+    let mut codes = Vec::new();
+    for doubt in doubts {
+        if accept.contains(&doubt.code) && !codes.contains(&doubt.code) {
+            codes.push(doubt.code);
+        }
+    }
+    codes
+}

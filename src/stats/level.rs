@@ -1,0 +1,151 @@
+//! 95% intervals of levels: a median, a quantile or a mean. Unlike a paired difference, a level moves with
+//! the machine's wander, so serially correlated values count as fewer.
+
+use rand::Rng;
+use rand_distr::{Beta, Distribution};
+
+use super::bootstrap::{MIN_SAMPLES, median_interval, percentile_interval};
+use super::correlation::ranks;
+use super::dependence::Layout;
+use super::serial::autocorrelation_time;
+use super::{NORMAL_975, sorted};
+
+/// A run of few autocorrelation times underestimates them. Taking this many off restores the coverage.
+const LOST_TO_ESTIMATION: f64 = 3.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct LevelInterval {
+    pub bounds: (f64, f64),
+    pub is_widened: bool,
+}
+
+/// By how much serial correlation multiplies the variance of a level of `count` values.
+fn variance_factor(count: usize, autocorrelation_time: f64) -> f64 {
+    if autocorrelation_time == 1.0 {
+        return 1.0;
+    }
+    count as f64 / (count as f64 / autocorrelation_time - LOST_TO_ESTIMATION).max(1.0)
+}
+
+/// The bootstrap of a quantile, for resamples of `resample_size` values. That may be a fraction.
+fn quantile_interval(
+    sorted: &[f64],
+    share: f64,
+    resample_size: f64,
+    draws: usize,
+    rng: &mut impl Rng,
+) -> Option<(f64, f64)> {
+    let rank = 1.0 + share * (resample_size - 1.0);
+    let order_statistic = Beta::new(rank, resample_size + 1.0 - rank).ok()?;
+    let value_at = |uniform: f64| sorted[((uniform * sorted.len() as f64) as usize).min(sorted.len() - 1)];
+    percentile_interval(&mut order_statistic.sample_iter(rng).take(draws).map(value_at).collect::<Vec<_>>())
+}
+
+/// Of one value for each sample; NaN is a sample without one.
+pub fn median_level(in_time_order: &[f64], draws: usize, rng: &mut impl Rng) -> Option<LevelInterval> {
+    let values: Vec<f64> = in_time_order.iter().copied().filter(|value| !value.is_nan()).collect();
+    if values.len() < MIN_SAMPLES {
+        return None;
+    }
+    let factor = variance_factor(values.len(), autocorrelation_time(&ranks(&values)));
+    let values = sorted(values);
+    let bounds = if factor == 1.0 {
+        median_interval(&values, draws, rng)?
+    } else {
+        quantile_interval(&values, 0.5, values.len() as f64 / factor, draws, rng)?
+    };
+    Some(LevelInterval { bounds, is_widened: factor > 1.0 })
+}
+
+/// All the steps of some samples. Its intervals are those of resampling whole samples, in linear time.
+pub struct Pooled {
+    in_time_order: Vec<f64>,
+    sorted: Vec<f64>,
+    layout: Layout,
+    variance_factor: f64,
+}
+
+impl Pooled {
+    pub fn new(in_time_order: Vec<f64>, sample_of_step: &[u32]) -> Self {
+        let sorted = sorted(in_time_order.iter().copied());
+        Self { in_time_order, sorted, layout: Layout::new(sample_of_step), variance_factor: 1.0 }
+    }
+
+    pub fn allowing_for_wander(self) -> Self {
+        let time = self.layout.autocorrelation_time(&ranks(&self.in_time_order));
+        Self { variance_factor: variance_factor(self.layout.visits(), time), ..self }
+    }
+
+    pub fn sorted(&self) -> &[f64] {
+        &self.sorted
+    }
+
+    /// The quantile without interpolation, which an infinite neighbour would spoil.
+    pub fn step_at(&self, share: f64) -> f64 {
+        self.sorted[(share * (self.sorted.len() - 1) as f64) as usize]
+    }
+
+    pub fn quantile_interval(&self, share: f64, draws: usize, rng: &mut impl Rng) -> Option<(f64, f64)> {
+        if self.layout.inputs() < MIN_SAMPLES {
+            return None;
+        }
+        let count = self.sorted.len() as f64;
+        let threshold = self.step_at(share);
+        let is_above: Vec<f64> =
+            self.in_time_order.iter().map(|&value| f64::from(value > threshold)).collect();
+        let share_above = is_above.iter().sum::<f64>() / count;
+        let variance = self.layout.variance_of_mean(&is_above);
+        // Where ties leave nothing above, or every sample has the same share above, no variance shows.
+        let independent = if variance > 1e-18 { share_above * (1.0 - share_above) / variance } else { count };
+        quantile_interval(&self.sorted, share, (independent / self.variance_factor).max(1.0), draws, rng)
+    }
+
+    /// Normal in the logarithm, since a mean time is positive and skewed.
+    pub fn mean_interval(&self, mean: f64) -> Option<(f64, f64)> {
+        if self.layout.inputs() < MIN_SAMPLES || mean <= 0.0 {
+            return None;
+        }
+        let error = (self.variance_factor * self.layout.variance_of_mean(&self.in_time_order)).sqrt();
+        let spread = (NORMAL_975 * error / mean).exp();
+        Some((mean / spread, mean * spread))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand_distr::StandardNormal;
+
+    use super::*;
+    use crate::seeds::stream;
+    use crate::stats::{mean, select_quantile};
+
+    #[test]
+    fn pooled_intervals_equal_those_of_resampling_whole_samples() {
+        let mut rng = stream(4, &[]);
+        let mut sample = |_| {
+            let own: f64 = rng.sample(StandardNormal);
+            [0; 3].map(|_| 50.0 + 2.0 * own + rng.sample::<f64, _>(StandardNormal))
+        };
+        let samples: Vec<[f64; 3]> = (0..1000).map(&mut sample).collect();
+        let pooled = Pooled::new(samples.concat(), &(0..3000).map(|step| step / 3).collect::<Vec<_>>());
+        let mut resampled = |figure: &dyn Fn(&mut [f64]) -> Option<f64>| {
+            let mut draw = |_| {
+                figure(&mut (0..1000).flat_map(|_| samples[rng.random_range(0..1000)]).collect::<Vec<_>>())
+            };
+            percentile_interval(&mut (0..2000).filter_map(&mut draw).collect::<Vec<_>>()).unwrap()
+        };
+        let expected =
+            [resampled(&|values| select_quantile(values, 0.95)), resampled(&|values| mean(values))];
+        let found = [
+            pooled.quantile_interval(0.95, 5000, &mut rng),
+            pooled.mean_interval(mean(pooled.sorted()).unwrap()),
+        ];
+        for ((low, high), found) in expected.into_iter().zip(found.map(Option::unwrap)) {
+            let tolerance = 0.12 * (high - low);
+            assert!(
+                (found.0 - low).abs() < tolerance && (found.1 - high).abs() < tolerance,
+                "{found:?} {low} {high}"
+            );
+        }
+    }
+}

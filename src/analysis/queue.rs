@@ -23,7 +23,8 @@ pub fn describe(
 ) -> Vec<QueueTick> {
     let rows = &variant.rows_in_time_order;
     let latencies_ms: Vec<f64> = rows.iter().filter_map(|&row| steps.latency_ms(row)).collect();
-    let chunk = control.chunk.map(f64::from).or_else(|| variant.median_of(steps, Field::ActionRows));
+    let returned = variant.median_of(steps, Field::ActionRows);
+    let chunk = control.chunk.map(f64::from).into_iter().chain(returned).reduce(f64::min);
     row.calls_per_sec = mean(&latencies_ms).filter(|&ms| ms > 0.0).map(|ms| 1000.0 / ms);
     row.actions_per_sec = row.calls_per_sec.zip(chunk).map(|(calls, chunk)| calls * chunk);
     if control.mode == Mode::Sync {

@@ -47,20 +47,20 @@ impl<'a> Timeline<'a> {
         wait_ms(self.steps.get(Field::ScheduledMs, row), self.steps.get(Field::StartMs, row))
     }
 
-    /// Calls that overlap did not wait for each other, so what they waited for is not known.
-    fn has_overlaps(&self) -> bool {
+    /// Where calls often overlap they do not wait for each other, so what they waited for is not known.
+    fn is_concurrent(&self) -> bool {
         let overlaps = |&[a, b]: &[usize; 2]| {
             let gap_ms = self.steps.get(Field::StartMs, b)? - self.steps.get(Field::StartMs, a)?;
             Some(gap_ms >= 0.0 && gap_ms + CLOCK_RESOLUTION_MS < self.busy_ms(a))
         };
-        self.rows.array_windows().any(|pair| overlaps(pair) == Some(true))
+        4 * self.rows.array_windows().filter(|pair| overlaps(pair) == Some(true)).count() > self.rows.len()
     }
 
     /// How far the schedule stretches for calls `interval_ms` apart; `None` if the measured waits stand.
     pub fn stretch_for(&self, interval_ms: f64) -> Option<f64> {
         let stretch = interval_ms / self.driven_interval_ms?;
         let is_another_rate = (stretch - 1.0).abs() > 1e-4;
-        (is_another_rate && !self.has_overlaps()).then_some(stretch)
+        (is_another_rate && !self.is_concurrent()).then_some(stretch)
     }
 
     /// By row, with infinity for a failed step: it is later than any deadline.

@@ -16,18 +16,14 @@ pub struct Criteria<'a> {
 pub struct Evidence<'a> {
     pub run: &'a ComparedRun,
     pub baseline: &'a ComparedRun,
-    pub against: &'a Against,
     pub doubts: Vec<Doubt>,
 }
 
 pub fn judge(pairs: &[Evidence], skipped: &[Skipped], criteria: &Criteria) -> Gate {
     let mut rulings: Vec<Ruling> = Vec::new();
     for pair in pairs {
-        let every_contrast = || [&pair.against.overall].into_iter().chain(&pair.against.variants);
-        rulings.push(rule_on_median(pair, criteria));
-        rulings.extend(pair.against.variants.iter().map(|variant| rule_on_variant(pair, variant, criteria)));
+        rulings.extend(rule_on_speed(pair, criteria));
         rulings.push(rule_on_failures(pair));
-        rulings.extend(every_contrast().map(|contrast| rule_on_tail(pair, contrast, criteria)));
         rulings.push(rule_on_doubts(&pair.doubts, criteria.accept));
     }
     for Skipped { name, .. } in skipped {
@@ -46,12 +42,23 @@ impl Criteria<'_> {
         1.0 + self.max_slowdown
     }
 
+    fn most_ratio_with_noise(&self) -> f64 {
+        self.most_ratio() * (1.0 + self.noise_floor)
+    }
+
     fn passed(&self) -> Ruling {
-        Ruling::pass(format!("no run measured more than {} slower", percent(self.max_slowdown)))
+        Ruling::pass(format!(
+            "no run measured more than {} slower in the median, nor beyond the noise in a variant or the p95",
+            percent(self.max_slowdown)
+        ))
     }
 }
 
 impl Evidence<'_> {
+    fn noise_margin(&self) -> f64 {
+        self.run.against.as_ref().map_or(0.0, |against| against.noise_margin)
+    }
+
     fn slower(&self, contrast: &Contrast, criteria: &Criteria) -> String {
         format!(
             "{} takes {} longer than {}{}, beyond the {} allowed",
@@ -67,7 +74,7 @@ impl Evidence<'_> {
         Ruling::unknown(format!(
             "{finding}, but within its interval and the {} of noise between runs; measure more samples, \
              and both as scenarios, which take turns",
-            percent(self.against.noise_margin)
+            percent(self.noise_margin())
         ))
     }
 
@@ -84,23 +91,49 @@ fn place(contrast: &Contrast) -> String {
     contrast.variant_id.as_ref().map(|id| format!(" at {id}")).unwrap_or_default()
 }
 
-fn rule_on_median(pair: &Evidence, criteria: &Criteria) -> Ruling {
-    let overall = &pair.against.overall;
+fn rule_on_speed(pair: &Evidence, criteria: &Criteria) -> Vec<Ruling> {
+    let Some(Against { overall, variants, .. }) = &pair.run.against else {
+        return vec![Ruling::unknown(format!(
+            "{} or {} has no step that worked",
+            pair.run.name, pair.baseline.name
+        ))];
+    };
+    let mut rulings = vec![rule_on_median(pair, overall, criteria)];
+    rulings.extend(variants.iter().map(|variant| rule_on_variant(pair, variant, criteria)));
+    rulings
+        .extend([overall].into_iter().chain(variants).map(|contrast| rule_on_tail(pair, contrast, criteria)));
+    rulings
+}
+
+fn rule_on_median(pair: &Evidence, overall: &Contrast, criteria: &Criteria) -> Ruling {
+    let Some((worst_speedup, _)) = overall.speedup.interval() else { return pair.without_interval(overall) };
     let is_beyond = overall.speedup.value < 1.0 / criteria.most_ratio();
-    match overall.outcome {
-        Outcome::TooFewSamples => pair.without_interval(overall),
-        Outcome::Slower if is_beyond => Ruling::fail(pair.slower(overall, criteria)),
-        _ if is_beyond => pair.within_noise(&pair.slower(overall, criteria)),
-        _ => criteria.passed(),
+    // The noise between runs is in every interval. What remains is the scatter of the samples.
+    let worst_sampled_ratio = 1.0 / worst_speedup / (1.0 + pair.noise_margin());
+    if is_beyond && overall.outcome == Outcome::Slower {
+        Ruling::fail(pair.slower(overall, criteria))
+    } else if is_beyond {
+        pair.within_noise(&pair.slower(overall, criteria))
+    } else if worst_sampled_ratio > criteria.most_ratio_with_noise() {
+        Ruling::unknown(format!(
+            "the samples of {} scatter so widely that it may take {} longer than {}; measure more of them",
+            pair.run.name,
+            percent(worst_sampled_ratio - 1.0),
+            pair.baseline.name
+        ))
+    } else {
+        criteria.passed()
     }
 }
 
 /// One variant fails only when it is surely beyond the limit: there are many of them to be unlucky.
 fn rule_on_variant(pair: &Evidence, variant: &Contrast, criteria: &Criteria) -> Ruling {
     let Some((_, best_speedup)) = variant.speedup.interval() else { return pair.without_interval(variant) };
+    let ratio = 1.0 / variant.speedup.value;
+    let is_shown_slower = variant.outcome == Outcome::Slower && ratio > criteria.most_ratio();
     if best_speedup < 1.0 / criteria.most_ratio() {
         Ruling::fail(pair.slower(variant, criteria))
-    } else if 1.0 / variant.speedup.value > criteria.most_ratio() * (1.0 + criteria.noise_floor) {
+    } else if is_shown_slower || ratio > criteria.most_ratio_with_noise() {
         pair.within_noise(&pair.slower(variant, criteria))
     } else {
         criteria.passed()
@@ -109,19 +142,23 @@ fn rule_on_variant(pair: &Evidence, variant: &Contrast, criteria: &Criteria) -> 
 
 fn rule_on_tail(pair: &Evidence, contrast: &Contrast, criteria: &Criteria) -> Ruling {
     let Some(least_ratio) = contrast.p95_ratio.ci95_low else { return pair.without_interval(contrast) };
-    let finding = format!(
-        "the p95 of {}{} is more than {} above that of {}",
-        pair.run.name,
-        place(contrast),
-        percent(criteria.max_slowdown),
-        pair.baseline.name
-    );
+    let (run, baseline, at) = (&pair.run.name, &pair.baseline.name, place(contrast));
+    let finding = match contrast.p95_ratio.value {
+        f64::INFINITY => {
+            format!("so many more steps of {run} fail{at} than of {baseline} that it has no p95")
+        }
+        ratio => format!(
+            "the p95 of {run}{at} is {} above that of {baseline}, beyond the {} allowed",
+            percent(ratio - 1.0),
+            percent(criteria.max_slowdown)
+        ),
+    };
     // The p95 of one variant rests on a few steps, so it counts only where it is sure.
     let measured_ratio = if contrast.variant_id.is_some() { least_ratio } else { contrast.p95_ratio.value };
-    let noise = criteria.noise_floor.max(pair.against.noise_margin);
+    let noise = criteria.noise_floor.max(pair.noise_margin());
     if least_ratio > criteria.most_ratio() * (1.0 + noise) {
         Ruling::fail(finding)
-    } else if measured_ratio > criteria.most_ratio() * (1.0 + criteria.noise_floor) {
+    } else if measured_ratio > criteria.most_ratio_with_noise() {
         pair.within_noise(&finding)
     } else {
         criteria.passed()

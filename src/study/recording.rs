@@ -79,8 +79,9 @@ impl Recorder<'_> {
                 Some(warm_up) => self.harness.step(warm_up, prepared.map(drop), None),
                 None => self.harness.step(planned, prepared.map(drop), due),
             };
-            // Ctrl-C may reach a server in the same terminal too, and that is no failure of the policy.
-            if outcome.is_err() && self.progress.interrupted() {
+            // Ctrl-C may reach a server in the same terminal too, and that is no failure of the policy. A
+            // time-out is one: a hang is often what the user has interrupted.
+            if row.status == Status::Error && self.progress.interrupted() {
                 break;
             }
             self.writer.append(&row, outcome.as_ref().ok())?;

@@ -47,6 +47,13 @@ fn the_gate_passes_nothing_that_it_did_not_compare() {
     gate("short before", 0);
     assert!(gate("before tail", 1).contains("the p95 of tail at L016"));
     assert!(gate("short pops", 3).contains("queue pops"));
+    write("failing", &[16], |_, _| 0);
+    assert!(gate("short failing", 1).contains("200 of 200"));
+    gate("failing short", 3);
+    for (name, shift) in [("scattered", 0), ("alike", 5)] {
+        write_table(&scratch, name, "e2e_ms", (0..12).map(|row| (10 << ((row + shift) * 5 % 6)).to_string()));
+    }
+    assert!(gate("scattered alike", 3).contains("scatter so widely"));
 }
 
 #[test]
@@ -101,7 +108,12 @@ fn a_chunk_that_the_policy_does_not_return_gives_no_pass() {
 #[test]
 fn a_backlog_belongs_to_the_rate_that_made_it() {
     let scratch = Scratch::new();
-    let steady = || (0..300).map(|call| format!("{},{},40", f64::from(call) * 1000.0 / 30.0, 40 * call));
+    // One call seems to overlap the next, as a clock's jitter makes it.
+    let steady = || {
+        (0..300).map(|call| {
+            format!("{},{},{}", f64::from(call) * 1000.0 / 30.0, 40 * call, if call == 297 { 42 } else { 40 })
+        })
+    };
     let check = |flags: &str| scratch.check("scheduled_ms,start_ms,e2e_ms", steady(), flags);
     let found = check("--target-hz 30");
     assert_eq!(found["verdict"], "fail");
@@ -194,6 +206,10 @@ fn error_codes_and_times_of_zero_are_failed_steps() {
         ("exit_code,e2e_ms", "0,50", "-9,2", 10),
         ("ok,e2e_ms", "True,50", "False,2", 10),
         ("error_code,error_msg,e2e_ms", ",,50", ",refused,2", 10),
+        ("status_code,e2e_ms", "200,50", ",2", 10),
+        ("code,e2e_ms", "200,50", "500,2", 10),
+        ("code,e2e_ms", "17,50", "500,50", 0),
+        ("status,e2e_ms", "0,50", "255,2", 10),
         ("e2e_ms", "50", "0.0", 10),
         ("prefill_ms,decode_ms", "20,30", "0,0", 10),
         // A tracking error, which may happen to be whole.
@@ -312,4 +328,27 @@ fn a_wandering_log_is_unproven_and_names_its_method() {
         assert_eq!([&found["verdict"], &found["variants"][0]["interval_method"]], [verdict, method]);
     }
     assert_eq!(check(|row| row, &format!("--target-hz {}", wandering["max_hz"]))["verdict"], "pass");
+}
+
+#[test]
+fn a_policy_that_hangs_for_good_does_not_pass_when_it_is_interrupted() {
+    let source = "def infer(observation):\n    global calls\n    calls += 1\n    if calls > 400:\n        \
+         open('hung', 'w').write('x'); time.sleep(600)\n    return [0]";
+    let Some((scratch, model)) = with_policy(source) else { return };
+    let flags = "--lengths 8 --samples 500 --repeats 1 --target-hz 1 --timeout 2s --out run";
+    let mut child = scratch.command(&format!("run {model} {flags}")).spawn().unwrap();
+    wait_until(|| !scratch.read("hung").is_empty());
+    std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    child.wait().unwrap();
+    assert!(scratch.run("check run").exits(3).stdout.contains("ended in failure"));
+}
+
+#[test]
+fn queue_pops_are_seen_beside_a_slower_variant_and_among_stray_stalls() {
+    let scratch = Scratch::new();
+    let pops =
+        |call: u32| if call.is_multiple_of(100) || [150, 333, 512, 777].contains(&call) { 90 } else { 3 };
+    let rows = (0..1000).flat_map(|call| [format!("pops,{}", pops(call)), "steady,31".into()]);
+    let found = scratch.check("variant_id,e2e_ms", rows, "");
+    assert_eq!([0, 1].map(|variant| found["variants"][variant]["verdict"].clone()), ["inconclusive", "pass"]);
 }

@@ -49,7 +49,9 @@ pub fn compare(
     let baselines: Vec<usize> = sides.iter().enumerate().map(baseline_of).collect();
     let (mut contrasts, mut doubts) = (Vec::new(), Vec::new());
     for (index, side) in sides.iter().enumerate() {
-        let found = (baselines[index] != index).then(|| against(&sides[baselines[index]], side, options));
+        let is_comparable =
+            baselines[index] != index && has_worked(side) && has_worked(&sides[baselines[index]]);
+        let found = is_comparable.then(|| against(&sides[baselines[index]], side, options));
         let (against, own_doubts) = found.transpose()?.unzip();
         contrasts.push(against);
         doubts.push(own_doubts.unwrap_or_default());
@@ -61,14 +63,9 @@ pub fn compare(
         .collect();
     let gate = options.fail_if_slower.map(|max_slowdown| {
         let mut pairs = Vec::new();
-        for ((run, &baseline), doubts) in runs.iter().zip(&baselines).zip(doubts) {
-            let baseline = &runs[baseline];
-            pairs.extend(run.against.as_ref().map(|against| gate::Evidence {
-                run,
-                baseline,
-                against,
-                doubts,
-            }));
+        for (index, doubts) in doubts.into_iter().enumerate().filter(|(index, _)| baselines[*index] != *index)
+        {
+            pairs.push(gate::Evidence { run: &runs[index], baseline: &runs[baselines[index]], doubts });
         }
         let criteria =
             gate::Criteria { max_slowdown, noise_floor: options.noise_floor, accept: options.accept };
@@ -86,6 +83,10 @@ pub fn compare(
     })
 }
 
+fn has_worked(side: &Side) -> bool {
+    side.analysis.summary.variants.iter().any(|row| row.e2e_ms_max.is_some())
+}
+
 /// For each run, one more than the number of runs with its baseline that are shown to be faster.
 fn ranks(
     sides: &[Side],
@@ -93,7 +94,8 @@ fn ranks(
     contrasts: &[Option<Against>],
     options: &CompareOptions,
 ) -> Vec<usize> {
-    let mut ranks = vec![1; sides.len()];
+    let mut ranks: Vec<usize> =
+        sides.iter().map(|side| if has_worked(side) { 1 } else { sides.len() }).collect();
     for second in 0..sides.len() {
         for first in 0..second {
             let is_rival_of =
@@ -142,6 +144,10 @@ fn notes(sides: &[Side], runs: &[ComparedRun], soaks: &[NamedSoak]) -> Vec<Strin
     notes.extend(
         (!soaks.is_empty())
             .then(|| "Soaks are listed with their own verdicts, and are neither ranked nor gated.".into()),
+    );
+    let failed = sides.iter().filter(|side| !has_worked(side));
+    notes.extend(
+        failed.map(|side| format!("Every step of {} failed, so its speed is not compared.", side.name)),
     );
     notes.extend(short_runs(sides, runs));
     let is_seeded_and_compared = |run: &ComparedRun| {

@@ -4,7 +4,7 @@ use super::{Found, Run};
 use crate::schema::*;
 use crate::text::number::counted;
 
-/// One failure may fall on the last step by chance.
+/// One error may fall on the last step by chance. A hang shows as a single time-out, so that is enough.
 const LEAST_FINAL_FAILURES: usize = 2;
 const RESTARTS_OF_A_LOOP: usize = 3;
 
@@ -69,15 +69,15 @@ fn final_failures(run: &Run, found: &mut Found) {
     let timeline = run.observed.timeline;
     let failures =
         timeline.rows.iter().rev().take_while(|&&row| timeline.steps.latency_ms(row).is_none()).count();
-    if failures < LEAST_FINAL_FAILURES {
+    let has_hung = timeline.rows.last().is_some_and(|&row| timeline.steps.statuses[row] == Status::Timeout);
+    if failures < LEAST_FINAL_FAILURES && !has_hung {
         return;
     }
-    found.doubt_all(
-        WarningCode::IncompleteRun,
-        &format!("the run ended in failure: its last {failures} steps failed"),
-    );
+    let steps = counted(failures, "step");
+    found.doubt_all(WarningCode::IncompleteRun, &format!("the run ended in failure, with {steps} in a row"));
     if found.warnings.iter().all(|warning| warning.code != WarningCode::IncompleteRun) {
-        let message = format!("The last {failures} steps failed, and the policy was not seen to work again.");
+        let message =
+            format!("The run ended on {steps} that failed, and the policy was not seen to work again.");
         found.warnings.push(Warning {
             advice: WarningCode::FailedSteps.advice().into(),
             ..Warning::new(WarningCode::IncompleteRun, message)

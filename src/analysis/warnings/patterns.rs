@@ -6,7 +6,7 @@ use super::{Found, Run, trends};
 use crate::analysis::groups::Variant;
 use crate::schema::{Field, Phase, Steps, WarningCode};
 use crate::stats::sequence::{longest_run, poisson_tail};
-use crate::stats::{mean, median, quantile, sorted};
+use crate::stats::{mean, median, select_quantile};
 use crate::text::number::{counted, short};
 
 /// What is usual for one variant.
@@ -48,13 +48,37 @@ pub fn find(run: &Run, found: &mut Found) {
     if let Some(message) = cached_repeats(steps, variants) {
         found.warn(WarningCode::CachedRepeats, Some(message));
         found.doubt_all(WarningCode::CachedRepeats, "repeats look cached");
-    } else if let Some(message) = sequence.queue_pops() {
-        found.warn(WarningCode::QueuePops, Some(message));
-        found.doubt_all(
-            WarningCode::QueuePops,
-            "most calls may be queue pops and not inference, or the slow ones a periodic pause",
-        );
+    } else {
+        find_queue_pops(&sequence, variants, found);
     }
+}
+
+/// One queue may serve all variants in turn, or each may have its own.
+fn find_queue_pops(sequence: &Sequence, variants: &[Variant], found: &mut Found) {
+    const DOUBT: &str = "most calls may be queue pops and not inference, or the slow ones a periodic pause";
+    let latencies_ms = |rows: &[usize]| -> Vec<f64> {
+        rows.iter().filter_map(|&row| sequence.steps.latency_ms(row)).collect()
+    };
+    let slowest_median_ms =
+        sequence.usual_by_variant.iter().filter_map(|usual| usual.median_ms).reduce(f64::max);
+    let mut message = None;
+    if let Some(fast_ms) = slowest_median_ms.filter(|_| variants.len() > 1) {
+        message = queue_pops(&latencies_ms(sequence.measured_rows), fast_ms);
+    }
+    if message.is_some() {
+        found.doubt_all(WarningCode::QueuePops, DOUBT);
+    } else {
+        for (index, variant) in variants.iter().enumerate() {
+            let own_ms = latencies_ms(&variant.rows_in_time_order);
+            // With a chunk of two, the median itself lies between a pop and an inference.
+            let fast_ms = select_quantile(&mut own_ms.clone(), 0.25);
+            if let Some(own_message) = fast_ms.and_then(|fast_ms| queue_pops(&own_ms, fast_ms)) {
+                found.doubt(index, WarningCode::QueuePops, DOUBT);
+                message = Some(own_message);
+            }
+        }
+    }
+    found.warn(WarningCode::QueuePops, message);
 }
 
 impl Sequence<'_> {
@@ -128,42 +152,36 @@ impl Sequence<'_> {
             )
         })
     }
+}
 
-    /// Fast calls, with one at least ten times slower at a regular interval.
-    fn queue_pops(&self) -> Option<String> {
-        let latencies_ms: Vec<f64> =
-            self.measured_rows.iter().filter_map(|&row| self.steps.latency_ms(row)).collect();
-        let fast_ms =
-            self.usual_by_variant.iter().filter_map(|usual| usual.median_ms).reduce(f64::max).unwrap_or(0.0);
-        // With a chunk of two, the median itself lies between a pop and an inference.
-        let fast_ms = if self.usual_by_variant.len() == 1 {
-            quantile(&sorted(latencies_ms.iter().copied()), 0.25)?
-        } else {
-            fast_ms
-        };
-        let slow_places: Vec<usize> =
-            (0..latencies_ms.len()).filter(|&place| latencies_ms[place] > 10.0 * fast_ms).collect();
-        let slow_ms = median(slow_places.iter().map(|&place| latencies_ms[place]))?;
-        let gaps: Vec<f64> = slow_places.array_windows().map(|[a, b]| (b - a) as f64).collect();
-        let period = median(gaps.iter().copied()).filter(|&period| period >= 2.0)?;
-        let regular_gaps = gaps.iter().filter(|&&gap| gap == period).count() as f64;
-        let covers_the_run = (regular_gaps + 2.0) * period >= 0.6 * latencies_ms.len() as f64;
-        let is_regular = covers_the_run && regular_gaps >= if slow_ms > 50.0 * fast_ms { 1.0 } else { 3.0 };
-        // Uneven episodes hide the rhythm, but no model runs a hundred times faster most of the time.
-        let is_extreme = gaps.len() >= 2
-            && slow_ms > 100.0 * fast_ms
-            && slow_ms * gaps.len() as f64 > fast_ms * latencies_ms.len() as f64;
-        (slow_ms > 1.0 && (is_regular || is_extreme)).then(|| {
-            format!(
-                "Most calls take {} ms, and 1 in {period:.0} takes {} ms, for a mean of {} ms. The fast ones may \
-                 be queue pops, with inference only in the slow one; or that may be a periodic pause, such as a \
-                 garbage collection.",
-                short(fast_ms),
-                short(slow_ms),
-                short(mean(&latencies_ms).unwrap_or(0.0))
-            )
-        })
-    }
+/// Fast calls, with one at least ten times slower at a regular interval.
+fn queue_pops(latencies_ms: &[f64], fast_ms: f64) -> Option<String> {
+    let is_slow = |place: usize| latencies_ms.get(place).is_some_and(|&ms| ms > 10.0 * fast_ms);
+    let slow_places: Vec<usize> = (0..latencies_ms.len()).filter(|&place| is_slow(place)).collect();
+    let slow_ms = median(slow_places.iter().map(|&place| latencies_ms[place]))?;
+    let mut gaps: Vec<usize> = slow_places.array_windows().map(|[a, b]| b - a).collect();
+    gaps.sort_unstable();
+    let period = gaps.chunk_by(|a, b| a == b).max_by_key(|equal| equal.len())?[0];
+    // A stray slow call in between does not break the rhythm.
+    let beats = slow_places.iter().filter(|&&place| is_slow(place + period)).count();
+    let covers_the_run = 10 * (beats + 2) * period >= 6 * latencies_ms.len();
+    // Any two stalls make one beat, so a single one counts only if there is nothing else.
+    let fewest_beats = if slow_ms > 50.0 * fast_ms { gaps.len().min(2) } else { 3 };
+    let is_regular = covers_the_run && beats >= fewest_beats;
+    // Uneven episodes hide the rhythm, but no model runs a hundred times faster most of the time.
+    let is_extreme = gaps.len() >= 2
+        && slow_ms > 100.0 * fast_ms
+        && slow_ms * gaps.len() as f64 > fast_ms * latencies_ms.len() as f64;
+    (period >= 2 && slow_ms > 1.0 && (is_regular || is_extreme)).then(|| {
+        format!(
+            "Most calls take {} ms, and 1 in {period} takes {} ms, for a mean of {} ms. The fast ones may be \
+             queue pops, with inference only in the slow one; or that may be a periodic pause, such as a \
+             garbage collection.",
+            short(fast_ms),
+            short(slow_ms),
+            short(mean(latencies_ms).unwrap_or(0.0))
+        )
+    })
 }
 
 fn cached_repeats(steps: &Steps, variants: &[Variant]) -> Option<String> {

@@ -33,15 +33,18 @@ pub fn fail_untimed(steps: &mut Steps) {
 /// One column that tells how calls ended.
 pub struct OutcomeColumn {
     pub column: Column,
-    /// The rows with a number other than an HTTP success, and that number.
+    /// The rows with a whole number that may be a failure's, and that number.
     codes: Vec<(usize, f64)>,
-    has_http_success: bool,
-    has_fraction: bool,
+    blank_rows: Vec<usize>,
+    /// A success is spelled out here, as 200 or true, so a blank or a 0 is none.
+    marks_success: bool,
+    fractions: usize,
 }
 
 impl OutcomeColumn {
     pub fn new(column: Column) -> Self {
-        Self { column, codes: Vec::new(), has_http_success: false, has_fraction: false }
+        let marks_success = column.name.to_lowercase().contains("http");
+        Self { column, codes: Vec::new(), blank_rows: Vec::new(), marks_success, fractions: 0 }
     }
 
     /// A failure that the cell shows by itself. A code is kept for [`Self::failures_by_code`].
@@ -50,31 +53,35 @@ impl OutcomeColumn {
         let is_any = |words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
         let failure = |status: Status, text: String| Ok(Some(Failure { status, text }));
         let (name, target) = (&self.column.name, self.column.target);
+        if cell.is_missing() {
+            self.blank_rows.extend((target != Target::Error).then_some(row));
+            return Ok(None);
+        }
         if target == Target::Success {
+            self.marks_success = true;
+            let advice = "if that is the task's outcome, ignore it with --map success=";
             return match cell.flag()? {
-                Some(false) => failure(
-                    Status::Error,
-                    format!(
-                        "{name} is {text} (if that is the task's outcome, ignore it with --map success=)"
-                    ),
-                ),
+                Some(false) => failure(Status::Error, format!("{name} is {text} ({advice})")),
                 _ => Ok(None),
             };
         }
         // "200 OK" and "503 Service Unavailable" are codes too.
         let first_word = if target == Target::Status { text.split(' ').next().unwrap_or("") } else { &text };
-        if let Some(code) = first_word.replace(',', ".").parse::<f64>().ok().filter(|code| !code.is_nan()) {
+        if let Ok(code) = first_word.replace(',', ".").parse::<f64>() {
+            // curl writes 000 where it got no answer.
+            self.marks_success |= first_word == "000";
             self.note_code(code, row);
             return Ok(None);
         }
         match target {
-            _ if cell.is_missing() || is_any(&["ok", "success", "succeeded"]) => Ok(None),
+            _ if is_any(&["ok", "success", "succeeded"]) => Ok(None),
             Target::Status if is_any(&["error", "failed", "fail", "failure"]) => {
                 failure(Status::Error, String::new())
             }
             Target::Status if is_any(&["timeout", "time-out", "timed out"]) => {
                 failure(Status::Timeout, String::new())
             }
+            Target::Status if self.has_vague_name() => Ok(None),
             Target::Status => bail!(
                 "{:?} is not ok, error, timeout or a code; correct it, or ignore the column with --map status=",
                 excerpt(&text, 40)
@@ -87,12 +94,18 @@ impl OutcomeColumn {
         }
     }
 
+    /// Such a column is a status only if its values say so.
+    fn has_vague_name(&self) -> bool {
+        ["code", "result"].iter().any(|name| self.column.name.eq_ignore_ascii_case(name))
+    }
+
     fn note_code(&mut self, code: f64, row: usize) {
+        let is_status = self.column.target == Target::Status;
         if code.fract() != 0.0 {
-            self.has_fraction = true;
-        } else if (200.0..300.0).contains(&code) && (self.column.target == Target::Status || code == 200.0) {
-            self.has_http_success = true;
-        } else if code != 0.0 || self.column.target == Target::Status {
+            self.fractions += 1;
+        } else if code == 200.0 || (is_status && (201.0..=208.0).contains(&code)) {
+            self.marks_success = true;
+        } else if code != 0.0 || is_status {
             self.codes.push((row, code));
         }
     }
@@ -104,24 +117,22 @@ impl OutcomeColumn {
 
     pub fn failures_by_code(&self) -> Result<Vec<(usize, Failure)>> {
         let (name, is_status) = (&self.column.name, self.column.target == Target::Status);
-        if self.has_fraction && is_status {
-            bail!("{name:?} holds fractions, which are no status codes; ignore it with --map status=");
-        }
-        // A tracking error or the like, which says nothing of the call.
-        if self.has_fraction {
+        // Mostly fractions make a tracking error or the like, which says nothing of the call.
+        let is_measurement = self.fractions > self.codes.len();
+        if is_measurement || (self.has_vague_name() && !self.marks_success) {
             return Ok(Vec::new());
         }
-        let is_http = self.has_http_success || name.to_lowercase().contains("http");
         let is_flag = self.codes.iter().all(|(_, code)| [0.0, 1.0].contains(code));
-        if is_status && !is_http && is_flag && self.codes.iter().any(|(_, code)| *code == 1.0) {
+        if is_status && !self.marks_success && is_flag && self.codes.iter().any(|(_, code)| *code == 1.0) {
             bail!(
                 "1 in {name:?} may mean success or failure, which is ambiguous; \
                  say which with --map success={name:?} or --map error={name:?}"
             );
         }
-        let failed = self.codes.iter().filter(|(_, code)| *code != 0.0 || is_http);
-        Ok(failed
-            .map(|&(row, code)| (row, Failure { status: Status::Error, text: format!("{name} {code}") }))
-            .collect())
+        let failure = |row: usize, text: String| (row, Failure { status: Status::Error, text });
+        let failed = self.codes.iter().filter(|(_, code)| *code != 0.0 || self.marks_success);
+        let blank = self.blank_rows.iter().filter(|_| self.marks_success);
+        let by_code = failed.map(|&(row, code)| failure(row, format!("{name} {code}")));
+        Ok(by_code.chain(blank.map(|&row| failure(row, format!("{name} is empty")))).collect())
     }
 }

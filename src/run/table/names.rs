@@ -107,6 +107,8 @@ impl Target {
             Self::IsWarmup => &["warmup"],
             Self::Status => &[
                 "statuscode",
+                "code",
+                "result",
                 "httpstatus",
                 "httpstatuscode",
                 "httpcode",
@@ -125,6 +127,8 @@ impl Target {
                 "exitcode",
                 "exitstatus",
                 "returncode",
+                "retcode",
+                "rc",
                 "failed",
                 "iserror",
                 "timedout",

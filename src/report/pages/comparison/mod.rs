@@ -62,7 +62,7 @@ fn headline(comparison: &Comparison) -> String {
     match best.and_then(|(run, _)| sentence(run)) {
         Some(sentence) => sentence,
         None if contrasts().next().is_none() => {
-            "Nothing to compare: fewer than two sweeps were measured.".into()
+            "Nothing to compare: fewer than two sweeps were measured with success.".into()
         }
         None if contrasts().any(|(_, contrast)| contrast.outcome == Outcome::TooFewSamples) => {
             "No difference shown: an interval needs 6 samples.".into()
@@ -97,12 +97,12 @@ fn alarms(comparison: &Comparison) -> impl Iterator<Item = String> {
 fn holding(runs: &[ComparedRun]) -> Option<String> {
     let passing = runs.iter().filter(|run| run.verdict == Verdict::Pass && !differs(run));
     let names: Vec<&str> = passing.map(|run| run.name.as_str()).collect();
+    let compares_outputs =
+        runs.iter().any(|run| run.against.as_ref().is_some_and(|against| against.agreement.is_some()));
+    let unchanged = if compares_outputs { ", with no change seen in the outputs" } else { "" };
     (!runs.is_empty()).then(|| match names[..] {
-        [] => {
-            "No run is shown to hold its rate with no change in its outputs; each run's own report says why."
-                .into()
-        }
-        _ => format!("Shown to hold the rate, with no change seen in the outputs: {}.", names.join(", ")),
+        [] => format!("No run is shown to hold its rate{unchanged}; each run's own report says why."),
+        _ => format!("Shown to hold the rate{unchanged}: {}.", names.join(", ")),
     })
 }
 

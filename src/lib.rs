@@ -12,6 +12,7 @@ mod api;
 mod cli;
 mod engine;
 mod host_memory;
+mod import;
 mod judge;
 mod measure;
 mod net;

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::samples::read_steps;
-use super::table::{self, TableOptions};
 use crate::schema::*;
 use crate::text::{self, number::counted};
 
@@ -67,14 +66,14 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn read(folder: &Path, options: &TableOptions) -> Result<Timings> {
+pub fn is_soak(folder: &Path) -> bool {
+    read_manifest(folder).is_ok_and(|manifest| manifest.soak.is_some())
+}
+
+pub fn load_timings(folder: &Path) -> Result<Timings> {
     let mut manifest = read_manifest(folder)?;
     let settings = Settings::default().with(&manifest.settings)?;
-    let (mut steps, is_torn) = if options.map.is_empty() {
-        read_steps(folder)?
-    } else {
-        (table::read_steps(&folder.join(SAMPLES), options)?, false)
-    };
+    let (mut steps, is_torn) = read_steps(folder)?;
     let mut notes =
         Vec::from_iter(is_torn.then(|| format!("The last line of {SAMPLES} is torn, and is left out.")));
     let measured: Vec<usize> = (0..steps.len()).filter(|&row| steps.phases[row] == Phase::Measure).collect();

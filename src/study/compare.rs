@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use super::review::review;
 use super::soak;
 use crate::analysis::{self, CompareOptions, Side};
-use crate::run::{self, TableOptions};
+use crate::import::TableOptions;
+use crate::run;
 use crate::schema::*;
 
 /// A higher default would hide most real regressions. A noisy machine's own wander is added to it.
@@ -33,7 +34,7 @@ impl Gathered {
         flags: &Overrides,
     ) -> Result<()> {
         let name = crate::text::unused_name(name, |name| self.sides.iter().any(|side| side.name == *name));
-        if soak::is_soak(path) {
+        if run::is_soak(path) {
             // A soak holds only for the rate that it was driven at, so it keeps its own criteria.
             let accepted = flags.clone().into_iter().filter(|(key, _)| key == "accept").collect();
             self.soaks.push(NamedSoak { name, summary: soak::review(path, &accepted)? });

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::analysis;
-use crate::run::{self, Source, TableOptions};
+use crate::import::{self, Source, TableOptions};
+use crate::run;
 use crate::schema::*;
 
 pub struct Review {
@@ -37,7 +38,7 @@ pub fn review(
         }
         settings.validate().map(|()| settings)
     };
-    match run::load(path, table, progress)? {
+    match load(path, table, progress)? {
         Source::Timings(timings) => {
             let settings = layered(
                 &timings.manifest.as_ref().map(|manifest| manifest.settings.clone()).unwrap_or_default(),
@@ -49,6 +50,15 @@ pub fn review(
             Ok(Review { analysis: analysis::recheck(*summary, &settings)?, timings: None })
         }
     }
+}
+
+fn load(path: &Path, table: &TableOptions, progress: &dyn Progress) -> Result<Source> {
+    let Some(folder) = run::folder_of(path) else { return import::read(path, table, progress) };
+    let mut timings = run::load_timings(folder)?;
+    if !table.map.is_empty() {
+        timings.steps = import::read_steps(&folder.join(run::SAMPLES), table)?;
+    }
+    Ok(Source::Timings(Box::new(timings)))
 }
 
 /// A run folder, as it was made.

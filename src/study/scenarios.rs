@@ -100,7 +100,7 @@ pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: 
     }
     for folder in chosen.iter().map(|scenario| scenario_folder(study, &scenario.entry.name)) {
         // One that measured nothing has no report of its own; the comparison says why.
-        if soak::is_soak(&folder) {
+        if run::is_soak(&folder) {
             soak::review(&folder, &Overrides::new())
                 .map_or(Ok(()), |summary| report::write_soak(&summary, &folder))?;
         } else {

@@ -128,10 +128,6 @@ impl Watch {
     }
 }
 
-pub fn is_soak(folder: &Path) -> bool {
-    run::read_manifest(folder).is_ok_and(|manifest| manifest.soak.is_some())
-}
-
 /// The summary of a soak's folder; `flags` override what it was made with.
 pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
     let manifest = run::read_manifest(folder)?;

@@ -35,7 +35,7 @@ pub fn run(
     check_reference(settings)?;
     let claim = Claim::take(folder, resume)?;
     ensure!(
-        !super::soak::is_soak(folder),
+        !run::is_soak(folder),
         "{} holds a soak, which cannot be resumed; choose another --out",
         folder.display()
     );

@@ -39,7 +39,7 @@ fn refuse_to_overwrite(export: &Path, source: &Path) -> Result<()> {
 }
 
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
-    let folder = run::folder_of(&source.path).filter(|folder| study::soak::is_soak(folder));
+    let folder = run::folder_of(&source.path).filter(|folder| run::is_soak(folder));
     folder.map(|folder| study::soak::review(folder, &overrides(&source.judge)?)).transpose()
 }
 
@@ -72,7 +72,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
         (
             report::soak_page(&soak),
             json::to_value(&soak)?,
-            wants_steps.then(|| run::load_timings(path)).transpose()?,
+            own_folder.filter(|_| wants_steps).map(run::load_timings).transpose()?,
         )
     } else {
         let Review { analysis, timings } = review(path, &table.options(), &overrides(judge)?, console)?;

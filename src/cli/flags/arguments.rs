@@ -6,7 +6,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::settings::{Control, JudgeFlags, PolicyFlags, WorkloadFlags};
-use crate::run::{TableOptions, TimeUnit};
+use crate::import::{TableOptions, TimeUnit};
 use crate::schema::Span;
 use crate::text::number::{parse_finite, parse_share};
 

@@ -16,12 +16,16 @@ use anyhow::{Context, Result, ensure};
 use self::cell::Cell;
 pub use self::names::TimeUnit;
 use self::rows::RowReader;
-use super::Source;
-use crate::schema::{Progress, Silent, Steps, Timings};
+use crate::schema::{Progress, Silent, Steps, Summary, Timings};
 use crate::text::delimited::Delimited;
 use crate::text::{self, MIB};
 
 const MAX_TABLE_BYTES: u64 = 8192 * MIB;
+
+pub enum Source {
+    Timings(Box<Timings>),
+    Summary(Box<Summary>),
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct TableOptions {

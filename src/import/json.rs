@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 use super::cell::Cell;
 use super::columns::{AVERAGES_ONLY, is_known, names_an_average};
 use super::rows::RowReader;
-use super::{TableOptions, peers};
-use crate::run::Source;
+use super::{Source, TableOptions, peers};
 use crate::schema::{FORMAT_VERSION, Progress, Summary, Timings};
 use crate::text::{self, MIB};
 

@@ -12,6 +12,7 @@ mod api;
 mod cli;
 mod engine;
 mod host_memory;
+mod hub;
 mod import;
 mod judge;
 mod measure;

@@ -28,7 +28,6 @@ use self::heads::TokenHead;
 use self::kernels::Kernels;
 use self::layers::Vision;
 use self::pipeline::Pipeline;
-pub use self::weights::Repository;
 use self::weights::{Census, Loader, Role, Source};
 use crate::schema::*;
 

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use crate::engine::{Repository, Vocabulary};
+use crate::engine::Vocabulary;
+use crate::hub::Repository;
 use crate::schema::{Progress, Settings, TokenCounter, WordCounter};
 
 pub struct InstructionCounter {

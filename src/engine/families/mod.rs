@@ -13,7 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Purpose;
 use super::design::{Design, HeadDesign};
 use super::frontend::{Readout, Vocabulary};
-use super::weights::{Checkpoint, Repository, Source};
+use super::weights::{Checkpoint, Source};
+use crate::hub::Repository;
 use crate::schema::{Axis, PaddingChoice, Progress, Settings, WeightsKind};
 use crate::text::suggestion;
 

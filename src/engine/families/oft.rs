@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 use super::{Published, openvla};
 use crate::engine::design::{Design, HeadDesign, Knobs};
 use crate::engine::frontend::{Readout, Scaling};
-use crate::engine::weights::{Checkpoint, Repository};
+use crate::engine::weights::Checkpoint;
+use crate::hub::Repository;
 
 /// The training steps in the file names of the published checkpoints, since the hub is not listed.
 const PUBLISHED_STEPS: [u32; 3] = [150_000, 50_000, 300_000];

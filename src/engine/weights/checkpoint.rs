@@ -11,8 +11,8 @@ use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use serde_json::Value;
 
-use super::repository::refuse_lfs_pointer;
-use super::{Census, Repository, Role};
+use super::{Census, Role};
+use crate::hub::{Repository, refuse_lfs_pointer};
 use crate::text;
 
 const SINGLE_FILE: &str = "model.safetensors";

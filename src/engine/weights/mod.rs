@@ -1,8 +1,6 @@
 //! Weights on their way to a device: from a checkpoint, from a seed, or only counted.
 
 mod checkpoint;
-mod hub;
-mod repository;
 mod seeded;
 
 use std::cell::RefCell;
@@ -11,7 +9,6 @@ use anyhow::Result;
 use burn::prelude::{Tensor, TensorData};
 
 pub use self::checkpoint::Checkpoint;
-pub use self::repository::Repository;
 use self::seeded::Spread;
 use super::kernels::{Kernels, MatrixSource};
 use crate::schema::Precision;

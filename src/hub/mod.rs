@@ -1,12 +1,14 @@
 //! Where a model's files are: a folder, or a repository on the Hugging Face hub.
 
+mod client;
+
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::hub::HubRepository;
+use self::client::HubRepository;
 use crate::schema::Progress;
 use crate::text;
 
@@ -35,7 +37,7 @@ impl<'a> Repository<'a> {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let (id, revision) = super::hub::id_and_revision(name);
+        let (id, revision) = client::id_and_revision(name);
         is_name(revision) && id.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model))
     }
 

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use crate::run::Claim;
-use crate::schema::{self, Output, PolicyInfo, Settings, Silent, StageSink, StepFailure, TokenCounter};
+use crate::schema::{
+    self, Layered, Output, PolicyInfo, Settings, Silent, StageSink, StepFailure, TokenCounter,
+};
 use crate::study::{self, Session};
 use crate::workload::Inputs;
 use crate::{Stage, Verdict, policy, report};
@@ -135,21 +137,24 @@ pub fn profile(
 ) -> Result<Report, Error> {
     let (out, mut keys) = (out.as_ref(), crate::sweep_file::parse(sweep, Path::new(""))?);
     keys.insert("model".into(), name.into());
-    let settings = Settings::default().with(&keys)?;
+    let settings = Settings::defaults().with(&keys)?;
     settings.validate()?;
-    policy::refuse_unused_flags(&settings, "rust", &["robot", "cameras"])?;
-    crate::analysis::check_reference(&settings)?;
-    let counter = policy::InstructionCounter::new(&settings, &Silent)?;
+    let policy_settings = settings.policy_request().settings;
+    policy::refuse_unused_flags(&policy_settings, "rust", &["robot", "cameras"])?;
+    crate::analysis::check_reference(&settings.workload.variants(), &settings.verdict)?;
+    let counter = policy::InstructionCounter::new(&policy_settings, &Silent)?;
     let stated = PolicyInfo {
         family: "rust".into(),
         backend: "Rust".into(),
         notes: vec![counter.note()],
         ..PolicyInfo::default()
     };
-    let info = policy::with_inputs(stated, &settings)?;
+    let info = policy::with_inputs(stated, &policy_settings)?;
     let claim = Claim::take(out, false)?;
-    let mut session =
-        Session::with_policy(Box::new(Adapter { policy, info, counter }), Inputs::load(&settings)?);
+    let mut session = Session::with_policy(
+        Box::new(Adapter { policy, info, counter }),
+        Inputs::load(&settings.workload, settings.verdict.seed)?,
+    );
     study::sweep::measure(&mut session, &settings, &claim, Default::default(), &Silent)?;
     let analysis = study::review::review_folder(out)?.analysis;
     report::write_run(&analysis, out)?;

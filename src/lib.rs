@@ -38,6 +38,6 @@ pub use schema::{Stage, Verdict};
 pub mod internals {
     pub use crate::analysis::{analyse, analyse_soak};
     pub use crate::run::load_timings;
-    pub use crate::schema::{Field, Row, Settings, Status, Summary, Timings, WarningCode};
+    pub use crate::schema::{Field, Layered, Row, Status, Summary, Timings, VerdictSettings, WarningCode};
     pub use crate::seeds::stream;
 }

@@ -3,38 +3,33 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use schemars::schema_for;
 use serde_json::{Value, json};
 
-use crate::schema::{Overrides, Settings};
+use crate::schema::*;
 use crate::text::{self, MIB, number::parse_share, suggestion};
 
 pub const SCENARIOS: &str = "scenario";
-/// The flags that steer a command and are not settings of a run, each with its JSON type.
-const COMMAND_KEYS: [(&str, &[&str]); 12] = [
-    ("out", &["string"]),
-    ("resume", &["boolean"]),
-    ("time_limit", &["string", "number"]),
-    ("json", &["boolean"]),
-    ("max_steps", &["integer"]),
-    ("resolution", &["integer"]),
-    ("duration", &["string", "number"]),
-    ("min_free_memory_mb", &["number"]),
-    ("rounds", &["integer"]),
-    ("only", &["string", "array"]),
-    ("noise_floor", &["number", "string"]),
-    ("fail_if_slower", &["number", "string"]),
-];
+/// What `vlaprof init` writes.
+pub const TEMPLATE: &str = include_str!("../variants/default.toml");
 const SCENARIO_KEYS: [&str; 4] = ["name", "baseline", "duration", "min_free_memory_mb"];
 /// The keys whose values are words from a fixed list, in any letter case.
 const WORD_KEYS: &[&str] =
     &["weights", "device", "precision", "padding", "decode", "decode_device", "mode", "robot"];
 
-/// The keys that are settings of a run.
-pub fn setting_keys(keys: &Overrides) -> Overrides {
-    let known = Settings::default().to_overrides();
-    keys.iter()
-        .filter(|(key, _)| known.contains_key(*key))
-        .map(|(key, value)| (key.clone(), value.clone()))
+/// The JSON Schema of each key that steers a command, and is no setting of a run.
+fn command_keys() -> Overrides {
+    let groups = [
+        schema_for!(RunOptions),
+        schema_for!(ScenarioOptions),
+        schema_for!(SearchOptions),
+        schema_for!(SoakOptions),
+    ];
+    groups
+        .iter()
+        .filter_map(|group| group.get("properties")?.as_object())
+        .flatten()
+        .map(|(key, schema)| (key.clone(), schema.clone()))
         .collect()
 }
 
@@ -57,7 +52,7 @@ pub fn parse(text: &str, base: &Path) -> Result<Overrides> {
         .map_err(|error: toml::de::Error| anyhow!(error.to_string().trim_end().to_owned()))?;
     let (scenarios, plain): (toml::Table, toml::Table) =
         table.into_iter().partition(|(key, _)| key.to_lowercase().trim_end_matches('s') == SCENARIOS);
-    let mut keys = normalise(plain, &COMMAND_KEYS.map(|(key, _)| key), base)?;
+    let mut keys = normalise(plain, &command_keys().keys().map(String::as_str).collect::<Vec<_>>(), base)?;
     let mut listed = Vec::new();
     for (_, group) in scenarios {
         // Either a list of tables with names inside, or a table of tables by name.
@@ -87,7 +82,7 @@ pub fn parse(text: &str, base: &Path) -> Result<Overrides> {
 
 /// Keys may be spelled as flags are, and in any letter case.
 fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Overrides> {
-    let settings = Settings::default().to_overrides();
+    let settings = Settings::defaults().to_overrides();
     let known = || settings.keys().map(String::as_str).chain(other_keys.iter().copied());
     let mut keys = Overrides::new();
     for (typed, value) in table {
@@ -103,6 +98,7 @@ fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Ove
             toml::Value::String(word) if WORD_KEYS.contains(&key.as_str()) => {
                 word.trim().to_lowercase().into()
             }
+            toml::Value::String(name) if key == "only" => json!([name.trim()]),
             toml::Value::String(codes) if key == "accept" => codes.split(',').map(str::trim).collect(),
             toml::Value::String(text) if text.ends_with('%') && key != "name" => {
                 parse_share(&text).map_or(text.into(), Value::from)
@@ -117,7 +113,7 @@ fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Ove
         );
     }
     anchor_paths(&mut keys, base)?;
-    Settings::default().with(&setting_keys(&keys))?;
+    Settings::defaults().with_own(&keys)?;
     Ok(keys)
 }
 
@@ -125,7 +121,7 @@ fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Ove
 pub fn anchor_paths(keys: &mut Overrides, base: &Path) -> Result<()> {
     for (key, value) in keys {
         let Some(text) = value.as_str() else { continue };
-        if Settings::PATH_KEYS.contains(&key.as_str()) {
+        if WorkloadSettings::PATH_KEYS.contains(&key.as_str()) {
             let path: std::path::PathBuf = std::path::absolute(base.join(text))
                 .with_context(|| format!("{key} is not a usable path"))?
                 .components()
@@ -144,15 +140,15 @@ pub fn anchor_paths(keys: &mut Overrides, base: &Path) -> Result<()> {
 
 /// The JSON Schema of a sweep file, from the type of its settings.
 pub fn json_schema() -> Value {
-    let mut schema = schemars::schema_for!(Settings).to_value();
+    let mut schema = schema_for!(Settings).to_value();
     let mut scenario = json!({
         "type": "object",
         "properties": schema["properties"],
         "required": ["name"],
         "additionalProperties": false,
     });
-    for (key, types) in COMMAND_KEYS {
-        schema["properties"][key] = json!({"type": types});
+    for (key, of_key) in command_keys() {
+        schema["properties"][key] = of_key;
     }
     for key in SCENARIO_KEYS {
         scenario["properties"][key] =
@@ -160,5 +156,19 @@ pub fn json_schema() -> Value {
     }
     schema["properties"][SCENARIOS] = json!({"type": "array", "items": scenario});
     (schema["title"], schema["required"]) = ("vlaprof sweep file".into(), json!([]));
+    schema["additionalProperties"] = false.into();
     schema
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_template_states_the_defaults() {
+        assert_eq!(
+            Settings::defaults().with(&parse(TEMPLATE, Path::new("")).unwrap()).unwrap(),
+            Settings::defaults()
+        );
+    }
 }

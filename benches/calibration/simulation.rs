@@ -7,7 +7,7 @@ use serde_json::json;
 use statrs::distribution::{ContinuousCDF, Normal};
 use vlaprof::Verdict;
 use vlaprof::internals::{
-    Field, Row, Settings, Summary, Timings, WarningCode, analyse, analyse_soak, stream,
+    Field, Layered, Row, Summary, Timings, VerdictSettings, WarningCode, analyse, analyse_soak, stream,
 };
 
 const LENGTHS: [f64; 3] = [16.0, 64.0, 128.0];
@@ -157,16 +157,18 @@ fn soak(mut rows: Vec<Row>, budget_ms: f64) -> (Verdict, Vec<WarningCode>) {
         manifest: serde_json::from_value(manifest).expect("the manifest is valid"),
         ..timings(&rows)
     };
-    let settings =
-        Settings::default().with(keys.as_object().expect("these are keys")).expect("the keys are valid");
+    let settings = VerdictSettings::defaults()
+        .with_own(keys.as_object().expect("these are keys"))
+        .expect("the keys are valid");
     let summary = analyse_soak(&timings, &[], &settings).expect("a simulated soak is valid");
     (summary.verdict, summary.warnings.iter().map(|warning| warning.code).collect())
 }
 
 pub fn analyse_at(rows: &[Row], budget_ms: f64, seed: u64) -> Summary {
     let keys = json!({"target_hz": 1000.0 / budget_ms, "seed": seed, "bootstrap": 2000});
-    let settings =
-        Settings::default().with(keys.as_object().expect("these are keys")).expect("the keys are valid");
+    let settings = VerdictSettings::defaults()
+        .with(keys.as_object().expect("these are keys"))
+        .expect("the keys are valid");
     analyse(&timings(rows), &settings).expect("a simulated run is valid").summary
 }
 

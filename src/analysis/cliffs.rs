@@ -3,7 +3,7 @@
 use super::difference::Difference;
 use super::metrics::{MEDIAN, SampleTable};
 use super::slopes;
-use crate::schema::{Cliff, Field, Settings, Stretch};
+use crate::schema::{Cliff, Field, Stretch, VerdictSettings};
 use crate::seeds::stream;
 use crate::stats::bootstrap::percentile_interval;
 use crate::stats::sequence::robust_slope;
@@ -24,7 +24,11 @@ struct Segment {
 }
 
 /// The cliffs, and the slopes of the stretches between them.
-pub fn find(tables: &[SampleTable], settings: &Settings) -> (Vec<Cliff>, Vec<Stretch>) {
+pub fn find(
+    tables: &[SampleTable],
+    is_by_length: bool,
+    settings: &VerdictSettings,
+) -> (Vec<Cliff>, Vec<Stretch>) {
     let on_curve =
         |table: &&SampleTable| table.variant.axis_value.is_some() && table.truncated() != Some(true);
     let curve: Vec<&SampleTable> = tables.iter().filter(on_curve).collect();
@@ -37,7 +41,7 @@ pub fn find(tables: &[SampleTable], settings: &Settings) -> (Vec<Cliff>, Vec<Str
         let mut start = 0;
         for end in found.iter().map(|(from, _)| from + 1).chain([curve.len()]) {
             if let part @ [first, .., last] = &curve[start..end] {
-                let slope = slopes::fit(part, field, &first.variant.id, settings);
+                let slope = slopes::fit(part, field, &first.variant.id, is_by_length, settings);
                 stretches.push(Stretch {
                     from_variant: first.variant.id.clone(),
                     to_variant: last.variant.id.clone(),
@@ -51,7 +55,7 @@ pub fn find(tables: &[SampleTable], settings: &Settings) -> (Vec<Cliff>, Vec<Str
     (cliffs, stretches)
 }
 
-fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &Settings) -> Vec<(usize, Cliff)> {
+fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &VerdictSettings) -> Vec<(usize, Cliff)> {
     let draws = settings.bootstrap.min(MAX_HELD_DRAWS / curve.len().max(1));
     let segment = |(from, pair): (usize, &[&SampleTable])| {
         let gap = Some(pair[1].variant.axis_value? - pair[0].variant.axis_value?).filter(|&gap| gap > 0.0)?;

@@ -6,7 +6,7 @@ use super::groups::Variant;
 use super::schedule::Timeline;
 use crate::judge::deadline::{self, Evidence, Judgement};
 use crate::judge::{self, Calls, Criteria};
-use crate::schema::{ControlLoop, Doubt, Settings, Verdict};
+use crate::schema::{ControlLoop, Doubt, Verdict, VerdictSettings};
 
 /// The steps of a run, which can be judged at any rate.
 pub struct Observed<'a> {
@@ -63,7 +63,12 @@ impl Observed<'_> {
     }
 
     /// The highest rate that passes, given the smallest budget that does.
-    pub fn highest_hz(&self, budget_ms: f64, control: &ControlLoop, settings: &Settings) -> Option<f64> {
+    pub fn highest_hz(
+        &self,
+        budget_ms: f64,
+        control: &ControlLoop,
+        settings: &VerdictSettings,
+    ) -> Option<f64> {
         let without_backlog_hz = control.highest_hz_with(budget_ms)?;
         let passes = |target_hz: f64| {
             let control = ControlLoop { target_hz, ..*control };

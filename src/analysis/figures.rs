@@ -2,7 +2,7 @@
 
 use super::difference::Difference;
 use super::metrics::{MEDIAN, P95, STATISTICS, SampleTable};
-use crate::schema::{Field, IntervalMethod, Settings, VariantSummary};
+use crate::schema::{Field, IntervalMethod, VariantSummary, VerdictSettings};
 use crate::seeds::stream;
 use crate::stats::level::median_level;
 use crate::stats::{self, median};
@@ -11,7 +11,7 @@ use crate::stats::{self, median};
 pub const HEADLINE: [Field; 4] =
     [Field::PrefillMs, Field::E2eMs, Field::PeakGpuMemoryMb, Field::PeakHostMemoryMb];
 
-pub fn summarise(table: &SampleTable, settings: &Settings) -> VariantSummary {
+pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
     let variant = table.variant;
     let over_samples = |field: Field| median(table.count(field).iter().copied());
     let mut row = VariantSummary {
@@ -61,7 +61,7 @@ pub fn add_deltas(
     row: &mut VariantSummary,
     table: &SampleTable,
     reference: &SampleTable,
-    settings: &Settings,
+    settings: &VerdictSettings,
 ) {
     for field in HEADLINE {
         add_delta(row, field, table, reference, settings);
@@ -73,7 +73,7 @@ fn add_delta(
     field: Field,
     table: &SampleTable,
     reference: &SampleTable,
-    settings: &Settings,
+    settings: &VerdictSettings,
 ) {
     let name = format!("delta_{}", field.name());
     let mut rng = stream(settings.seed, &[&table.variant.id, &name]);

@@ -37,8 +37,8 @@ const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats;
     samples for _mean, and the median over samples for _median, _p95 and _p99";
 
 /// A pure function of the timings and the settings.
-pub fn analyse(timings: &Timings, settings: &Settings) -> Result<Analysis> {
-    let control = ControlLoop::new(settings)?;
+pub fn analyse(timings: &Timings, settings: &VerdictSettings) -> Result<Analysis> {
+    let control = settings.control_loop()?;
     let steps = &timings.steps;
     let all_rows = groups::time_order(steps);
     let rows = groups::measured(steps, &all_rows);
@@ -47,7 +47,9 @@ pub fn analyse(timings: &Timings, settings: &Settings) -> Result<Analysis> {
     let tables: Vec<SampleTable> = variants.iter().map(|variant| SampleTable::new(steps, variant)).collect();
 
     let mut summary = judged_summary(settings, &control);
-    summary.axis = settings.axis_name();
+    let workload = timings.manifest.as_ref().map(Manifest::workload).transpose()?;
+    summary.axis = workload.map_or(LENGTH_AXIS.into(), |workload| workload.axis_name());
+    let is_by_length = summary.axis == LENGTH_AXIS;
     summary.reference_variant = variants[reference].id.clone();
     summary.aggregation = AGGREGATION.into();
     summary.bootstrap =
@@ -80,8 +82,10 @@ pub fn analyse(timings: &Timings, settings: &Settings) -> Result<Analysis> {
     for (row, table) in summary.variants.iter_mut().zip(&tables) {
         figures::add_deltas(row, table, &tables[reference], settings);
     }
-    (summary.slopes, (summary.cliffs, summary.slopes_between_cliffs)) =
-        rayon::join(|| slopes::overall(&tables, settings), || cliffs::find(&tables, settings));
+    (summary.slopes, (summary.cliffs, summary.slopes_between_cliffs)) = rayon::join(
+        || slopes::overall(&tables, is_by_length, settings),
+        || cliffs::find(&tables, is_by_length, settings),
+    );
     summary.plot = plot_scale(&variants);
 
     let observed = Observed {
@@ -106,7 +110,7 @@ fn give_verdicts(
     timings: &Timings,
     observed: &Observed,
     all_rows: &[usize],
-    settings: &Settings,
+    settings: &VerdictSettings,
 ) -> Vec<Vec<Doubt>> {
     let (control, timeline) = (summary.control_loop, observed.timeline);
     let criteria = Criteria::new(settings, &control);
@@ -146,7 +150,7 @@ fn give_verdicts(
 }
 
 /// An empty summary that states what the timings are judged against.
-fn judged_summary(settings: &Settings, control: &ControlLoop) -> Summary {
+fn judged_summary(settings: &VerdictSettings, control: &ControlLoop) -> Summary {
     Summary {
         format_version: FORMAT_VERSION,
         budget_ms: control.budget_ms(),
@@ -189,7 +193,7 @@ fn conclude(summary: &mut Summary) {
 /// `--reference` names a variant by its id or its place on the axis.
 fn find_reference<'a>(
     variants: impl Iterator<Item = (&'a str, Option<f64>)>,
-    settings: &Settings,
+    settings: &VerdictSettings,
 ) -> Result<usize> {
     let Some(wanted) = &settings.reference else { return Ok(0) };
     let variants: Vec<_> = variants.collect();
@@ -205,12 +209,9 @@ fn find_reference<'a>(
 }
 
 /// Checks `--reference` against the variants that a run is about to measure.
-pub fn check_reference(settings: &Settings) -> Result<()> {
-    find_reference(
-        settings.variants().iter().map(|plan| (plan.id.as_str(), Some(plan.axis_value.into()))),
-        settings,
-    )
-    .map(drop)
+pub fn check_reference(plans: &[VariantPlan], settings: &VerdictSettings) -> Result<()> {
+    find_reference(plans.iter().map(|plan| (plan.id.as_str(), Some(plan.axis_value.into()))), settings)
+        .map(drop)
 }
 
 /// A logarithmic axis suits values that spread widely and crowd at the low end.

@@ -4,17 +4,23 @@ use rayon::prelude::*;
 
 use super::figures::HEADLINE;
 use super::metrics::{MEDIAN, SampleTable};
-use crate::schema::{Field, Settings, Slope};
+use crate::schema::{Field, Slope, VerdictSettings};
 use crate::seeds::stream;
 use crate::stats::fit::{Line, Point};
 
-pub fn overall(tables: &[SampleTable], settings: &Settings) -> Vec<Slope> {
+pub fn overall(tables: &[SampleTable], is_by_length: bool, settings: &VerdictSettings) -> Vec<Slope> {
     let tables: Vec<&SampleTable> = tables.iter().collect();
-    HEADLINE.par_iter().map(|&field| fit(&tables, field, "", settings)).collect()
+    HEADLINE.par_iter().map(|&field| fit(&tables, field, "", is_by_length, settings)).collect()
 }
 
 /// The line through the per-sample medians of `tables`. `scope` names their random stream.
-pub fn fit(tables: &[&SampleTable], field: Field, scope: &str, settings: &Settings) -> Slope {
+pub fn fit(
+    tables: &[&SampleTable],
+    field: Field,
+    scope: &str,
+    is_by_length: bool,
+    settings: &VerdictSettings,
+) -> Slope {
     let metric = format!("{}_median", field.name());
     let by_tokens = points(tables, field, |table, sample| {
         // A table from elsewhere may give only the instruction's length, or only the variant's.
@@ -26,7 +32,6 @@ pub fn fit(tables: &[&SampleTable], field: Field, scope: &str, settings: &Settin
     });
     let by_axis = points(tables, field, |table, _| table.variant.axis_value);
     // On another axis the prompt's length is no cause, and the fit's details are those of the line per unit.
-    let is_by_length = settings.sweep.is_none();
     let n = if is_by_length { by_tokens.len() } else { by_axis.len() };
     let (token_line, axis_line) =
         (Line::through(&by_tokens).filter(|_| is_by_length), Line::through(&by_axis));

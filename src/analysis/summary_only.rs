@@ -7,7 +7,7 @@ use crate::judge::Criteria;
 use crate::judge::deadline::{BareFigures, judge_bare_figures};
 use crate::schema::*;
 
-pub fn recheck(stored: Summary, settings: &Settings) -> Result<Analysis> {
+pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> {
     ensure!(
         settings.reference.as_ref().is_none_or(|wanted| *wanted == stored.reference_variant),
         "a summary's deltas are fixed against {:?}; --reference needs the run folder",
@@ -33,7 +33,7 @@ pub fn recheck(stored: Summary, settings: &Settings) -> Result<Analysis> {
         cliffs: stored.cliffs,
         slopes_between_cliffs: stored.slopes_between_cliffs,
         variants: stored.variants,
-        ..judged_summary(settings, &ControlLoop::new(settings)?)
+        ..judged_summary(settings, &settings.control_loop()?)
     };
     let criteria = Criteria::new(settings, &summary.control_loop);
     for row in &mut summary.variants {
@@ -51,7 +51,7 @@ pub fn recheck(stored: Summary, settings: &Settings) -> Result<Analysis> {
     Ok(Analysis { summary, ..Analysis::default() })
 }
 
-fn rejudge(row: &mut VariantSummary, criteria: &Criteria, settings: &Settings) {
+fn rejudge(row: &mut VariantSummary, criteria: &Criteria, settings: &VerdictSettings) {
     row.axis_value = row.axis_value.or(row.target_instruction_tokens).or(row.instruction_tokens);
     figures::set_target(row, settings.target_hz);
     // These were counted against the budget of the day, and cannot be counted again.

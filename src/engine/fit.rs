@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use super::device::Hardware;
 use super::weights::{Census, Role};
 use super::{Design, PRESETS, take_census};
-use crate::schema::{MemoryNeed, ModelSize, Precision, Settings};
+use crate::schema::{Layered, MemoryNeed, ModelSize, PolicyRequest, Precision, WorkloadSettings};
 use crate::text::number::bytes;
 
 /// Weights, and room for the cache, the activations and the program.
@@ -19,12 +19,18 @@ fn needed_bytes(design: &Design, census: &Census, precision: Precision, text_tok
     census.held_bytes(precision) + (tokens * values_per_token * size_of::<f32>()) as u64 + PROGRAM_BYTES
 }
 
-pub fn check(design: &Design, settings: &Settings, precision: Precision, hardware: &Hardware) -> Result<()> {
+pub fn check(
+    design: &Design,
+    request: &PolicyRequest,
+    precision: Precision,
+    hardware: &Hardware,
+) -> Result<()> {
+    let settings = &request.settings;
     let Some(free_bytes) = hardware.free_bytes else { return Ok(()) };
     let census = take_census(design)?;
     let copies = if settings.decode_device.as_ref() == Some(&settings.device) { 2 } else { 1 };
     let needs = |precision: Precision| {
-        copies * needed_bytes(design, &census, precision, settings.lengths.range().1 as usize)
+        copies * needed_bytes(design, &census, precision, request.longest_instruction_tokens)
     };
     if needs(precision) <= free_bytes {
         return Ok(());
@@ -60,7 +66,7 @@ pub fn check(design: &Design, settings: &Settings, precision: Precision, hardwar
 }
 
 pub fn preset_sizes(free_bytes: Option<u64>) -> Result<Vec<ModelSize>> {
-    let longest_tokens = Settings::default().lengths.range().1 as usize;
+    let longest_tokens = WorkloadSettings::defaults().lengths.range().1 as usize;
     let size = |preset: &super::families::Preset| {
         let design = (preset.design)()?;
         let census = take_census(&design)?;

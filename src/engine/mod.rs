@@ -49,17 +49,19 @@ pub enum Purpose {
 
 /// Checks the device, the checkpoint and the memory, in that order, and only then allocates.
 pub fn load(
-    settings: &Settings,
+    request: &PolicyRequest,
     purpose: Purpose,
     progress: &dyn Progress,
 ) -> Result<(Box<dyn Model>, PolicyInfo)> {
+    let settings = &request.settings;
     let device: Device = settings.device.parse()?;
     let decode_device: Option<Device> = settings.decode_device.as_deref().map(str::parse).transpose()?;
     let hardware = device.probe()?;
     decode_device.map(Device::probe).transpose()?;
     let precision = settings.precision.unwrap_or(device.default_precision());
-    let fits = |design: &Design| fit::check(design, settings, precision, &hardware);
-    let families::Found { design, source, revision } = families::find(settings, purpose, &fits, progress)?;
+    let fits = |design: &Design| fit::check(design, request, precision, &hardware);
+    let families::Found { design, source, revision } =
+        families::find(settings, request.seed, purpose, &fits, progress)?;
     let census = take_census(&design)?;
     if let Source::Checkpoint(checkpoint) = &source {
         checkpoint.verify(&census).with_context(|| format!("cannot load {}", settings.model))?;
@@ -84,7 +86,7 @@ pub fn load(
         notes: [design.notes.clone(), hardware.notes].concat(),
         ..PolicyInfo::default()
     };
-    let job = Build { design, source: &source, precision, settings };
+    let job = Build { design, source: &source, precision, settings, seed: request.seed };
     let model = crate::panics::catch(|| device.run(decode_device, job))
         .map_err(|panic| anyhow!(device::explain_panic(&panic)))???;
     Ok((model, info))
@@ -104,7 +106,8 @@ struct Build<'a> {
     design: Design,
     source: &'a Source,
     precision: Precision,
-    settings: &'a Settings,
+    settings: &'a PolicySettings,
+    seed: u64,
 }
 
 impl Build<'_> {
@@ -113,7 +116,7 @@ impl Build<'_> {
         device: &B::Device,
         decode_device: Option<&B::Device>,
     ) -> Result<Pipeline<B>> {
-        let Self { design, source, precision, settings } = self;
+        let Self { design, source, precision, settings, seed } = self;
         let census = RefCell::default();
         let loader_on = |device| Loader::<B>::new(Some(source), &census, precision, device);
         ensure!(
@@ -131,7 +134,7 @@ impl Build<'_> {
         };
         let vision = Vision::load(&loader_on(device), &design.vision)?;
         B::sync(device)?;
-        Ok(Pipeline::new(design, vision, head, settings.seed, device))
+        Ok(Pipeline::new(design, vision, head, seed, device))
     }
 }
 

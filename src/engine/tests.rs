@@ -10,14 +10,19 @@ fn preset(name: &str) -> Design {
     (PRESETS.iter().find(|preset| preset.name == name).unwrap().design)().unwrap()
 }
 
-fn fixture(name: &str) -> Settings {
-    Settings { model: format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR")), ..Settings::default() }
+fn fixture(name: &str) -> PolicySettings {
+    PolicySettings {
+        model: format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR")),
+        ..PolicySettings::defaults()
+    }
 }
 
-fn pipeline<B: Kernels>(settings: &Settings, device: &B::Device) -> Pipeline<B> {
+fn pipeline<B: Kernels>(settings: &PolicySettings, device: &B::Device) -> Pipeline<B> {
     let families::Found { design, source, .. } =
-        families::find(settings, Purpose::Timing, &|_| Ok(()), &Silent).unwrap();
-    Build { design, source: &source, precision: Precision::F32, settings }.pipeline(device, None).unwrap()
+        families::find(settings, DEFAULT_SEED, Purpose::Timing, &|_| Ok(()), &Silent).unwrap();
+    Build { design, source: &source, precision: Precision::F32, settings, seed: DEFAULT_SEED }
+        .pipeline(device, None)
+        .unwrap()
 }
 
 /// Calls back at the end of every stage.
@@ -37,7 +42,12 @@ fn step(model: &mut dyn Model, on_stage_end: impl FnMut(Stage)) -> Output {
 
 fn try_step(model: &mut dyn Model, on_stage_end: impl FnMut(Stage)) -> Result<Output> {
     let info = PolicyInfo { cameras: model.design().knobs.cameras, ..PolicyInfo::default() };
-    let images = Inputs::load(&Settings::default()).unwrap().scenes(1, &info).unwrap().remove(0).frames;
+    let images = Inputs::load(&WorkloadSettings::defaults(), DEFAULT_SEED)
+        .unwrap()
+        .scenes(1, &info)
+        .unwrap()
+        .remove(0)
+        .frames;
     let state = vec![0.5; model.design().state.size()];
     model.step(
         &Observation { instruction: "pick up the cup", images: &images, state: &state },
@@ -50,7 +60,8 @@ fn try_step(model: &mut dyn Model, on_stage_end: impl FnMut(Stage)) -> Result<Ou
 #[test]
 fn every_openvla_tensor_is_loaded_or_listed_as_unused() {
     let settings = fixture("openvla");
-    let design = families::find(&settings, Purpose::Timing, &|_| Ok(()), &Silent).unwrap().design;
+    let design =
+        families::find(&settings, DEFAULT_SEED, Purpose::Timing, &|_| Ok(()), &Silent).unwrap().design;
     let assert_covers = |design: &Design, index: &str| {
         let index: serde_json::Value = crate::text::read_json(index.as_ref()).unwrap();
         let mut listed: Vec<String> =
@@ -80,7 +91,7 @@ fn a_model_that_does_not_fit_is_refused_with_what_would() {
     let check = |gib: u64| {
         fit::check(
             &preset("openvla-7b"),
-            &Settings::default(),
+            &Settings::defaults().policy_request(),
             Precision::F32,
             &Hardware { free_bytes: Some(gib << 30), ..Hardware::default() },
         )
@@ -101,7 +112,8 @@ fn vla0_writes_its_chunk_as_225_tokens() {
         design,
         source: &Source::Seeded(1),
         precision: Precision::F32,
-        settings: &Settings::default(),
+        settings: &PolicySettings::defaults(),
+        seed: DEFAULT_SEED,
     };
     let mut model = build.pipeline::<Flex>(&Default::default(), None).unwrap();
     let output = step(&mut model, drop);
@@ -129,7 +141,11 @@ fn the_counted_work_is_that_of_the_formula() {
 
 #[test]
 fn rejecting_every_draft_passes_every_position_and_changes_no_token() {
-    let settings = Settings { decode: Decoding::Speculative, action_tokens: Some(70), ..Settings::default() };
+    let settings = PolicySettings {
+        decode: Decoding::Speculative,
+        action_tokens: Some(70),
+        ..PolicySettings::defaults()
+    };
     let mut model = pipeline::<Flex>(&settings, &Default::default());
     let accepting = step(&mut model, drop);
     model.design().knobs.rejects_drafts = true;
@@ -149,7 +165,8 @@ fn weights_that_are_no_numbers_give_an_error_and_no_tokens() {
         }
         std::fs::write(folder.path().join(entry.file_name()), bytes).unwrap();
     }
-    let settings = Settings { model: folder.path().display().to_string(), ..Settings::default() };
+    let settings =
+        PolicySettings { model: folder.path().display().to_string(), ..PolicySettings::defaults() };
     let error = try_step(&mut pipeline::<Flex>(&settings, &Default::default()), drop).err().unwrap();
     assert!(error.to_string().contains("not finite"), "{error}");
 }
@@ -157,7 +174,7 @@ fn weights_that_are_no_numbers_give_an_error_and_no_tokens() {
 #[test]
 fn every_stage_waits_for_the_device_before_it_ends() {
     static WAITS: AtomicUsize = AtomicUsize::new(0);
-    let mut model = pipeline::<Flex>(&Settings::default(), &Default::default());
+    let mut model = pipeline::<Flex>(&PolicySettings::defaults(), &Default::default());
     model.finish_work = |_| {
         WAITS.fetch_add(1, Ordering::Relaxed);
         Ok(())
@@ -176,7 +193,7 @@ fn no_work_leaks_out_of_a_stage_on_wgpu() {
 
     Device::Wgpu(0).probe().unwrap();
     let device = Default::default();
-    let mut model = pipeline::<Wgpu>(&Settings { denoise_steps: Some(1), ..fixture("pi0") }, &device);
+    let mut model = pipeline::<Wgpu>(&PolicySettings { denoise_steps: Some(1), ..fixture("pi0") }, &device);
     let leaked_share = |model: &mut Pipeline<Wgpu>| {
         let (began, mut leaked) = (std::time::Instant::now(), std::time::Duration::ZERO);
         step(model, |_| {

@@ -10,7 +10,7 @@ pub mod gate;
 pub mod search;
 
 pub use self::calls::Calls;
-use crate::schema::{ControlLoop, Doubt, Settings, Verdict, WarningCode};
+use crate::schema::{ControlLoop, Doubt, Verdict, VerdictSettings, WarningCode};
 
 /// What calls are held against.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ pub struct Criteria<'a> {
 }
 
 impl<'a> Criteria<'a> {
-    pub fn new(settings: &'a Settings, control: &ControlLoop) -> Self {
+    pub fn new(settings: &'a VerdictSettings, control: &ControlLoop) -> Self {
         Self {
             budget_ms: control.budget_ms(),
             max_miss_rate: settings.max_miss_rate,

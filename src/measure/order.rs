@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rand::seq::SliceRandom;
 
-use crate::schema::{Field, Phase, Settings, Steps};
+use crate::schema::{Field, Phase, Steps, WorkloadSettings};
 use crate::seeds::stream;
 use crate::workload::Workload;
 
@@ -20,7 +20,7 @@ pub struct Planned {
 ///
 /// The order is sample by sample, with a sample's variants and repeats shuffled. Drift then cancels in paired
 /// differences, and a run cut short is a valid smaller run.
-pub fn schedule(workload: &Workload, settings: &Settings, done: &Steps) -> Vec<Planned> {
+pub fn schedule(workload: &Workload, settings: &WorkloadSettings, seed: u64, done: &Steps) -> Vec<Planned> {
     let key = |row: usize| {
         let sample: usize = done.sample_id(row)?.parse().ok()?;
         Some((sample, done.variant_id(row), done.get(Field::Repeat, row)? as usize))
@@ -32,7 +32,7 @@ pub fn schedule(workload: &Workload, settings: &Settings, done: &Steps) -> Vec<P
     for sample in 0..workload.samples.len() {
         let mut variants: Vec<usize> =
             (0..workload.variants.len() * settings.repeats).map(|slot| slot / settings.repeats).collect();
-        variants.shuffle(&mut stream(settings.seed, &["order", &sample.to_string()]));
+        variants.shuffle(&mut stream(seed, &["order", &sample.to_string()]));
         let mut repeats = vec![0; workload.variants.len()];
         for variant in variants {
             let repeat = repeats[variant];

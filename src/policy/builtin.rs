@@ -14,8 +14,8 @@ pub struct Builtin {
 }
 
 impl Builtin {
-    pub fn load(settings: &Settings, purpose: Purpose, progress: &dyn Progress) -> Result<Self> {
-        let (mut model, info) = engine::load(settings, purpose, progress)?;
+    pub fn load(request: &PolicyRequest, purpose: Purpose, progress: &dyn Progress) -> Result<Self> {
+        let (mut model, info) = engine::load(request, purpose, progress)?;
         Ok(Self { design: model.design().clone(), model, info })
     }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::engine::Vocabulary;
 use crate::hub::Repository;
-use crate::schema::{Progress, Settings, TokenCounter, WordCounter};
+use crate::schema::{PolicySettings, Progress, TokenCounter, WordCounter};
 
 pub struct InstructionCounter {
     vocabulary: Option<Vocabulary>,
@@ -12,7 +12,7 @@ pub struct InstructionCounter {
 }
 
 impl InstructionCounter {
-    pub fn new(settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+    pub fn new(settings: &PolicySettings, progress: &dyn Progress) -> Result<Self> {
         let read = |name: &String| match std::path::Path::new(name) {
             file if file.is_file() => Vocabulary::read(file),
             _ => Vocabulary::read(&Repository::open(name, progress)?.file("tokenizer.json")?),

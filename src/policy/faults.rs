@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::schema::{Settings, Span, Status, StepFailure};
+use crate::schema::{PolicySettings, Span, Status, StepFailure};
 
 /// No chunk of actions comes near this.
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -28,7 +28,7 @@ pub struct Timeouts {
 }
 
 impl Timeouts {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &PolicySettings) -> Self {
         let later = settings.timeout.0;
         Self { first: settings.first_timeout.map_or(10 * later, |span| span.0), later, is_first: true }
     }

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use crate::schema::{Axis, PolicyInfo, Robot, RobotChoice, Settings};
+use crate::schema::{Axis, Layered, PolicyInfo, PolicySettings, Robot, RobotChoice};
 
 /// Completes what a policy says of itself with the observation that the settings ask for.
-pub fn with_inputs(stated: PolicyInfo, settings: &Settings) -> Result<PolicyInfo> {
+pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<PolicyInfo> {
     // Where neither a robot nor a dataset gives the state: a pose and a gripper, as in LIBERO.
     const DEFAULT_STATE_SIZE: usize = 8;
     let (robot, has_own_inputs) = (settings.robot.as_ref().map(RobotChoice::robot), stated.cameras > 0);
@@ -29,7 +29,7 @@ pub fn with_inputs(stated: PolicyInfo, settings: &Settings) -> Result<PolicyInfo
 }
 
 /// A flag that would change nothing must not end up as the label of a run.
-pub fn refuse_unused_flags(settings: &Settings, kind: &str, usable: &[&str]) -> Result<()> {
+pub fn refuse_unused_flags(settings: &PolicySettings, kind: &str, usable: &[&str]) -> Result<()> {
     let engine_keys = [
         "weights",
         "device",
@@ -43,7 +43,7 @@ pub fn refuse_unused_flags(settings: &Settings, kind: &str, usable: &[&str]) -> 
         "python",
         "robot",
     ];
-    let (given, defaults) = (settings.to_overrides(), Settings::default().to_overrides());
+    let (given, defaults) = (settings.to_overrides(), PolicySettings::defaults().to_overrides());
     let changed = engine_keys.into_iter().filter(|key| given[*key] != defaults[*key]).map(str::to_owned);
     for key in
         changed.chain(Axis::ALL.into_iter().filter(|&axis| settings.knob(axis).is_some()).map(Axis::key))

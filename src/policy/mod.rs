@@ -57,7 +57,7 @@ pub fn is_builtin(model: &str) -> bool {
 }
 
 /// What can be checked before `--model` is printed, stored or loaded.
-pub fn check(settings: &Settings) -> Result<()> {
+pub fn check(settings: &PolicySettings) -> Result<()> {
     let Some((kind, location)) = external(&settings.model) else {
         let usable = [
             "weights",
@@ -113,12 +113,13 @@ pub fn check(settings: &Settings) -> Result<()> {
     }
 }
 
-pub fn load(settings: &Settings, purpose: Purpose, progress: &dyn Progress) -> Result<Box<dyn Policy>> {
+pub fn load(request: &PolicyRequest, purpose: Purpose, progress: &dyn Progress) -> Result<Box<dyn Policy>> {
+    let settings = &request.settings;
     check(settings)?;
     Ok(match external(&settings.model) {
-        None => Box::new(Builtin::load(settings, purpose, progress)?),
+        None => Box::new(Builtin::load(request, purpose, progress)?),
         Some((kind, location)) if PYTHON_KINDS.contains(&kind) => {
-            Box::new(python::PythonPolicy::start(kind, location, settings, progress)?)
+            Box::new(python::PythonPolicy::start(kind, location, request, progress)?)
         }
         Some((kind, location)) => {
             Box::new(servers::ServerPolicy::connect(kind, location, settings, progress)?)

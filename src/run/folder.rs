@@ -72,7 +72,7 @@ pub fn is_soak(folder: &Path) -> bool {
 
 pub fn load_timings(folder: &Path) -> Result<Timings> {
     let mut manifest = read_manifest(folder)?;
-    let settings = Settings::default().with(&manifest.settings)?;
+    let settings = manifest.workload()?;
     let (mut steps, is_torn) = read_steps(folder)?;
     let mut notes =
         Vec::from_iter(is_torn.then(|| format!("The last line of {SAMPLES} is torn, and is left out.")));

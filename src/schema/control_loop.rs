@@ -4,8 +4,6 @@ use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -33,20 +31,9 @@ pub struct ControlLoop {
 }
 
 impl ControlLoop {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        let &Settings {
-            mode,
-            target_hz,
-            chunk,
-            threshold,
-            horizon,
-            max_pause_ms,
-            slack_ticks,
-            overhead_ms,
-            ..
-        } = settings;
-        let control =
-            Self { mode, target_hz, chunk, threshold, horizon, max_pause_ms, slack_ticks, overhead_ms };
+    /// Refuses a loop that no robot could run.
+    pub fn checked(self) -> Result<Self> {
+        let Self { mode, target_hz, chunk, threshold, horizon, max_pause_ms, overhead_ms, .. } = self;
         ensure!(
             (1e-6..=1e6).contains(&target_hz),
             "--target-hz is {target_hz}; give a rate from 0.000001 to 1000000"
@@ -68,16 +55,16 @@ impl ControlLoop {
             _ => {}
         }
         ensure!(
-            control.budget_ticks() > 0,
+            self.budget_ticks() > 0,
             "this chunk leaves the policy no tick to work in; raise --chunk or --threshold, \
              or lower --slack-ticks"
         );
         ensure!(
-            control.budget_ms() > 0.0,
+            self.budget_ms() > 0.0,
             "--overhead-ms {overhead_ms} uses up the whole budget of {} ms; lower it or --target-hz",
-            control.budget_ms() + overhead_ms
+            self.budget_ms() + overhead_ms
         );
-        Ok(control)
+        Ok(self)
     }
 
     pub fn period_ms(&self) -> f64 {
@@ -157,9 +144,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::schema::{Layered, VerdictSettings};
 
     fn control(keys: serde_json::Value) -> Result<ControlLoop> {
-        ControlLoop::new(&Settings::default().with(keys.as_object().unwrap())?)
+        VerdictSettings::defaults().with(keys.as_object().unwrap())?.control_loop()
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Overrides, SoakRecord, WeightsKind};
+use super::{Layered, Overrides, SoakRecord, WeightsKind, WorkloadSettings};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -46,6 +46,12 @@ pub struct Manifest {
     /// How often the policy was lost and started again.
     #[serde(default)]
     pub restarts: usize,
+}
+
+impl Manifest {
+    pub fn workload(&self) -> anyhow::Result<WorkloadSettings> {
+        WorkloadSettings::defaults().with_own(&self.settings)
+    }
 }
 
 /// One process's share of a run: a scenario's turn, or a resumption.

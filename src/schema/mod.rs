@@ -1,4 +1,4 @@
-//! The plain types that cross modules. This module imports no other.
+//! The plain types that cross modules.
 
 mod axis;
 mod comparison;

@@ -30,15 +30,18 @@ pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> R
         .transpose()
         .context("--noise takes a JSON array of rows of numbers")?;
     ensure!(request.state.iter().flatten().all(|value| value.is_finite()), "--state must be finite numbers");
-    let inputs = Inputs::load(settings)?;
+    let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
     let mut policy: Box<dyn Policy> = match noise {
         Some(rows) => {
-            ensure!(policy::is_builtin(&settings.model), "--noise works only with the built-in engine");
-            let mut policy = Builtin::load(settings, Purpose::Acting, progress)?;
+            ensure!(
+                policy::is_builtin(&settings.policy.model),
+                "--noise works only with the built-in engine"
+            );
+            let mut policy = Builtin::load(&settings.policy_request(), Purpose::Acting, progress)?;
             policy.set_noise(&rows)?;
             Box::new(policy)
         }
-        None => policy::load(settings, Purpose::Acting, progress)?,
+        None => policy::load(&settings.policy_request(), Purpose::Acting, progress)?,
     };
 
     let info = policy.info().clone();

@@ -12,9 +12,6 @@ use crate::import::TableOptions;
 use crate::run;
 use crate::schema::*;
 
-/// A higher default would hide most real regressions. A noisy machine's own wander is added to it.
-pub const DEFAULT_NOISE_FLOOR: f64 = 0.1;
-
 const NOT_RUN: &str = "it has not been run in this folder";
 
 #[derive(Default)]
@@ -55,14 +52,14 @@ pub fn compare(
     paths: &[PathBuf],
     table: &TableOptions,
     flags: &Overrides,
-    noise_floor: f64,
-    fail_if_slower: Option<f64>,
+    gate: &GateOptions,
 ) -> Result<Comparison> {
+    let &GateOptions { noise_floor, fail_if_slower } = gate;
     ensure!(
         noise_floor >= 0.0 && fail_if_slower.is_none_or(|share| share >= 0.0),
         "--noise-floor and --fail-if-slower cannot be negative"
     );
-    let settings = Settings::default().with(flags)?;
+    let settings = VerdictSettings::defaults().with(flags)?;
     let mut gathered = Gathered::default();
     let studies = paths.iter().map(|path| run::read_scenarios(path)).collect::<Result<Vec<_>>>()?;
     for (path, entries) in paths.iter().zip(&studies) {

@@ -13,47 +13,45 @@ use crate::schema::*;
 use crate::workload::Inputs;
 use crate::{judge, report};
 
-#[derive(Clone, Copy, Debug)]
-pub struct Budget {
-    /// Warm-ups included.
-    pub steps: usize,
-    pub resolution_tokens: u32,
-    pub time: Option<Duration>,
-}
-
 /// Searches from the shortest to the longest of the lengths. Each probe is a run folder of its own.
 pub fn search(
     settings: &Settings,
     folder: &Path,
-    budget: Budget,
+    options: &SearchOptions,
+    time_limit: Option<Duration>,
     progress: &dyn Progress,
 ) -> Result<LimitReport> {
     settings.validate()?;
     ensure!(
-        settings.sweep.is_none(),
+        settings.workload.sweep.is_none(),
         "limit searches instruction lengths; for another axis, use `run --sweep`"
     );
     // A probe's prompts may differ by a token or two, and each such length adds a warm-up step.
-    let probe_steps = settings.samples * settings.repeats
-        + settings.warmup
-        + if settings.warmup > 0 { 2.min(settings.samples - 1) } else { 0 };
+    let probe_steps = settings.workload.samples * settings.workload.repeats
+        + settings.workload.warmup
+        + if settings.workload.warmup > 0 { 2.min(settings.workload.samples - 1) } else { 0 };
     ensure!(
-        budget.steps >= probe_steps,
+        options.max_steps >= probe_steps,
         "one probe takes up to {probe_steps} steps; raise --max-steps, or lower --samples or --repeats"
     );
     let _claim = Claim::take_for(folder, "limit.json")?;
-    let mut session = Session::open(Inputs::load(settings)?, settings, progress)?;
-    let (shortest, longest) = settings.lengths.range();
-    let probe_settings =
-        |tokens: u32| Settings { lengths: Lengths::single(tokens), reference: None, ..settings.clone() };
+    let mut session =
+        Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
+    let (shortest, longest) = settings.workload.lengths.range();
+    let probe_settings = |tokens: u32| {
+        let mut probe = settings.clone();
+        probe.workload.lengths = Lengths::single(tokens);
+        probe.verdict.reference = None;
+        probe
+    };
     let (_, manifest) = session.plan(&probe_settings(longest))?;
 
-    let control = ControlLoop::new(settings)?;
-    let mut found = LimitReport::new((shortest, longest), &control, budget.steps, manifest.policy);
+    let control = settings.verdict.control_loop()?;
+    let mut found = LimitReport::new((shortest, longest), &control, options.max_steps, manifest.policy);
     let began = Instant::now();
-    while let Some(tokens) = next_length(&found, budget.resolution_tokens) {
-        let time = budget.time.map(|time| time.saturating_sub(began.elapsed()));
-        if found.steps_used + probe_steps > budget.steps || time.is_some_and(|time| time.is_zero()) {
+    while let Some(tokens) = next_length(&found, options.resolution) {
+        let time = time_limit.map(|time| time.saturating_sub(began.elapsed()));
+        if found.steps_used + probe_steps > options.max_steps || time.is_some_and(|time| time.is_zero()) {
             found.stopped_early = true;
             break;
         }

@@ -32,9 +32,9 @@ pub fn record(
     for variant in &workload.variants {
         writer.write_variant(&variant.plan.id, &workload.describe(variant))?;
     }
-    let plan = schedule(&workload, settings, &done);
+    let plan = schedule(&workload, &settings.workload, settings.verdict.seed, &done);
     let load = LoadWatch::start(policy.info().location);
-    let harness = Harness::new(policy, &mut workload, settings.seed, &done);
+    let harness = Harness::new(policy, &mut workload, settings.verdict.seed, &done);
     let warm_up = &plan[..plan.partition_point(|planned| planned.phase == Phase::Warmup)];
     let mut recorder = Recorder { harness, writer, warm_up, failures: Failures::default(), progress };
     let outcome = drive(&mut recorder, &plan, &mut manifest);

@@ -23,7 +23,7 @@ pub fn review(
     progress: &dyn Progress,
 ) -> Result<Review> {
     let layered = |stored: &Overrides| {
-        let settings = Settings::default().with(stored)?.with(flags)?;
+        let settings = Settings::defaults().with(stored)?.verdict.with(flags)?;
         let used_by = [
             ("threshold", &[Mode::Async][..]),
             ("horizon", &[Mode::Rtc]),

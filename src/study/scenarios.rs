@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::review::review_folder;
-use super::soak::{self, SoakPlan};
+use super::soak;
 use super::sweep::{self, Allowance};
 use crate::report;
 use crate::run::{self, scenario_folder};
@@ -25,7 +25,7 @@ pub struct Scenario {
     pub entry: ScenarioEntry,
     pub settings: Settings,
     /// A scenario with a duration is a soak, and runs once, after the rounds.
-    pub soak: Option<SoakPlan>,
+    pub soak: Option<SoakOptions>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ struct Turn {
     folder: PathBuf,
     until_sample: usize,
     time: Option<Duration>,
-    soak: Option<SoakPlan>,
+    soak: Option<SoakOptions>,
 }
 
 pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: &dyn Progress) -> Result<()> {
@@ -56,7 +56,8 @@ pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: 
         chosen.iter().partition(|scenario| scenario.soak.is_none());
     let mut turns = Vec::new();
     for round in 1..=schedule.rounds {
-        let until = |scenario: &Scenario, round: usize| scenario.settings.samples * round / schedule.rounds;
+        let until =
+            |scenario: &Scenario, round: usize| scenario.settings.workload.samples * round / schedule.rounds;
         turns.extend(
             sweeps
                 .iter()
@@ -80,7 +81,7 @@ pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: 
             folder: scenario_folder(study, name),
             until_sample,
             time,
-            soak: scenario.soak,
+            soak: scenario.soak.clone(),
         };
         if given_up.contains(&name) || is_done(&turn) {
             continue;
@@ -88,7 +89,7 @@ pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: 
         progress.notice(&if turn.soak.is_some() {
             format!("Scenario {name}: soaking")
         } else {
-            format!("Scenario {name}: up to sample {until_sample} of {}", turn.settings.samples)
+            format!("Scenario {name}: up to sample {until_sample} of {}", turn.settings.workload.samples)
         });
         let failure = take_turn(&turn, progress)?.filter(|_| !progress.interrupted());
         run::write_skip(study, name, failure.as_deref())?;
@@ -139,7 +140,7 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
         taken.push(folder);
         settings
             .validate()
-            .and_then(|()| crate::policy::check(settings))
+            .and_then(|()| crate::policy::check(&settings.policy_request().settings))
             .with_context(|| format!("the scenario {name:?} is not valid"))?;
         if schedule.only.is_empty() || schedule.only.contains(name) {
             let folder = scenario_folder(study, name);
@@ -148,10 +149,8 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
                 "{} already holds a run; finish it with --resume, or choose another --out",
                 folder.display()
             );
-            sweep::refuse_changes(
-                &Settings { paced: settings.paced || scenario.soak.is_some(), ..settings.clone() },
-                &folder,
-            )?;
+            let stored = if scenario.soak.is_some() { &soak::paced(settings) } else { settings };
+            sweep::refuse_changes(stored, &folder)?;
             chosen.push(scenario);
         }
     }
@@ -165,7 +164,9 @@ fn is_done(turn: &Turn) -> bool {
         Some(_) => run::holds_run(&turn.folder),
         None => {
             run::load_timings(&turn.folder).map_or(0, measured)
-                >= turn.until_sample * turn.settings.repeats * turn.settings.variants().len()
+                >= turn.until_sample
+                    * turn.settings.workload.repeats
+                    * turn.settings.workload.variants().len()
         }
     }
 }
@@ -199,7 +200,7 @@ pub fn serve_turn(progress: &dyn Progress, stop: fn()) -> Result<()> {
         stop();
     });
     match soak {
-        Some(plan) => soak::run(&settings, &folder, plan, progress),
+        Some(plan) => soak::run(&settings, &folder, &plan, progress),
         None => {
             sweep::run(&settings, &folder, true, Allowance { time, samples: Some(until_sample) }, progress)
                 .map(drop)

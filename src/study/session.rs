@@ -23,7 +23,7 @@ pub struct Session<'a> {
 pub fn set_threads(settings: &Settings) {
     // With this thread in the pool, a small kernel costs no hand-over to another thread.
     let _ = rayon::ThreadPoolBuilder::new()
-        .num_threads(settings.threads.unwrap_or(0))
+        .num_threads(settings.policy.threads.unwrap_or(0))
         .use_current_thread()
         .build_global();
 }
@@ -64,22 +64,22 @@ impl Progress for DownloadWatch<'_> {
 impl<'a> Session<'a> {
     /// Loads the policy that the settings name.
     pub fn open(inputs: Inputs, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
-        policy::check(settings)?;
+        policy::check(&settings.policy_request().settings)?;
         set_threads(settings);
         let before_load_mb = resident_mb(Location::ThisProcess);
-        progress.notice(&format!("Loading {}...", settings.model));
+        progress.notice(&format!("Loading {}...", settings.policy.model));
         let (watch, began) = (
             DownloadWatch { progress, began: Default::default(), total_ms: Default::default() },
             Instant::now(),
         );
-        let policy = policy::load(settings, Purpose::Timing, &watch)?;
+        let policy = policy::load(&settings.policy_request(), Purpose::Timing, &watch)?;
         let load_time_ms = milliseconds(began.elapsed()) - watch.total_ms.get();
         let mut session = Self { load_time_ms, ..Self::with_policy(policy, inputs) };
-        if policy::is_builtin(&settings.model) {
-            let device: Device = settings.device.parse()?;
+        if policy::is_builtin(&settings.policy.model) {
+            let device: Device = settings.policy.device.parse()?;
             session.resident_memory.before_load_mb = before_load_mb;
             session.device_limits =
-                device_limits(device, settings.precision.unwrap_or(device.default_precision()));
+                device_limits(device, settings.policy.precision.unwrap_or(device.default_precision()));
             keep_freed_memory();
         }
         Ok(session)
@@ -97,7 +97,13 @@ impl<'a> Session<'a> {
     /// The workload for `settings`, and the manifest of a run that is about to measure it.
     pub fn plan(&self, settings: &Settings) -> Result<(Workload, Manifest)> {
         let info = self.policy.info();
-        let workload = Workload::build(&self.inputs, settings, info, self.policy.counter())?;
+        let workload = Workload::build(
+            &self.inputs,
+            &settings.workload,
+            settings.verdict.seed,
+            info,
+            self.policy.counter(),
+        )?;
         let manifest = Manifest {
             format_version: FORMAT_VERSION,
             status: RunStatus::Running,

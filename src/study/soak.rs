@@ -17,30 +17,31 @@ use crate::workload::Inputs;
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const READING_INTERVAL: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-pub struct SoakPlan {
-    pub duration: Span,
-    /// The safeguard stops the soak before the host's available memory falls below this.
-    pub min_free_memory_mb: f64,
+pub fn paced(settings: &Settings) -> Settings {
+    let mut paced = settings.clone();
+    paced.workload.paced = true;
+    paced
 }
 
 /// Measures into `folder`. A soak that loses its policy ends with the error beside what it measured.
-pub fn run(settings: &Settings, folder: &Path, plan: SoakPlan, progress: &dyn Progress) -> Result<()> {
-    let settings = &Settings { paced: true, ..settings.clone() };
+pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dyn Progress) -> Result<()> {
+    let settings = &paced(settings);
     settings.validate()?;
-    crate::policy::check(settings)?;
+    crate::policy::check(&settings.policy_request().settings)?;
     let claim = Claim::take(folder, false)?;
-    let mut session = Session::open(Inputs::load(settings)?, settings, progress)?;
+    let mut session =
+        Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
     let (workload, mut manifest) = session.plan(settings)?;
     manifest.soak = Some(SoakRecord { duration_ms: milliseconds(plan.duration.0), calls_due: 0 });
     let soak = |recorder: &mut Recorder, steps: &[Planned], manifest: &mut Manifest| {
-        let (control, mut calls_due) = (ControlLoop::new(settings)?, 0);
+        let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
         let outcome = Watch::new(settings, folder, plan)
             .and_then(|watch| drive(recorder, steps, &control, plan.duration.0, watch, &mut calls_due));
         manifest.soak = manifest.soak.map(|record| SoakRecord { calls_due, ..record });
         outcome.context("the soak stopped")
     };
-    let one_lap = Settings { repeats: 1, ..settings.clone() };
+    let mut one_lap = settings.clone();
+    one_lap.workload.repeats = 1;
     record(&mut *session.policy, (workload, manifest), &one_lap, claim.folder(), progress, soak).map(drop)
 }
 
@@ -97,8 +98,8 @@ struct Watch {
 }
 
 impl Watch {
-    fn new(settings: &Settings, folder: &Path, plan: SoakPlan) -> Result<Self> {
-        let cuda_index = if let Ok(Device::Cuda(index)) = settings.device.parse() { index } else { 0 };
+    fn new(settings: &Settings, folder: &Path, plan: &SoakOptions) -> Result<Self> {
+        let cuda_index = if let Ok(Device::Cuda(index)) = settings.policy.device.parse() { index } else { 0 };
         Ok(Self {
             probe: ResourceProbe::new(cuda_index),
             log: ResourceLog::create(folder)?,
@@ -131,14 +132,14 @@ impl Watch {
 /// The summary of a soak's folder; `flags` override what it was made with.
 pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
     let manifest = run::read_manifest(folder)?;
-    let measured = Settings::default().with(&manifest.settings)?;
+    let measured = Settings::defaults().with(&manifest.settings)?;
     let settings = measured.with(flags)?;
     settings.validate()?;
-    let control = ControlLoop::new(&settings)?;
+    let control = settings.verdict.control_loop()?;
     anyhow::ensure!(
-        control.call_interval_ms() == ControlLoop::new(&measured)?.call_interval_ms(),
+        control.call_interval_ms() == measured.verdict.control_loop()?.call_interval_ms(),
         "a soak holds only for the rate that it was driven at, {} Hz in its mode; soak again for another",
-        measured.target_hz
+        measured.verdict.target_hz
     );
-    analyse_soak(&run::load_timings(folder)?, &run::read_resources(folder)?, &settings)
+    analyse_soak(&run::load_timings(folder)?, &run::read_resources(folder)?, &settings.verdict)
 }

@@ -31,8 +31,8 @@ pub fn run(
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
     settings.validate()?;
-    crate::policy::check(settings)?;
-    check_reference(settings)?;
+    crate::policy::check(&settings.policy_request().settings)?;
+    check_reference(&settings.workload.variants(), &settings.verdict)?;
     let claim = Claim::take(folder, resume)?;
     ensure!(
         !run::is_soak(folder),
@@ -43,7 +43,8 @@ pub fn run(
     if resume && allowance.samples.is_none() && !run::holds_run(folder) {
         progress.notice(&format!("There is no run to resume in {}, so this starts one.", folder.display()));
     }
-    let mut session = Session::open(Inputs::load(settings)?, settings, progress)?;
+    let mut session =
+        Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
     measure(&mut session, settings, &claim, allowance, progress)
 }
 
@@ -52,7 +53,7 @@ pub fn refuse_changes(settings: &Settings, folder: &Path) -> Result<()> {
     if !run::holds_run(folder) {
         return Ok(());
     }
-    let changes = Settings::default().with(&run::read_manifest(folder)?.settings)?.differences(settings);
+    let changes = Settings::defaults().with(&run::read_manifest(folder)?.settings)?.differences(settings);
     ensure!(
         changes.is_empty(),
         "cannot resume {} with changed settings: {}. Drop those flags, or start a new run with another --out",
@@ -139,7 +140,7 @@ fn drive(
     allowance: Allowance,
 ) -> Result<RunStatus> {
     let (began, progress) = (Instant::now(), recorder.progress);
-    let mut pace = settings.paced.then_some(Pace::new(&ControlLoop::new(settings)?));
+    let mut pace = settings.workload.paced.then_some(Pace::new(&settings.verdict.control_loop()?));
     for steps in plan.chunk_by(|a, b| a.phase == b.phase) {
         let is_measured = steps[0].phase == Phase::Measure;
         let is_allowed = |planned: &Planned| {

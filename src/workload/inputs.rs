@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::dataset::{self, Moment};
 use super::frames::{self, NamedFrame, resized};
 use super::{Scene, drawing, instructions};
-use crate::schema::{PolicyInfo, Settings};
+use crate::schema::{PolicyInfo, WorkloadSettings};
 use crate::seeds::stream;
 
 pub struct Inputs {
@@ -19,16 +19,16 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn load(settings: &Settings) -> Result<Self> {
+    pub fn load(settings: &WorkloadSettings, seed: u64) -> Result<Self> {
         ensure!(
             settings.images.is_none() || settings.dataset.is_none(),
             "--images and --dataset both give the frames; drop one"
         );
         let mut tasks = instructions::load(settings.instructions.as_deref())?;
-        tasks.shuffle(&mut stream(settings.seed, &["tasks"]));
+        tasks.shuffle(&mut stream(seed, &["tasks"]));
         let (frames, moments) = match (&settings.images, &settings.dataset) {
-            (Some(path), _) => (frames::load(path, settings.samples, settings.seed)?, Vec::new()),
-            (None, Some(folder)) => (Vec::new(), dataset::sample(folder, settings.samples, settings.seed)?),
+            (Some(path), _) => (frames::load(path, settings.samples, seed)?, Vec::new()),
+            (None, Some(folder)) => (Vec::new(), dataset::sample(folder, settings.samples, seed)?),
             (None, None) => (drawing::embedded_frames(), Vec::new()),
         };
         if !moments.is_empty() && settings.instructions.is_none() {

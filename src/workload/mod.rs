@@ -61,14 +61,14 @@ pub struct Workload {
 impl Workload {
     pub fn build(
         inputs: &Inputs,
-        settings: &Settings,
+        settings: &WorkloadSettings,
+        seed: u64,
         policy: &PolicyInfo,
         counter: &dyn TokenCounter,
     ) -> Result<Self> {
         let scenes = inputs.scenes(settings.samples, policy)?;
         let sample = |index: usize| {
-            let state =
-                inputs.state(index, policy, &mut stream(settings.seed, &["state", &index.to_string()]));
+            let state = inputs.state(index, policy, &mut stream(seed, &["state", &index.to_string()]));
             Sample { task: inputs.task(index).to_owned(), scene: index % scenes.len(), state }
         };
         let samples: Vec<Sample> = (0..settings.samples).map(sample).collect();
@@ -84,11 +84,8 @@ impl Workload {
 
         let mut shortened = 0;
         for (index, sample) in samples.iter().enumerate() {
-            let grower = Grower::new(
-                &sample.task,
-                counter,
-                &mut stream(settings.seed, &["clauses", &index.to_string()]),
-            );
+            let grower =
+                Grower::new(&sample.task, counter, &mut stream(seed, &["clauses", &index.to_string()]));
             for variant in &mut variants {
                 let (instruction, instruction_tokens) =
                     grower.grow_to(variant.plan.target_tokens as usize)?;

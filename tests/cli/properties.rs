@@ -4,7 +4,7 @@ use rand::Rng;
 use rand_distr::StandardNormal;
 use serde_json::json;
 use vlaprof::Verdict;
-use vlaprof::internals::{Field, Row, Settings, Status, Timings, analyse, stream};
+use vlaprof::internals::{Field, Layered, Row, Status, Timings, VerdictSettings, analyse, stream};
 
 use crate::judge::OWN_HEADER;
 use crate::support::*;
@@ -46,7 +46,7 @@ fn worsen(steps: &[Step], rng: &mut impl Rng) -> Vec<Step> {
     worse
 }
 
-fn verdict(steps: &[Step], settings: &Settings) -> Verdict {
+fn verdict(steps: &[Step], settings: &VerdictSettings) -> Verdict {
     let mut timings = Timings::default();
     for step in steps {
         let mut row = Row {
@@ -81,7 +81,7 @@ fn a_slower_or_failed_step_never_improves_a_verdict() {
             "max_latency_ms": rng.random_bool(0.2).then_some(120),
             "max_consecutive_misses": rng.random_bool(0.2).then_some(2),
         });
-        let settings = Settings::default().with(keys.as_object().unwrap()).unwrap();
+        let settings = VerdictSettings::defaults().with(keys.as_object().unwrap()).unwrap();
         let steps = random_steps(&mut rng);
         let before = verdict(&steps, &settings);
         assert!(verdict(&worsen(&steps, &mut rng), &settings) >= before, "seed {seed}");

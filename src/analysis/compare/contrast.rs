@@ -1,7 +1,7 @@
 //! One run against another: speed-up and stage differences, with intervals that allow for run-to-run noise.
 
 use super::pairing::{MIN_ROUNDS, Pairing};
-use super::samples::{by_sample, pooled};
+use super::samples::{by_sample, places, pooled};
 use crate::analysis::difference::{BySample, Difference};
 use crate::schema::*;
 use crate::seeds::stream;
@@ -142,10 +142,6 @@ impl Pairing<'_> {
         let medians: Vec<f64> = (1..=self.round_starts.len()).filter_map(in_round).collect();
         student::margin(&medians).filter(|_| medians.len() >= MIN_ROUNDS)
     }
-}
-
-pub fn places(variants: &[[usize; 2]], side: usize) -> Vec<usize> {
-    variants.iter().map(|places| places[side]).collect()
 }
 
 fn outcome_of(speedup: Estimate) -> Outcome {

@@ -1,7 +1,6 @@
 //! What two runs have in common, and how they differ.
 
-use super::contrast::places;
-use super::samples::{keys_in_baseline, share_samples};
+use super::samples::{keys_in_baseline, places, share_samples};
 use super::{CompareOptions, Side};
 use crate::schema::{Doubt, Manifest, Round, VariantSummary, WarningCode};
 

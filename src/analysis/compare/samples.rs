@@ -7,6 +7,11 @@ use crate::analysis::difference::BySample;
 use crate::schema::{Analysis, VariantDetail};
 use crate::stats::level::Pooled;
 
+/// One side's places among pairs of variants.
+pub fn places(variants: &[[usize; 2]], side: usize) -> Vec<usize> {
+    variants.iter().map(|places| places[side]).collect()
+}
+
 /// Whether most samples of these variants were measured in all of them.
 pub fn share_samples(analysis: &Analysis, variants: &[usize]) -> bool {
     let details = || variants.iter().map(|&variant| &analysis.details[variant]);

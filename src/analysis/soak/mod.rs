@@ -17,11 +17,12 @@ const DRIFT_WINDOWS: usize = 32;
 pub fn analyse_soak(
     timings: &Timings,
     readings: &[ResourceReading],
-    settings: &Settings,
+    settings: &VerdictSettings,
 ) -> Result<SoakSummary> {
     let (steps, manifest) = (&timings.steps, timings.manifest.as_ref().context("a soak needs its run.json")?);
     // A soak reports no intervals of variants and no deltas.
-    let sweep = analyse(timings, &Settings { bootstrap: 1, reference: None, ..settings.clone() })?.summary;
+    let sweep =
+        analyse(timings, &VerdictSettings { bootstrap: 1, reference: None, ..settings.clone() })?.summary;
     let rows = groups::measured(steps, &groups::time_order(steps));
     let timeline = Timeline::new(steps, &rows);
     let responses_ms = timeline.response_times_ms(sweep.control_loop.call_interval_ms());

@@ -31,7 +31,7 @@ fn cause(status: RunStatus) -> Option<&'static str> {
 
 fn stopped_sweep(manifest: &Manifest, rows: &[VariantSummary], found: &mut Found) {
     let Some(cause) = cause(manifest.status) else { return };
-    let planned = Settings::default().with(&manifest.settings).unwrap_or_default();
+    let planned = manifest.workload().unwrap_or_else(|_| WorkloadSettings::defaults());
     let samples = rows.iter().filter_map(|row| row.n_samples).max().unwrap_or(0);
     let message = format!("The run {cause}; this covers {samples} of its {} samples.", planned.samples);
     found.warn(WarningCode::IncompleteRun, Some(message));
@@ -44,8 +44,7 @@ fn stopped_sweep(manifest: &Manifest, rows: &[VariantSummary], found: &mut Found
 
 /// A soak's claim is its duration, so any early end withholds its pass.
 fn stopped_soak(manifest: &Manifest, found: &mut Found) {
-    let planned_variants =
-        Settings::default().with(&manifest.settings).map_or(0, |planned| planned.variants().len());
+    let planned_variants = manifest.workload().map_or(0, |planned| planned.variants().len());
     let reason = match cause(manifest.status) {
         Some(_) if manifest.status == RunStatus::Safeguard => {
             let message = "The soak was stopped early, because the host's memory was running out.";

@@ -1,7 +1,5 @@
 //! The commands that run a policy: `run`, `soak`, `limit` and `act`.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 
 use super::announce;
@@ -11,25 +9,18 @@ use crate::cli::flags::*;
 use crate::cli::request::Request;
 use crate::report::{self, json};
 use crate::schema::*;
+use crate::study;
 use crate::study::scenarios::{Scenario, Schedule};
 use crate::study::sweep::Allowance;
-use crate::study::{self, compare::DEFAULT_NOISE_FLOOR};
-
-const DEFAULT_ROUNDS: usize = 4;
-const DEFAULT_MAX_STEPS: usize = 3000;
-const DEFAULT_SOAK: Duration = Duration::from_secs(600);
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
-    let request = Request::resolve(&arguments.measure, &arguments.scenarios)?;
+    let request = Request::resolve(&arguments.measure, &arguments.scenarios.keys)?;
     let (Request { settings, control, folder, .. }, scenarios) = (&request, request.scenarios()?);
     console.stop_gently();
     if !scenarios.is_empty() {
         return run_scenarios(&request, &scenarios, console);
     }
-    ensure!(
-        overrides(&arguments.scenarios)?.is_empty(),
-        "the flags for scenarios need a sweep file that lists some"
-    );
+    ensure!(arguments.scenarios.keys.is_empty(), "the flags for scenarios need a sweep file that lists some");
     study::sweep::run(
         settings,
         folder,
@@ -48,24 +39,15 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
 
 fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -> Result<Exit> {
     let Request { control, folder, .. } = request;
-    let rounds = request.option("rounds")?.unwrap_or(DEFAULT_ROUNDS);
-    let (noise_floor, fail_if_slower) =
-        (request.option("noise_floor")?.unwrap_or(DEFAULT_NOISE_FLOOR), request.option("fail_if_slower")?);
-    let schedule = Schedule {
-        rounds,
-        only: request.only()?,
-        resume: control.resume,
-        time: control.time_limit.map(|span| span.0),
-    };
+    let ScenarioOptions { only, rounds, gate, .. } = request.options()?;
+    let schedule =
+        Schedule { rounds, only, resume: control.resume, time: control.time_limit.map(|span| span.0) };
     study::scenarios::run(scenarios, folder, &schedule, console)?;
-    let accepted = Overrides::from_iter(request.option("accept")?.map(|codes| ("accept".to_owned(), codes)));
-    let comparison = study::compare::compare(
-        std::slice::from_ref(folder),
-        &Default::default(),
-        &accepted,
-        noise_floor,
-        fail_if_slower,
-    )?;
+    // Each scenario keeps its own criteria, but the gate needs to know what the whole study accepts.
+    let mut accepted = request.settings.verdict.to_overrides();
+    accepted.retain(|key, _| key == "accept" && !request.settings.verdict.accept.is_empty());
+    let comparison =
+        study::compare::compare(std::slice::from_ref(folder), &Default::default(), &accepted, &gate)?;
     // Shares of one study may finish at the same moment, so joining them is left to `compare`.
     if schedule.only.is_empty() {
         report::write_comparison(&comparison, folder)?;
@@ -82,7 +64,7 @@ pub fn scenario_turn(console: &Console) -> Result<Exit> {
     }
 }
 
-fn single(arguments: &MeasureArgs, own_flags: &impl serde::Serialize, command: &str) -> Result<Request> {
+fn single(arguments: &MeasureArgs, own_flags: &Overrides, command: &str) -> Result<Request> {
     let request = Request::resolve(arguments, own_flags)?;
     ensure!(!request.control.resume, "{command} cannot be resumed; start it again with another --out");
     ensure!(
@@ -93,16 +75,15 @@ fn single(arguments: &MeasureArgs, own_flags: &impl serde::Serialize, command: &
 }
 
 pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
-    let request = single(&arguments.measure, &arguments.soak, "soak")?;
+    let request = single(&arguments.measure, &arguments.soak.keys, "soak")?;
     let Request { settings, control, folder, .. } = &request;
-    let duration = request.option::<Span>("duration")?.map_or(DEFAULT_SOAK, |span| span.0);
-    let plan = request.soak_plan(
-        Span(control.time_limit.map_or(duration, |limit| limit.0.min(duration))),
-        &Overrides::new(),
-    )?;
+    let mut plan: SoakOptions = request.options()?;
+    if let Some(limit) = control.time_limit {
+        plan.duration = Span(plan.duration.0.min(limit.0));
+    }
     ensure!(!crate::run::holds_run(folder), "{} already holds a run; choose another --out", folder.display());
     console.stop_gently();
-    let outcome = study::soak::run(settings, folder, plan, console);
+    let outcome = study::soak::run(settings, folder, &plan, console);
     // What was measured before an error is reported too.
     let summary = match study::soak::review(folder, &Overrides::new()) {
         Ok(summary) => summary,
@@ -115,15 +96,16 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
 }
 
 pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
-    let request = single(&arguments.measure, &arguments.search, "limit")?;
+    let request = single(&arguments.measure, &arguments.search.keys, "limit")?;
     let Request { settings, control, folder, .. } = &request;
-    let budget = study::limit::Budget {
-        steps: request.option("max_steps")?.unwrap_or(DEFAULT_MAX_STEPS),
-        resolution_tokens: request.option("resolution")?.unwrap_or(1),
-        time: control.time_limit.map(|span| span.0),
-    };
     console.stop_gently();
-    let found = study::limit::search(settings, folder, budget, console)?;
+    let found = study::limit::search(
+        settings,
+        folder,
+        &request.options()?,
+        control.time_limit.map(|span| span.0),
+        console,
+    )?;
     announce(folder, console);
     console.show(&report::limit_page(&found), &found, control.json)?;
     Ok(found.verdict.into())
@@ -131,8 +113,8 @@ pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
 
 pub fn act(arguments: ActArgs, console: &Console) -> Result<Exit> {
     let ActArgs { images, instruction, state, noise, seed, json, policy } = arguments;
-    let settings = Settings::default().with(&overrides(&policy)?)?;
-    let settings = Settings { seed: seed.unwrap_or(settings.seed), ..settings };
+    let mut settings = Settings { policy, ..Settings::defaults() };
+    settings.verdict.seed = seed;
     let action =
         study::act::act(&settings, &study::act::Request { images, instruction, state, noise }, console)?;
     console.show(&report::action_page(&action), &json::action(&action), json)?;

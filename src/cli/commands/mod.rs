@@ -18,7 +18,7 @@ pub fn dispatch(command: Command, console: &Console) -> Result<Exit> {
         Command::Run(arguments) => measure::run(&arguments, console),
         Command::Soak(arguments) => measure::soak(&arguments, console),
         Command::Limit(arguments) => measure::limit(&arguments, console),
-        Command::Act(arguments) => measure::act(arguments, console),
+        Command::Act(arguments) => measure::act(*arguments, console),
         Command::ScenarioTurn => measure::scenario_turn(console),
         Command::Report(arguments) => review::report(&arguments, console),
         Command::Check(arguments) => review::check(&arguments, console),

@@ -11,7 +11,6 @@ use crate::cli::flags::*;
 use crate::report::{self, exports, json};
 use crate::run;
 use crate::schema::*;
-use crate::study::compare::DEFAULT_NOISE_FLOOR;
 use crate::study::review::{Review, review};
 use crate::study::{self, default_folder};
 
@@ -40,7 +39,7 @@ fn refuse_to_overwrite(export: &Path, source: &Path) -> Result<()> {
 
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
     let folder = run::folder_of(&source.path).filter(|folder| run::is_soak(folder));
-    folder.map(|folder| study::soak::review(folder, &overrides(&source.judge)?)).transpose()
+    folder.map(|folder| study::soak::review(folder, &source.judge.keys)).transpose()
 }
 
 pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
@@ -61,9 +60,8 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
         let comparison = study::compare::compare(
             std::slice::from_ref(path),
             &table.options(),
-            &overrides(judge)?,
-            DEFAULT_NOISE_FLOOR,
-            None,
+            &judge.keys,
+            &GateOptions::defaults(),
         )?;
         report::write_comparison(&comparison, &out)?;
         (report::comparison_page(&comparison), json::to_value(&comparison)?, None)
@@ -75,7 +73,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
             own_folder.filter(|_| wants_steps).map(run::load_timings).transpose()?,
         )
     } else {
-        let Review { analysis, timings } = review(path, &table.options(), &overrides(judge)?, console)?;
+        let Review { analysis, timings } = review(path, &table.options(), &judge.keys, console)?;
         let timings = timings.filter(|_| wants_steps);
         report::write_run(&analysis, &out)?;
         (report::run_page(&analysis.summary), json::to_value(&analysis.summary)?, timings)
@@ -123,7 +121,7 @@ pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
             &[("soak", soak.verdict, &soak.verdict_reason)],
         );
     }
-    let summary = review(path, &table.options(), &overrides(judge)?, console)?.analysis.summary;
+    let summary = review(path, &table.options(), &judge.keys, console)?.analysis.summary;
     let cases: Vec<_> = summary
         .variants
         .iter()
@@ -146,13 +144,7 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
         .or(study_folder.map(Path::to_owned))
         .unwrap_or_else(|| default_folder("comparison"));
     refuse_another_runs_folder(&out, study_folder)?;
-    let comparison = study::compare::compare(
-        paths,
-        &table.options(),
-        &overrides(judge)?,
-        gate.noise_floor.unwrap_or(DEFAULT_NOISE_FLOOR),
-        gate.fail_if_slower,
-    )?;
+    let comparison = study::compare::compare(paths, &table.options(), &judge.keys, gate)?;
     report::write_comparison(&comparison, &out)?;
     announce(&out, console);
     show_comparison(&comparison, arguments.json, console)

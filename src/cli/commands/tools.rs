@@ -59,8 +59,8 @@ pub fn devices(as_json: bool, console: &Console) -> Result<Exit> {
 }
 
 pub fn init(path: &Path, console: &Console) -> Result<Exit> {
-    let written =
-        std::fs::File::create_new(path).and_then(|mut file| file.write_all(DEFAULT_SWEEP.as_bytes()));
+    let written = std::fs::File::create_new(path)
+        .and_then(|mut file| file.write_all(crate::sweep_file::TEMPLATE.as_bytes()));
     written.with_context(|| format!("cannot create {}; give another name", path.display()))?;
     console.notice(&format!("Wrote {0}. Edit it, then: vlaprof run {0}", path.display()));
     Ok(Exit::Done)

@@ -3,12 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use serde::Serialize;
 
-use super::settings::{Control, JudgeFlags, PolicyFlags, WorkloadFlags};
+use super::given::Given;
 use crate::import::{TableOptions, TimeUnit};
-use crate::schema::Span;
-use crate::text::number::{parse_finite, parse_share};
+use crate::schema::*;
 
 /// What every measuring command takes.
 #[derive(Args)]
@@ -17,13 +15,9 @@ pub struct MeasureArgs {
     #[arg(value_name = "SWEEP.toml")]
     pub sweep_file: Option<PathBuf>,
     #[command(flatten)]
-    pub policy: PolicyFlags,
+    pub settings: Given<Settings>,
     #[command(flatten)]
-    pub workload: WorkloadFlags,
-    #[command(flatten)]
-    pub judge: JudgeFlags,
-    #[command(flatten)]
-    pub control: Control,
+    pub options: Given<RunOptions>,
 }
 
 #[derive(Args)]
@@ -31,70 +25,23 @@ pub struct RunArgs {
     #[command(flatten)]
     pub measure: MeasureArgs,
     #[command(flatten)]
-    pub scenarios: ScenarioFlags,
-}
-
-#[derive(Args, Serialize)]
-#[command(next_help_heading = "Scenarios")]
-pub struct ScenarioFlags {
-    /// Run only this scenario of the sweep file; `compare` joins the shares
-    #[arg(long, value_name = "NAME")]
-    only: Option<Vec<String>>,
-    /// How many turns the scenarios take [default: 4]
-    #[arg(long, value_name = "N")]
-    rounds: Option<usize>,
-    /// The length of the scenarios that are soaks
-    #[arg(long, value_name = "SPAN")]
-    duration: Option<Span>,
-    #[command(flatten)]
-    #[serde(flatten)]
-    gate: GateFlags,
-}
-
-#[derive(Args, Serialize)]
-pub struct GateFlags {
-    /// Exit with 1 if a run is shown to be slower than its baseline by more than this, as in 5%
-    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
-    pub fail_if_slower: Option<f64>,
-    /// How far apart two steady runs of the same thing may be, where they did not take turns [default: 10%]
-    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
-    pub noise_floor: Option<f64>,
+    pub scenarios: Given<ScenarioOptions>,
 }
 
 #[derive(Args)]
 pub struct LimitArgs {
     #[command(flatten)]
-    pub search: SearchFlags,
+    pub search: Given<SearchOptions>,
     #[command(flatten)]
     pub measure: MeasureArgs,
-}
-
-#[derive(Args, Serialize)]
-pub struct SearchFlags {
-    /// The search stops before it would take more steps than this [default: 3000]
-    #[arg(long, value_name = "N")]
-    max_steps: Option<usize>,
-    /// The search stops once it is this many tokens wide [default: 1]
-    #[arg(long, value_name = "TOKENS")]
-    resolution: Option<u32>,
 }
 
 #[derive(Args)]
 pub struct SoakArgs {
     #[command(flatten)]
-    pub soak: SoakFlags,
+    pub soak: Given<SoakOptions>,
     #[command(flatten)]
     pub measure: MeasureArgs,
-}
-
-#[derive(Args, Serialize)]
-pub struct SoakFlags {
-    /// How long to drive the policy [default: 10m]
-    #[arg(long, value_name = "SPAN")]
-    duration: Option<Span>,
-    /// Stop, with a report, before the host's available memory falls below this [default: 512]
-    #[arg(long, value_name = "MIB", value_parser = parse_finite)]
-    min_free_memory_mb: Option<f64>,
 }
 
 /// What `report` and `check` read, and how they judge it.
@@ -108,7 +55,7 @@ pub struct SourceArgs {
     #[command(flatten)]
     pub table: TableFlags,
     #[command(flatten)]
-    pub judge: JudgeFlags,
+    pub judge: Given<VerdictSettings>,
 }
 
 #[derive(Args)]
@@ -173,11 +120,11 @@ pub struct CompareArgs {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub gate: GateFlags,
+    pub gate: GateOptions,
     #[command(flatten)]
     pub table: TableFlags,
     #[command(flatten)]
-    pub judge: JudgeFlags,
+    pub judge: Given<VerdictSettings>,
 }
 
 #[derive(Args)]
@@ -194,12 +141,12 @@ pub struct ActArgs {
     /// The starting noise of a flow model, as a JSON array of rows [default: drawn by --seed]
     #[arg(long, value_name = "FILE.json")]
     pub noise: Option<PathBuf>,
-    /// The seed of weights and noise [default: 7]
-    #[arg(long)]
-    pub seed: Option<u64>,
+    /// The seed of weights and noise
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    pub seed: u64,
     /// Print one JSON document
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub policy: PolicyFlags,
+    pub policy: PolicySettings,
 }

@@ -1,14 +1,13 @@
 //! The commands and their arguments.
 
 mod arguments;
-mod settings;
+mod given;
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
 pub use self::arguments::*;
-pub use self::settings::{Control, overrides};
 
 /// Tells whether a vision-language-action policy holds a control rate on this hardware, and what breaks it
 #[derive(Parser)]
@@ -98,7 +97,7 @@ Examples:
 Examples:
   vlaprof act --instruction 'pick up the cup'
   vlaprof act --model ./openvla-7b --precision bf16 --image frame.png --unnorm-key bridge_orig")]
-    Act(ActArgs),
+    Act(Box<ActArgs>),
 
     /// List the presets, with the memory that each needs and whether it fits
     #[command(after_help = "Examples:\n  vlaprof models\n  vlaprof models --device cuda --json")]

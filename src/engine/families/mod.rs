@@ -15,7 +15,7 @@ use super::design::{Design, HeadDesign};
 use super::frontend::{Readout, Vocabulary};
 use super::weights::{Checkpoint, Source};
 use crate::hub::Repository;
-use crate::schema::{Axis, PaddingChoice, Progress, Settings, WeightsKind};
+use crate::schema::{Axis, PaddingChoice, PolicySettings, Progress, WeightsKind};
 use crate::text::suggestion;
 
 pub struct Preset {
@@ -76,7 +76,7 @@ pub const PRESETS: &[Preset] = &[
 pub struct Published<'a> {
     pub repository: &'a Repository<'a>,
     pub config: config::Config,
-    pub settings: &'a Settings,
+    pub settings: &'a PolicySettings,
     pub purpose: Purpose,
 }
 
@@ -104,7 +104,8 @@ pub struct Found {
 
 /// `fits` is asked before a preset's weights are downloaded.
 pub fn find(
-    settings: &Settings,
+    settings: &PolicySettings,
+    seed: u64,
     purpose: Purpose,
     fits: &dyn Fn(&Design) -> Result<()>,
     progress: &dyn Progress,
@@ -117,7 +118,7 @@ pub fn find(
         });
     let mut found = match preset {
         Some(preset) if is_seeded => {
-            Found { design: (preset.design)()?, source: Source::Seeded(settings.seed), revision: None }
+            Found { design: (preset.design)()?, source: Source::Seeded(seed), revision: None }
         }
         Some(preset) => {
             let hub_id = preset.hub_id.with_context(|| {
@@ -144,7 +145,7 @@ pub fn find(
         }
     };
     if is_seeded {
-        found.source = Source::Seeded(settings.seed);
+        found.source = Source::Seeded(seed);
         if let Readout::Bins { only_action_ids, .. } = &mut found.design.readout {
             *only_action_ids = true;
         }
@@ -160,7 +161,7 @@ pub fn find(
 
 fn read_published(
     name: &str,
-    settings: &Settings,
+    settings: &PolicySettings,
     purpose: Purpose,
     progress: &dyn Progress,
 ) -> Result<Found> {
@@ -189,7 +190,7 @@ fn read_published(
 }
 
 /// Applies the flags that change a model's work.
-fn adjust(design: &mut Design, settings: &Settings) -> Result<()> {
+fn adjust(design: &mut Design, settings: &PolicySettings) -> Result<()> {
     for axis in Axis::ALL {
         settings.knob(axis).map(|value| design.set(axis, value)).transpose()?;
     }

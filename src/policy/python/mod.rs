@@ -41,7 +41,7 @@ struct StepReply {
 }
 
 /// `--python`, or the interpreter of the active environment, or the one on the PATH.
-fn interpreter(settings: &Settings) -> PathBuf {
+fn interpreter(settings: &PolicySettings) -> PathBuf {
     let in_environment = |variable: &str| {
         Some(PathBuf::from(std::env::var_os(variable)?).join("bin/python")).filter(|path| path.exists())
     };
@@ -60,14 +60,20 @@ fn interpreter(settings: &Settings) -> PathBuf {
 }
 
 impl PythonPolicy {
-    pub fn start(kind: &str, location: &str, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+    pub fn start(
+        kind: &str,
+        location: &str,
+        request: &PolicyRequest,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let settings = &request.settings;
         let is_adapter = kind != "python";
         ensure!(
             is_adapter || std::path::Path::new(location).is_file(),
             "there is no policy file {location}; check the path after python:"
         );
         let counter = InstructionCounter::new(settings, progress)?;
-        let Settings { device, precision, threads, compile, .. } = settings;
+        let PolicySettings { device, precision, threads, compile, .. } = settings;
         let config = json!({
             "kind": kind,
             "location": location,
@@ -75,7 +81,7 @@ impl PythonPolicy {
             "precision": precision,
             "threads": threads,
             "compile": compile,
-            "seed": settings.seed,
+            "seed": request.seed,
         });
         let launch = Launch { interpreter: interpreter(settings), config, threads: *threads };
         let (worker, greeting) = Worker::start(&launch, None, progress)

@@ -11,7 +11,7 @@ use super::arrays::{Array, entry, map, pack, unpack, unpack_rows};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, Robot, RobotChoice, Settings, StatePart, StepFailure};
+use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, StatePart, StepFailure};
 
 const DEFAULT_LANGUAGE_KEY: &str = "annotation.human.action.task_description";
 
@@ -40,7 +40,7 @@ fn usual_size(key: &str) -> usize {
 }
 
 impl Gr00t {
-    pub fn new(address: Address, settings: &Settings) -> Result<Self> {
+    pub fn new(address: Address, settings: &PolicySettings) -> Result<Self> {
         let robot = super::robot_or_libero(settings);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Self {

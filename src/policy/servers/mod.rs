@@ -102,7 +102,7 @@ trait Protocol {
     }
 }
 
-fn robot_or_libero(settings: &Settings) -> Robot {
+fn robot_or_libero(settings: &PolicySettings) -> Robot {
     settings.robot.as_ref().unwrap_or(&RobotChoice::Named(RobotName::Libero)).robot()
 }
 
@@ -135,7 +135,12 @@ pub struct ServerPolicy {
 }
 
 impl ServerPolicy {
-    pub fn connect(kind: &str, location: &str, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+    pub fn connect(
+        kind: &str,
+        location: &str,
+        settings: &PolicySettings,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         let (address, counter) =
             (Address::parse(kind, location)?, InstructionCounter::new(settings, progress)?);
         let mut protocol: Box<dyn Protocol> = match kind {

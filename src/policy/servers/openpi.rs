@@ -17,7 +17,7 @@ use super::arrays::{Array, camera_arrays, entry, map, pack, unpack, unpack_rows}
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, Robot, Settings, StepFailure};
+use crate::schema::{Observation, PolicySettings, Robot, StepFailure};
 
 /// A stream with one deadline for all its reads and writes, which a trickle of bytes cannot put off.
 struct Deadlined {
@@ -63,7 +63,7 @@ pub struct OpenPi {
 }
 
 impl OpenPi {
-    pub fn new(address: Address, settings: &Settings) -> Self {
+    pub fn new(address: Address, settings: &PolicySettings) -> Self {
         let robot = super::robot_or_libero(settings);
         Self { address, robot, deadline: Rc::new(Instant::now().into()), socket: None }
     }

@@ -12,7 +12,7 @@ use super::arrays::{Array, camera_arrays, rows_of_lists};
 use super::{Address, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, Robot, RobotChoice, Settings, StepFailure};
+use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, StepFailure};
 
 pub struct OpenVla {
     address: Address,
@@ -25,7 +25,7 @@ pub struct OpenVla {
 }
 
 impl OpenVla {
-    pub fn new(address: Address, settings: &Settings) -> Self {
+    pub fn new(address: Address, settings: &PolicySettings) -> Self {
         let robot = match &settings.robot {
             Some(RobotChoice::Table(robot)) => robot.clone(),
             // This server takes one image and no state. Its examples send 256 pixels a side.

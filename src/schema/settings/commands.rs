@@ -1,0 +1,82 @@
+//! What steers a command without changing what it measures. A sweep file may give these too.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::schema::Span;
+use crate::text::number::{parse_finite, parse_share};
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+#[command(next_help_heading = "The run")]
+pub struct RunOptions {
+    /// The run folder [default: runs/<time>-<model>]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Finish the run in --out, with the settings that it began with
+    #[arg(long)]
+    pub resume: bool,
+    /// Stop measuring after this long, as in 10m, and report what is finished
+    #[arg(long, value_name = "SPAN")]
+    #[schemars(with = "Value", extend("type" = ["string", "number"]))]
+    pub time_limit: Option<Span>,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+#[command(next_help_heading = "Scenarios")]
+pub struct ScenarioOptions {
+    /// Run only this scenario of the sweep file; `compare` joins the shares
+    #[arg(long, value_name = "NAME")]
+    #[schemars(with = "Value", extend("type" = ["string", "array"]))]
+    pub only: Vec<String>,
+    /// How many turns the scenarios take
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    pub rounds: usize,
+    /// The length of the scenarios that are soaks
+    #[arg(long, value_name = "SPAN")]
+    #[schemars(with = "Value", extend("type" = ["string", "number"]))]
+    pub duration: Option<Span>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub gate: GateOptions,
+}
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+pub struct GateOptions {
+    /// Exit with 1 if a run is shown to be slower than its baseline by more than this, as in 5%
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    #[schemars(with = "Value", extend("type" = ["number", "string"]))]
+    pub fail_if_slower: Option<f64>,
+    /// How far apart two steady runs of the same thing may be, where they did not take turns
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value = "10%")]
+    // A higher default would hide most real regressions. A noisy machine's own wander is added to it.
+    #[schemars(with = "Value", extend("type" = ["number", "string"]))]
+    pub noise_floor: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+pub struct SearchOptions {
+    /// The search stops before it would take more steps than this
+    #[arg(long, value_name = "N", default_value_t = 3000)]
+    pub max_steps: usize,
+    /// The search stops once it is this many tokens wide
+    #[arg(long, value_name = "TOKENS", default_value_t = 1)]
+    pub resolution: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+pub struct SoakOptions {
+    /// How long to drive the policy
+    #[arg(long, value_name = "SPAN", default_value = "10m")]
+    #[schemars(with = "Value", extend("type" = ["string", "number"]))]
+    pub duration: Span,
+    /// Stop, with a report, before the host's available memory falls below this
+    #[arg(long, value_name = "MIB", value_parser = parse_finite, default_value_t = 512.0)]
+    pub min_free_memory_mb: f64,
+}

@@ -1,0 +1,91 @@
+//! What the steps are held against, and how they are analysed.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::schema::{ControlLoop, Mode, WarningCode};
+use crate::text::number::{parse_finite, parse_share};
+
+pub const DEFAULT_SEED: u64 = 7;
+const MAX_BOOTSTRAP: usize = 1_000_000;
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+#[command(next_help_heading = "The verdict")]
+pub struct VerdictSettings {
+    /// The control rate
+    #[arg(long, value_name = "HZ", value_parser = parse_finite, default_value_t = 10.0)]
+    pub target_hz: f64,
+    /// The share of steps that may miss the deadline
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = 0.05)]
+    pub max_miss_rate: f64,
+    /// Camera and actuator time, taken off the budget
+    #[arg(long, value_name = "MS", value_parser = parse_finite, default_value_t = 0.0)]
+    pub overhead_ms: f64,
+    /// Fail if any one step takes longer
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
+    pub max_latency_ms: Option<f64>,
+    /// Fail if more steps than this miss in a row
+    #[arg(long, value_name = "N")]
+    pub max_consecutive_misses: Option<usize>,
+    /// The robot sees no inputs but these, so few samples may certify the rate
+    #[arg(long)]
+    pub fixed_inputs: bool,
+    /// Overrule a warning that withholds a pass, such as queue_pops; the report says so
+    #[arg(long, value_name = "CODE", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
+    pub accept: Vec<WarningCode>,
+    /// How the robot executes actions, which sets the budget
+    #[arg(long, ignore_case = true, default_value = "step")]
+    pub mode: Mode,
+    /// The actions that one call returns
+    #[arg(long, value_name = "N")]
+    pub chunk: Option<u32>,
+    /// async: the share of the chunk left when the next is requested
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = 0.5)]
+    pub threshold: f64,
+    /// rtc: the actions executed between calls
+    #[arg(long, value_name = "N")]
+    pub horizon: Option<u32>,
+    /// sync: the longest pause allowed between chunks [default: one period]
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
+    pub max_pause_ms: Option<f64>,
+    /// async and rtc: ticks that the client loses; LeRobot's loses 1
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub slack_ticks: u32,
+    /// The variant that deltas are taken against [default: the shortest]
+    #[arg(long, value_name = "VARIANT")]
+    pub reference: Option<String>,
+    /// Resamples behind each interval
+    #[arg(long, value_name = "N", default_value_t = 5000)]
+    pub bootstrap: usize,
+    /// The seed of the workload, the order, seeded weights and the bootstrap
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    pub seed: u64,
+}
+
+impl VerdictSettings {
+    pub fn validate(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_BOOTSTRAP).contains(&self.bootstrap),
+            "--bootstrap is {}; give a number from 1 to {MAX_BOOTSTRAP}",
+            self.bootstrap
+        );
+        ensure!(
+            self.max_miss_rate > 0.0 && self.max_miss_rate < 1.0,
+            "--max-miss-rate is {}; give a share between 0 and 1, such as 0.05 for 5%. \
+             To allow no miss at all, use --max-consecutive-misses 0",
+            self.max_miss_rate
+        );
+        ensure!(self.max_latency_ms.is_none_or(|ms| ms > 0.0), "--max-latency-ms must be above 0");
+        self.control_loop().map(drop)
+    }
+
+    pub fn control_loop(&self) -> Result<ControlLoop> {
+        let &Self {
+            mode, target_hz, chunk, threshold, horizon, max_pause_ms, slack_ticks, overhead_ms, ..
+        } = self;
+        ControlLoop { mode, target_hz, chunk, threshold, horizon, max_pause_ms, slack_ticks, overhead_ms }
+            .checked()
+    }
+}

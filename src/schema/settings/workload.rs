@@ -1,0 +1,74 @@
+//! What the policy is given, and how often.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::schema::{LENGTH_AXIS, Lengths, Sweep, VariantPlan, length_variant_id};
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+#[command(next_help_heading = "The workload")]
+pub struct WorkloadSettings {
+    /// Instruction lengths in tokens: a list, or from:to:step
+    #[arg(long, default_value = "16:128:16")]
+    #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
+    pub lengths: Lengths,
+    /// Vary cameras, denoise-steps, model-chunk or action-tokens instead of the length
+    #[arg(long, value_name = "AXIS=VALUES")]
+    #[schemars(with = "Option<String>")]
+    pub sweep: Option<Sweep>,
+    /// Distinct inputs for each variant; a pass at 5% needs 59
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    pub samples: usize,
+    /// Steps for each sample and variant
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub repeats: usize,
+    /// Warm-up steps for each variant
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub warmup: usize,
+    /// An image, or a folder of them [default: embedded frames]
+    #[arg(long, value_name = "PATH")]
+    pub images: Option<PathBuf>,
+    /// Base instructions: one on each line, or CSV or JSON with an instruction column [default: embedded]
+    #[arg(long, value_name = "FILE")]
+    pub instructions: Option<PathBuf>,
+    /// A LeRobot dataset, v2.1 or v3.0, whose frames, states and tasks are sampled
+    #[arg(long, value_name = "DIR")]
+    pub dataset: Option<PathBuf>,
+    /// Call the policy at the control rate instead of back to back; lateness then counts
+    #[arg(long)]
+    pub paced: bool,
+}
+
+impl WorkloadSettings {
+    /// The keys whose values are paths.
+    pub const PATH_KEYS: &[&str] = &["images", "instructions", "dataset"];
+
+    /// Along the axis. A sweep over anything else uses the shortest of the lengths.
+    pub fn variants(&self) -> Vec<VariantPlan> {
+        let Some(Sweep { axis, values }) = &self.sweep else {
+            let by_length = |&tokens: &u32| VariantPlan {
+                id: length_variant_id(tokens.into()),
+                axis_value: tokens,
+                target_tokens: tokens,
+                axis: None,
+            };
+            return self.lengths.tokens().iter().map(by_length).collect();
+        };
+        let target_tokens = self.lengths.range().0;
+        let by_value = |&axis_value: &u32| VariantPlan {
+            id: format!("{}-{axis_value}", axis.flag()),
+            axis_value,
+            target_tokens,
+            axis: Some(*axis),
+        };
+        values.iter().map(by_value).collect()
+    }
+
+    pub fn axis_name(&self) -> String {
+        self.sweep.as_ref().map_or(LENGTH_AXIS.into(), |sweep| sweep.axis.key())
+    }
+}

@@ -44,7 +44,7 @@ pub fn read(path: &Path, options: &TableOptions, progress: &dyn Progress) -> Res
         let timings = if bytes.starts_with(b"PAR1") {
             parquet::read(bytes, options, progress)?
         } else {
-            let text = text::decode(bytes)?;
+            let text = text::decode(&bytes)?;
             if json::looks_like_json(&text) {
                 return json::read(&text, options, progress);
             }

@@ -5,6 +5,7 @@ pub mod escape;
 pub mod number;
 pub mod parquet;
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,7 +17,8 @@ pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Reads a text file as editors save it: UTF-8, or UTF-16 with a byte-order mark; any line ending.
 pub fn read(path: &Path, max_bytes: u64) -> Result<String> {
-    decode(read_bytes(path, max_bytes)?).with_context(|| format!("cannot read {}", path.display()))
+    let bytes = read_bytes(path, max_bytes)?;
+    Ok(decode(&bytes).with_context(|| format!("cannot read {}", path.display()))?.into_owned())
 }
 
 /// Reads a whole file or pipe, refusing one beyond `max_bytes`.
@@ -34,23 +36,13 @@ pub fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
 }
 
 /// Bytes to text with `\n` line ends.
-pub fn decode(bytes: Vec<u8>) -> Result<String> {
-    const FIX: &str = "save the file as UTF-8 text";
-    let text = match encoding_rs::Encoding::for_bom(&bytes) {
-        Some((encoding, mark_bytes)) => encoding
-            .decode_without_bom_handling_and_without_replacement(&bytes[mark_bytes..])
-            .with_context(|| format!("it is not valid {}; {FIX}", encoding.name()))?
-            .into_owned(),
-        None => String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
-            anyhow::anyhow!("line {line} is not UTF-8; {FIX}")
-        })?,
-    };
-    if text.contains('\0') {
-        bail!("it holds NUL bytes, so it is binary or UTF-16 without a byte-order mark; {FIX}");
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        let line = 1 + text.lines().take_while(|line| !line.contains(['\u{fffd}', '\0'])).count();
+        bail!("line {line} is not UTF-8 text; save the file as that");
     }
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
 }
 
 /// Refuses text with a line beyond [`MAX_LINE_BYTES`].
@@ -89,12 +81,12 @@ mod tests {
     fn every_usual_encoding_gives_the_same_text() {
         let utf16: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [utf16, "\u{feff}é\nb".into(), "é\rb".into()] {
-            assert_eq!(decode(bytes).unwrap(), "é\nb");
+            assert_eq!(decode(&bytes).unwrap(), "é\nb");
         }
     }
 
     #[test]
     fn other_encodings_are_refused_by_line() {
-        assert!(decode(b"ok\ncr\xeape".to_vec()).unwrap_err().to_string().contains("line 2"));
+        assert!(decode(b"ok\ncr\xeape").unwrap_err().to_string().contains("line 2"));
     }
 }

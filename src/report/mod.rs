@@ -60,9 +60,8 @@ pub fn write_run(analysis: &Analysis, out: &Path) -> Result<()> {
     });
     stale.chain([per_sample.clone()]).for_each(|path| drop(std::fs::remove_file(path)));
     if !analysis.details.is_empty() {
-        let file = create(&per_sample);
-        file.and_then(|mut file| tabular::write_per_sample(analysis, &mut file))
-            .with_context(|| cannot_write(&per_sample))?;
+        let write = || tabular::write_per_sample(analysis, &mut create(&per_sample)?);
+        write().with_context(|| cannot_write(&per_sample))?;
     }
     write_page(&run_page(&analysis.summary), &charts, out)
 }

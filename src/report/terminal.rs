@@ -1,6 +1,6 @@
 //! A page as terminal text. Its last line is the verdict.
 
-use textwrap::core::display_width;
+use comfy_table::{CellAlignment, presets};
 
 use super::page::{Page, Table};
 use crate::schema::{Verdict, Warning};
@@ -32,27 +32,21 @@ pub fn warning(warning: &Warning) -> String {
 }
 
 fn table(table: &Table) -> String {
-    let shown = std::iter::once(&table.headers).chain(table.rows.iter().take(MOST_ROWS));
-    let rows: Vec<Vec<String>> =
-        shown.map(|row| row.iter().map(|cell| excerpt(cell, MOST_CELL_CHARS)).collect()).collect();
-    let layout = |column: usize| {
-        (rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0), table.is_numeric(column))
-    };
-    let layouts: Vec<(usize, bool)> = (0..table.headers.len()).map(layout).collect();
-    let mut text = format!("\n{}\n", line(&table.title));
-    for row in &rows {
-        let pad = |(cell, &(width, is_numeric)): (&String, _)| {
-            // A Chinese character takes two columns, which `format!` does not know.
-            let gap = " ".repeat(width - display_width(cell));
-            if is_numeric { format!("  {gap}{cell}") } else { format!("  {cell}{gap}") }
-        };
-        text += row.iter().zip(&layouts).map(pad).collect::<String>().trim_end();
-        text.push('\n');
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(presets::NOTHING);
+    for row in std::iter::once(&table.headers).chain(table.rows.iter().take(MOST_ROWS)) {
+        grid.add_row(row.iter().map(|cell| excerpt(cell, MOST_CELL_CHARS)));
     }
-    text.extend(
-        (table.rows.len() > MOST_ROWS)
-            .then(|| format!("  and {} more, in the report\n", table.rows.len() - MOST_ROWS)),
-    );
+    for column in grid.column_iter_mut() {
+        column.set_padding((2, 0));
+        if table.is_numeric(column.index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    let mut text = format!("\n{}\n{}\n", line(&table.title), grid.trim_fmt());
+    if table.rows.len() > MOST_ROWS {
+        text += &format!("  and {} more, in the report\n", table.rows.len() - MOST_ROWS);
+    }
     text
 }
 

@@ -1,5 +1,6 @@
 //! Reading a run folder, also one that was cut off in the middle of a write.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
@@ -54,16 +55,19 @@ pub fn is_raw_data(path: &Path) -> bool {
 
 /// Replaces a file so that a crash or a full disk leaves the old one whole.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
-    let write = || {
-        let mut file = std::fs::File::create(&partial)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        std::fs::rename(&partial, path)
+    replace_atomically(path, |file| Ok(file.write_all(bytes)?))
+}
+
+pub fn replace_atomically(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let replace = || {
+        // Made as any other file is, since a temporary one would be private to its owner.
+        let mut partial =
+            tempfile::Builder::new().make_in(path.with_file_name(""), |path| File::create_new(path))?;
+        write(partial.as_file_mut())?;
+        partial.as_file().sync_all()?;
+        anyhow::Ok(partial.persist(path)?)
     };
-    write()
-        .inspect_err(|_| drop(std::fs::remove_file(&partial)))
-        .with_context(|| format!("cannot write {}", path.display()))
+    replace().map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn is_soak(folder: &Path) -> bool {

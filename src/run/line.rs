@@ -1,11 +1,13 @@
 //! A step as one line of `samples.csv` and one of `outputs.jsonl`.
 
-use std::io::Write;
+use std::io;
 
+use csv::ByteRecord;
 use serde::Serialize;
 
 use crate::schema::{Field, Output, Row};
-use crate::text::escape::{csv_cell, excerpt};
+use crate::text::escape::{excerpt, spreadsheet};
+use crate::text::number::write_exact;
 
 const MAX_ERROR_CHARS: usize = 2000;
 
@@ -15,37 +17,42 @@ fn texts_after(field: Field, row: &Row) -> Vec<(&'static str, String)> {
         Field::Step => vec![
             ("phase", row.phase.name().into()),
             ("status", row.status.name().into()),
-            ("error", csv_cell(&excerpt(&row.error, MAX_ERROR_CHARS))),
+            ("error", spreadsheet(&excerpt(&row.error, MAX_ERROR_CHARS))),
         ],
         Field::StartMs => {
-            vec![("sample_id", csv_cell(&row.sample_id)), ("variant_id", csv_cell(&row.variant_id))]
+            vec![("sample_id", spreadsheet(&row.sample_id)), ("variant_id", spreadsheet(&row.variant_id))]
         }
         _ => Vec::new(),
     }
 }
 
-pub fn header() -> String {
-    let texts = |field: Field| texts_after(field, &Row::default()).into_iter().map(|(name, _)| name);
-    let names: Vec<&str> =
-        Field::ALL.iter().flat_map(|&field| std::iter::once(field.name()).chain(texts(field))).collect();
-    names.join(",") + "\n"
+/// A line is made whole in memory, so that one write stores it.
+fn csv_line(record: &ByteRecord) -> io::Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(1024).from_writer(Vec::new());
+    writer.write_byte_record(record)?;
+    writer.into_inner().map_err(|error| error.into_error())
 }
 
-pub fn write_sample(line: &mut Vec<u8>, row: &Row) -> std::io::Result<()> {
+pub fn header() -> io::Result<Vec<u8>> {
+    let texts = |field: Field| texts_after(field, &Row::default()).into_iter().map(|(name, _)| name);
+    csv_line(
+        &Field::ALL.iter().flat_map(|&field| std::iter::once(field.name()).chain(texts(field))).collect(),
+    )
+}
+
+pub fn sample(row: &Row) -> io::Result<Vec<u8>> {
+    let (mut record, mut digits) = (ByteRecord::with_capacity(512, 64), Vec::new());
     for &field in Field::ALL {
+        digits.clear();
         match row.readings[field] {
-            Some(flag) if field == Field::Truncated => write!(line, "{}", flag != 0.0)?,
-            Some(value) => crate::text::number::write_exact(line, value),
+            Some(flag) if field == Field::Truncated => digits.extend((flag != 0.0).to_string().bytes()),
+            Some(value) => write_exact(&mut digits, value),
             None => {}
         }
-        line.push(b',');
-        for (_, text) in texts_after(field, row) {
-            line.extend(text.bytes().chain([b',']));
-        }
+        record.push_field(&digits);
+        texts_after(field, row).iter().for_each(|(_, text)| record.push_field(text.as_bytes()));
     }
-    line.pop();
-    line.push(b'\n');
-    Ok(())
+    csv_line(&record)
 }
 
 #[derive(Serialize)]
@@ -60,7 +67,7 @@ struct OutputLine<'a> {
 }
 
 /// `output` is absent for a failed step.
-pub fn write_output(line: &mut Vec<u8>, row: &Row, output: Option<&Output>) -> std::io::Result<()> {
+pub fn write_output(line: &mut Vec<u8>, row: &Row, output: Option<&Output>) -> io::Result<()> {
     let whole = |field: Field| row.readings[field].map(|value| value as u64);
     let record = OutputLine {
         step: whole(Field::Step),

@@ -100,7 +100,7 @@ impl RunWriter {
         let (mut samples, outputs) = (open(SAMPLES)?, open(OUTPUTS)?);
         let (mut steps, _) = samples::read_steps(folder)?;
         let (sample_ends, output_ends) = (line_ends(&samples)?, line_ends(&outputs)?);
-        let header = line::header();
+        let header = line::header()?;
         ensure!(
             sample_ends.len() == 1
                 || (sample_ends[1] == header.len() as u64 && sample_ends.len() == steps.len() + 2),
@@ -120,7 +120,7 @@ impl RunWriter {
         outputs.set_len(output_ends[kept])?;
         samples.set_len(sample_ends.get(kept + 1).copied().unwrap_or(0))?;
         if sample_ends.len() == 1 {
-            samples.write_all(header.as_bytes()).with_context(|| out_of_space(folder))?;
+            samples.write_all(&header).with_context(|| out_of_space(folder))?;
         }
         Ok((Self { folder: folder.to_owned(), samples, outputs, line: Vec::new() }, steps))
     }
@@ -139,9 +139,7 @@ impl RunWriter {
             self.line.clear();
             line::write_output(&mut self.line, row, output)?;
             self.outputs.write_all(&self.line)?;
-            self.line.clear();
-            line::write_sample(&mut self.line, row)?;
-            self.samples.write_all(&self.line)
+            self.samples.write_all(&line::sample(row)?)
         };
         write().with_context(|| out_of_space(&self.folder))
     }

@@ -22,13 +22,15 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     }
 }
 
-/// A quoted CSV cell that a spreadsheet will not run as a formula.
-pub fn csv_cell(text: &str) -> String {
-    let mut cell = line(text);
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err() {
-        cell.insert(0, '\'');
-    }
-    if cell.contains([',', '"', ';']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
+const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
+
+/// Text for a CSV cell that a spreadsheet will not run as a formula, even one that splits cells at semicolons.
+pub fn spreadsheet(text: &str) -> String {
+    let defused = |part: &str| {
+        let is_formula = part.trim_start().starts_with(FORMULA_STARTS) && part.parse::<f64>().is_err();
+        if is_formula { format!("'{part}") } else { part.to_owned() }
+    };
+    line(text).split(';').map(defused).collect::<Vec<_>>().join(";")
 }
 
 /// Markdown that renders as the text itself, also inside a table.
@@ -74,8 +76,7 @@ mod tests {
     #[test]
     fn text_stays_text() {
         assert_eq!(line("a\u{1b}[2J\nb"), "a [2J b");
-        assert_eq!(csv_cell("=SUM(A1,\"x\")"), "\"'=SUM(A1,\"\"x\"\")\"");
-        assert_eq!(csv_cell("-3"), "-3");
+        assert_eq!(["=SUM(A1)", "a;@b", "-3"].map(spreadsheet), ["'=SUM(A1)", "a;'@b", "-3"]);
         assert_eq!(markdown("<b>|[x](y) e2e_ms _a_"), "&lt;b&gt;\\|\\[x\\](y) e2e_ms \\_a\\_");
         assert_eq!(markup("<a b='\"&'>"), "&lt;a b=&#39;&quot;&amp;&#39;&gt;");
         assert_eq!(["../../x", "..", "/etc"].map(file_name), ["_.._x", "_", "_etc"]);

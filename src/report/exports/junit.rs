@@ -3,42 +3,28 @@
 use std::path::Path;
 
 use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::report::{Page, write};
 use crate::schema::Verdict;
-use crate::text::escape::markup;
+use crate::text::escape::line;
 
 /// A test case for each name, verdict and reason. Inconclusive is an error: a skip would look green.
 pub fn write_junit(page: &Page, cases: &[(&str, Verdict, &str)], path: &Path) -> Result<()> {
-    let count = |wanted: Verdict| cases.iter().filter(|(_, verdict, _)| *verdict == wanted).count();
-    let counts = format!(
-        "tests=\"{}\" failures=\"{}\" errors=\"{}\"",
-        cases.len(),
-        count(Verdict::Fail),
-        count(Verdict::Inconclusive)
-    );
-    let mut xml = format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n<testsuite name=\"{}\" \
-         {counts}>\n",
-        markup(&page.title)
-    );
+    let mut suite = TestSuite::new(line(&page.title));
     for (name, verdict, reason) in cases {
-        let body = match verdict {
-            Verdict::Pass => String::new(),
-            Verdict::Fail => format!("<failure type=\"fail\" message=\"{}\"/>", markup(reason)),
-            Verdict::Inconclusive => format!("<error type=\"inconclusive\" message=\"{}\"/>", markup(reason)),
+        let mut status = match verdict {
+            Verdict::Pass => TestCaseStatus::success(),
+            Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
         };
-        xml += &format!("<testcase classname=\"vlaprof\" name=\"{}\">{body}</testcase>\n", markup(name));
+        status.set_type(verdict.name()).set_message(line(reason));
+        let mut case = TestCase::new(line(name), status);
+        case.set_classname("vlaprof");
+        suite.add_test_case(case);
     }
-    let lines = [&page.headline]
-        .into_iter()
-        .chain(&page.notes)
-        .chain(page.warnings.iter().map(|warning| &warning.message));
-    write(
-        path,
-        format!(
-            "{xml}<system-out>{}</system-out>\n</testsuite>\n</testsuites>\n",
-            lines.map(|line| markup(line) + "\n").collect::<String>()
-        ),
-    )
+    let messages = page.warnings.iter().map(|warning| &warning.message);
+    let texts = [&page.headline].into_iter().chain(&page.notes).chain(messages);
+    suite.set_system_out(texts.map(|text| line(text) + "\n").collect::<String>());
+    write(path, Report::new("vlaprof").add_test_suite(suite).to_string()?)
 }

@@ -1,5 +1,7 @@
 //! Camera frames from image files, decoded before any timing starts.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -26,19 +28,35 @@ pub fn read_frame(path: &Path) -> Result<Frame> {
     decode_frame(&crate::text::read_bytes(path, 512 * MIB)?, &path.display().to_string())
 }
 
-pub fn decode_frame(bytes: &[u8], name: &str) -> Result<Frame> {
-    let unreadable = || format!("{name} is not a whole PNG, JPEG, BMP or WebP image; replace or remove it");
-    let decoder = ImageReader::new(std::io::Cursor::new(bytes))
-        .with_guessed_format()?
-        .into_decoder()
-        .with_context(unreadable)?;
+fn unreadable(name: &str) -> String {
+    format!("{name} is not a whole PNG, JPEG, BMP or WebP image; replace or remove it")
+}
+
+/// Reads no further than the header.
+fn decoder_of<'a>(source: impl BufRead + Seek + 'a, name: &str) -> Result<impl ImageDecoder + 'a> {
+    let decoder =
+        ImageReader::new(source).with_guessed_format()?.into_decoder().with_context(|| unreadable(name))?;
     let (width, height) = decoder.dimensions();
     ensure!(
         (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))),
         "{name} is {width} x {height}, beyond the limit of 64 megapixels; use frames of the camera's size"
     );
-    let rgb = image::DynamicImage::from_decoder(decoder).with_context(unreadable)?.into_rgb8().into_raw();
-    Ok(Frame { width, height, rgb })
+    Ok(decoder)
+}
+
+pub fn decode_frame(bytes: &[u8], name: &str) -> Result<Frame> {
+    let mut decoder = decoder_of(Cursor::new(bytes), name)?;
+    // A phone stores its sensor's rows, and says in EXIF which way is up.
+    let orientation = decoder.orientation().with_context(|| unreadable(name))?;
+    let mut image = image::DynamicImage::from_decoder(decoder).with_context(|| unreadable(name))?;
+    image.apply_orientation(orientation);
+    Ok(Frame { width: image.width(), height: image.height(), rgb: image.into_rgb8().into_raw() })
+}
+
+fn decoded_bytes(path: &Path) -> Result<u64> {
+    let file = File::open(path).with_context(|| format!("cannot read {}; check the path", path.display()))?;
+    let (width, height) = decoder_of(BufReader::new(file), &path.display().to_string())?.dimensions();
+    Ok(3 * u64::from(width) * u64::from(height))
 }
 
 /// The frame as a camera of this width and height would hand it over.
@@ -62,15 +80,16 @@ pub fn load(path: &Path, most: usize, seed: u64) -> Result<Vec<NamedFrame>> {
         files.shuffle(&mut stream(seed, &["frames"]));
         files.truncate(most);
     }
-    let mut total_bytes = 0;
-    let read = |file: &PathBuf| {
-        let frame = read_frame(file)?;
-        total_bytes += frame.rgb.len() as u64;
+    // One frame is within the limit by itself, and may be a pipe, which can be read only once.
+    if files.len() > 1 {
         ensure!(
-            total_bytes <= MAX_TOTAL_BYTES,
+            files.iter().map(|file| decoded_bytes(file)).sum::<Result<u64>>()? <= MAX_TOTAL_BYTES,
             "the frames in {} are over the limit of 4 GiB when decoded; use fewer or smaller ones",
             path.display()
         );
+    }
+    let read = |file: &PathBuf| {
+        let frame = read_frame(file)?;
         Ok(NamedFrame { name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(), frame })
     };
     files.iter().map(read).collect()

@@ -40,10 +40,23 @@ fn parse(text: &str, is_named_a_table: bool) -> Result<Vec<String>> {
     let tasks: Vec<String> =
         tasks.iter().map(|task| task.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     ensure!(!tasks.is_empty(), "it holds no instruction; write one on each line");
+    ensure!(
+        2 * tasks.iter().filter(|task| is_text(task)).count() > tasks.len() || tasks.contains(&String::new()),
+        "it holds numbers, and no column of text; give the instructions in words, one on each line"
+    );
     match tasks.iter().position(String::is_empty) {
         Some(index) => anyhow::bail!("instruction {} is empty; fill it in or remove it", index + 1),
         None => Ok(tasks),
     }
+}
+
+/// Words, and not an id, a flag or a row of numbers.
+fn is_text(task: &str) -> bool {
+    let is_value = |cell: &str| {
+        let cell = cell.trim().to_lowercase();
+        !cell.contains(char::is_alphabetic) || cell.parse::<f64>().is_ok() || cell.parse::<bool>().is_ok()
+    };
+    !task.split([',', ';', '\t', ' ']).all(is_value)
 }
 
 fn plain_lines(text: &str) -> Vec<String> {
@@ -130,6 +143,9 @@ mod tests {
             ("[\"lift it, gently\", \"wave\"]", false),
         ] {
             assert_eq!(parse(text, is_table).unwrap(), ["lift it, gently", "wave"], "{text}");
+        }
+        for numbers in ["task\n1\n2\n", "id,task\n0,3\n1,4e-2\n", "x\n0.5\n0.25\n", "a,b\n1,2\n3,4\n"] {
+            assert!([true, false].iter().all(|&is_table| parse(numbers, is_table).is_err()), "{numbers}");
         }
         assert!(parse("a,b\n1,2\n", true).is_err() && parse("\n# nothing\n", false).is_err());
     }

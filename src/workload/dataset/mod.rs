@@ -52,8 +52,9 @@ pub fn sample(folder: &Path, count: usize, seed: u64) -> Result<Vec<Moment>> {
                 let moment = read_moment(&layout, &rows, episode, frame)
                     .with_context(|| format!("frame {frame} of episode {}", episode.index))?;
                 total_bytes += moment.views.iter().map(|view| view.frame.rgb.len() as u64).sum::<u64>();
+                // A dataset's moments are all of one size, so the first tells whether the rest will fit.
                 ensure!(
-                    total_bytes <= MAX_TOTAL_BYTES,
+                    total_bytes / (moments.len() as u64 + 1) * count.min(total) as u64 <= MAX_TOTAL_BYTES,
                     "its frames are over the limit of 4 GiB when decoded; lower --samples"
                 );
                 moments.insert(order, moment);

@@ -1,4 +1,4 @@
-"""The analysis beside SciPy, and on a million rows: `python benches/analysis.py VLAPROF` (needs numpy, scipy)."""
+"""The analysis beside SciPy, and on millions of rows: `python benches/analysis.py VLAPROF` (needs numpy, scipy)."""
 
 import os
 import subprocess
@@ -67,6 +67,13 @@ def main() -> None:
             for command in ("check", "report"):
                 seconds, peak_mb = time_vlaprof(command, table)
                 print(f"{24 * samples:,} rows, {command}: {seconds:.2f} s, {peak_mb:.0f} MiB")
+        other = Path(folder) / "other.csv"
+        for samples, goal in ((41_667, "6 s"), (416_667, "8 GB")):
+            write_sweep(table, samples)
+            write_sweep(other, samples)
+            os.sync()
+            seconds, peak_mb = time_vlaprof("compare", table, other, "--out", Path(folder) / "out")
+            print(f"two tables of {24 * samples:,} rows, compare: {seconds:.2f} s, {peak_mb:.0f} MiB (goal: {goal})")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a policy can import as `vlaprof` while the profiler runs it: `with vlaprof.stage("prefill"): ...`."""
+"""What a policy can import as `vlaprof` while the profiler runs it: `with vlaprof.stage("camera_read"): ...`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Iterator
 
-STAGES = ("tokenize", "image_preprocess", "host_to_device", "prefill", "decode", "postprocess", "vision")
 MIB = 1 << 20
 
 
@@ -62,28 +61,31 @@ class _Clock:
         _on_each_cuda_device("reset_peak_memory_stats")
         self.open_stages: list[str] = []
         self.laps_ns: dict[str, int] = {}
+        self.first_token_ns: int | None = None
         self.start_ns = self.lap_start_ns = time.perf_counter_ns()
 
     def lap(self) -> None:
         _wait_for_devices()
         now_ns = time.perf_counter_ns()
         innermost = self.open_stages[-1:]
-        # Vision is reported by itself and as a part of prefill.
-        names = ["vision", "prefill"] if innermost == ["vision"] else innermost
-        for name in names:
+        for name in innermost:
             self.laps_ns[name] = self.laps_ns.get(name, 0) + now_ns - self.lap_start_ns
         if innermost == ["prefill"] and "decode" not in self.laps_ns:
-            self.laps_ns["first_token"] = now_ns - self.start_ns
+            self.first_token_ns = now_ns - self.start_ns
         self.lap_start_ns = now_ns
 
     def stop(self) -> dict[str, float]:
         self.lap()
-        self.laps_ns["e2e"] = self.lap_start_ns - self.start_ns
-        readings = {f"{name}_ms": elapsed_ns / 1e6 for name, elapsed_ns in self.laps_ns.items()}
+        readings = {"e2e_ms": (self.lap_start_ns - self.start_ns) / 1e6}
+        if self.first_token_ns is not None:
+            readings["first_token_ms"] = self.first_token_ns / 1e6
         if _cuda_devices():
             readings["peak_gpu_memory_mb"] = sum(_on_each_cuda_device("max_memory_allocated")) / MIB
             readings["cuda_memory_reserved_mb"] = sum(_on_each_cuda_device("memory_reserved")) / MIB
         return readings
+
+    def stages_ms(self) -> list[tuple[str, float]]:
+        return [(name, elapsed_ns / 1e6) for name, elapsed_ns in self.laps_ns.items()]
 
 
 _clock: _Clock | None = None
@@ -91,9 +93,9 @@ _clock: _Clock | None = None
 
 @contextlib.contextmanager
 def stage(name: str) -> Iterator[None]:
-    """Marks a stage of the step. Outside a timed step, as in `load()`, it does nothing."""
-    if name not in STAGES:
-        raise ValueError(f"{name!r} is not a stage; the stages are {', '.join(STAGES)}")
+    """Marks a stage of the step, by any name. Outside a timed step, as in `load()`, it does nothing."""
+    if not isinstance(name, str):
+        raise TypeError(f"a stage's name is text, not {name!r}")
     clock = _clock
     if clock is None:
         yield

@@ -99,7 +99,8 @@ def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict
     finally:
         vlaprof._clock = None
     actions = [] if reply.actions is None else to_rows(to_host(reply.actions))
-    return {**vars(reply), "actions": actions, "readings": {**reply.readings, **readings}}
+    readings = {**reply.readings, **readings}
+    return {**vars(reply), "actions": actions, "readings": readings, "stages_ms": clock.stages_ms()}
 
 
 def describe(error: BaseException) -> str:

@@ -61,6 +61,11 @@ impl<'a> Step<'a> {
     pub fn end(&mut self, stage: Stage) {
         self.stages.end(stage);
     }
+
+    /// As [`Self::end`], for a stage of any name. Its column is `NAME_ms`, with the figures of a built-in one.
+    pub fn end_named(&mut self, name: &str) {
+        self.stages.end_named(name);
+    }
 }
 
 /// What [`profile`] found. The run folder holds the rest.

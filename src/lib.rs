@@ -24,9 +24,11 @@ mod run;
 mod schema;
 mod seeds;
 mod stats;
+mod steps;
 mod study;
 mod sweep_file;
 mod text;
+mod threads;
 mod workload;
 
 pub use api::{Error, Image, Policy, Report, Step, profile};
@@ -36,8 +38,11 @@ pub use schema::{Stage, Verdict};
 /// What this package's own benchmarks need. It is not part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::analysis::{analyse, analyse_soak};
+    pub use crate::analysis::{Depth, analyse, analyse_soak};
+    pub use crate::import::TableOptions;
     pub use crate::run::load_timings;
-    pub use crate::schema::{Field, Layered, Row, Status, Summary, Timings, VerdictSettings, WarningCode};
+    pub use crate::schema::{Field, Layered, Row, Silent, Status, Summary, VerdictSettings, WarningCode};
     pub use crate::seeds::stream;
+    pub use crate::steps::{LogKind, StepsBuilder, Timings};
+    pub use crate::study::review::review;
 }

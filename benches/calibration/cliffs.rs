@@ -2,7 +2,7 @@
 
 use rand::Rng;
 use rand_distr::StandardNormal;
-use vlaprof::internals::{Field, Layered, Summary, VerdictSettings, analyse, stream};
+use vlaprof::internals::{Depth, Field, Layered, Summary, VerdictSettings, analyse, stream};
 
 use super::simulation::{row, share, timings};
 
@@ -42,7 +42,7 @@ pub fn find_cliffs(curve: Curve, runs: u64) -> CliffRates {
             let e2e_ms = prefill_ms + 177.0 + 7.0 * rng.sample::<f64, _>(StandardNormal);
             rows.push(row(Some(sample), length, &[(Field::PrefillMs, prefill_ms), (Field::E2eMs, e2e_ms)]));
         }
-        analyse(&timings(&rows), &VerdictSettings { seed: run, ..VerdictSettings::defaults() })
+        analyse(&timings(&rows), &VerdictSettings { seed: run, ..VerdictSettings::defaults() }, Depth::Full)
             .expect("a simulated run is valid")
             .summary
     };

@@ -7,7 +7,8 @@ use serde_json::json;
 use statrs::distribution::{ContinuousCDF, Normal};
 use vlaprof::Verdict;
 use vlaprof::internals::{
-    Field, Layered, Row, Summary, Timings, VerdictSettings, WarningCode, analyse, analyse_soak, stream,
+    Depth, Field, Layered, LogKind, Row, StepsBuilder, Summary, Timings, VerdictSettings, WarningCode,
+    analyse, analyse_soak, stream,
 };
 
 const LENGTHS: [f64; 3] = [16.0, 64.0, 128.0];
@@ -102,9 +103,9 @@ pub fn row(sample: Option<usize>, length: f64, times_ms: &[(Field, f64)]) -> Row
 }
 
 pub fn timings(rows: &[Row]) -> Timings {
-    let mut timings = Timings::default();
-    rows.iter().for_each(|row| timings.steps.push(row));
-    timings
+    let mut table = StepsBuilder::default();
+    rows.iter().for_each(|row| table.push(row));
+    Timings::new(table.finish().expect("the rows make a table"), LogKind::Measured)
 }
 
 pub fn share<T>(runs: &[T], holds: impl Fn(&T) -> bool) -> f64 {
@@ -169,7 +170,7 @@ pub fn analyse_at(rows: &[Row], budget_ms: f64, seed: u64) -> Summary {
     let settings = VerdictSettings::defaults()
         .with(keys.as_object().expect("these are keys"))
         .expect("the keys are valid");
-    analyse(&timings(rows), &settings).expect("a simulated run is valid").summary
+    analyse(&timings(rows), &settings, Depth::Full).expect("a simulated run is valid").summary
 }
 
 struct Outcome {

@@ -1,6 +1,6 @@
 //! Steps in the latency curve, which one slope would hide.
 
-use super::difference::Difference;
+use super::difference::Matched;
 use super::metrics::{MEDIAN, SampleTable};
 use super::slopes;
 use crate::schema::{Cliff, Field, Stretch, VerdictSettings};
@@ -60,7 +60,8 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &VerdictSettings) -
     let segment = |(from, pair): (usize, &[&SampleTable])| {
         let gap = Some(pair[1].variant.axis_value? - pair[0].variant.axis_value?).filter(|&gap| gap > 0.0)?;
         let mut rng = stream(settings.seed, &[&pair[1].variant.id, "rise", field.name()]);
-        let rise = Difference::between(&pair[0].medians(field), &pair[1].medians(field), draws, &mut rng)?;
+        let rise =
+            Matched::by_sample(pair[0].medians(field), pair[1].medians(field)).difference(draws, &mut rng)?;
         Some(Segment {
             from,
             gap,

@@ -1,7 +1,4 @@
 //! How far one set of samples lies above another: between two variants, or between two runs.
-//!
-//! Never call polars inside a parallel loop: a rayon thread that waits for polars' own pool takes up the next
-//! item meanwhile, and so on until its stack overflows.
 
 use polars::prelude::*;
 use rand::Rng;
@@ -34,45 +31,64 @@ impl BySample {
 
     /// Its values less those of `before`, for the samples that both have.
     fn less(&self, before: &BySample) -> PolarsResult<BySample> {
-        let in_order = JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Inner) };
-        let joined =
-            self.frame("after")?.join(&before.frame("before")?, ["sample"], ["sample"], in_order, None)?;
+        let (after_frame, before_frame) = (self.frame("after")?, before.frame("before")?);
+        let joined = if self.keys == before.keys {
+            after_frame.hstack(&[before_frame.column("before")?.clone()])?
+        } else {
+            let in_order =
+                JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Inner) };
+            after_frame.join(&before_frame, ["sample"], ["sample"], in_order, None)?
+        };
         let rises = joined.column("after")?.f64()? - joined.column("before")?.f64()?;
         Ok(joined.column("sample")?.u32()?.into_no_null_iter().zip(rises.into_no_null_iter()).collect())
     }
+}
+
+/// Two sets of samples, set against each other.
+pub enum Matched {
+    /// Each shared sample's own difference.
+    Paired(BySample),
+    Unpaired {
+        before: BySample,
+        after: BySample,
+    },
 }
 
 pub struct Difference {
     pub estimate: f64,
     /// Bootstrap draws of the estimate; `None` with too few samples.
     pub draws: Option<Vec<f64>>,
-    /// Each shared sample's own difference; `None` when it is unpaired.
-    pub rises: Option<BySample>,
+}
+
+impl Matched {
+    /// Paired if any sample is shared. It calls polars, and so has no place in a parallel loop.
+    pub fn by_sample(before: BySample, after: BySample) -> Self {
+        if !before.keys.is_empty() && !after.keys.is_empty() {
+            let rises = after.less(&before).expect("two frames of whole keys and numbers can be joined");
+            if !rises.keys.is_empty() {
+                return Self::Paired(rises);
+            }
+        }
+        Self::Unpaired { before, after }
+    }
+
+    /// The median of the differences if paired, and else the difference of the medians.
+    pub fn difference(&self, draws: usize, rng: &mut impl Rng) -> Option<Difference> {
+        let in_order = |samples: &BySample| sorted(samples.values.iter().copied());
+        let (estimate, draws) = match self {
+            Self::Paired(rises) => {
+                let rises = in_order(rises);
+                (quantile(&rises, 0.5)?, resampled_medians(&rises, draws, rng))
+            }
+            Self::Unpaired { before, after } => {
+                difference_of_medians(&in_order(before), &in_order(after), draws, rng)?
+            }
+        };
+        Some(Difference { estimate, draws })
+    }
 }
 
 impl Difference {
-    /// The median of the differences over shared samples; with none shared, [`Self::unpaired`].
-    pub fn between(before: &BySample, after: &BySample, draws: usize, rng: &mut impl Rng) -> Option<Self> {
-        if before.keys.is_empty() || after.keys.is_empty() {
-            return None;
-        }
-        let rises = after.less(before).expect("two frames of whole keys and numbers can be joined");
-        let in_order = sorted(rises.values.iter().copied());
-        match quantile(&in_order, 0.5) {
-            Some(estimate) => {
-                Some(Self { estimate, draws: resampled_medians(&in_order, draws, rng), rises: Some(rises) })
-            }
-            None => Self::unpaired(before, after, draws, rng),
-        }
-    }
-
-    /// The difference of the medians.
-    pub fn unpaired(before: &BySample, after: &BySample, draws: usize, rng: &mut impl Rng) -> Option<Self> {
-        let [before, after] = [before, after].map(|side| sorted(side.values.iter().copied()));
-        let (estimate, draws) = difference_of_medians(&before, &after, draws, rng)?;
-        Some(Self { estimate, draws, rises: None })
-    }
-
     pub fn interval(&self) -> Option<(f64, f64)> {
         percentile_interval(&mut self.draws.clone()?)
     }

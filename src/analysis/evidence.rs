@@ -1,65 +1,136 @@
 //! Gathers what the judge needs from the steps, and asks it: at the target rate, and for the highest that passes.
 
+use std::collections::HashMap;
+
 use rayon::prelude::*;
 
 use super::groups::Variant;
 use super::schedule::Timeline;
+use super::ticks::Loop;
 use crate::judge::deadline::{self, Evidence, Judgement};
 use crate::judge::{self, Calls, Criteria};
-use crate::schema::{ControlLoop, Doubt, Verdict, VerdictSettings};
+use crate::schema::{ControlLoop, Doubt, Field, Verdict, VerdictSettings};
+use crate::steps::{Groups, LogKind};
+
+/// Missing ticks beyond these are counted, and have no place in the order of the calls.
+const MOST_PLACED_TICKS: usize = 2_000_000;
 
 /// The steps of a run, which can be judged at any rate.
 pub struct Observed<'a> {
     pub timeline: Timeline<'a>,
     pub variants: &'a [Variant],
+    pub groups: &'a Groups,
     /// The calls that fell due after the last step.
     pub never_made: usize,
 }
 
 /// The evidence at one rate.
 pub struct AtRate {
+    pub budget_ms: f64,
     /// By row.
     pub responses_ms: Vec<f64>,
+    pub as_loop: Option<Loop>,
     calls: Vec<Calls>,
 }
 
 impl Observed<'_> {
-    pub fn at(&self, call_interval_ms: f64) -> AtRate {
-        let responses_ms = self.timeline.response_times_ms(call_interval_ms);
+    pub fn at(&self, control: &ControlLoop) -> AtRate {
+        let (timeline, period_ms) = (self.timeline, control.call_interval_ms());
+        let mut responses_ms = timeline.response_times_ms(period_ms);
+        let as_loop = Loop::find(timeline, period_ms);
+        let gaps = as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
+        let mut budget_ms = control.budget_ms();
+        if let LogKind::Ticks { jitter } = timeline.kind {
+            budget_ms = period_ms * (1.0 + jitter);
+            // The ticks that never came take their periods with them, so that a gap does not count twice.
+            gaps.iter()
+                .for_each(|&(place, ticks)| responses_ms[timeline.rows[place]] -= ticks as f64 * period_ms);
+        }
+        AtRate { budget_ms, calls: self.calls(&responses_ms, gaps), responses_ms, as_loop }
+    }
+
+    fn calls(&self, responses_ms: &[f64], gaps: &[(usize, usize)]) -> Vec<Calls> {
+        let missing_after: HashMap<usize, usize> =
+            gaps.iter().map(|&(place, ticks)| (self.timeline.rows[place], ticks)).collect();
+        let most_placed = MOST_PLACED_TICKS.div_ceil(gaps.len().max(1));
         let calls_of = |(index, variant): (usize, &Variant)| {
-            let own_ms = variant.rows_in_time_order.iter().map(|&row| responses_ms[row]).collect();
-            // The variants take turns, so they share the calls that were never made.
-            let never_made = (self.never_made + index) / self.variants.len();
-            Calls::new(own_ms, &variant.sample_of_step, never_made)
+            // The variants take turns, so they share the calls that a soak never made.
+            let mut never_made = (self.never_made + index) / self.variants.len();
+            let (mut own_ms, mut inputs) = (Vec::new(), Vec::new());
+            let mut unseen_inputs = variant.sample_keys.len() as u32..;
+            for (row, &sample) in variant.rows_in_time_order.iter().zip(&variant.sample_of_step) {
+                own_ms.push(responses_ms[*row]);
+                inputs.push(sample);
+                if let Some(&ticks) = missing_after.get(row) {
+                    let placed = ticks.min(most_placed);
+                    own_ms.extend(std::iter::repeat_n(f64::INFINITY, placed));
+                    inputs.extend(unseen_inputs.by_ref().take(placed));
+                    never_made += ticks - placed;
+                }
+            }
+            Calls::new(own_ms, &inputs, never_made)
         };
-        let calls = self.variants.par_iter().enumerate().map(calls_of).collect();
-        AtRate { responses_ms, calls }
+        self.variants.par_iter().enumerate().map(calls_of).collect()
     }
 
     /// One for each variant. `doubts` has a list for each too, or is empty.
-    pub fn judge(&self, at_rate: &AtRate, doubts: &[Vec<Doubt>], criteria: &Criteria) -> Vec<Judgement> {
-        let miss_runs = self
-            .timeline
-            .is_scheduled()
-            .then(|| self.timeline.miss_runs(&at_rate.responses_ms, criteria.budget_ms, self.never_made));
+    pub fn judge(
+        &self,
+        at_rate: &AtRate,
+        doubts: &[Vec<Doubt>],
+        settings: &VerdictSettings,
+    ) -> Vec<Judgement> {
+        let is_scheduled = self.timeline.is_scheduled();
+        let miss_runs = (is_scheduled || at_rate.as_loop.is_some()).then(|| self.miss_runs(at_rate));
         let judge_variant = |(index, variant): (usize, &Variant)| {
             let evidence = Evidence {
                 calls: &at_rate.calls[index],
                 doubts: doubts.get(index).map_or(&[], Vec::as_slice),
-                scheduled_miss_run: miss_runs.as_ref().map(|runs| runs[variant.number as usize]),
+                is_scheduled,
+                miss_run_in_loop: miss_runs.as_ref().map(|runs| runs[variant.number as usize]),
             };
-            deadline::judge(evidence, criteria)
+            deadline::judge(evidence, &Criteria::new(settings, at_rate.budget_ms))
         };
         self.variants.par_iter().enumerate().map(judge_variant).collect()
     }
 
-    /// The smallest budget that passes where no call waits for the one before.
-    pub fn smallest_passing_budget_ms(&self, at_rate: &AtRate, criteria: &Criteria) -> Option<f64> {
-        if self.timeline.is_scheduled() {
-            deadline::smallest_passing_budget_ms(&self.at(f64::INFINITY).calls, criteria)
-        } else {
-            deadline::smallest_passing_budget_ms(&at_rate.calls, criteria)
+    /// For each variant's number, the longest run of misses among all calls that it took part in.
+    fn miss_runs(&self, at_rate: &AtRate) -> Vec<usize> {
+        let Timeline { steps, rows, .. } = self.timeline;
+        let mut longest = vec![self.never_made; steps.variant_ids.len()];
+        let (mut length, mut taking_part) = (0, Vec::new());
+        let mut end_run = |length: usize, taking_part: &mut Vec<usize>| {
+            for variant in taking_part.drain(..) {
+                longest[variant] = longest[variant].max(length);
+            }
+        };
+        for (place, &row) in rows.iter().enumerate() {
+            if at_rate.responses_ms[row] > at_rate.budget_ms {
+                length += 1;
+            } else {
+                end_run(length, &mut taking_part);
+                length = 0;
+            }
+            length += at_rate.as_loop.as_ref().map_or(0, |found| found.missing_after(place));
+            if length > 0 {
+                taking_part.push(steps.variant(row) as usize);
+            }
         }
+        end_run(length + self.never_made, &mut taking_part);
+        longest
+    }
+
+    /// The smallest budget that passes where no call waits for the one before.
+    pub fn smallest_passing_budget_ms(&self, at_rate: &AtRate, settings: &VerdictSettings) -> Option<f64> {
+        let criteria = Criteria::new(settings, at_rate.budget_ms);
+        if !self.timeline.is_scheduled() {
+            return deadline::smallest_passing_budget_ms(&at_rate.calls, &criteria);
+        }
+        let gaps = at_rate.as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
+        deadline::smallest_passing_budget_ms(
+            &self.calls(&self.timeline.response_times_ms(f64::INFINITY), gaps),
+            &criteria,
+        )
     }
 
     /// The highest rate that passes, given the smallest budget that does.
@@ -71,15 +142,15 @@ impl Observed<'_> {
     ) -> Option<f64> {
         let without_backlog_hz = control.highest_hz_with(budget_ms)?;
         let passes = |target_hz: f64| {
-            let control = ControlLoop { target_hz, ..*control };
-            let at_rate = self.at(control.call_interval_ms());
-            let judgements = self.judge(&at_rate, &[], &Criteria::new(settings, &control));
+            let judgements = self.judge(&self.at(&ControlLoop { target_hz, ..*control }), &[], settings);
             judge::worst(judgements.iter().map(|judgement| judgement.ruling.verdict)) == Verdict::Pass
         };
-        if !self.timeline.is_scheduled() || passes(without_backlog_hz) {
+        let may_be_a_loop =
+            self.timeline.kind != LogKind::Measured && self.timeline.steps.has(Field::StartMs);
+        if !(self.timeline.is_scheduled() || may_be_a_loop) || passes(without_backlog_hz) {
             return Some(without_backlog_hz);
         }
-        // A slow call makes the next ones late too, so on a schedule the rate may have to be lower.
+        // A slow call makes the next ones late too, so in a loop the rate may have to be lower.
         let mut too_high_hz = without_backlog_hz;
         let mut passing_hz = control.target_hz;
         if passing_hz >= too_high_hz || !passes(passing_hz) {

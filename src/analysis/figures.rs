@@ -1,6 +1,10 @@
 //! One variant's figures over its samples, and its differences from another variant.
 
-use super::difference::Difference;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::difference::{Difference, Matched};
 use super::metrics::{MEDIAN, P95, STATISTICS, SampleTable};
 use crate::schema::{Field, IntervalMethod, VariantSummary, VerdictSettings};
 use crate::seeds::stream;
@@ -26,18 +30,27 @@ pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSumm
         ..VariantSummary::default()
     };
     for (metric, columns) in table.statistics() {
+        let mut value = stats::mean(&columns[0]);
         for (index, (statistic, column)) in STATISTICS.iter().zip(columns).enumerate() {
-            let value = if index == 0 { stats::mean(column) } else { median(column.iter().copied()) };
-            row.set_figure(format!("{}_{statistic}", metric.name()), value);
+            // Without repeats the three quantiles are one column, whose median is found once.
+            if index == MEDIAN || (index > MEDIAN && !Arc::ptr_eq(column, &columns[MEDIAN])) {
+                value = median(column.iter().copied());
+            }
+            row.set_figure(format!("{metric}_{statistic}"), value);
         }
     }
+    set_target(&mut row, settings.target_hz);
+    row
+}
+
+pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &VerdictSettings) {
     for field in HEADLINE {
         for statistic in [MEDIAN, P95] {
             let name = format!("{}_{}", field.name(), STATISTICS[statistic]);
-            let mut rng = stream(settings.seed, &[&variant.id, &name]);
+            let mut rng = stream(settings.seed, &[&table.variant.id, &name]);
             let level = median_level(table.column(field, statistic), settings.bootstrap, &mut rng);
             row.set_interval(&name, level.map(|level| level.bounds));
-            if let Some(level) = level.filter(|_| field.is_time()) {
+            if let Some(level) = level.filter(|_| field.is_duration()) {
                 let method = if level.is_widened {
                     IntervalMethod::EffectiveSizeBootstrap
                 } else {
@@ -47,8 +60,6 @@ pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSumm
             }
         }
     }
-    set_target(&mut row, settings.target_hz);
-    row
 }
 
 pub fn set_target(row: &mut VariantSummary, target_hz: f64) {
@@ -58,37 +69,32 @@ pub fn set_target(row: &mut VariantSummary, target_hz: f64) {
 }
 
 pub fn add_deltas(
-    row: &mut VariantSummary,
-    table: &SampleTable,
+    rows: &mut [VariantSummary],
+    tables: &[SampleTable],
     reference: &SampleTable,
     settings: &VerdictSettings,
 ) {
     for field in HEADLINE {
-        add_delta(row, field, table, reference, settings);
-    }
-}
-
-fn add_delta(
-    row: &mut VariantSummary,
-    field: Field,
-    table: &SampleTable,
-    reference: &SampleTable,
-    settings: &VerdictSettings,
-) {
-    let name = format!("delta_{}", field.name());
-    let mut rng = stream(settings.seed, &[&table.variant.id, &name]);
-    let difference =
-        Difference::between(&reference.medians(field), &table.medians(field), settings.bootstrap, &mut rng);
-    let estimate = difference.as_ref().map(|difference| difference.estimate);
-    let baseline =
-        median(reference.column(field, MEDIAN).iter().copied()).filter(|&baseline| baseline != 0.0);
-    row.set_figure(&name, estimate);
-    row.set_interval(&name, difference.as_ref().and_then(Difference::interval));
-    row.set_figure(
-        format!("{name}_percent"),
-        estimate.zip(baseline).map(|(delta, baseline)| 100.0 * delta / baseline),
-    );
-    if field == Field::E2eMs && table.variant.id != reference.variant.id {
-        row.deltas_paired = difference.map(|difference| difference.rises.is_some());
+        let name = format!("delta_{}", field.name());
+        let baseline =
+            median(reference.column(field, MEDIAN).iter().copied()).filter(|&baseline| baseline != 0.0);
+        let matched: Vec<Matched> = tables
+            .iter()
+            .map(|table| Matched::by_sample(reference.medians(field), table.medians(field)))
+            .collect();
+        rows.par_iter_mut().zip(matched).for_each(|(row, matched)| {
+            let difference =
+                matched.difference(settings.bootstrap, &mut stream(settings.seed, &[&row.variant_id, &name]));
+            let estimate = difference.as_ref().map(|difference| difference.estimate);
+            row.set_figure(&name, estimate);
+            row.set_interval(&name, difference.as_ref().and_then(Difference::interval));
+            row.set_figure(
+                format!("{name}_percent"),
+                estimate.zip(baseline).map(|(delta, baseline)| 100.0 * delta / baseline),
+            );
+            if field == Field::E2eMs && row.variant_id != reference.variant.id {
+                row.deltas_paired = estimate.map(|_| matches!(matched, Matched::Paired(_)));
+            }
+        });
     }
 }

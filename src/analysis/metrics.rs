@@ -2,74 +2,116 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
+use anyhow::Result;
 
+use super::Depth;
 use super::difference::BySample;
 use super::groups::Variant;
-use crate::schema::{Field, Status, Steps};
-use crate::stats;
+use crate::schema::{Field, Role, Status};
+use crate::steps::{Groups, Steps};
+use crate::threads;
 
 pub const STATISTICS: [&str; 4] = ["mean", "median", "p95", "p99"];
 pub const MEDIAN: usize = 1;
 pub const P95: usize = 2;
+const COUNTS: [Field; 4] = [Field::LInstr, Field::LInput, Field::MultimodalSeqLen, Field::Truncated];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Metric {
-    Read(Field),
-    TokenizeUsPerToken,
-    DecodeTokensPerSec,
-    ActionChunksPerSec,
-    KvTransferPercentOfPrefill,
+/// A column, or a ratio of two.
+struct Metric<'a> {
+    name: &'a str,
+    scale: f64,
+    /// Without one, 1.
+    numerator: Option<&'a str>,
+    denominator: Option<&'a str>,
 }
 
-impl Metric {
+impl<'a> Metric<'a> {
+    fn column(name: &'a str) -> Self {
+        Self { name, scale: 1.0, numerator: Some(name), denominator: None }
+    }
+
+    fn ratio(name: &'a str, scale: f64, numerator: Option<Field>, denominator: Field) -> Self {
+        Self { name, scale, numerator: numerator.map(Field::name), denominator: Some(denominator.name()) }
+    }
+
     /// Those of every summary, and of the rest those that were measured.
-    fn all(steps: &Steps) -> impl Iterator<Item = Metric> {
-        let always = Field::TokenizeMs as usize..=Field::KvCacheMb as usize;
-        let is_metric = move |field: &&Field| {
-            always.contains(&(**field as usize)) || (**field as usize > *always.end() && steps.has(**field))
-        };
-        let derived = [Self::TokenizeUsPerToken, Self::DecodeTokensPerSec, Self::ActionChunksPerSec];
-        Field::ALL
-            .iter()
-            .filter(is_metric)
-            .map(|&field| Self::Read(field))
-            .chain(derived)
-            .chain(steps.has(Field::KvTransferMs).then_some(Self::KvTransferPercentOfPrefill))
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Read(field) => field.name(),
-            Self::TokenizeUsPerToken => "tokenize_us_per_token",
-            Self::DecodeTokensPerSec => "decode_tokens_per_sec",
-            Self::ActionChunksPerSec => "action_chunks_per_sec",
-            Self::KvTransferPercentOfPrefill => "kv_transfer_percent_of_prefill",
-        }
-    }
-
-    fn source(self) -> Field {
-        match self {
-            Self::Read(field) => field,
-            Self::TokenizeUsPerToken => Field::TokenizeMs,
-            Self::DecodeTokensPerSec => Field::DecodeMs,
-            Self::ActionChunksPerSec => Field::E2eMs,
-            Self::KvTransferPercentOfPrefill => Field::KvTransferMs,
-        }
-    }
-
-    fn value(self, steps: &Steps, row: usize) -> Option<f64> {
-        let source = steps.get(self.source(), row).filter(|_| steps.statuses[row] == Status::Ok)?;
-        let value = match self {
-            Self::Read(_) => source,
-            Self::TokenizeUsPerToken => 1000.0 * source / steps.get(Field::LInput, row)?,
-            Self::DecodeTokensPerSec => {
-                1000.0 * steps.get(Field::DecodeTokens, row).filter(|&n| n > 0.0)? / source
+    fn all(steps: &'a Steps, depth: Depth) -> Vec<Self> {
+        let mut names = Field::IN_EVERY_SUMMARY.map(Field::name).to_vec();
+        for column in steps.columns() {
+            if column.role != Role::Label && !names.contains(&column.name.as_str()) {
+                names.push(&column.name);
             }
-            Self::ActionChunksPerSec => 1000.0 / source,
-            Self::KvTransferPercentOfPrefill => 100.0 * source / steps.get(Field::PrefillMs, row)?,
+        }
+        let mut metrics: Vec<Self> = names.into_iter().map(Self::column).collect();
+        let is_full = depth == Depth::Full;
+        metrics.extend(
+            is_full.then(|| {
+                Self::ratio("tokenize_us_per_token", 1000.0, Some(Field::TokenizeMs), Field::LInput)
+            }),
+        );
+        metrics.push(Self::ratio(
+            "decode_tokens_per_sec",
+            1000.0,
+            Some(Field::DecodeTokens),
+            Field::DecodeMs,
+        ));
+        metrics.extend(is_full.then(|| Self::ratio("action_chunks_per_sec", 1000.0, None, Field::E2eMs)));
+        if steps.has(Field::KvTransferMs) {
+            metrics.push(Self::ratio(
+                "kv_transfer_percent_of_prefill",
+                100.0,
+                Some(Field::KvTransferMs),
+                Field::PrefillMs,
+            ));
+        }
+        metrics
+    }
+
+    /// Group by group, with NaN for a failed step; `None` if nothing measured it.
+    fn values(&self, steps: &Steps, groups: &Groups) -> Option<Vec<f64>> {
+        let [numerator, denominator] =
+            [self.numerator, self.denominator].map(|name| name.map(|name| steps.values(name)));
+        if [numerator, denominator].into_iter().flatten().any(<[f64]>::is_empty) {
+            return None;
+        }
+        let counts_tokens = self.numerator == Some(Field::DecodeTokens.name());
+        Some(groups.values(|row| {
+            let [above, below] =
+                [numerator, denominator].map(|values| values.map_or(1.0, |values| values[row]));
+            let value = self.scale * above / below;
+            // A step that decodes no token has no rate of tokens.
+            let is_known = value.is_finite() && !(counts_tokens && above == 0.0);
+            if is_known && steps.status(row) == Status::Ok { value } else { f64::NAN }
+        }))
+    }
+
+    /// For each variant, the [`STATISTICS`] of its samples.
+    fn within_samples(
+        &self,
+        steps: &Steps,
+        groups: &Groups,
+        variants: &[Variant],
+        depth: Depth,
+    ) -> Result<Vec<[SampleColumn; 4]>> {
+        let Some(values) = self.values(steps, groups) else {
+            return Ok(vec![Default::default(); variants.len()]);
         };
-        value.is_finite().then_some(value)
+        let own = |values: &[f64], variant: &Variant| {
+            SampleColumn::from(values.get(variant.groups.clone()).unwrap_or_default())
+        };
+        if !groups.has_repeats() {
+            let shared = |only: SampleColumn| std::array::from_fn(|_| only.clone());
+            return Ok(variants.iter().map(|variant| shared(own(&values, variant))).collect());
+        }
+        let mut statistics: [Vec<f64>; 4] = Default::default();
+        match depth {
+            Depth::Full => {
+                statistics[0] = groups.means(values.clone())?;
+                statistics[MEDIAN..].swap_with_slice(&mut groups.quantiles(values, &[0.5, 0.95, 0.99])?);
+            }
+            Depth::Verdicts => statistics[MEDIAN] = groups.quantiles(values, &[0.5])?.remove(0),
+        }
+        Ok(variants.iter().map(|variant| statistics.each_ref().map(|values| own(values, variant))).collect())
     }
 }
 
@@ -80,27 +122,56 @@ pub type SampleColumn = Arc<[f64]>;
 pub struct SampleTable<'a> {
     pub steps: &'a Steps,
     pub variant: &'a Variant,
-    metrics: Vec<(Metric, [SampleColumn; 4])>,
+    sizes: SampleColumn,
+    metrics: Vec<(&'a str, [SampleColumn; 4])>,
     counts: Vec<(Field, SampleColumn)>,
 }
 
 impl<'a> SampleTable<'a> {
-    pub fn new(steps: &'a Steps, variant: &'a Variant) -> Self {
-        let metrics: Vec<Metric> = Metric::all(steps).collect();
-        let metrics =
-            metrics.into_par_iter().map(|metric| (metric, within_samples(steps, variant, metric))).collect();
-        let counts = [Field::LInstr, Field::LInput, Field::MultimodalSeqLen, Field::Truncated];
-        let counts =
-            counts.map(|field| (field, within_samples(steps, variant, Metric::Read(field))[MEDIAN].clone()));
-        Self { steps, variant, metrics, counts: counts.into() }
+    /// One for each variant.
+    pub fn all(
+        steps: &'a Steps,
+        groups: &Groups,
+        variants: &'a [Variant],
+        depth: Depth,
+    ) -> Result<Vec<Self>> {
+        let empty = |variant: &'a Variant| {
+            let sizes = variant.groups.clone().map(|group| groups.rows(group).len() as f64).collect();
+            Self { steps, variant, sizes, metrics: Vec::new(), counts: Vec::new() }
+        };
+        let mut tables: Vec<Self> = variants.iter().map(empty).collect();
+        let metrics = Metric::all(steps, depth);
+        let every_other = |first: usize| -> Result<Vec<_>> {
+            metrics
+                .iter()
+                .skip(first)
+                .step_by(2)
+                .map(|metric| metric.within_samples(steps, groups, variants, depth))
+                .collect()
+        };
+        let (even, odd) = threads::both(|| every_other(0), || every_other(1));
+        let mut halves = [even?.into_iter(), odd?.into_iter()];
+        for (index, metric) in metrics.iter().enumerate() {
+            for (table, columns) in tables.iter_mut().zip(halves[index % 2].next().unwrap_or_default()) {
+                table.metrics.push((metric.name, columns));
+            }
+        }
+        for field in COUNTS {
+            let by_variant =
+                Metric::column(field.name()).within_samples(steps, groups, variants, Depth::Verdicts)?;
+            for (table, columns) in tables.iter_mut().zip(by_variant) {
+                table.counts.push((field, columns[MEDIAN].clone()));
+            }
+        }
+        Ok(tables)
     }
 
-    pub fn statistics(&self) -> &[(Metric, [SampleColumn; 4])] {
+    pub fn statistics(&self) -> &[(&'a str, [SampleColumn; 4])] {
         &self.metrics
     }
 
     pub fn column(&self, field: Field, statistic: usize) -> &[f64] {
-        let found = self.metrics.iter().find(|(metric, _)| *metric == Metric::Read(field));
+        let found = self.metrics.iter().find(|(name, _)| *name == field.name());
         found.map_or(&[], |(_, columns)| &columns[statistic])
     }
 
@@ -120,37 +191,16 @@ impl<'a> SampleTable<'a> {
 
     /// The columns of `per_sample.csv`.
     pub fn columns(&self) -> Vec<(String, SampleColumn)> {
-        let sizes = self.variant.samples().map(|rows| rows.len() as f64).collect();
-        let counts = self.counts.iter().map(|(field, column)| (field.name().to_owned(), column.clone()));
-        let named = self.metrics.iter().flat_map(|(metric, columns)| {
-            STATISTICS
-                .iter()
-                .zip(columns)
-                .map(|(name, column)| (format!("{}_{name}", metric.name()), column.clone()))
-        });
-        std::iter::once(("n_steps".to_owned(), sizes)).chain(counts).chain(named).collect()
-    }
-}
-
-fn within_samples(steps: &Steps, variant: &Variant, metric: Metric) -> [SampleColumn; 4] {
-    if !steps.has(metric.source()) {
-        return Default::default();
-    }
-    if !variant.has_repeats() {
-        let only: SampleColumn =
-            variant.samples().map(|rows| metric.value(steps, rows[0]).unwrap_or(f64::NAN)).collect();
-        return std::array::from_fn(|_| only.clone());
-    }
-    let mut columns: [Vec<f64>; 4] = std::array::from_fn(|_| Vec::with_capacity(variant.sample_keys.len()));
-    let mut repeats = Vec::new();
-    for rows in variant.samples() {
-        repeats.clear();
-        repeats.extend(rows.iter().filter_map(|&row| metric.value(steps, row)));
-        repeats.sort_unstable_by(f64::total_cmp);
-        columns[0].push(repeats.iter().sum::<f64>() / repeats.len() as f64);
-        for (column, share) in columns[1..].iter_mut().zip([0.5, 0.95, 0.99]) {
-            column.push(stats::quantile(&repeats, share).unwrap_or(f64::NAN));
+        let mut all = vec![("n_steps".to_owned(), self.sizes.clone())];
+        all.extend(self.counts.iter().map(|(field, column)| (field.name().to_owned(), column.clone())));
+        for (metric, columns) in &self.metrics {
+            all.extend(
+                STATISTICS
+                    .iter()
+                    .zip(columns)
+                    .map(|(name, column)| (format!("{metric}_{name}"), column.clone())),
+            );
         }
+        all
     }
-    columns.map(SampleColumn::from)
 }

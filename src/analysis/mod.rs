@@ -15,36 +15,47 @@ mod slopes;
 mod soak;
 mod summary_only;
 mod tail;
+mod ticks;
 mod warnings;
+mod windows;
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 
 pub use self::compare::{CompareOptions, Side, compare};
-use self::evidence::Observed;
+use self::evidence::{AtRate, Observed};
 use self::groups::Variant;
 use self::metrics::SampleTable;
 use self::schedule::Timeline;
 pub use self::soak::analyse_soak;
 pub use self::summary_only::recheck;
-use crate::judge::{self, Criteria};
+use crate::judge;
 use crate::schema::*;
 use crate::stats::sorted;
+use crate::steps::{LogKind, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
 
 const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats; then the mean over \
     samples for _mean, and the median over samples for _median, _p95 and _p99";
 
+/// How much of a summary is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    Full,
+    /// The verdicts, the warnings and each sample's medians, which are all that a soak or a comparison uses.
+    Verdicts,
+}
+
 /// A pure function of the timings and the settings.
-pub fn analyse(timings: &Timings, settings: &VerdictSettings) -> Result<Analysis> {
+pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> Result<Analysis> {
     let control = settings.control_loop()?;
     let steps = &timings.steps;
-    let all_rows = groups::time_order(steps);
-    let rows = groups::measured(steps, &all_rows);
-    let variants = groups::by_variant_and_sample(steps, &rows)?;
+    let all_rows = steps.time_order();
+    let rows = steps.measured(all_rows.iter().copied());
+    let (variants, groups) = groups::by_variant_and_sample(steps, &rows)?;
     let reference = find_reference(variants.iter().map(|v| (v.id.as_str(), v.axis_value)), settings)?;
-    let tables: Vec<SampleTable> = variants.iter().map(|variant| SampleTable::new(steps, variant)).collect();
+    let tables = SampleTable::all(steps, &groups, &variants, depth)?;
 
     let mut summary = judged_summary(settings, &control);
     let workload = timings.manifest.as_ref().map(Manifest::workload).transpose()?;
@@ -55,19 +66,22 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings) -> Result<Analysis
     summary.bootstrap =
         BootstrapSettings { unit: "sample_id".into(), iterations: settings.bootstrap, seed: settings.seed };
     summary.cold_start_ms = all_rows.first().and_then(|&row| steps.latency_ms(row));
+    summary.columns = steps.columns().iter().filter(|column| column.role != Role::Label).cloned().collect();
     describe_source(&mut summary, timings);
 
     let describe = |table: &SampleTable| {
         let variant = table.variant;
         let mut row = figures::summarise(table, settings);
-        let queue_trace = queue::describe(&mut row, steps, variant, &control);
+        if depth == Depth::Full {
+            figures::add_intervals(&mut row, table, settings);
+        }
+        let queue_trace = queue::describe(&mut row, timings, variant, &control);
         row.roofline =
             summary.device_limits.map(|limits| roofline::stages(&row, &limits)).unwrap_or_default();
         let sorted_latencies_ms =
             sorted(variant.rows_in_time_order.iter().filter_map(|&row| steps.latency_ms(row)));
         tail::describe(&mut row, &sorted_latencies_ms, variant.rows_in_time_order.len());
         let detail = VariantDetail {
-            sample_ids: variant.sample_ids(steps),
             sample_keys: variant.sample_keys.clone(),
             rows: variant.rows_in_time_order.clone(),
             doubts: Vec::new(),
@@ -79,23 +93,41 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings) -> Result<Analysis
     };
     let mut details: Vec<VariantDetail>;
     (summary.variants, details) = tables.par_iter().map(describe).unzip();
-    for (row, table) in summary.variants.iter_mut().zip(&tables) {
-        figures::add_deltas(row, table, &tables[reference], settings);
+    if depth == Depth::Full {
+        figures::add_deltas(&mut summary.variants, &tables, &tables[reference], settings);
+        (summary.slopes, (summary.cliffs, summary.slopes_between_cliffs)) = rayon::join(
+            || slopes::overall(&tables, is_by_length, settings),
+            || cliffs::find(&tables, is_by_length, settings),
+        );
     }
-    (summary.slopes, (summary.cliffs, summary.slopes_between_cliffs)) = rayon::join(
-        || slopes::overall(&tables, is_by_length, settings),
-        || cliffs::find(&tables, is_by_length, settings),
-    );
     summary.plot = plot_scale(&variants);
 
     let observed = Observed {
-        timeline: Timeline::new(steps, &rows),
+        timeline: Timeline::new(steps, timings.kind, &rows),
         variants: &variants,
+        groups: &groups,
         never_made: calls_never_made(timings, rows.len()),
     };
-    let doubts = give_verdicts(&mut summary, timings, &observed, &all_rows, settings);
-    details.iter_mut().zip(doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
-    Ok(Analysis { summary, details, rows })
+    let at_rate = observed.at(&control);
+    let clock_ms = observed.timeline.clock_ms(observed.timeline.is_scheduled() || at_rate.as_loop.is_some());
+    summary.watched_s = clock_ms.last().map(|ms| ms / 1000.0);
+    let course = windows::course(observed.timeline, &at_rate, &clock_ms, control.call_interval_ms());
+    describe_pace(&mut summary, observed.timeline, &at_rate);
+
+    let found = warnings::find(&warnings::Run {
+        timings,
+        observed: &observed,
+        all_rows: &all_rows,
+        at_rate: &at_rate,
+        summary: &summary,
+    });
+    summary.warnings = found.warnings;
+    give_verdicts(&mut summary, &observed, &at_rate, &found.doubts, settings);
+    if depth == Depth::Full {
+        look_beyond_the_target(&mut summary, &observed, &at_rate, &found.doubts, settings);
+    }
+    details.iter_mut().zip(found.doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
+    Ok(Analysis { summary, details, rows, sample_ids: steps.sample_ids.clone(), course })
 }
 
 /// A soak that falls behind ends before it gets to its last calls.
@@ -104,49 +136,63 @@ fn calls_never_made(timings: &Timings, measured_steps: usize) -> usize {
     soak.map_or(0, |soak| (soak.calls_due as usize).saturating_sub(measured_steps))
 }
 
-/// Adds the warnings, the verdicts and what follows from them. Returns each variant's doubts.
-fn give_verdicts(
-    summary: &mut Summary,
-    timings: &Timings,
-    observed: &Observed,
-    all_rows: &[usize],
-    settings: &VerdictSettings,
-) -> Vec<Vec<Doubt>> {
-    let (control, timeline) = (summary.control_loop, observed.timeline);
-    let criteria = Criteria::new(settings, &control);
-    let at_rate = observed.at(control.call_interval_ms());
-    let warnings::Found { warnings, doubts } = warnings::find(&warnings::Run {
-        timings,
-        observed,
-        all_rows,
-        responses_ms: &at_rate.responses_ms,
-        summary,
-    });
-    for (row, judgement) in summary.variants.iter_mut().zip(observed.judge(&at_rate, &doubts, &criteria)) {
-        tail::record(row, judgement);
-    }
-    conclude(summary);
-    summary.warnings = warnings;
-    summary.accepted = judge::overruled(doubts.iter().flatten(), criteria.accept);
-    summary.watched_s = Some(timeline.watched_s());
-    summary.paced = timeline.is_scheduled();
+fn describe_pace(summary: &mut Summary, timeline: Timeline, at_rate: &AtRate) {
+    summary.budget_ms = at_rate.budget_ms;
+    summary.paced = timeline.is_scheduled() || at_rate.as_loop.is_some();
+    summary.loop_hz = at_rate.as_loop.as_ref().map(|found| 1000.0 / found.mean_interval_ms);
+    let interval_ms = summary.control_loop.call_interval_ms();
     if let Some(driven_ms) = timeline.driven_interval_ms
-        && timeline.stretch_for(control.call_interval_ms()).is_some()
+        && timeline.stretch_for(interval_ms).is_some()
     {
         summary.notes.push(format!(
             "The calls were due {} ms apart. Their backlog is worked out anew for calls {} ms apart.",
             short(driven_ms),
-            short(control.call_interval_ms())
+            short(interval_ms)
         ));
     }
+}
 
+fn give_verdicts(
+    summary: &mut Summary,
+    observed: &Observed,
+    at_rate: &AtRate,
+    doubts: &[Vec<Doubt>],
+    settings: &VerdictSettings,
+) {
+    for (row, judgement) in summary.variants.iter_mut().zip(observed.judge(at_rate, doubts, settings)) {
+        tail::record(row, judgement);
+    }
+    conclude(summary);
+    summary.accepted = judge::overruled(doubts.iter().flatten(), &settings.accept);
+}
+
+/// Adds the highest rate that passes, and after a failure the remedy.
+fn look_beyond_the_target(
+    summary: &mut Summary,
+    observed: &Observed,
+    at_rate: &AtRate,
+    doubts: &[Vec<Doubt>],
+    settings: &VerdictSettings,
+) {
+    // Ticks alone, or a loop that stopped, do not show what another rate or a longer chunk would give.
+    let has_gaps = at_rate.as_loop.as_ref().is_some_and(|found| !found.gaps.is_empty());
+    let shows_other_rates = !matches!(observed.timeline.kind, LogKind::Ticks { .. })
+        && (!has_gaps || summary.verdict == Verdict::Pass);
     let is_free_of_doubt = doubts.iter().flatten().all(|doubt| summary.accepted.contains(&doubt.code));
-    let passing_budget_ms =
-        if is_free_of_doubt { observed.smallest_passing_budget_ms(&at_rate, &criteria) } else { None };
-    summary.max_hz =
-        passing_budget_ms.and_then(|budget_ms| observed.highest_hz(budget_ms, &control, settings));
-    summary.remedy = remedy::find(summary, passing_budget_ms);
-    doubts
+    let passing_budget_ms = if shows_other_rates && is_free_of_doubt {
+        observed.smallest_passing_budget_ms(at_rate, settings)
+    } else {
+        None
+    };
+    summary.max_hz = passing_budget_ms
+        .and_then(|budget_ms| observed.highest_hz(budget_ms, &summary.control_loop, settings));
+    summary.remedy = remedy::find(summary, passing_budget_ms).map(|mut remedy| {
+        remedy::name_stage_behind_misses(&mut remedy, observed, at_rate);
+        if !shows_other_rates {
+            (remedy.smallest_chunk, remedy.smallest_chunk_horizon) = (None, None);
+        }
+        remedy
+    });
 }
 
 /// An empty summary that states what the timings are judged against.

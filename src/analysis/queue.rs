@@ -1,8 +1,9 @@
 //! What the robot would live through: the measured latencies replayed through its action queue.
 
 use super::groups::Variant;
-use crate::schema::{ControlLoop, Field, Mode, QueueReplay, QueueTick, Steps, VariantSummary};
+use crate::schema::{ControlLoop, Field, Mode, QueueReplay, QueueTick, VariantSummary};
 use crate::stats::{mean, median};
+use crate::steps::{LogKind, Timings};
 
 const LISTED_CALLS: usize = 16;
 const TRACED_TICKS: usize = 300;
@@ -17,16 +18,20 @@ struct Call {
 /// Adds the variant's rates and its replay, and returns the replay's first ticks.
 pub fn describe(
     row: &mut VariantSummary,
-    steps: &Steps,
+    timings: &Timings,
     variant: &Variant,
     control: &ControlLoop,
 ) -> Vec<QueueTick> {
-    let rows = &variant.rows_in_time_order;
+    let (steps, rows) = (&timings.steps, &variant.rows_in_time_order);
     let latencies_ms: Vec<f64> = rows.iter().filter_map(|&row| steps.latency_ms(row)).collect();
     let returned = variant.median_of(steps, Field::ActionRows);
     let chunk = control.chunk.map(f64::from).into_iter().chain(returned).reduce(f64::min);
     row.calls_per_sec = mean(&latencies_ms).filter(|&ms| ms > 0.0).map(|ms| 1000.0 / ms);
     row.actions_per_sec = row.calls_per_sec.zip(chunk).map(|(calls, chunk)| calls * chunk);
+    // The time between ticks is no latency.
+    if let LogKind::Ticks { .. } = timings.kind {
+        return Vec::new();
+    }
     if control.mode == Mode::Sync {
         let chunk = f64::from(control.chunk_actions());
         let cycle_ms = mean(&latencies_ms).map(|ms| chunk * control.period_ms() + ms + control.overhead_ms);

@@ -1,16 +1,22 @@
 //! After a failure: where the time goes, and the chunk that would hold the rate.
 
-use crate::schema::{ControlLoop, Field, Mode, Remedy, Stage, Summary, VariantSummary, Verdict};
+use super::evidence::{AtRate, Observed};
+use crate::schema::*;
+use crate::stats::{mean, median};
+
+/// With fewer steps on time, a stage's usual time is its median over all.
+const FEWEST_USUAL_STEPS: usize = 5;
+/// Growth below this share of the budget explains no miss.
+const LEAST_GROWTH_SHARE: f64 = 0.02;
 
 /// `passing_budget_ms` is the smallest budget that passes. Without one, the slowest step stands in.
 pub fn find(summary: &Summary, passing_budget_ms: Option<f64>) -> Option<Remedy> {
     let latency_ms = |row: &VariantSummary| row.median("e2e_ms").unwrap_or(0.0);
     let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail);
     let slowest = failing.max_by(|a, b| latency_ms(a).total_cmp(&latency_ms(b)))?;
-    let outside_stages = [Field::UnaccountedMs, Field::EncodeMs, Field::ServerMs, Field::TransportMs];
-    let parts = Stage::ALL.map(Stage::field).into_iter().chain(outside_stages);
-    let largest = parts
-        .filter_map(|field| Some((field, slowest.median(field.name())?)))
+    let largest = pieces_of_a_step(&summary.columns)
+        .into_iter()
+        .filter_map(|piece| Some((piece, slowest.median(&piece.name)?)))
         .max_by(|a, b| a.1.total_cmp(&b.1));
 
     // No chunk makes up for a failed step or for one beyond --max-latency-ms.
@@ -24,13 +30,42 @@ pub fn find(summary: &Summary, passing_budget_ms: Option<f64>) -> Option<Remedy>
     let holding = needed_ms.and_then(|needed_ms| smallest_holding_loop(&summary.control_loop, needed_ms));
     Some(Remedy {
         variant_id: slowest.variant_id.clone(),
-        largest_stage: largest.map(|(field, _)| field.name().trim_end_matches("_ms").to_owned()),
+        largest_stage: largest.map(|(piece, _)| piece.stem().to_owned()),
         largest_stage_share: largest
             .map(|(_, ms)| ms / latency_ms(slowest))
             .filter(|share| share.is_finite()),
         smallest_chunk: holding.and_then(|control| control.chunk),
         smallest_chunk_horizon: holding.and_then(|control| control.horizon),
+        ..Remedy::default()
     })
+}
+
+/// The largest stage is often a steady one, and some small one's stalls are what miss the deadline.
+pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rate: &AtRate) {
+    let steps = observed.timeline.steps;
+    let Some(variant) = observed.variants.iter().find(|variant| variant.id == remedy.variant_id) else {
+        return;
+    };
+    let successes = variant.rows_in_time_order.iter().copied().filter(|&row| steps.latency_ms(row).is_some());
+    let (missed, mut usual): (Vec<usize>, Vec<usize>) =
+        successes.partition(|&row| at_rate.responses_ms[row] > at_rate.budget_ms);
+    if usual.len() < FEWEST_USUAL_STEPS {
+        usual.extend(&missed);
+    }
+    let growth_ms = |piece: &ColumnInfo| {
+        let values = steps.values(&piece.name);
+        // A stage that a step did not run took none of its time.
+        let of_rows = |rows: &[usize]| -> Vec<f64> { rows.iter().map(|&row| values[row].max(0.0)).collect() };
+        Some(mean(&of_rows(&missed))? - median(of_rows(&usual))?)
+    };
+    let grown =
+        pieces_of_a_step(steps.columns()).into_iter().filter_map(|piece| Some((piece, growth_ms(piece)?)));
+    if let Some((piece, growth_ms)) = grown.max_by(|a, b| a.1.total_cmp(&b.1))
+        && growth_ms > LEAST_GROWTH_SHARE * at_rate.budget_ms
+    {
+        remedy.stage_behind_misses = Some(piece.stem().to_owned());
+        remedy.stage_behind_misses_growth_ms = Some(growth_ms);
+    }
 }
 
 fn smallest_holding_loop(control: &ControlLoop, needed_ms: f64) -> Option<ControlLoop> {

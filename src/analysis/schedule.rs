@@ -1,7 +1,8 @@
 //! From when each call was due to its result, at the rate being judged.
 
-use crate::schema::{Field, Steps, wait_ms};
+use crate::schema::Field;
 use crate::stats::{mean, median};
+use crate::steps::{LogKind, Steps};
 
 /// Timestamps are often rounded to this.
 const CLOCK_RESOLUTION_MS: f64 = 1.0;
@@ -10,14 +11,15 @@ const CLOCK_RESOLUTION_MS: f64 = 1.0;
 #[derive(Clone, Copy)]
 pub struct Timeline<'a> {
     pub steps: &'a Steps,
+    pub kind: LogKind,
     pub rows: &'a [usize],
     /// The time from one call to the next that the steps were driven at, if they kept a schedule.
     pub driven_interval_ms: Option<f64>,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(steps: &'a Steps, rows: &'a [usize]) -> Self {
-        let mut timeline = Self { steps, rows, driven_interval_ms: None };
+    pub fn new(steps: &'a Steps, kind: LogKind, rows: &'a [usize]) -> Self {
+        let mut timeline = Self { steps, kind, rows, driven_interval_ms: None };
         if timeline.is_scheduled() {
             let gaps_ms: Vec<f64> = timeline.gaps_ms(Field::ScheduledMs).filter(|&ms| ms > 0.0).collect();
             // The median leaves out pauses, and the mean of what is near it undoes the rounding of timestamps.
@@ -44,7 +46,8 @@ impl<'a> Timeline<'a> {
     }
 
     fn measured_wait_ms(&self, row: usize) -> f64 {
-        wait_ms(self.steps.get(Field::ScheduledMs, row), self.steps.get(Field::StartMs, row))
+        let times_ms = self.steps.get(Field::ScheduledMs, row).zip(self.steps.get(Field::StartMs, row));
+        times_ms.map_or(0.0, |(due_ms, start_ms)| (start_ms - due_ms).max(0.0))
     }
 
     /// Where calls often overlap they do not wait for each other, so what they waited for is not known.
@@ -89,35 +92,26 @@ impl<'a> Timeline<'a> {
 
     fn due_gap_ms(&self, before: usize, row: usize) -> Option<f64> {
         let gap_ms = self.steps.get(Field::ScheduledMs, row)? - self.steps.get(Field::ScheduledMs, before)?;
-        (gap_ms > 0.0).then_some(gap_ms)
+        (gap_ms > 0.0 && self.steps.episode(before) == self.steps.episode(row)).then_some(gap_ms)
     }
 
-    /// For each variant's number, the longest run of misses among all calls that it took part in.
-    pub fn miss_runs(&self, responses_ms: &[f64], budget_ms: f64, never_made: usize) -> Vec<usize> {
-        let missed = |row: usize| responses_ms[row] > budget_ms;
-        let mut longest = vec![never_made; self.steps.variant_ids.all().len()];
-        for run in self.rows.chunk_by(|&a, &b| missed(a) == missed(b)).filter(|run| missed(run[0])) {
-            let length = run.len() + if run.last() == self.rows.last() { never_made } else { 0 };
-            for &row in run {
-                let variant = self.steps.variants[row] as usize;
-                longest[variant] = longest[variant].max(length);
-            }
-        }
-        longest
-    }
-
-    /// The time that the steps cover. Without start times that is their own; a long pause does not count.
-    pub fn watched_s(&self) -> f64 {
-        let longest_idle_ms = 10.0 * median(self.gaps_ms(Field::StartMs)).unwrap_or(0.0).max(0.0);
-        let covered_ms = |(place, &row): (usize, &usize)| {
-            let start_ms = |row: usize| self.steps.get(Field::StartMs, row);
-            match (start_ms(row), self.rows.get(place + 1).and_then(|&next| start_ms(next))) {
-                (Some(start_ms), Some(next_ms)) if next_ms >= start_ms => {
-                    (next_ms - start_ms).min(self.busy_ms(row) + longest_idle_ms)
-                }
-                _ => self.busy_ms(row),
-            }
+    /// How long the steps had been watched when each began, and then when the last had ended. Without start times
+    /// that is the sum of their own. A long pause counts only in a loop, which should not have made it.
+    pub fn clock_ms(&self, is_loop: bool) -> Vec<f64> {
+        let usual_gap_ms = median(self.gaps_ms(Field::StartMs)).unwrap_or(0.0).max(0.0);
+        let longest_idle_ms = if is_loop { f64::INFINITY } else { 10.0 * usual_gap_ms };
+        let gap_ms = |row: usize, next: usize| {
+            let gap_ms = self.steps.get(Field::StartMs, next)? - self.steps.get(Field::StartMs, row)?;
+            (gap_ms >= 0.0 && self.steps.episode(row) == self.steps.episode(next)).then_some(gap_ms)
         };
-        self.rows.iter().enumerate().map(covered_ms).sum::<f64>() / 1000.0
+        let mut clock_ms = vec![0.0];
+        for (place, &row) in self.rows.iter().enumerate() {
+            let covered_ms = match self.rows.get(place + 1).and_then(|&next| gap_ms(row, next)) {
+                Some(gap_ms) => gap_ms.min(self.busy_ms(row) + longest_idle_ms),
+                None => self.busy_ms(row),
+            };
+            clock_ms.push(clock_ms[place] + covered_ms);
+        }
+        clock_ms
     }
 }

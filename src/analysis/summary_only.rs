@@ -32,10 +32,16 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
         slopes: stored.slopes,
         cliffs: stored.cliffs,
         slopes_between_cliffs: stored.slopes_between_cliffs,
+        columns: stored.columns,
         variants: stored.variants,
         ..judged_summary(settings, &settings.control_loop()?)
     };
-    let criteria = Criteria::new(settings, &summary.control_loop);
+    if summary.columns.is_empty() {
+        let has_figures =
+            |field: &&Field| summary.variants.iter().any(|row| row.median(field.name()).is_some());
+        summary.columns = Field::ALL.iter().filter(has_figures).map(|field| field.info()).collect();
+    }
+    let criteria = Criteria::new(settings, summary.budget_ms);
     for row in &mut summary.variants {
         rejudge(row, &criteria, settings);
     }

@@ -33,6 +33,8 @@ impl<F: FnMut(Stage)> StageSink for Watcher<F> {
         self.0(stage);
     }
 
+    fn end_named(&mut self, _: &str) {}
+
     fn mark(&mut self, _: Mark) {}
 }
 

@@ -9,6 +9,8 @@ use crate::text::escape::excerpt;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell<'a> {
     Empty,
+    /// The record has no such key.
+    Absent,
     Number(f64),
     Text(Cow<'a, str>),
 }
@@ -22,7 +24,7 @@ impl<'a> From<&'a str> for Cell<'a> {
 impl Cell<'_> {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
-            Self::Empty => "".into(),
+            Self::Empty | Self::Absent => "".into(),
             Self::Number(number) => number.to_string().into(),
             Self::Text(text) => text.trim().into(),
         }
@@ -71,7 +73,7 @@ pub struct NumberReader {
 impl NumberReader {
     pub fn read(&mut self, cell: &Cell, place: u64, is_time: bool) -> Result<Option<f64>> {
         let text = match cell {
-            Cell::Empty => return Ok(None),
+            Cell::Empty | Cell::Absent => return Ok(None),
             Cell::Number(number) => return Ok(Some(*number).filter(|number| !number.is_nan())),
             Cell::Text(text) => text,
         };

@@ -1,18 +1,23 @@
-//! Which of a table's columns holds what, and in which unit.
+//! What each of a table's columns may hold, by its name and the flags. The numbers have the last word on times.
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::TableOptions;
 use super::names::{Header, Target, TimeUnit};
-use crate::schema::{Field, Stage};
+use super::options::TableOptions;
+use super::times::{Claim, TimeColumn};
+use crate::schema::{Field, MAX_NAMED_STAGES};
 use crate::text::escape::excerpt;
 use crate::text::suggestion;
 
+pub const AVERAGES_ONLY: &str =
+    "it holds only averages, which say nothing of the slowest calls; per-call times are needed";
+
+/// Whether a line with this name in it is likely to be the header.
 pub fn is_known(name: &str, options: &TableOptions) -> bool {
     let header = Header::parse(name);
     let is_mapped =
         options.map.iter().any(|(_, source)| !source.is_empty() && Header::parse(source) == header);
-    is_mapped || Target::all().any(|target| target.match_strength(&header) > 0)
+    is_mapped || header.names_a_clock() || Target::all().any(|target| target.match_strength(&header) > 0)
 }
 
 /// Whether a name is that of a statistic over many calls.
@@ -25,9 +30,23 @@ pub fn names_an_average(name: &str) -> bool {
         || name == "t/s"
 }
 
-pub const AVERAGES_ONLY: &str =
-    "it holds only averages, which say nothing of the slowest calls; per-call times are needed";
+pub fn listed(names: &[String]) -> String {
+    excerpt(&names.join(", "), 400)
+}
 
+/// The column that `flag` names, whatever its letter case and separators.
+pub fn find_column(names: &[String], wanted: &str, flag: &str) -> Result<usize> {
+    let (header, headers) = (Header::parse(wanted), || names.iter().map(|name| Header::parse(name)));
+    let exactly = names.iter().position(|name| name == wanted);
+    let alike = || headers().position(|other| other == header);
+    let without_its_unit = || headers().position(|other| header.unit.is_none() && other.stem == header.stem);
+    exactly
+        .or_else(alike)
+        .or_else(without_its_unit)
+        .with_context(|| format!("{flag}: there is no column {wanted:?}. Its columns: {}", listed(names)))
+}
+
+/// One that is read cell by cell.
 #[derive(Clone, Debug)]
 pub struct Column {
     pub index: usize,
@@ -36,184 +55,112 @@ pub struct Column {
     pub unit: TimeUnit,
 }
 
-/// Matches the table's headers with our columns.
-pub fn resolve(names: &[String], options: &TableOptions) -> Result<Vec<Column>> {
-    let headers: Vec<Header> = names.iter().map(|name| Header::parse(name)).collect();
-    let listed = excerpt(&names.join(", "), 400);
-    let mapped = resolve_map(names, &headers, options, &listed)?;
-    let mut columns = Vec::new();
+pub struct Plan {
+    pub plain: Vec<Column>,
+    /// In the table's order.
+    pub times: Vec<TimeColumn>,
+    /// `--map e2e_ms=` asks for the sum of the stages.
+    pub ignores_wall: bool,
+}
+
+/// `headers` are the parsed `names`.
+pub fn resolve(names: &[String], headers: &[Header], options: &TableOptions) -> Result<Plan> {
+    let mapped = resolve_map(names, options)?;
+    let stages = options
+        .stages
+        .iter()
+        .map(|name| find_column(names, name.trim(), "--stages"))
+        .collect::<Result<Vec<_>>>()?;
+    let is_mapped = |target: Target| mapped.iter().any(|(mapped, _)| *mapped == target);
+    let mut chosen: Vec<(Target, usize)> = Vec::new();
     for target in Target::all() {
         let is_free = |index: &usize| mapped.iter().all(|(_, taken)| *taken != Some(*index));
         let strength = |index: &usize| target.match_strength(&headers[*index]);
-        let index = match mapped.iter().rfind(|(mapped, _)| *mapped == target) {
-            Some((_, index)) => *index,
-            None if target.is_outcome() => {
-                for index in (0..names.len()).filter(is_free).filter(|index| strength(index) > 0) {
-                    columns.push(Column { index, name: names[index].clone(), target, unit: TimeUnit::Ms });
-                }
-                continue;
-            }
-            None => {
-                let best = (0..names.len())
-                    .filter(is_free)
-                    .map(|index| strength(&index))
-                    .max()
-                    .filter(|&best| best > 0);
-                let mut found: Vec<usize> =
-                    (0..names.len()).filter(is_free).filter(|index| Some(strength(index)) == best).collect();
-                if found.len() > 1 {
-                    // Beside a latency, a column called "time" is a clock.
-                    found.retain(|&index| headers[index].stem != "time");
-                }
-                if let [first, second, ..] = found[..] {
-                    let (ours, first, second) = (target.name(), &names[first], &names[second]);
-                    bail!(
-                        "both {first:?} and {second:?} could be {ours}, which is ambiguous; \
-                         choose with --map {ours}=NAME"
-                    );
-                }
-                found.first().copied()
-            }
+        let matches: Vec<usize> =
+            (0..names.len()).filter(is_free).filter(|index| strength(index) > 0).collect();
+        let best = matches.iter().map(strength).max();
+        let found: Vec<usize> = match mapped.iter().rfind(|(mapped, _)| *mapped == target) {
+            Some((_, index)) => Vec::from_iter(*index),
+            None if target.is_outcome() => matches,
+            // Among other names for the wall time, the numbers choose.
+            None if target == Target::Number(Field::E2eMs) && best < Some(2) => Vec::new(),
+            None => matches.into_iter().filter(|index| Some(strength(index)) == best).collect(),
         };
-        let Some(index) = index else { continue };
-        let name = names[index].clone();
-        let unit = if target.is_time() { headers[index].unit.or(options.unit) } else { Some(TimeUnit::Ms) };
-        let unit = unit.with_context(|| {
-            format!("the column {name:?} states no unit; give one with --unit s, ms, us or ns")
-        })?;
-        columns.push(Column { index, name, target, unit });
+        if let ([first, second, ..], false) = (&found[..], target.is_outcome()) {
+            let (ours, first, second) = (target.name(), &names[*first], &names[*second]);
+            bail!(
+                "both {first:?} and {second:?} could be {ours}, which is ambiguous; choose with --map {ours}=NAME"
+            );
+        }
+        chosen.extend(found.into_iter().map(|index| (target, index)));
     }
 
-    let holds = |field: Field| columns.iter().find(|column| column.target == Target::Number(field));
-    let Some(main) = holds(Field::E2eMs).or_else(|| Stage::ALL.iter().find_map(|stage| holds(stage.field())))
-    else {
-        ensure!(!names.iter().any(|name| names_an_average(name)), "{AVERAGES_ONLY}. Its columns: {listed}");
-        bail!("no column holds a call's time; name it with --map e2e_ms=NAME. Its columns: {listed}");
-    };
-    let is_chosen = mapped.iter().any(|(target, _)| *target == Target::Number(Field::E2eMs));
-    if !is_chosen {
-        refuse_partial_times(names, &headers, &columns)?;
+    let mut plan = Plan { plain: Vec::new(), times: Vec::new(), ignores_wall: false };
+    plan.ignores_wall = mapped.contains(&(Target::Number(Field::E2eMs), None));
+    for (index, (name, header)) in names.iter().zip(headers).enumerate() {
+        let is_stage = stages.contains(&index);
+        let targets: Vec<Target> =
+            chosen.iter().filter(|(_, own)| *own == index).map(|(target, _)| *target).collect();
+        let mut claims: Vec<(Claim, bool)> = Vec::new();
+        for &target in &targets {
+            match Claim::of(target) {
+                Some(claim) => claims.push((claim, is_mapped(target))),
+                None => plan.plain.push(Column {
+                    index,
+                    name: name.clone(),
+                    target,
+                    unit: unit_of(target, name, header, options)?,
+                }),
+            }
+        }
+        let is_ignored = Target::all().any(|target| is_mapped(target) && target.match_strength(header) == 2);
+        if is_stage && claims.is_empty() {
+            claims.push((Claim::Other, false));
+        } else if targets.is_empty() && !is_ignored {
+            claims.extend(Claim::by_name(name, header, options).map(|claim| (claim, false)));
+        }
+        for (claim, is_mapped) in claims {
+            plan.times.push(TimeColumn::new(index, name, header.clone(), claim, is_mapped, is_stage));
+        }
     }
-    let flag_is_needed =
-        columns.iter().any(|column| column.target.is_time() && headers[column.index].unit.is_none());
+    if is_mapped(Target::Number(Field::StartMs)) {
+        plan.times.retain(|column| column.claim != Claim::Clock || column.is_mapped);
+    }
+    // A wide table of positions need not be held in memory in case some of them are times.
+    if plan.times.len() > MAX_NAMED_STAGES {
+        plan.times
+            .retain(|column| column.claim != Claim::Other || column.is_stage || column.header.unit.is_some());
+    }
+    let others = plan.times.iter().filter(|column| column.claim == Claim::Other).count();
     ensure!(
-        flag_is_needed || options.unit.is_none_or(|unit| unit == main.unit),
-        "--unit disagrees with the name of the column {:?}; drop the flag, or rename the column",
-        main.name
+        others <= 4 * MAX_NAMED_STAGES,
+        "its {others} columns of times are over the limit of {}; remove some",
+        4 * MAX_NAMED_STAGES
     );
-    Ok(columns)
+    Ok(plan)
 }
 
-/// Refuses a table whose likeliest reading would time only a part of each call, or no single call.
-fn refuse_partial_times(names: &[String], headers: &[Header], columns: &[Column]) -> Result<()> {
-    let holding = |field: Field| columns.iter().find(|column| column.target == Target::Number(field));
-    let is_span = |index: &usize| {
-        let is_instant = ["start", "end", "stamp", "scheduled", "budget", "deadline"]
-            .iter()
-            .any(|word| headers[*index].stem.contains(word));
-        headers[*index].unit.is_some() && !is_instant && headers[*index].stem != "t"
-    };
-    let mut spans = (0..names.len()).filter(is_span);
-    let Some(whole) = holding(Field::E2eMs) else {
-        let in_prefill = [Field::VisionMs, Field::FirstTokenMs]
-            .into_iter()
-            .filter(|_| holding(Field::PrefillMs).is_some());
-        let counted: Vec<usize> = Stage::ALL
-            .map(Stage::field)
-            .into_iter()
-            .chain(in_prefill)
-            .filter_map(|field| Some(holding(field)?.index))
-            .collect();
-        return match spans.find(|index| !counted.contains(index)) {
-            Some(other) => bail!(
-                "it has no wall time, and {:?} would be left out of the sum of the stages, which is ambiguous; \
-                 name its stage as in --map prefill_ms=NAME, or sum without it with --map e2e_ms=",
-                names[other]
-            ),
-            None => Ok(()),
-        };
-    };
-    let (header, name) = (&headers[whole.index], &whole.name);
-    let is_spread = |other: &Header| {
-        ["std", "stddev", "stdev", "p50", "p90", "p95", "p99"]
-            .iter()
-            .any(|word| other.stem.starts_with(word) || other.stem.ends_with(word))
-    };
-    ensure!(
-        header.stem == "e2e" || !headers.iter().any(is_spread),
-        "{AVERAGES_ONLY}; if each row is one call after all, say so with --map e2e_ms={name:?}"
-    );
-    match spans.find(|&index| index != whole.index).filter(|_| header.core.starts_with("infer")) {
-        Some(other) => bail!(
-            "{name:?} may be only a part of a call, beside {:?}, which is ambiguous; \
-             name the whole with --map e2e_ms=NAME, or add the parts with --map decode_ms={name:?}",
-            names[other]
-        ),
-        None => Ok(()),
+fn unit_of(target: Target, name: &str, header: &Header, options: &TableOptions) -> Result<TimeUnit> {
+    if !target.is_time() {
+        return Ok(TimeUnit::Ms);
     }
+    header.unit.or(options.unit).with_context(|| no_unit(name))
 }
 
-fn resolve_map(
-    names: &[String],
-    headers: &[Header],
-    options: &TableOptions,
-    listed: &str,
-) -> Result<Vec<(Target, Option<usize>)>> {
+pub fn no_unit(name: &str) -> String {
+    format!("the column {name:?} states no unit; give one with --unit s, ms, us or ns")
+}
+
+fn resolve_map(names: &[String], options: &TableOptions) -> Result<Vec<(Target, Option<usize>)>> {
     let resolve = |(ours, theirs): &(String, String)| {
         let Some(target) = Target::all().find(|target| target.name().eq_ignore_ascii_case(ours)) else {
             bail!(
-                "--map {ours}=...: samples.csv has no such column; write ours first, as in e2e_ms=t_total_s.{}",
+                "--map {ours}=...: samples.csv has no such column; write ours first, as in e2e_ms=t_total_s, \
+                 and name stages of your own with --stages.{}",
                 suggestion(ours, Target::all().map(Target::name))
             );
         };
-        if theirs.is_empty() {
-            return Ok((target, None));
-        }
-        let alike = || headers.iter().position(|header| *header == Header::parse(theirs));
-        let index = names.iter().position(|name| name == theirs).or_else(alike);
-        ensure!(index.is_some(), "--map: there is no column {theirs:?}. Its columns: {listed}");
-        Ok((target, index))
+        Ok((target, if theirs.is_empty() { None } else { Some(find_column(names, theirs, "--map")?) }))
     };
     options.map.iter().map(resolve).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn e2e_of(names: &[&str]) -> Result<(usize, TimeUnit)> {
-        let names: Vec<String> = names.iter().map(|name| (*name).to_owned()).collect();
-        let columns = resolve(&names, &TableOptions::default())?;
-        let column =
-            columns.iter().find(|column| column.target == Target::Number(Field::E2eMs)).context("none")?;
-        Ok((column.index, column.unit))
-    }
-
-    #[test]
-    fn usual_headers_are_understood() {
-        for (name, unit) in [
-            ("Latency (ms)", TimeUnit::Ms),
-            ("E2E_MS", TimeUnit::Ms),
-            ("t_total_s", TimeUnit::S),
-            ("inferenceTimeUs", TimeUnit::Us),
-            ("End-to-end latency [µs]", TimeUnit::Us),
-            ("duration in ns", TimeUnit::Ns),
-        ] {
-            assert_eq!(e2e_of(&["", "timestamp_s", name]).unwrap(), (2, unit), "{name}");
-        }
-        assert_eq!(e2e_of(&["time_s", "latency_ms"]).unwrap().0, 1);
-        assert_eq!(e2e_of(&["latency_ms", "e2e_s"]).unwrap(), (1, TimeUnit::S));
-    }
-
-    #[test]
-    fn doubt_is_refused_with_the_flag_that_ends_it() {
-        for (names, fix) in [
-            (&["latency"][..], "--unit"),
-            (&["latency_ms", "total_ms"], "--map"),
-            (&["foo_ms"], "--map"),
-            (&["mean_latency_ms", "p95_ms"], "per-call"),
-        ] {
-            assert!(e2e_of(names).unwrap_err().to_string().contains(fix), "{names:?}");
-        }
-    }
 }

@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use super::cell::Cell;
 use super::columns::Column;
 use super::names::Target;
-use crate::schema::{Status, Steps};
+use crate::schema::Status;
+use crate::steps::StepsBuilder;
 use crate::text::escape::excerpt;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,16 +18,12 @@ pub struct Failure {
     pub text: String,
 }
 
+pub const TIME_OF_ZERO: &str = "its time is 0, as a failed call's is; if it was only fast, log more digits";
+
 /// No call takes no time: loggers write 0 for one that failed.
-pub fn fail_untimed(steps: &mut Steps) {
-    for row in 0..steps.len() {
-        if steps.latency_ms(row) == Some(0.0) {
-            steps.fail(
-                row,
-                Status::Error,
-                "its time is 0, as a failed call's is; if it was only fast, log more digits".into(),
-            );
-        }
+pub fn fail_untimed(steps: &mut StepsBuilder, wall_ms: &[f64]) {
+    for row in (0..wall_ms.len()).filter(|&row| wall_ms[row] == 0.0) {
+        steps.fail(row, Status::Error, TIME_OF_ZERO.into());
     }
 }
 
@@ -110,9 +107,15 @@ impl OutcomeColumn {
         }
     }
 
-    /// Whether the row has a code that may turn out to be a failure's.
-    pub fn has_code(&self, row: usize) -> bool {
-        self.codes.last().is_some_and(|(last, _)| *last == row)
+    /// For a row without a time: whether it is a failed call, and not some other record. Nothing is kept of it.
+    pub fn may_show_failure(&self, cell: &Cell) -> bool {
+        let mut alone = Self { marks_success: self.marks_success, ..Self::new(self.column.clone()) };
+        let shows_one = alone.read(cell, 0).is_ok_and(|failure| failure.is_some());
+        shows_one
+            || alone
+                .codes
+                .iter()
+                .any(|(_, code)| alone.marks_success || (*code != 0.0 && !self.has_vague_name()))
     }
 
     pub fn failures_by_code(&self) -> Result<Vec<(usize, Failure)>> {

@@ -5,64 +5,87 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::cell::Cell;
 use super::columns::{AVERAGES_ONLY, is_known, names_an_average};
-use super::rows::RowReader;
-use super::{Source, TableOptions, peers};
-use crate::schema::{FORMAT_VERSION, Progress, Summary, Timings};
+use super::names::BARE_COLUMN;
+use super::options::TableOptions;
+use super::records::{self, Numbered, Record, for_each_path, quote_python_numbers};
+use super::{Source, peers};
+use crate::schema::{FORMAT_VERSION, Progress, Summary};
+use crate::steps::Timings;
 use crate::text::{self, MIB};
 
 /// A whole document takes many times its size in memory; JSON Lines are read one by one.
 const MAX_DOCUMENT_BYTES: u64 = 512 * MIB;
-const MAX_KEYS: usize = 10_000;
-
-type Record = Map<String, Value>;
 
 /// Log lines may stand above the JSON, as llama-bench prints them.
 pub fn looks_like_json(text: &str) -> bool {
     let start = text.trim_start();
-    let opens_array = start.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
+    // A printed line may begin with a bracket too: `[INFO]`, `[12:30:05]`, `[1718.25] took 20 ms`.
+    let first_line = start.lines().next().unwrap_or("");
+    let has_more_after = |line: &str| {
+        let line = quote_python_numbers(line);
+        let mut values = serde_json::Deserializer::from_str(&line).into_iter::<serde::de::IgnoredAny>();
+        values.find_map(Result::err).is_some_and(|error| !error.is_eof())
+    };
+    let opens_array = start
+        .strip_prefix('[')
+        .is_some_and(|rest| rest.trim_start().starts_with('{') || !has_more_after(first_line));
     start.starts_with('{') || opens_array || peers::is_llama_bench(text)
 }
 
 pub fn read(text: &str, options: &TableOptions, progress: &dyn Progress) -> Result<Source> {
-    if peers::is_llama_bench(text) && options.map.is_empty() {
-        return peers::llama_bench(text).map(|timings| Source::Timings(Box::new(timings)));
+    if peers::is_llama_bench(text) && !options.reshapes() {
+        return Ok(peers::llama_bench(text)?.into());
     }
+    let text = quote_python_numbers(text);
     let lines = || text.lines().zip(1u64..).filter(|(line, _)| !line.trim().is_empty());
-    let first_is_whole = lines().next().is_some_and(|(line, _)| serde_json::from_str::<Record>(line).is_ok());
-    let timings = if first_is_whole && lines().nth(1).is_some() {
+    let first = lines().next().and_then(|(line, _)| serde_json::from_str::<Record>(line).ok());
+    let holds_its_own_calls = |first: &Record| {
+        let is_a_call = first.iter().any(|(key, value)| value.is_number() && is_known(key, options));
+        !is_a_call
+            && find_array(&Value::Object(first.clone()), options).is_ok_and(|(path, _)| !path.is_empty())
+    };
+    if first.is_some_and(|first| !holds_its_own_calls(&first)) && lines().nth(1).is_some() {
         ensure!(
             options.records.is_none(),
             "--records names an array inside one JSON document, and this is JSON Lines"
         );
-        text::check_line_lengths(text)?;
-        let parse = |(line, number): (&str, u64)| {
-            let record = serde_json::from_str(line).map_err(|error| {
-                anyhow::anyhow!(
-                    "line {number} is not a JSON object (column {}); JSON has no NaN or Infinity, \
-                     and a cut-off line must be removed",
+        text::check_line_lengths(&text)?;
+        let parse =
+            |(line, number): (&str, u64)| match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
+                Ok(record) => Ok(Numbered { number, record: Cow::Owned(record), begins_run: false }),
+                Err(error) => bail!(
+                    "line {number} is not a JSON object (column {}); complete or remove it",
                     error.column()
-                )
-            })?;
-            Ok((number, Cow::Owned(record)))
-        };
-        read_records(|| lines().map(parse), "line", options, progress)?
-    } else {
-        ensure!(
-            text.len() as u64 <= MAX_DOCUMENT_BYTES,
-            "it is over the limit of 512 MiB for one JSON document; save it as JSON Lines"
-        );
-        let document: Value = serde_json::from_str(text).context("it is not valid JSON")?;
-        if options.records.is_none() && document["summary"][0].get("e2e_ms_median").is_some() {
-            return read_summary(document);
+                ),
+            };
+        return Ok(records::read(|| lines().map(parse), "line", options, progress)?.into());
+    }
+    ensure!(
+        text.len() as u64 <= MAX_DOCUMENT_BYTES,
+        "it is over the limit of 512 MiB for one JSON document; save it as JSON Lines"
+    );
+    let documents = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>();
+    let mut documents = documents.context("it is not valid JSON")?;
+    if let [document] = &mut documents[..]
+        && options.records.is_none()
+    {
+        if document.pointer("/summary/0/e2e_ms_median").is_some() {
+            ensure!(
+                !options.reshapes() && options.skip == 0,
+                "a summary has no rows to choose from; give its run folder"
+            );
+            return read_summary(document.take());
         }
-        match peers::recognise(&document).filter(|_| options.records.is_none()) {
-            Some(timings) => timings?,
-            None => read_array(&document, options, progress)?,
+        if let Some(timings) = peers::recognise(document) {
+            ensure!(
+                options.conditions.is_empty(),
+                "--where needs a table; this tool's results are read whole, each as a variant"
+            );
+            return Ok(timings?.into());
         }
-    };
-    Ok(Source::Timings(Box::new(timings)))
+    }
+    Ok(read_arrays(&documents, options, progress)?.into())
 }
 
 fn read_summary(document: Value) -> Result<Source> {
@@ -75,18 +98,43 @@ fn read_summary(document: Value) -> Result<Source> {
     Ok(Source::Summary(Box::new(summary)))
 }
 
-fn read_array(document: &Value, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
-    let (path, items) = find_array(document, options)?;
+/// Each document is a run of its own, appended to the file.
+fn read_arrays(documents: &[Value], options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
+    let arrays =
+        documents.iter().map(|document| find_array(document, options)).collect::<Result<Vec<_>>>()?;
     // A bare list of times is one column, named by its key.
-    let column = path.rsplit('.').next().filter(|key| !key.is_empty()).unwrap_or("latency");
-    let record = |index: usize| match (&items[index], index as u64 + 1) {
-        (Value::Object(record), number) => Ok((number, Cow::Borrowed(record))),
-        (Value::Array(_), number) => {
-            bail!("record {number} is an array; each call needs an object with named values")
-        }
-        (item, number) => Ok((number, Cow::Owned(Record::from_iter([(column.to_owned(), item.clone())])))),
+    let path = arrays.first().map_or("", |(path, _)| path);
+    let column = path.rsplit('.').next().filter(|key| !key.is_empty()).unwrap_or(BARE_COLUMN);
+    let items = || {
+        arrays.iter().flat_map(|(path, items)| {
+            items
+                .iter()
+                .enumerate()
+                .map(move |(index, item)| (index == 0 && (items.len() > 1 || !path.is_empty()), item))
+        })
     };
-    read_records(|| (0..items.len()).map(record), "record", options, progress)
+    let numbered = || {
+        items().zip(1..).map(|((begins_run, item), number)| {
+            let record = match item {
+                Value::Object(record) => Cow::Borrowed(record),
+                Value::Array(_) => {
+                    bail!("record {number} is an array; each call needs an object with named values")
+                }
+                item => Cow::Owned(Record::from_iter([(column.to_owned(), item.clone())])),
+            };
+            Ok(Numbered { number, record, begins_run })
+        })
+    };
+    records::read(numbered, "record", options, progress)
+}
+
+/// By a key at any depth.
+fn may_hold_a_call(record: &Record, options: &TableOptions) -> bool {
+    let mut is_call = false;
+    for_each_path(record, &mut |path| {
+        is_call |= is_known(path, options) || is_known(path.rsplit('.').next().unwrap_or(path), options)
+    });
+    is_call
 }
 
 fn find_array<'a>(document: &'a Value, options: &TableOptions) -> Result<(String, &'a [Value])> {
@@ -124,7 +172,12 @@ fn find_array<'a>(document: &'a Value, options: &TableOptions) -> Result<(String
             items.first().is_some_and(Value::is_number) && is_known(path, options)
         };
         arrays.retain(|(path, items)| {
-            holds_numbers(path, items) || keys(items).any(|key| is_known(key, options))
+            holds_numbers(path, items)
+                || items
+                    .iter()
+                    .take(1000)
+                    .filter_map(Value::as_object)
+                    .any(|record| may_hold_a_call(record, options))
         });
     }
     match arrays.len() {
@@ -139,44 +192,4 @@ fn find_array<'a>(document: &'a Value, options: &TableOptions) -> Result<(String
             listed(&arrays)
         ),
     }
-}
-
-/// Two passes, since a key may first appear in any record.
-fn read_records<'a, Records>(
-    records: impl Fn() -> Records,
-    place: &'static str,
-    options: &TableOptions,
-    progress: &dyn Progress,
-) -> Result<Timings>
-where
-    Records: Iterator<Item = Result<(u64, Cow<'a, Record>)>>,
-{
-    let mut keys = Record::new();
-    for record in records() {
-        for key in record?.1.keys() {
-            if !keys.contains_key(key) {
-                keys.insert(key.clone(), Value::Null);
-            }
-        }
-        ensure!(
-            keys.len() <= MAX_KEYS,
-            "its records have over {MAX_KEYS} different keys; give every call the same keys"
-        );
-    }
-    ensure!(!keys.is_empty(), "it has no rows; one is needed for each call");
-    let keys: Vec<String> = keys.into_iter().map(|(key, _)| key).collect();
-    let mut reader = RowReader::new(&keys, options, place, progress)?;
-    for record in records() {
-        let (number, record) = record?;
-        reader.push(number, |column| match record.get(&keys[column]) {
-            None | Some(Value::Null) => Cell::Empty,
-            Some(Value::String(text)) => Cell::from(text.trim()),
-            Some(Value::Number(number)) if number.is_f64() => {
-                number.as_f64().map_or(Cell::Empty, Cell::Number)
-            }
-            // Whole numbers go as text, so that 64-bit ids stay distinct.
-            Some(other) => Cell::Text(other.to_string().into()),
-        })?;
-    }
-    reader.finish()
 }

@@ -1,6 +1,9 @@
 //! What a column's name says: which of ours it is, and in which unit.
 
-use crate::schema::Field;
+use crate::schema::{Field, Unit};
+
+/// The name of the one column of a bare list. As with any `time`, its numbers tell whether it is a clock.
+pub const BARE_COLUMN: &str = "time";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TimeUnit {
@@ -19,6 +22,15 @@ impl TimeUnit {
             "ns" | "nsec" | "nanos" | "nanoseconds" => Self::Ns,
             _ => return None,
         })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::S => "seconds",
+            Self::Ms => "milliseconds",
+            Self::Us => "microseconds",
+            Self::Ns => "nanoseconds",
+        }
     }
 
     pub fn to_ms(self, value: f64) -> f64 {
@@ -41,6 +53,9 @@ pub enum Target {
     Success,
     SampleId,
     VariantId,
+    Episode,
+    /// When a call ended.
+    End,
 }
 
 impl Target {
@@ -53,6 +68,8 @@ impl Target {
             Self::Success,
             Self::SampleId,
             Self::VariantId,
+            Self::Episode,
+            Self::End,
         ];
         Field::ALL.iter().map(|&field| Self::Number(field)).chain(texts)
     }
@@ -67,11 +84,13 @@ impl Target {
             Self::Success => "success",
             Self::SampleId => "sample_id",
             Self::VariantId => "variant_id",
+            Self::Episode => "episode",
+            Self::End => "end_ms",
         }
     }
 
     pub fn is_time(self) -> bool {
-        matches!(self, Self::Number(field) if field.is_time())
+        self == Self::End || matches!(self, Self::Number(field) if field.unit() == Unit::Ms)
     }
 
     /// Whether it tells how a call ended. A table may have several such columns, and each counts.
@@ -136,6 +155,7 @@ impl Target {
             Self::Success => &["ok", "succeeded"],
             Self::SampleId => &["sample"],
             Self::VariantId => &["variant"],
+            Self::Episode => &["episodeindex", "episodeid", "episodeidx"],
             _ => &[],
         }
     }
@@ -150,7 +170,7 @@ impl Target {
         }
         // Without a unit, these names more often hold a date or an address than a span of time.
         let needs_unit =
-            ["start", "scheduled", "time", "server", "transport", "response", "vision", "encode"];
+            ["start", "end", "scheduled", "time", "server", "transport", "response", "vision", "encode"];
         match () {
             () if header.unit.is_none() && needs_unit.contains(&&*header.stem) => 0,
             () if header.stem == own.stem => 2,
@@ -160,16 +180,72 @@ impl Target {
 }
 
 /// A column's name, whatever its letter case and separators.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Header {
-    /// The words before the unit, joined.
+    /// In lower case, without the unit.
+    pub words: Vec<String>,
+    /// The words, joined.
     pub stem: String,
     /// The stem without a leading `t` or a trailing `time` or `latency`.
     pub core: String,
     pub unit: Option<TimeUnit>,
 }
 
+impl PartialEq for Header {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.stem, self.unit) == (&other.stem, other.unit)
+    }
+}
+
 impl Header {
+    pub fn has_word(&self, words: &[&str]) -> bool {
+        self.words.iter().any(|word| words.contains(&word.as_str()))
+    }
+
+    /// `total_tokens` has a word for a whole, and is no time.
+    pub fn names_a_time(&self) -> bool {
+        self.unit.is_some() || self.has_word(&["time", "latency", "duration"])
+    }
+
+    /// `total_step_time` is a whole call; `decode_total_time` is all of one part.
+    pub fn has_only_words_of_a_whole(&self) -> bool {
+        let words = [
+            "total",
+            "e2e",
+            "request",
+            "overall",
+            "t",
+            "time",
+            "latency",
+            "duration",
+            "elapsed",
+            "step",
+            "call",
+            "inference",
+        ];
+        self.words.iter().all(|word| words.contains(&word.as_str()))
+    }
+
+    /// Of a moment, such as `timestamp`, `t_s` or `request_start`.
+    pub fn names_a_clock(&self) -> bool {
+        let is_moment = self.has_word(&[
+            "timestamp",
+            "stamp",
+            "ts",
+            "datetime",
+            "start",
+            "started",
+            "begin",
+            "monotonic",
+        ]);
+        (is_moment || self.stem == "t") && !self.has_word(&["latency", "duration", "delay", "cold"])
+    }
+
+    pub fn names_an_end(&self) -> bool {
+        self.has_word(&["end", "ended", "finish", "finished"])
+            && !self.has_word(&["latency", "duration", "to", "effector", "front", "back"])
+    }
+
     pub fn parse(name: &str) -> Self {
         let mut spaced = String::new();
         for (previous, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
@@ -191,6 +267,29 @@ impl Header {
             }
             _ => words.concat(),
         };
-        Self { stem: words.concat(), core, unit }
+        Self { stem: words.concat(), words: words.into_iter().map(str::to_owned).collect(), core, unit }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usual_headers_are_understood() {
+        for (name, unit) in [
+            ("Latency (ms)", TimeUnit::Ms),
+            ("E2E_MS", TimeUnit::Ms),
+            ("t_total_s", TimeUnit::S),
+            ("inferenceTimeUs", TimeUnit::Us),
+            ("End-to-end latency [µs]", TimeUnit::Us),
+            ("duration in ns", TimeUnit::Ns),
+        ] {
+            let header = Header::parse(name);
+            assert!(
+                Target::Number(Field::E2eMs).match_strength(&header) > 0 && header.unit == Some(unit),
+                "{name}"
+            );
+        }
     }
 }

@@ -3,15 +3,16 @@
 use anyhow::Result;
 use polars::prelude::AnyValue;
 
-use super::TableOptions;
 use super::cell::Cell;
+use super::options::TableOptions;
 use super::rows::RowReader;
-use crate::schema::{MAX_ROWS, Progress, Timings};
+use crate::schema::{MAX_ROWS, Progress};
+use crate::steps::Timings;
 
 pub fn read(bytes: Vec<u8>, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
     let frame = crate::text::parquet::read(bytes, MAX_ROWS)?;
     let names: Vec<String> = frame.columns().iter().map(|column| column.name().to_string()).collect();
-    let mut reader = RowReader::new(&names, options, "row", progress)?;
+    let mut reader = RowReader::new(&names, options, "row")?;
     for row in 0..frame.height() {
         reader.push(row as u64 + 1, |column| match frame.columns()[column].get(row) {
             Ok(AnyValue::Null) | Err(_) => Cell::Empty,
@@ -21,5 +22,5 @@ pub fn read(bytes: Vec<u8>, options: &TableOptions, progress: &dyn Progress) -> 
             Ok(other) => Cell::Text(other.str_value().into_owned().into()),
         })?;
     }
-    reader.finish()
+    reader.finish(progress)
 }

@@ -3,9 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::TimeUnit;
 use super::columns::AVERAGES_ONLY;
-use crate::schema::{Field, Row, Status, Steps, Timings};
+use super::failures::TIME_OF_ZERO;
+use super::names::TimeUnit;
+use crate::schema::{Field, Row, Status};
+use crate::steps::{LogKind, StepsBuilder, Timings};
 
 pub fn recognise(document: &Value) -> Option<Result<Timings>> {
     let report = document.get("report").unwrap_or(document);
@@ -20,7 +22,7 @@ pub fn recognise(document: &Value) -> Option<Result<Timings>> {
 
 /// Adds a step for each of `times`; `describe` completes its row.
 fn push_times(
-    steps: &mut Steps,
+    steps: &mut StepsBuilder,
     variant: &str,
     times: &Value,
     unit: TimeUnit,
@@ -28,7 +30,7 @@ fn push_times(
 ) -> Result<()> {
     let times = times.as_array().filter(|times| !times.is_empty()).context(AVERAGES_ONLY)?;
     // Two set-ups with one name must not be pooled.
-    let variant_id = crate::text::unused_name(variant, |id| steps.variant_ids.all().contains(id));
+    let variant_id = crate::text::unused_name(variant, |id| steps.has_variant(id));
     for (index, time) in times.iter().enumerate() {
         let ms = time
             .as_f64()
@@ -37,13 +39,21 @@ fn push_times(
         let mut row = Row { variant_id: variant_id.clone(), ..Row::default() };
         row.readings[Field::E2eMs] = Some(ms.with_context(|| format!("time {} of {variant:?}", index + 1))?);
         describe(&mut row, index);
+        if row.status == Status::Ok && row.readings[Field::E2eMs] == Some(0.0) {
+            (row.status, row.error) = (Status::Error, TIME_OF_ZERO.into());
+        }
         steps.push(&row);
     }
     Ok(())
 }
 
+fn finish(steps: StepsBuilder, notes: Vec<String>) -> Result<Timings> {
+    ensure!(!steps.is_empty(), "it has no rows; one is needed for each call");
+    Ok(Timings { notes, ..Timings::new(steps.finish()?, LogKind::Calls) })
+}
+
 fn hyperfine(results: &[Value]) -> Result<Timings> {
-    let mut steps = Steps::default();
+    let mut steps = StepsBuilder::default();
     for result in results {
         push_times(
             &mut steps,
@@ -57,16 +67,14 @@ fn hyperfine(results: &[Value]) -> Result<Timings> {
             },
         )?;
     }
-    Ok(Timings {
-        steps,
-        manifest: None,
-        notes: vec!["Times from hyperfine: each is a whole process, start-up included.".into()],
-    })
+    finish(steps, vec!["Times from hyperfine: each is a whole process, start-up included.".into()])
 }
 
 fn optimum_benchmark(report: &Value) -> Result<Timings> {
-    let (mut steps, mut notes) =
-        (Steps::default(), vec!["Times from optimum-benchmark: each section is a variant.".to_owned()]);
+    let (mut steps, mut notes) = (
+        StepsBuilder::default(),
+        vec!["Times from optimum-benchmark: each section is a variant.".to_owned()],
+    );
     for (name, section) in
         report.as_object().into_iter().flatten().filter(|(_, section)| section["latency"].is_object())
     {
@@ -78,7 +86,7 @@ fn optimum_benchmark(report: &Value) -> Result<Timings> {
         let unit = unit.with_context(|| format!("the latency of {name:?} has no known unit"))?;
         push_times(&mut steps, name, &section["latency"]["values"], unit, |_, _| {})?;
     }
-    Ok(Timings { steps, manifest: None, notes })
+    finish(steps, notes)
 }
 
 pub fn is_llama_bench(text: &str) -> bool {
@@ -122,7 +130,7 @@ pub fn llama_bench(text: &str) -> Result<Timings> {
     ];
     let varied: Vec<&str> = settings.into_iter().filter(|key| varies(key)).collect();
     let is_length_sweep = varied.is_empty() && !varies("n_gen") && !varies("n_depth");
-    let mut steps = Steps::default();
+    let mut steps = StepsBuilder::default();
     for test in &tests {
         let [prompt, generated, depth] =
             ["n_prompt", "n_gen", "n_depth"].map(|key| test[key].as_f64().filter(|&count| count > 0.0));
@@ -139,5 +147,5 @@ pub fn llama_bench(text: &str) -> Result<Timings> {
         })?;
     }
     let note = "Times from llama-bench: each is one whole test, without tokenizing, images or sampling.";
-    Ok(Timings { steps, manifest: None, notes: vec![note.into()] })
+    finish(steps, vec![note.into()])
 }

@@ -1,83 +1,144 @@
-//! From a table's cells to checked steps. A row is either taken whole or named in an error.
+//! Reads a table's cells, row by row. A row is taken whole, counted as holding no call, or named in an error.
+
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::TableOptions;
 use super::cell::{Cell, NumberReader};
 use super::columns::{self, Column};
+use super::durations::is_duration;
 use super::failures::OutcomeColumn;
-use super::names::Target;
+use super::filter::{Filter, Kinds};
+use super::names::{Header, Target};
+use super::options::TableOptions;
+use super::settle::{Draft, NO_TIME};
+use super::times::{Claim, TimeColumn};
 use crate::schema::*;
+use crate::steps::{StepsBuilder, Timings};
 use crate::text::escape::excerpt;
 
-const NO_TIME: &str = "the call's time is missing or not a number; fill it in, or mark the row with a status of error or timeout";
 const LENGTHS: [Field; 4] = [Field::AxisValue, Field::TargetLInstr, Field::LInstr, Field::LInput];
+const FOOTERS: [&str; 5] = ["total", "sum", "mean", "average", "median"];
 
-pub struct RowReader {
-    columns: Vec<Column>,
-    outcomes: Vec<OutcomeColumn>,
-    /// The rows without a time that count on a code to mark them as failed, with their numbers.
-    untimed: Vec<(usize, u64)>,
+pub struct RowReader<'a> {
+    options: &'a TableOptions,
+    names: &'a [String],
     /// What a row's number counts: `line` or `record`.
     place: &'static str,
+    filter: Filter,
+    plain: Vec<Column>,
+    outcomes: Vec<OutcomeColumn>,
+    times: Vec<TimeColumn>,
+    ignores_wall: bool,
+    kinds: Option<Kinds>,
+    /// A row with nothing in any of these holds no call.
+    columns_of_a_call: Vec<usize>,
     numbers: NumberReader,
-    sums_stages: bool,
-    has_sample_ids: bool,
-    /// Without a variant column, this length names the variant.
-    variant_length: Option<Field>,
-    has_variant_ids: bool,
+    /// For the columns that may be no times at all, whose marks must not count against the others'.
+    other_numbers: NumberReader,
+    /// By the number of the appended run, and the episode's own name.
+    episodes: HashMap<(u32, String), u32>,
+    episode: (u32, String),
+    ids_of_lengths: BTreeMap<u64, String>,
     row: Row,
-    steps: Steps,
+    steps: StepsBuilder,
+    row_numbers: Vec<u64>,
+    rows_without_call: usize,
+    /// The first of those that has a cell for a time, but leaves it blank.
+    first_blank: Option<u64>,
 }
 
-impl RowReader {
-    pub fn new(
-        headers: &[String],
-        options: &TableOptions,
+impl<'a> RowReader<'a> {
+    pub fn new(names: &'a [String], options: &'a TableOptions, place: &'static str) -> Result<Self> {
+        let headers: Vec<Header> = names.iter().map(|name| Header::parse(name)).collect();
+        Self::with_headers(names, &headers, options, place)
+    }
+
+    /// `headers` say what each of `names` means.
+    pub fn with_headers(
+        names: &'a [String],
+        headers: &[Header],
+        options: &'a TableOptions,
         place: &'static str,
-        progress: &dyn Progress,
     ) -> Result<Self> {
-        let columns = columns::resolve(headers, options)?;
-        let renamed = columns.iter().filter(|column| !column.name.eq_ignore_ascii_case(column.target.name()));
-        let renamed: Vec<String> =
-            renamed.map(|column| format!("{:?} as {}", column.name, column.target.name())).collect();
-        if !renamed.is_empty() {
-            progress.notice(&format!("Reading {}.", renamed.join(", ")));
-        }
-        let has = |target: Target| columns.iter().any(|column| column.target == target);
+        let plan = columns::resolve(names, headers, options)?;
+        let is_free = |index: usize| {
+            let is_chosen_by = |(name, _): &(String, String)| {
+                columns::find_column(names, name, "").is_ok_and(|found| found == index)
+            };
+            plan.plain.iter().all(|column| column.index != index)
+                && !options.conditions.iter().any(is_chosen_by)
+        };
+        let kinds = Kinds::find(names, is_free);
+        let (outcomes, plain): (Vec<Column>, Vec<Column>) =
+            plan.plain.into_iter().partition(|column| column.target.is_outcome());
         Ok(Self {
+            options,
+            names,
             place,
+            filter: Filter::new(names, &options.conditions)?,
+            plain,
+            outcomes: outcomes.into_iter().map(OutcomeColumn::new).collect(),
+            columns_of_a_call: columns_of_a_call(&plan.times),
+            times: plan.times,
+            ignores_wall: plan.ignores_wall,
+            kinds,
             numbers: NumberReader::default(),
-            sums_stages: !has(Target::Number(Field::E2eMs)),
-            has_sample_ids: has(Target::SampleId),
-            variant_length: LENGTHS.into_iter().find(|&field| has(Target::Number(field))),
-            has_variant_ids: has(Target::VariantId),
+            other_numbers: NumberReader::default(),
+            episodes: HashMap::from([(Default::default(), 0)]),
+            episode: Default::default(),
+            ids_of_lengths: BTreeMap::new(),
             row: Row::default(),
-            steps: Steps::default(),
-            outcomes: columns
-                .iter()
-                .filter(|column| column.target.is_outcome())
-                .cloned()
-                .map(OutcomeColumn::new)
-                .collect(),
-            untimed: Vec::new(),
-            columns,
+            steps: StepsBuilder::default(),
+            row_numbers: Vec::new(),
+            rows_without_call: 0,
+            first_blank: None,
         })
     }
 
     pub fn expect_decimal_commas(&mut self) {
         self.numbers.expects_commas = true;
+        self.other_numbers.expects_commas = true;
     }
 
-    pub fn push<'a>(&mut self, number: u64, cell: impl Fn(usize) -> Cell<'a>) -> Result<()> {
+    /// The rows from here on were appended by another run.
+    pub fn begin_run(&mut self) {
+        self.enter_episode((self.episode.0 + 1, self.episode.1.clone()));
+    }
+
+    fn enter_episode(&mut self, episode: (u32, String)) {
+        let next = self.episodes.len() as u32;
+        self.row.episode = *self.episodes.entry(episode.clone()).or_insert(next);
+        self.episode = episode;
+    }
+
+    pub fn push<'c>(&mut self, number: u64, cell: impl Fn(usize) -> Cell<'c>) -> Result<()> {
         ensure!(self.steps.len() < MAX_ROWS, "it is over the limit of {MAX_ROWS} rows; split it");
+        if !self.filter.keeps(&cell) {
+            return Ok(());
+        }
         let place = self.place;
         if let Cell::Text(first) = cell(0) {
-            let is_footer = ["total", "sum", "mean", "average", "median"]
-                .iter()
-                .any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word));
-            ensure!(!is_footer, "{place} {number} is a {first:?} row, not a call; remove it");
+            let is_footer = FOOTERS.iter().any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word));
+            let is_chosen =
+                self.options.conditions.iter().any(|(_, value)| value.eq_ignore_ascii_case(&first));
+            ensure!(
+                !is_footer || is_chosen,
+                "{place} {number} is a {first:?} row, not a call; remove it, or choose rows with --where"
+            );
         }
+        let is_blank = |column: &usize| matches!(cell(*column), Cell::Empty | Cell::Absent);
+        let is_untimed = !self.columns_of_a_call.is_empty() && self.columns_of_a_call.iter().all(is_blank);
+        if is_untimed
+            && !self.outcomes.iter().any(|outcome| outcome.may_show_failure(&cell(outcome.column.index)))
+        {
+            self.rows_without_call += 1;
+            if self.columns_of_a_call.iter().any(|&column| cell(column) == Cell::Empty) {
+                self.first_blank.get_or_insert(number);
+            }
+            return Ok(());
+        }
+
         (self.row.phase, self.row.status, self.row.readings) = Default::default();
         self.row.error.clear();
         let in_column = |column: &Column| format!("{place} {number}, column {:?}", column.name);
@@ -92,100 +153,114 @@ impl RowReader {
                 }
             }
         }
-        let has_code = self.outcomes.iter().any(|outcome| outcome.has_code(self.steps.len()));
-        let may_have_failed = has_code || self.row.status != Status::Ok;
-        for column in &self.columns {
-            read_cell(&mut self.row, &mut self.numbers, column, &cell(column.index), number)
+        let mut new_episode = None;
+        for column in &self.plain {
+            let cell = cell(column.index);
+            if column.target == Target::Episode && !cell.is_missing() && cell.text() != self.episode.1 {
+                new_episode = Some((self.episode.0, cell.text().into_owned()));
+            }
+            read_cell(&mut self.row, &mut self.numbers, column, &cell, number)
                 .with_context(|| in_column(column))?;
         }
-        self.complete_row(may_have_failed).with_context(|| format!("{place} {number}"))?;
-        if self.row.readings[Field::E2eMs].is_none() {
-            self.untimed.push((self.steps.len(), number));
+        new_episode.into_iter().for_each(|episode| self.enter_episode(episode));
+        self.name_variant().with_context(|| format!("{place} {number}"))?;
+        for column in &mut self.times {
+            let numbers = if column.is_named_for_use() { &mut self.numbers } else { &mut self.other_numbers };
+            column.push(&cell(column.index), numbers, number);
         }
-
+        self.kinds.iter_mut().for_each(|kinds| kinds.push(&cell(kinds.column)));
         self.steps.push(&self.row);
+        self.row_numbers.push(number);
         Ok(())
     }
 
-    /// Fills in what the table leaves implied.
-    fn complete_row(&mut self, may_have_failed: bool) -> Result<()> {
-        let row = &mut self.row;
-        let stage_total_ms = row.readings.stage_total_ms();
-        if self.sums_stages {
-            let is_stage = |column: &&Column| {
-                Stage::ALL.iter().any(|stage| column.target == Target::Number(stage.field()))
-            };
-            let is_empty = |column: &&Column| match column.target {
-                Target::Number(field) => row.readings[field].is_none(),
-                _ => false,
-            };
-            if let Some(column) =
-                self.columns.iter().filter(is_stage).find(is_empty).filter(|_| !may_have_failed)
-            {
-                bail!(
-                    "{:?} has no number, so the stages do not add up to a step; fill it in, or add e2e_ms",
-                    column.name
-                );
-            }
-            row.readings[Field::E2eMs] = stage_total_ms;
-        } else if row.readings[Field::UnaccountedMs].is_none() {
-            row.readings[Field::UnaccountedMs] =
-                row.readings[Field::E2eMs].zip(stage_total_ms).map(|(wall, stages)| wall - stages);
-        }
-        ensure!(may_have_failed || row.readings[Field::E2eMs].is_some(), NO_TIME);
+    fn has(&self, target: Target) -> bool {
+        self.plain.iter().any(|column| column.target == target)
+    }
+
+    /// Without a variant column, a length names the variant.
+    fn name_variant(&mut self) -> Result<()> {
         ensure!(
-            !self.has_sample_ids || !row.sample_id.is_empty(),
+            !self.row.sample_id.is_empty() || !self.has(Target::SampleId),
             "sample_id is empty; fill it in, or ignore it with --map sample_id="
         );
-        match self.variant_length {
-            _ if self.has_variant_ids => ensure!(
-                !row.variant_id.is_empty(),
+        if self.has(Target::VariantId) {
+            ensure!(
+                !self.row.variant_id.is_empty(),
                 "variant_id is empty; fill it in, or ignore it with --map variant_id="
-            ),
-            Some(field) => {
-                let length = row.readings[field].with_context(|| {
-                    format!("{} is empty, so the row belongs to no variant; fill it in", field.name())
-                })?;
-                row.variant_id = length_variant_id(length);
-            }
-            None => "all".clone_into(&mut row.variant_id),
+            );
+        } else if let Some(field) = LENGTHS.into_iter().find(|&field| self.has(Target::Number(field))) {
+            let length = self.row.readings[field].with_context(|| {
+                format!("{} is empty, so the row belongs to no variant; fill it in", field.name())
+            })?;
+            let id = self.ids_of_lengths.entry(length.to_bits()).or_insert_with(|| length_variant_id(length));
+            self.row.variant_id.clone_from(id);
+        } else {
+            "all".clone_into(&mut self.row.variant_id);
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Timings> {
+    pub fn finish(mut self, progress: &dyn Progress) -> Result<Timings> {
+        let (place, calls) = (self.place, self.steps.len());
+        // Among calls, a blank time is a call whose time is lost. Only where most rows are blank are they no calls.
+        if let Some(number) = self.first_blank.filter(|_| self.rows_without_call <= calls || calls == 0) {
+            bail!("{place} {number}: {NO_TIME}; if such rows hold no call, choose the others with --where");
+        }
+        if calls == 0 {
+            self.filter.explain_no_rows()?;
+            bail!("it has no rows; one is needed for each call");
+        }
         for outcome in &self.outcomes {
             for (row, failure) in outcome.failures_by_code()? {
                 self.steps.fail(row, failure.status, failure.text);
             }
         }
-        if let Some((_, number)) =
-            self.untimed.iter().find(|(row, _)| self.steps.statuses[*row] == Status::Ok)
-        {
-            bail!("{} {number}: {NO_TIME}", self.place);
+        let has_schedule = self.has(Target::Number(Field::ScheduledMs));
+        let rests_on_others = !self.times.iter().any(|column| column.claim.may_be_wall());
+        self.numbers.finish(place)?;
+        if let Err(ambiguity) = self.other_numbers.finish(place) {
+            ensure!(!rests_on_others, ambiguity);
+            self.times.retain(|column| column.is_named_for_use() || column.claim == Claim::Clock);
         }
-        self.numbers.finish(self.place)?;
-        let times_ms = || (0..self.steps.len()).filter_map(|row| self.steps.get(Field::E2eMs, row));
-        let named_time = self.columns.iter().find(|column| {
-            column.target == Target::Number(Field::E2eMs) && column.name.to_lowercase().starts_with("time")
-        });
-        if let Some(column) =
-            named_time.filter(|_| self.steps.len() >= 5 && times_ms().is_sorted_by(|a, b| a < b))
-        {
-            bail!(
-                "{:?} only rises, as a clock does; give each call's duration, \
-                 in a column named e2e_ms or e2e_s",
-                column.name
-            );
+        let mut notes = Vec::new();
+        if self.rows_without_call > 0 {
+            let (others, all) = (self.rows_without_call, self.rows_without_call + calls);
+            notes.push(format!("{others} of the {all} {place}s hold no call, and are left out."));
         }
-        let note = "The table has no wall time, so e2e_ms is the sum of its stages, \
-             and time between them is not seen.";
-        Ok(Timings {
+        let read_columns = self.plain.iter().chain(self.outcomes.iter().map(|outcome| &outcome.column));
+        let renamed = read_columns.filter(|column| !column.name.eq_ignore_ascii_case(column.target.name()));
+        let draft = Draft {
+            options: self.options,
+            names: self.names,
             steps: self.steps,
-            manifest: None,
-            notes: Vec::from_iter(self.sums_stages.then(|| note.into())),
-        })
+            times: self.times,
+            ignores_wall: self.ignores_wall,
+            has_schedule,
+            kinds: self.kinds,
+            place_of: &|row| format!("{place} {}", self.row_numbers[row]),
+            renamings: renamed
+                .map(|column| format!("{:?} as {}", column.name, column.target.name()))
+                .collect(),
+            notes,
+        };
+        draft.settle(progress)
     }
+}
+
+/// The surest kind of time that the table has.
+fn columns_of_a_call(times: &[TimeColumn]) -> Vec<usize> {
+    let kinds: [&dyn Fn(&TimeColumn) -> bool; 5] = [
+        &|column| column.claim == Claim::Wall,
+        &|column| matches!(column.claim, Claim::LikelyWall | Claim::WallIfAlone),
+        &|column| is_duration(column) && column.claim != Claim::WallOrClock,
+        &|column| column.claim == Claim::WallOrClock,
+        &|column| column.claim == Claim::Clock,
+    ];
+    let of_kind = |is_of_kind: &&dyn Fn(&TimeColumn) -> bool| -> Vec<usize> {
+        times.iter().filter(|column| is_of_kind(column)).map(|column| column.index).collect()
+    };
+    kinds.iter().map(of_kind).find(|columns| !columns.is_empty()).unwrap_or_default()
 }
 
 fn read_cell(
@@ -196,29 +271,23 @@ fn read_cell(
     place: u64,
 ) -> Result<()> {
     let is_any = |words: &[&str]| words.iter().any(|word| cell.text().eq_ignore_ascii_case(word));
-    let unknown = |known: &str| {
-        anyhow::anyhow!(
-            "{:?} is not {known}; correct it, or ignore the column with --map {}=",
-            excerpt(&cell.text(), 40),
-            column.target.name()
-        )
-    };
     match column.target {
         Target::Number(Field::Truncated) => row.readings[Field::Truncated] = cell.flag()?.map(f64::from),
         Target::Number(field) => {
-            row.readings[field] = numbers
-                .read(cell, place, field.is_time())?
-                .map(|value| field.checked(column.unit.to_ms(value)))
-                .transpose()?
+            let value = numbers.read(cell, place, column.target.is_time())?;
+            row.readings[field] = value.map(|value| field.checked(column.unit.to_ms(value))).transpose()?;
         }
         Target::Phase if is_any(&["measure", "measured", "measurement", ""]) => {}
         Target::Phase if is_any(&["warmup", "warm-up", "warm_up", "warm up"]) => row.phase = Phase::Warmup,
-        Target::Phase => return Err(unknown("warmup or measure")),
+        Target::Phase => bail!(
+            "{:?} is not warmup or measure; correct it, or ignore the column with --map phase= \
+             and choose the rows with --where",
+            excerpt(&cell.text(), 40)
+        ),
         Target::IsWarmup if cell.flag()? == Some(true) => row.phase = Phase::Warmup,
-        Target::IsWarmup => {}
-        Target::Status | Target::Error | Target::Success => {}
         Target::SampleId => cell.text().as_ref().clone_into(&mut row.sample_id),
         Target::VariantId => cell.text().as_ref().clone_into(&mut row.variant_id),
+        _ => {}
     }
     Ok(())
 }

@@ -1,10 +1,9 @@
 //! The evidence on one variant, the same from a sweep, a soak or a table, and its misses against a budget.
 
 use super::bounds::{MissBounds, MissCount};
-use crate::stats::correlation::ranks;
+use crate::stats::correlation::ranks_and_sorted;
 use crate::stats::dependence::{Dependence, Layout};
 use crate::stats::sequence::longest_run;
-use crate::stats::sorted;
 
 pub struct Calls {
     /// In time order, from when each was due. A failed call is later than any deadline: infinity.
@@ -13,7 +12,7 @@ pub struct Calls {
     layout: Layout,
     /// A lucky run shows no misses, and so nothing of how they cluster. The latencies' ranks still do.
     of_ranks: Dependence,
-    /// Calls that fell due after the last of the others, and were never made.
+    /// Calls that were never made, and have no place among the others.
     never_made: usize,
 }
 
@@ -38,8 +37,9 @@ impl Calls {
     /// `input_of_call` tells which calls had the same input.
     pub fn new(response_ms: Vec<f64>, input_of_call: &[u32], never_made: usize) -> Self {
         let layout = Layout::new(input_of_call);
-        let of_ranks = layout.dependence(&ranks(&response_ms));
-        Self { sorted_ms: sorted(response_ms.iter().copied()), response_ms, layout, of_ranks, never_made }
+        let (ranks, sorted_ms) = ranks_and_sorted(&response_ms);
+        let of_ranks = layout.dependence(&ranks);
+        Self { sorted_ms, response_ms, layout, of_ranks, never_made }
     }
 
     pub fn inputs(&self) -> usize {
@@ -93,12 +93,10 @@ impl Calls {
             calls_per_independent,
             ..self.plain_count(limit_ms)
         };
-        let missed = || self.response_ms.iter().map(|&ms| ms > budget_ms);
-        let last_run = missed().rev().take_while(|&missed| missed).count() + self.never_made;
         Misses {
             count: self.count_beyond(budget_ms),
             calls: self.response_ms.len() + self.never_made,
-            longest_run: longest_run(missed()).max(last_run),
+            longest_run: longest_run(self.response_ms.iter().map(|&ms| ms > budget_ms)),
             correlation: of_misses.correlation.max(self.of_ranks.correlation),
             in_this_run: count(budget_ms, of_misses.by_input.max(self.of_ranks.by_input)),
             with_wander: count(budget_ms, of_misses.overall.max(self.of_ranks.overall)),

@@ -1,5 +1,7 @@
 //! Whether calls hold their deadline.
 
+use rayon::prelude::*;
+
 use super::calls::{Calls, Misses};
 use super::{Criteria, Ruling, rule_on_doubts};
 use crate::schema::{Doubt, Verdict};
@@ -13,8 +15,10 @@ use crate::text::number::{counted, plain, short};
 pub struct Evidence<'a> {
     pub calls: &'a Calls,
     pub doubts: &'a [Doubt],
-    /// On a schedule, the longest run of misses that it took part in among the calls of all variants.
-    pub scheduled_miss_run: Option<usize>,
+    /// Whether its times count from when each call was due.
+    pub is_scheduled: bool,
+    /// In a loop, the longest run of misses that it took part in among the calls of all variants.
+    pub miss_run_in_loop: Option<usize>,
 }
 
 pub struct Judgement {
@@ -25,16 +29,16 @@ pub struct Judgement {
 }
 
 pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
-    let Evidence { calls, doubts, scheduled_miss_run } = evidence;
+    let Evidence { calls, doubts, is_scheduled, miss_run_in_loop } = evidence;
     let mut misses = calls.misses(criteria.budget_ms);
-    misses.longest_run = misses.longest_run.max(scheduled_miss_run.unwrap_or(0));
+    misses.longest_run = misses.longest_run.max(miss_run_in_loop.unwrap_or(0));
     let more_samples_needed = more_samples_needed(&misses, calls.inputs(), criteria);
 
     let on_doubts = rule_on_doubts(doubts, criteria.accept);
     let on_rate = rule_on_miss_rate(&misses, calls.inputs(), more_samples_needed, criteria);
     let is_free_of_doubt = on_doubts.verdict == Verdict::Pass;
     let mut ruling = Ruling::of_all([
-        rule_on_slowest_call(calls, scheduled_miss_run.is_some(), criteria),
+        rule_on_slowest_call(calls, is_scheduled, criteria),
         rule_on_miss_run(misses.longest_run, criteria),
         on_doubts,
         on_rate.clone(),
@@ -50,7 +54,7 @@ fn rule_on_slowest_call(calls: &Calls, is_scheduled: bool, criteria: &Criteria) 
     let Some(limit_ms) = criteria.max_latency_ms else { return Ruling::pass("no --max-latency-ms is set") };
     let breach = match calls.sorted_ms().last() {
         None => return Ruling::unknown("no step was measured"),
-        Some(&ms) if ms.is_infinite() => "failed".into(),
+        Some(&ms) if ms.is_infinite() => "failed or never came".into(),
         Some(&ms) if ms > limit_ms && is_scheduled => format!("ended {} ms after it was due", short(ms)),
         Some(&ms) if ms > limit_ms => format!("took {} ms", short(ms)),
         Some(_) if calls.never_made() > 0 => "was never started".into(),
@@ -129,8 +133,11 @@ fn holds(calls: &Calls, criteria: &Criteria) -> bool {
     if calls.plain_count(criteria.budget_ms).upper_bound() > criteria.max_miss_rate {
         return false;
     }
-    let evidence = Evidence { calls, doubts: &[], scheduled_miss_run: None };
-    judge(evidence, criteria).ruling.verdict == Verdict::Pass
+    let misses = calls.misses(criteria.budget_ms);
+    let rulings =
+        [rule_on_slowest_call(calls, false, criteria), rule_on_miss_run(misses.longest_run, criteria)];
+    Ruling::of_all(rulings).verdict == Verdict::Pass
+        && rate_verdict(&misses, calls.inputs(), calls.inputs(), criteria) == Verdict::Pass
 }
 
 /// The smallest budget at which the calls of every variant hold.
@@ -145,7 +152,7 @@ pub fn smallest_passing_budget_ms(variants: &[Calls], criteria: &Criteria) -> Op
         }
     }
     let all_hold =
-        |budget_ms: f64| variants.iter().all(|calls| holds(calls, &Criteria { budget_ms, ..*criteria }));
+        |budget_ms: f64| variants.par_iter().all(|calls| holds(calls, &Criteria { budget_ms, ..*criteria }));
     // The allowance for wander is estimated at each budget, so verdicts may flicker near the edge. Searching
     // only one side of the given budget keeps the answer consistent with its verdict.
     if all_hold(criteria.budget_ms) {

@@ -2,7 +2,7 @@
 
 use super::bounds::MissCount;
 use super::{Ruling, rule_on_doubts};
-use crate::schema::{Against, ComparedRun, Contrast, Doubt, Gate, Outcome, Skipped, Verdict, WarningCode};
+use crate::schema::{Against, ComparedRun, Contrast, Doubt, Gate, Outcome, Skipped, WarningCode};
 use crate::text::number::percent;
 
 pub struct Criteria<'a> {
@@ -167,16 +167,19 @@ fn rule_on_tail(pair: &Evidence, contrast: &Contrast, criteria: &Criteria) -> Ru
 
 /// A run fails if its steps surely fail more often than the baseline's, or if only its own do.
 fn rule_on_failures(pair: &Evidence) -> Ruling {
-    let (run, baseline) = (pair.run, pair.baseline);
-    let [own, other] = [run, baseline].map(|run| MissCount::independent(run.failed_steps, run.n_steps));
-    let verdict = if run.failed_steps * baseline.n_steps <= baseline.failed_steps * run.n_steps {
-        return Ruling::pass("no more steps failed");
-    } else if baseline.failed_steps == 0 || own.lower_bound() > other.upper_bound() {
-        Verdict::Fail
-    } else {
-        Verdict::Inconclusive
+    let counts = |run: &ComparedRun| {
+        (run.failed_steps + run.calls_never_started, run.n_steps + run.calls_never_started)
     };
-    let [own, other] =
-        [run, baseline].map(|run| format!("{} of {} in {}", run.failed_steps, run.n_steps, run.name));
-    Ruling { verdict, reason: format!("more steps failed: {own}, and {other}") }
+    let ((failed, calls), (failed_before, calls_before)) = (counts(pair.run), counts(pair.baseline));
+    if failed as f64 / calls as f64 <= failed_before as f64 / calls_before as f64 {
+        return Ruling::pass("no more steps failed");
+    }
+    let reason = format!(
+        "more steps failed or never came: {failed} of {calls} in {}, and {failed_before} of {calls_before} in {}",
+        pair.run.name, pair.baseline.name
+    );
+    let least_rate = MissCount::independent(failed, calls).lower_bound();
+    let is_sure =
+        failed_before == 0 || least_rate > MissCount::independent(failed_before, calls_before).upper_bound();
+    if is_sure { Ruling::fail(reason) } else { Ruling::unknown(reason) }
 }

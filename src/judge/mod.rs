@@ -10,7 +10,7 @@ pub mod gate;
 pub mod search;
 
 pub use self::calls::Calls;
-use crate::schema::{ControlLoop, Doubt, Verdict, VerdictSettings, WarningCode};
+use crate::schema::{Doubt, Verdict, VerdictSettings, WarningCode};
 
 /// What calls are held against.
 #[derive(Clone, Copy, Debug)]
@@ -24,9 +24,9 @@ pub struct Criteria<'a> {
 }
 
 impl<'a> Criteria<'a> {
-    pub fn new(settings: &'a VerdictSettings, control: &ControlLoop) -> Self {
+    pub fn new(settings: &'a VerdictSettings, budget_ms: f64) -> Self {
         Self {
-            budget_ms: control.budget_ms(),
+            budget_ms,
             max_miss_rate: settings.max_miss_rate,
             max_latency_ms: settings.max_latency_ms,
             max_consecutive_misses: settings.max_consecutive_misses,

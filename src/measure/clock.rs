@@ -2,10 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
+
 use crate::schema::{Field, Mark, Readings, Stage, StageSink, milliseconds};
 
 pub struct StageClock {
     laps: [Option<Duration>; Stage::ALL.len()],
+    named_laps: Vec<(String, Duration)>,
     vision: Option<Duration>,
     first_token: Option<Duration>,
     kv_transfer: Option<Duration>,
@@ -21,6 +24,7 @@ impl StageClock {
         let start = Instant::now();
         Self {
             laps: Default::default(),
+            named_laps: Vec::new(),
             vision: None,
             first_token: None,
             kv_transfer: None,
@@ -32,7 +36,8 @@ impl StageClock {
         }
     }
 
-    pub fn stop(mut self) -> Readings {
+    /// With an error if a stage had a name that none can have.
+    pub fn stop(mut self) -> (Readings, Result<()>) {
         let end = match self.last_stage {
             // Handing the actions back is part of the last stage, so the stages add up to the whole step.
             Some(Stage::Postprocess) => {
@@ -50,7 +55,11 @@ impl StageClock {
         readings[Field::KvTransferMs] = self.kv_transfer.map(milliseconds);
         readings[Field::MaxTokenGapMs] = self.longest_token_gap.map(milliseconds);
         readings[Field::E2eMs] = Some(milliseconds(end - self.start));
-        readings
+        let named = self
+            .named_laps
+            .iter()
+            .try_for_each(|(name, lap)| readings.add_to_stage(name, milliseconds(*lap)));
+        (readings, named)
     }
 }
 
@@ -62,6 +71,12 @@ impl StageSink for StageClock {
             (self.first_token, self.last_token_at) = (Some(now - self.start), now);
         }
         (self.lap_start, self.last_stage) = (now, Some(stage));
+    }
+
+    fn end_named(&mut self, name: &str) {
+        let now = Instant::now();
+        self.named_laps.push((name.to_owned(), now - self.lap_start));
+        (self.lap_start, self.last_stage) = (now, None);
     }
 
     fn mark(&mut self, mark: Mark) {

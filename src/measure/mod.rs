@@ -24,6 +24,7 @@ pub use self::resources::{ResourceProbe, host_available_mb};
 use crate::policy::{Policy, Readiness};
 use crate::schema::*;
 use crate::seeds::stream;
+use crate::steps::Steps;
 use crate::workload::{SensorNoise, Workload};
 
 /// Times one call. The readings hold the stages, the wall time and whatever the policy itself knows.
@@ -33,7 +34,8 @@ pub fn time_step(
 ) -> (Readings, Result<Output, StepFailure>) {
     let mut clock = StageClock::start();
     let outcome = policy.step(observation, &mut clock);
-    let mut readings = clock.stop();
+    let (mut readings, named) = clock.stop();
+    let outcome = outcome.and_then(|output| Ok(named.map(|()| output)?));
     policy.after_step(&mut readings);
     match &outcome {
         Ok(output) => {
@@ -41,8 +43,11 @@ pub fn time_step(
             readings[Field::ActionRows] = Some(output.actions.len() as f64).filter(|&rows| rows > 0.0);
             let rest_ms =
                 readings[Field::E2eMs].zip(readings.stage_total_ms()).map(|(wall, stages)| wall - stages);
+            // Of a server's own stages nothing is known.
+            let is_a_server = policy.info().location == Location::Server;
             // Times are whole nanoseconds, so anything finer is the rounding of their sum.
-            readings[Field::UnaccountedMs] = rest_ms.map(|ms| (ms * 1e6).round() / 1e6 + 0.0);
+            readings[Field::UnaccountedMs] =
+                rest_ms.filter(|_| !is_a_server).map(|ms| (ms * 1e6).round() / 1e6 + 0.0);
         }
         Err(_) => {
             let wall_ms = std::mem::take(&mut readings)[Field::E2eMs];
@@ -151,6 +156,7 @@ impl<'a> Harness<'a> {
                 error,
                 sample_id,
                 variant_id: variant.plan.id.clone(),
+                episode: 0,
                 readings,
             },
             outcome,

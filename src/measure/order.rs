@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use rand::seq::SliceRandom;
 
-use crate::schema::{Field, Phase, Steps, WorkloadSettings};
+use crate::schema::{Field, Phase, WorkloadSettings};
 use crate::seeds::stream;
+use crate::steps::Steps;
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,8 +26,7 @@ pub fn schedule(workload: &Workload, settings: &WorkloadSettings, seed: u64, don
         let sample: usize = done.sample_id(row)?.parse().ok()?;
         Some((sample, done.variant_id(row), done.get(Field::Repeat, row)? as usize))
     };
-    let done: HashSet<_> =
-        (0..done.len()).filter(|&row| done.phases[row] == Phase::Measure).filter_map(key).collect();
+    let done: HashSet<_> = done.measured(0..done.len()).into_iter().filter_map(key).collect();
     let mut steps = warm_up(workload, settings.warmup);
     let warm_up_steps = steps.len();
     for sample in 0..workload.samples.len() {

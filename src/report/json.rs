@@ -36,6 +36,7 @@ pub fn check(summary: &Summary) -> Value {
         "target_control_hz": summary.target_control_hz,
         "max_miss_rate": summary.max_miss_rate,
         "watched_s": summary.watched_s,
+        "loop_hz": summary.loop_hz,
         "accepted": summary.accepted,
         "control_loop": summary.control_loop,
         "axis": summary.axis,
@@ -69,6 +70,7 @@ pub fn action(action: &Action) -> Value {
         .iter()
         .filter(is_shown)
         .for_each(|&field| document[field.name()] = output.readings[field].into());
+    output.readings.named_stages_ms.iter().for_each(|(name, ms)| document[name] = (*ms).into());
     document["truncated"] = output.readings[Field::Truncated].map(|flag| flag > 0.0).into();
     document
 }

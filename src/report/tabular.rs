@@ -1,6 +1,7 @@
 //! `summary.csv` and `per_sample.csv`. An empty cell is a figure that was not measured.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -59,7 +60,9 @@ pub fn write_per_sample(analysis: &Analysis, file: &mut impl Write) -> Result<()
         for starts in starts.chunks(BLOCKS_AT_ONCE) {
             let blocks: Vec<Vec<u8>> = starts
                 .par_iter()
-                .map(|&start| block(&variant, detail, start..samples.min(start + ROWS_PER_BLOCK)))
+                .map(|&start| {
+                    block(&variant, &analysis.sample_ids, detail, start..samples.min(start + ROWS_PER_BLOCK))
+                })
                 .collect::<Result<_>>()?;
             blocks.iter().try_for_each(|block| file.write_all(block))?;
         }
@@ -67,14 +70,22 @@ pub fn write_per_sample(analysis: &Analysis, file: &mut impl Write) -> Result<()
     Ok(())
 }
 
-fn block(variant: &str, detail: &VariantDetail, samples: std::ops::Range<usize>) -> Result<Vec<u8>> {
+fn block(
+    variant: &str,
+    sample_ids: &[Arc<str>],
+    detail: &VariantDetail,
+    samples: std::ops::Range<usize>,
+) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let (mut record, mut digits, mut formatted) = (csv::ByteRecord::new(), Vec::new(), f64::NAN);
     for sample in samples {
         record.clear();
         record.push_field(variant.as_bytes());
         record.push_field(
-            detail.sample_ids.get(sample).map_or_else(|| sample.to_string(), |id| spreadsheet(id)).as_bytes(),
+            sample_ids
+                .get(detail.sample_keys[sample] as usize)
+                .map_or_else(|| sample.to_string(), |id| spreadsheet(id))
+                .as_bytes(),
         );
         for &value in detail.per_sample.iter().filter_map(|(_, values)| values.get(sample)) {
             // With one repeat a sample's four statistics are one number, which is formatted once.

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::samples::read_steps;
 use crate::schema::*;
+use crate::steps::{LogKind, Timings};
 use crate::text::{self, number::counted};
 
 pub const MANIFEST: &str = "run.json";
@@ -80,7 +81,7 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
     let (mut steps, is_torn) = read_steps(folder)?;
     let mut notes =
         Vec::from_iter(is_torn.then(|| format!("The last line of {SAMPLES} is torn, and is left out.")));
-    let measured: Vec<usize> = (0..steps.len()).filter(|&row| steps.phases[row] == Phase::Measure).collect();
+    let measured: Vec<usize> = (0..steps.len()).filter(|&row| steps.is_measured(row)).collect();
     ensure!(manifest.soak.is_none() || !measured.is_empty(), "the soak ended before its first measured step");
     let &last = measured.last().with_context(|| {
         format!(
@@ -90,7 +91,11 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
     })?;
     let steps_per_sample = settings.variants().len() * settings.repeats;
     if manifest.soak.is_some() {
-        return Ok(Timings { steps, manifest: Some(manifest), notes });
+        return Ok(Timings {
+            manifest: Some(manifest),
+            notes,
+            ..Timings::new(steps.finish()?, LogKind::Measured)
+        });
     }
     if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * settings.samples {
         manifest.status = RunStatus::Running;
@@ -101,10 +106,8 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
             .then(|| "Not one sample was finished, so variants may be missing.".into()),
     );
     // An unfinished sample would weigh on some variants and not others. A failure in it must still count.
-    let unfinished = &measured[measured
-        .iter()
-        .rposition(|&row| steps.samples[row] != steps.samples[last])
-        .map_or(0, |at| at + 1)..];
+    let unfinished = &measured
+        [measured.iter().rposition(|&row| steps.sample(row) != steps.sample(last)).map_or(0, |at| at + 1)..];
     let all_ok = unfinished.iter().all(|&row| steps.statuses[row] == Status::Ok);
     if manifest.status != RunStatus::Complete
         && unfinished.len() < steps_per_sample.min(measured.len())
@@ -112,7 +115,7 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
     {
         notes
             .push(format!("The unfinished last sample ({}) is left out.", counted(unfinished.len(), "step")));
-        steps.truncate(unfinished[0]);
+        steps.retain(|row| row < unfinished[0]);
     }
-    Ok(Timings { steps, manifest: Some(manifest), notes })
+    Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps.finish()?, LogKind::Measured) })
 }

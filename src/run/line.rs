@@ -33,14 +33,14 @@ fn csv_line(record: &ByteRecord) -> io::Result<Vec<u8>> {
     writer.into_inner().map_err(|error| error.into_error())
 }
 
-pub fn header() -> io::Result<Vec<u8>> {
+/// `named_stages` follow the built-in columns.
+pub fn header(named_stages: &[String]) -> io::Result<Vec<u8>> {
     let texts = |field: Field| texts_after(field, &Row::default()).into_iter().map(|(name, _)| name);
-    csv_line(
-        &Field::ALL.iter().flat_map(|&field| std::iter::once(field.name()).chain(texts(field))).collect(),
-    )
+    let built_in = Field::ALL.iter().flat_map(|&field| std::iter::once(field.name()).chain(texts(field)));
+    csv_line(&built_in.chain(named_stages.iter().map(String::as_str)).map(spreadsheet).collect())
 }
 
-pub fn sample(row: &Row) -> io::Result<Vec<u8>> {
+pub fn sample(row: &Row, named_stages: &[String]) -> io::Result<Vec<u8>> {
     let (mut record, mut digits) = (ByteRecord::with_capacity(512, 64), Vec::new());
     for &field in Field::ALL {
         digits.clear();
@@ -51,6 +51,13 @@ pub fn sample(row: &Row) -> io::Result<Vec<u8>> {
         }
         record.push_field(&digits);
         texts_after(field, row).iter().for_each(|(_, text)| record.push_field(text.as_bytes()));
+    }
+    for name in named_stages {
+        digits.clear();
+        if let Some((_, ms)) = row.readings.named_stages_ms.iter().find(|(own, _)| own == name) {
+            write_exact(&mut digits, *ms);
+        }
+        record.push_field(&digits);
     }
     csv_line(&record)
 }

@@ -8,8 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
 use super::folder::SAMPLES;
-use crate::schema::{Field, Phase, Row, Status, Steps};
+use crate::schema::{Field, Phase, Row, Status};
+use crate::steps::StepsBuilder;
 use crate::text::MAX_LINE_BYTES;
+use crate::text::escape::without_spreadsheet_marks;
 
 /// The length of the file without a last line that a kill left unfinished.
 fn whole_bytes(file: &mut File) -> Result<u64> {
@@ -36,7 +38,7 @@ pub fn open_csv(path: &Path) -> Result<(csv::Reader<impl Read + use<>>, bool)> {
 }
 
 /// The steps in whole lines of `samples.csv`, and whether a torn line followed them.
-pub fn read_steps(folder: &Path) -> Result<(Steps, bool)> {
+pub fn read_steps(folder: &Path) -> Result<(StepsBuilder, bool)> {
     let path = folder.join(SAMPLES);
     read(&path).with_context(|| {
         format!(
@@ -46,14 +48,21 @@ pub fn read_steps(folder: &Path) -> Result<(Steps, bool)> {
     })
 }
 
-fn read(path: &Path) -> Result<(Steps, bool)> {
+/// The columns of `samples.csv` that are stages with names of their own.
+pub fn named_stages(folder: &Path) -> Result<Vec<String>> {
+    let (mut reader, _) = open_csv(&folder.join(SAMPLES))?;
+    let names = reader.headers()?.iter().filter(|name| name.ends_with("_ms") && Field::named(name).is_none());
+    Ok(names.map(without_spreadsheet_marks).collect())
+}
+
+fn read(path: &Path) -> Result<(StepsBuilder, bool)> {
     let (mut reader, is_torn) = open_csv(path)?;
     let headers = reader.headers()?.clone();
     for needed in ["phase", "status", "sample_id", "variant_id", "e2e_ms"] {
         ensure!(headers.is_empty() || headers.iter().any(|name| name == needed), "it has no column {needed}");
     }
     let fields: Vec<Option<Field>> = headers.iter().map(Field::named).collect();
-    let (mut steps, mut record) = (Steps::default(), StringRecord::new());
+    let (mut steps, mut record) = (StepsBuilder::default(), StringRecord::new());
     while reader.read_record(&mut record)? {
         let line = record.position().map_or(0, csv::Position::line);
         steps.push(&parse_row(&headers, &fields, &record).with_context(|| format!("line {line}"))?);
@@ -85,6 +94,11 @@ fn parse_row(headers: &StringRecord, fields: &[Option<Field>], record: &StringRe
             (_, "error", _) => row.error = cell.into(),
             (_, "sample_id", _) => row.sample_id = cell.into(),
             (_, "variant_id", _) => row.variant_id = cell.into(),
+            (None, _, _) if name.ends_with("_ms") && !cell.is_empty() => {
+                let ms = Field::DecodeMs
+                    .checked(cell.parse().with_context(|| format!("{name} is not a number"))?)?;
+                row.readings.named_stages_ms.push((without_spreadsheet_marks(name), ms));
+            }
             _ => {}
         }
     }

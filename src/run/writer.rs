@@ -1,14 +1,15 @@
 //! Writing a run folder so that nothing measured is lost and no run overwrites another.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::folder::{self, MANIFEST, OUTPUTS, SAMPLES, VARIANTS, write_atomically};
+use super::folder::{self, MANIFEST, OUTPUTS, SAMPLES, VARIANTS, replace_atomically, write_atomically};
 use super::{line, samples};
-use crate::schema::{Manifest, Output, Row, Steps};
+use crate::schema::{MAX_NAMED_STAGES, Manifest, Output, Row};
+use crate::steps::Steps;
 
 const LOCK: &str = ".lock";
 
@@ -79,6 +80,8 @@ pub struct RunWriter {
     folder: PathBuf,
     samples: File,
     outputs: File,
+    /// The columns of `samples.csv` after the built-in ones.
+    named_stages: Vec<String>,
     line: Vec<u8>,
 }
 
@@ -88,19 +91,11 @@ impl RunWriter {
     pub fn open(folder: &Path, manifest: &Manifest) -> Result<(Self, Steps)> {
         // The manifest goes first: from then on, --resume can finish whatever else is missing.
         write_manifest(folder, manifest)?;
-        let open = |name: &str| {
-            let path = folder.join(name);
-            OpenOptions::new()
-                .create(true)
-                .read(true)
-                .append(true)
-                .open(&path)
-                .with_context(|| format!("cannot write {}", path.display()))
-        };
-        let (mut samples, outputs) = (open(SAMPLES)?, open(OUTPUTS)?);
+        let (mut samples, outputs) = (open_to_append(folder, SAMPLES)?, open_to_append(folder, OUTPUTS)?);
         let (mut steps, _) = samples::read_steps(folder)?;
         let (sample_ends, output_ends) = (line_ends(&samples)?, line_ends(&outputs)?);
-        let header = line::header()?;
+        let named_stages = samples::named_stages(folder)?;
+        let header = line::header(&named_stages)?;
         ensure!(
             sample_ends.len() == 1
                 || (sample_ends[1] == header.len() as u64 && sample_ends.len() == steps.len() + 2),
@@ -116,13 +111,16 @@ impl RunWriter {
             folder.join(OUTPUTS).display(),
             steps.len()
         );
-        steps.truncate(kept);
+        steps.retain(|row| row < kept);
         outputs.set_len(output_ends[kept])?;
         samples.set_len(sample_ends.get(kept + 1).copied().unwrap_or(0))?;
         if sample_ends.len() == 1 {
             samples.write_all(&header).with_context(|| out_of_space(folder))?;
         }
-        Ok((Self { folder: folder.to_owned(), samples, outputs, line: Vec::new() }, steps))
+        Ok((
+            Self { folder: folder.to_owned(), samples, outputs, named_stages, line: Vec::new() },
+            steps.finish()?,
+        ))
     }
 
     /// Stores the exact inputs of one variant.
@@ -135,13 +133,39 @@ impl RunWriter {
 
     /// Hands the step to the system at once, so that it survives a kill.
     pub fn append(&mut self, row: &Row, output: Option<&Output>) -> Result<()> {
+        self.add_new_stages(row)?;
         let mut write = || {
             self.line.clear();
             line::write_output(&mut self.line, row, output)?;
             self.outputs.write_all(&self.line)?;
-            self.samples.write_all(&line::sample(row)?)
+            self.samples.write_all(&line::sample(row, &self.named_stages)?)
         };
         write().with_context(|| out_of_space(&self.folder))
+    }
+
+    /// A stage is known only once a step has named it, so the file is then written anew with one more column.
+    fn add_new_stages(&mut self, row: &Row) -> Result<()> {
+        let names = row.readings.named_stages_ms.iter().map(|(name, _)| name);
+        let new: Vec<String> = names.filter(|name| !self.named_stages.contains(name)).cloned().collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let all = [&self.named_stages[..], &new].concat();
+        ensure!(
+            all.len() <= MAX_NAMED_STAGES,
+            "the policy names over {MAX_NAMED_STAGES} stages; give a stage the same name in every step"
+        );
+        let path = self.folder.join(SAMPLES);
+        replace_atomically(&path, |file| {
+            let mut file = BufWriter::new(file);
+            file.write_all(&line::header(&all)?)?;
+            for line in BufReader::new(File::open(&path)?).lines().skip(1) {
+                writeln!(file, "{}{}", line?, ",".repeat(new.len()))?;
+            }
+            Ok(file.flush()?)
+        })?;
+        (self.samples, self.named_stages) = (open_to_append(&self.folder, SAMPLES)?, all);
+        Ok(())
     }
 
     /// Puts the rows on disk before the manifest says how the run ended.
@@ -152,6 +176,12 @@ impl RunWriter {
             .with_context(|| out_of_space(&self.folder))?;
         write_manifest(&self.folder, manifest)
     }
+}
+
+fn open_to_append(folder: &Path, name: &str) -> Result<File> {
+    let path = folder.join(name);
+    let file = OpenOptions::new().create(true).read(true).append(true).open(&path);
+    file.with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn write_manifest(folder: &Path, manifest: &Manifest) -> Result<()> {

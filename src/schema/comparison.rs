@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ResidentMemory, SoakSummary, Verdict, Warning, WarningCode, WeightsKind};
+use super::{ColumnInfo, ResidentMemory, SoakSummary, Verdict, Warning, WarningCode, WeightsKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
@@ -114,6 +114,7 @@ pub struct ComparedRun {
     pub weights: Option<WeightsKind>,
     pub n_steps: usize,
     pub failed_steps: usize,
+    pub calls_never_started: usize,
     pub e2e_ms_mean: Option<Estimate>,
     pub e2e_ms_pooled_p50: Option<Estimate>,
     pub e2e_ms_pooled_p95: Option<Estimate>,
@@ -122,6 +123,7 @@ pub struct ComparedRun {
     pub resident_memory: Option<ResidentMemory>,
     /// The same by key, as means over the rounds.
     pub resident_memory_over_rounds: Figures,
+    pub columns: Vec<ColumnInfo>,
     /// Of each sample's mean over the variants.
     pub medians: Figures,
     pub variants: Vec<VariantFigures>,

@@ -1,9 +1,9 @@
 //! The plain types that cross modules.
 
 mod axis;
+mod column;
 mod comparison;
 mod control_loop;
-mod field;
 mod inventory;
 mod lengths;
 mod limit;
@@ -11,17 +11,17 @@ mod manifest;
 mod observation;
 mod progress;
 mod robot;
+mod row;
 mod settings;
 mod soak;
 mod span;
-mod steps;
 mod summary;
 mod warning;
 
 pub use axis::*;
+pub use column::*;
 pub use comparison::*;
 pub use control_loop::*;
-pub use field::*;
 pub use inventory::*;
 pub use lengths::*;
 pub use limit::*;
@@ -29,9 +29,9 @@ pub use manifest::*;
 pub use observation::*;
 pub use progress::*;
 pub use robot::*;
+pub use row::*;
 pub use settings::*;
 pub use soak::*;
 pub use span::*;
-pub use steps::*;
 pub use summary::*;
 pub use warning::*;

@@ -59,6 +59,8 @@ impl From<anyhow::Error> for StepFailure {
 pub trait StageSink {
     /// `stage` covers the time since the previous one ended.
     fn end(&mut self, stage: Stage);
+    /// The same for a stage of any name.
+    fn end_named(&mut self, name: &str);
     fn mark(&mut self, mark: Mark);
 }
 

@@ -40,7 +40,7 @@ pub struct ResourceExtremes {
 
 /// A stretch of the timeline.
 #[derive(Clone, Debug, Serialize)]
-pub struct SoakWindow {
+pub struct TimeWindow {
     pub start_s: f64,
     pub steps: u64,
     pub misses: u64,
@@ -106,7 +106,7 @@ pub struct SoakSummary {
     pub budget_ms: f64,
     pub control_loop: ControlLoop,
     pub duration_s: f64,
-    pub watched_s: f64,
+    pub watched_s: Option<f64>,
     pub calls_due: u64,
     pub n_steps: u64,
     pub calls_never_started: u64,
@@ -136,5 +136,5 @@ pub struct SoakSummary {
     pub policy: PolicyInfo,
     pub environment: Environment,
     pub variants: Vec<SoakVariant>,
-    pub timeline: Vec<SoakWindow>,
+    pub timeline: Vec<TimeWindow>,
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ControlLoop, DeviceLimits, Doubt, Environment, PolicyInfo, ResidentMemory, Warning, WarningCode,
+    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, PolicyInfo, ResidentMemory, TimeWindow,
+    Warning, WarningCode,
 };
 
 /// Whether a policy holds its control rate; ordered from best to worst.
@@ -50,6 +51,8 @@ pub struct Summary {
     pub watched_s: Option<f64>,
     /// Whether the calls kept a schedule, and did not come back to back.
     pub paced: bool,
+    /// For a control loop's log, the ticks that came in a second.
+    pub loop_hz: Option<f64>,
     pub control_loop: ControlLoop,
     pub max_passing_length: Option<f64>,
     pub max_passing_value: Option<f64>,
@@ -71,6 +74,8 @@ pub struct Summary {
     pub slopes: Vec<Slope>,
     pub cliffs: Vec<Cliff>,
     pub slopes_between_cliffs: Vec<Stretch>,
+    /// The columns that were measured and have figures.
+    pub columns: Vec<ColumnInfo>,
     #[serde(rename = "summary")]
     pub variants: Vec<VariantSummary>,
 }
@@ -165,6 +170,9 @@ pub struct Remedy {
     pub variant_id: String,
     pub largest_stage: Option<String>,
     pub largest_stage_share: Option<f64>,
+    /// The stage that grew most in the missed steps, and by how much on average.
+    pub stage_behind_misses: Option<String>,
+    pub stage_behind_misses_growth_ms: Option<f64>,
     /// The shortest chunk whose budget would do: in rtc mode if that was asked for, else in async mode.
     pub smallest_chunk: Option<u32>,
     pub smallest_chunk_horizon: Option<u32>,
@@ -211,6 +219,8 @@ pub struct VariantSummary {
     pub n_samples: Option<usize>,
     pub n_steps: Option<usize>,
     pub failed_steps: Option<usize>,
+    /// A loop's ticks that never came. They are misses, and not among the steps.
+    pub calls_never_started: Option<usize>,
 
     pub verdict: Verdict,
     pub verdict_reason: String,
@@ -284,12 +294,23 @@ pub struct Analysis {
     pub details: Vec<VariantDetail>,
     /// The measured rows of all variants, in time order.
     pub rows: Vec<usize>,
+    /// By sample key; empty when every row is its own sample.
+    pub sample_ids: Arc<[Arc<str>]>,
+    pub course: Course,
+}
+
+/// The steps in time order, for a timeline.
+#[derive(Clone, Debug, Default)]
+pub struct Course {
+    pub windows: Vec<TimeWindow>,
+    /// Without start times, the windows can be placed only by their steps.
+    pub has_clock: bool,
+    /// When ticks were due that never came; a selection, if they are many.
+    pub missing_ticks_s: Vec<f64>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct VariantDetail {
-    /// Empty when every row is its own sample.
-    pub sample_ids: Vec<String>,
     /// Each sample's number in the steps.
     pub sample_keys: Vec<u32>,
     /// The measured rows, in time order.

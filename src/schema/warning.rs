@@ -29,6 +29,8 @@ pub enum WarningCode {
     OutputsDiffer,
     Mismatch,
     Restarts,
+    Gaps,
+    MixedRows,
 }
 
 impl WarningCode {
@@ -80,6 +82,10 @@ impl WarningCode {
                 "For a like-for-like answer, measure the same inputs, as the scenarios of one sweep file do."
             }
             Self::Restarts => "See the failed steps' errors; if its first calls are slow, raise --timeout.",
+            Self::Gaps => {
+                "Find what stopped the loop. If it paused on purpose, log an episode column that changes there."
+            }
+            Self::MixedRows => "Choose the rows that time the policy's call with --where COLUMN=VALUE.",
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }

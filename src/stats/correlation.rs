@@ -1,7 +1,7 @@
 //! How alike the repeats of one sample are.
 
-/// Ranks from 0, with ties sharing their average.
-pub fn ranks(values: &[f64]) -> Vec<f64> {
+/// Ranks from 0, with ties sharing their average; and the values in rising order.
+pub fn ranks_and_sorted(values: &[f64]) -> (Vec<f64>, Vec<f64>) {
     let mut order: Vec<(f64, usize)> = values.iter().copied().zip(0..).collect();
     order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let mut ranks = vec![0.0; values.len()];
@@ -11,7 +11,7 @@ pub fn ranks(values: &[f64]) -> Vec<f64> {
         ties.iter().for_each(|&(_, index)| ranks[index] = shared);
         first += ties.len();
     }
-    ranks
+    (ranks, order.into_iter().map(|(value, _)| value).collect())
 }
 
 /// The one-way ANOVA intraclass correlation, clipped to [0, 1]; 0 where the data cannot show one.
@@ -56,6 +56,6 @@ mod tests {
 
     #[test]
     fn ties_share_a_rank() {
-        assert_eq!(ranks(&[5.0, 1.0, 5.0, f64::INFINITY]), [1.5, 0.0, 1.5, 3.0]);
+        assert_eq!(ranks_and_sorted(&[5.0, 1.0, 5.0, f64::INFINITY]).0, [1.5, 0.0, 1.5, 3.0]);
     }
 }

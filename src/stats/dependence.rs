@@ -58,6 +58,9 @@ impl Layout {
         if self.inputs() == values.len() {
             return Dependence { correlation: 0.0, by_input: 1.0, overall: autocorrelation_time(values) };
         }
+        if values.iter().all(|&value| value == values[0]) {
+            return Dependence { correlation: 0.0, by_input: 1.0, overall: 1.0 };
+        }
         let correlation = intraclass(self.values_by_input(values));
         let by_input = design_effect(&self.input_sizes, correlation);
         let within_visits = intraclass(split(values, &self.visit_sizes).map(|visit| visit.iter().copied()));

@@ -5,7 +5,7 @@ use rand::Rng;
 use rand_distr::{Beta, Distribution};
 
 use super::bootstrap::{MIN_SAMPLES, median_interval, percentile_interval};
-use super::correlation::ranks;
+use super::correlation::ranks_and_sorted;
 use super::dependence::Layout;
 use super::serial::autocorrelation_time;
 use super::{NORMAL_975, sorted};
@@ -47,8 +47,8 @@ pub fn median_level(in_time_order: &[f64], draws: usize, rng: &mut impl Rng) -> 
     if values.len() < MIN_SAMPLES {
         return None;
     }
-    let factor = variance_factor(values.len(), autocorrelation_time(&ranks(&values)));
-    let values = sorted(values);
+    let (ranks, values) = ranks_and_sorted(&values);
+    let factor = variance_factor(values.len(), autocorrelation_time(&ranks));
     let bounds = if factor == 1.0 {
         median_interval(&values, draws, rng)?
     } else {
@@ -71,9 +71,10 @@ impl Pooled {
         Self { in_time_order, sorted, layout: Layout::new(sample_of_step), variance_factor: 1.0 }
     }
 
-    pub fn allowing_for_wander(self) -> Self {
-        let time = self.layout.autocorrelation_time(&ranks(&self.in_time_order));
-        Self { variance_factor: variance_factor(self.layout.visits(), time), ..self }
+    pub fn allowing_for_wander(in_time_order: Vec<f64>, sample_of_step: &[u32]) -> Self {
+        let ((ranks, sorted), layout) = (ranks_and_sorted(&in_time_order), Layout::new(sample_of_step));
+        let variance_factor = variance_factor(layout.visits(), layout.autocorrelation_time(&ranks));
+        Self { in_time_order, sorted, layout, variance_factor }
     }
 
     pub fn sorted(&self) -> &[f64] {

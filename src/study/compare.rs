@@ -5,14 +5,59 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::review::review;
+use super::review::{Review, review, run_folder_of};
 use super::soak;
-use crate::analysis::{self, CompareOptions, Side};
+use crate::analysis::{self, CompareOptions, Depth, Side};
 use crate::import::TableOptions;
 use crate::run;
 use crate::schema::*;
+use crate::threads;
 
 const NOT_RUN: &str = "it has not been run in this folder";
+
+/// Files up to this size are read two at a time. Larger ones take turns, to spare memory.
+const MOST_BYTES_READ_TOGETHER: u64 = 512 << 20;
+
+enum Loaded {
+    Sweep(Box<(Review, Evidence)>),
+    Soak(Box<SoakSummary>),
+}
+
+fn load(path: &Path, table: &TableOptions, flags: &Overrides) -> Result<Loaded> {
+    if run::is_soak(path) {
+        // A soak holds only for the rate that it was driven at, so it keeps its own criteria.
+        let accepted = flags.clone().into_iter().filter(|(key, _)| key == "accept").collect();
+        return Ok(Loaded::Soak(Box::new(soak::review(path, &accepted)?)));
+    }
+    let review = review(path, table, flags, Depth::Verdicts, &Silent)?;
+    ensure!(
+        review.timings.is_some(),
+        "{} is a summary; a comparison needs the run folder or per-call times",
+        path.display()
+    );
+    let evidence = run_folder_of(path).map(run::read_evidence).transpose()?.unwrap_or_default();
+    Ok(Loaded::Sweep(Box::new((review, evidence))))
+}
+
+fn load_all(paths: &[&PathBuf], table: &TableOptions, flags: &Overrides) -> Result<Vec<Loaded>> {
+    let size_bytes = |path: &&PathBuf| path.metadata().map_or(0, |file| file.len());
+    let mut loaded = Vec::new();
+    for pair in paths.chunks(2) {
+        match pair {
+            [first, second] if pair.iter().map(size_bytes).sum::<u64>() <= MOST_BYTES_READ_TOGETHER => {
+                let (first, second) =
+                    threads::both(|| load(first, table, flags), || load(second, table, flags));
+                loaded.extend([first?, second?]);
+            }
+            _ => {
+                for path in pair {
+                    loaded.push(load(path, table, flags)?);
+                }
+            }
+        }
+    }
+    Ok(loaded)
+}
 
 #[derive(Default)]
 struct Gathered {
@@ -22,28 +67,21 @@ struct Gathered {
 }
 
 impl Gathered {
-    fn add(
-        &mut self,
-        name: &str,
-        baseline: Option<String>,
-        path: &Path,
-        table: &TableOptions,
-        flags: &Overrides,
-    ) -> Result<()> {
+    fn add(&mut self, name: &str, baseline: Option<String>, loaded: Loaded) {
         let name = crate::text::unused_name(name, |name| self.sides.iter().any(|side| side.name == *name));
-        if run::is_soak(path) {
-            // A soak holds only for the rate that it was driven at, so it keeps its own criteria.
-            let accepted = flags.clone().into_iter().filter(|(key, _)| key == "accept").collect();
-            self.soaks.push(NamedSoak { name, summary: soak::review(path, &accepted)? });
-            return Ok(());
+        match loaded {
+            Loaded::Soak(summary) => self.soaks.push(NamedSoak { name, summary: *summary }),
+            Loaded::Sweep(sweep) => {
+                let (Review { analysis, timings }, evidence) = *sweep;
+                self.sides.extend(timings.map(|timings| Side {
+                    name,
+                    baseline,
+                    analysis,
+                    timings,
+                    evidence,
+                }));
+            }
         }
-        let review = review(path, table, flags, &Silent)?;
-        let timings = review.timings.with_context(|| {
-            format!("{} is a summary; a comparison needs the run folder or per-call times", path.display())
-        })?;
-        let evidence = run::folder_of(path).map(run::read_evidence).transpose()?.unwrap_or_default();
-        self.sides.push(Side { name, baseline, analysis: review.analysis, timings, evidence });
-        Ok(())
     }
 }
 
@@ -62,26 +100,25 @@ pub fn compare(
     let settings = VerdictSettings::defaults().with(flags)?;
     let mut gathered = Gathered::default();
     let studies = paths.iter().map(|path| run::read_scenarios(path)).collect::<Result<Vec<_>>>()?;
+    let single_runs: Vec<&PathBuf> =
+        paths.iter().zip(&studies).filter(|(_, entries)| entries.is_none()).map(|(path, _)| path).collect();
+    let mut single_runs = load_all(&single_runs, table, flags)?.into_iter();
     for (path, entries) in paths.iter().zip(&studies) {
         let Some(entries) = entries.clone() else {
-            let shown = std::path::absolute(run::folder_of(path).unwrap_or(path))?;
-            gathered.add(
-                &shown.file_name().unwrap_or_default().to_string_lossy(),
-                None,
-                path,
-                table,
-                flags,
-            )?;
+            let shown = std::path::absolute(run_folder_of(path).unwrap_or(path))?;
+            let loaded = single_runs.next().context("a run was not read")?;
+            gathered.add(&shown.file_name().unwrap_or_default().to_string_lossy(), None, loaded);
             continue;
         };
         for ScenarioEntry { name, baseline } in entries {
             let (folder, stated_reason) = (run::scenario_folder(path, &name), run::read_skip(path, &name));
-            let unreadable = match run::holds_run(&folder) {
-                true => gathered
-                    .add(&name, baseline, &folder, table, flags)
-                    .err()
-                    .map(|error| format!("{error:#}")),
-                false => Some(NOT_RUN.into()),
+            let unreadable = match run::holds_run(&folder).then(|| load(&folder, table, flags)) {
+                Some(Ok(loaded)) => {
+                    gathered.add(&name, baseline, loaded);
+                    None
+                }
+                Some(Err(error)) => Some(format!("{error:#}")),
+                None => Some(NOT_RUN.into()),
             };
             // One that stopped in a late round is listed with its reason, and compared as far as it got.
             let reason = stated_reason.or(unreadable);

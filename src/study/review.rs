@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::analysis;
+use crate::analysis::{self, Depth};
 use crate::import::{self, Source, TableOptions};
 use crate::run;
 use crate::schema::*;
+use crate::steps::Timings;
+use crate::text::number::counted;
 
 pub struct Review {
     pub analysis: Analysis,
@@ -20,6 +22,7 @@ pub fn review(
     path: &Path,
     table: &TableOptions,
     flags: &Overrides,
+    depth: Depth,
     progress: &dyn Progress,
 ) -> Result<Review> {
     let layered = |stored: &Overrides| {
@@ -43,7 +46,7 @@ pub fn review(
             let settings = layered(
                 &timings.manifest.as_ref().map(|manifest| manifest.settings.clone()).unwrap_or_default(),
             )?;
-            Ok(Review { analysis: analysis::analyse(&timings, &settings)?, timings: Some(*timings) })
+            Ok(Review { analysis: analysis::analyse(&timings, &settings, depth)?, timings: Some(*timings) })
         }
         Source::Summary(summary) => {
             let settings = layered(&judged_with(&summary)?)?;
@@ -52,18 +55,42 @@ pub fn review(
     }
 }
 
+/// The run folder that `path` is or lies in, unless it is a bag's folder.
+pub fn run_folder_of(path: &Path) -> Option<&Path> {
+    run::folder_of(path).filter(|folder| run::holds_run(folder) || !import::is_bag_folder(folder))
+}
+
 fn load(path: &Path, table: &TableOptions, progress: &dyn Progress) -> Result<Source> {
-    let Some(folder) = run::folder_of(path) else { return import::read(path, table, progress) };
-    let mut timings = run::load_timings(folder)?;
-    if !table.map.is_empty() {
-        timings.steps = import::read_steps(&folder.join(run::SAMPLES), table)?;
+    let mut source = match run_folder_of(path) {
+        Some(folder) => load_folder(folder, table)?.into(),
+        None => import::read(path, table, progress)?,
+    };
+    if let Source::Timings(timings) = &mut source
+        && table.skip > 0
+    {
+        let calls = timings.steps.len();
+        ensure!(table.skip < calls, "--skip {} leaves none of the {calls} calls; lower it", table.skip);
+        timings.steps.mark_warm_up(table.skip)?;
+        timings.notes.push(format!("The first {} count as warm-up.", counted(table.skip, "call")));
     }
-    Ok(Source::Timings(Box::new(timings)))
+    Ok(source)
+}
+
+/// With flags that choose rows or columns, its `samples.csv` is read as anyone's table is.
+fn load_folder(folder: &Path, table: &TableOptions) -> Result<Timings> {
+    table.refuse_topics()?;
+    let mut timings = run::load_timings(folder)?;
+    if table.reshapes()
+        && let Source::Timings(reshaped) = import::read(&folder.join(run::SAMPLES), table, &Silent)?
+    {
+        timings.steps = reshaped.steps;
+    }
+    Ok(timings)
 }
 
 /// A run folder, as it was made.
 pub fn review_folder(folder: &Path) -> Result<Review> {
-    review(folder, &TableOptions::default(), &Overrides::new(), &Silent)
+    review(folder, &TableOptions::default(), &Overrides::new(), Depth::Full, &Silent)
 }
 
 /// The settings that a summary states. Another tool's may state only the rate.

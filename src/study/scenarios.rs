@@ -15,6 +15,7 @@ use super::sweep::{self, Allowance};
 use crate::report;
 use crate::run::{self, scenario_folder};
 use crate::schema::*;
+use crate::steps::Timings;
 use crate::text::suggestion;
 
 /// The hidden command that runs [`serve_turn`].
@@ -158,8 +159,7 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
 }
 
 fn is_done(turn: &Turn) -> bool {
-    let measured =
-        |timings: Timings| timings.steps.phases.iter().filter(|&&phase| phase == Phase::Measure).count();
+    let measured = |timings: Timings| timings.steps.measured(0..timings.steps.len()).len();
     match turn.soak {
         Some(_) => run::holds_run(&turn.folder),
         None => {

@@ -16,11 +16,15 @@ pub struct Delimited<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Cells<'a>(&'a StringRecord);
+pub struct Cells<'a> {
+    record: &'a StringRecord,
+    /// The header stands above this row again, as where a run was appended.
+    pub follows_a_header: bool,
+}
 
 impl<'a> Cells<'a> {
     pub fn get(self, column: usize) -> &'a str {
-        self.0.get(column).map_or("", bare)
+        self.record.get(column).map_or("", bare)
     }
 }
 
@@ -34,7 +38,11 @@ fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
 
 /// Spaces after a delimiter keep the CSV reader from seeing a cell's quotes.
 fn bare(cell: &str) -> &str {
-    let cell = cell.trim();
+    if let [b'0'..=b'9', .., b'0'..=b'9'] | [b'0'..=b'9'] = cell.as_bytes() {
+        return cell;
+    }
+    // Files joined end to end keep their byte-order marks.
+    let cell = cell.trim().trim_start_matches('\u{feff}');
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
@@ -103,7 +111,7 @@ impl<'a> Delimited<'a> {
     pub fn for_each_row(&self, mut visit: impl FnMut(u64, Cells) -> Result<()>) -> Result<()> {
         let width = self.headers.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let mut reader = reader(self.body, self.delimiter);
-        let mut record = StringRecord::new();
+        let (mut record, mut follows_a_header) = (StringRecord::new(), false);
         while reader.read_record(&mut record)? {
             let start = record.position().map_or(0, |position| position.byte() as usize);
             let blank_lines = self.body[start..].bytes().take_while(|&byte| byte == b'\n').count() as u64;
@@ -113,6 +121,7 @@ impl<'a> Delimited<'a> {
                 record[0].strip_prefix('#').is_some_and(|rest| !rest.starts_with(char::is_uppercase))
                     && record.iter().skip(1).all(str::is_empty);
             let is_header = record.iter().map(bare).eq(self.headers.iter().map(String::as_str));
+            follows_a_header |= is_header;
             if is_comment || is_header || record.iter().all(|cell| cell.trim().is_empty()) {
                 continue;
             }
@@ -132,7 +141,8 @@ impl<'a> Delimited<'a> {
                      double a quote inside a cell"
                 );
             }
-            visit(line, Cells(&record))?;
+            visit(line, Cells { record: &record, follows_a_header })?;
+            follows_a_header = false;
         }
         Ok(())
     }

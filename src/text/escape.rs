@@ -33,6 +33,15 @@ pub fn spreadsheet(text: &str) -> String {
     line(text).split(';').map(defused).collect::<Vec<_>>().join(";")
 }
 
+/// Undoes [`spreadsheet`].
+pub fn without_spreadsheet_marks(cell: &str) -> String {
+    let parts = cell.split(';').map(|part| match part.strip_prefix('\'') {
+        Some(formula) if formula.trim_start().starts_with(FORMULA_STARTS) => formula,
+        _ => part,
+    });
+    parts.collect::<Vec<_>>().join(";")
+}
+
 /// Markdown that renders as the text itself, also inside a table.
 pub fn markdown(text: &str) -> String {
     let characters: Vec<char> = line(text).chars().collect();

@@ -1,12 +1,16 @@
 //! The real binary, driven as a user would. One test binary, since each takes long to link.
 
+mod bags;
 mod calibration;
 mod comparisons;
 mod datasets;
 mod figures;
 mod hub;
+mod images;
 mod judge;
+mod logs;
 mod models;
+mod mutations;
 #[cfg(target_os = "linux")]
 mod nvidia;
 mod outputs;
@@ -16,6 +20,7 @@ mod python;
 mod runs;
 mod servers;
 mod soaks;
+mod stages;
 mod support;
 mod tables;
 #[cfg(feature = "wgpu")]

@@ -106,7 +106,8 @@ fn junit_has_a_case_for_each_variant() {
     scratch.run("check run --junit run/samples.csv").refuses(&["overwrite"]);
     let xml = scratch.read("results/junit.xml");
     assert!(
-        xml.contains("tests=\"3\" failures=\"1\" errors=\"2\"") && xml.matches("<testcase ").count() == 3,
+        ["<testcase ", "<failure ", "<error "].map(|tag| xml.matches(tag).count()) == [3, 1, 2]
+            && xml.contains("errors=\"2\""),
         "{xml}"
     );
 }

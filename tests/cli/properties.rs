@@ -4,7 +4,9 @@ use rand::Rng;
 use rand_distr::StandardNormal;
 use serde_json::json;
 use vlaprof::Verdict;
-use vlaprof::internals::{Field, Layered, Row, Status, Timings, VerdictSettings, analyse, stream};
+use vlaprof::internals::{
+    Depth, Field, Layered, LogKind, Row, Status, StepsBuilder, Timings, VerdictSettings, analyse, stream,
+};
 
 use crate::judge::OWN_HEADER;
 use crate::support::*;
@@ -47,7 +49,7 @@ fn worsen(steps: &[Step], rng: &mut impl Rng) -> Vec<Step> {
 }
 
 fn verdict(steps: &[Step], settings: &VerdictSettings) -> Verdict {
-    let mut timings = Timings::default();
+    let mut table = StepsBuilder::default();
     for step in steps {
         let mut row = Row {
             sample_id: step.sample.to_string(),
@@ -56,9 +58,12 @@ fn verdict(steps: &[Step], settings: &VerdictSettings) -> Verdict {
         };
         row.status = if step.ms.is_some() { Status::Ok } else { Status::Error };
         row.readings[Field::E2eMs] = step.ms;
-        timings.steps.push(&row);
+        table.push(&row);
     }
-    analyse(&timings, settings).unwrap().summary.verdict
+    analyse(&Timings::new(table.finish().unwrap(), LogKind::Measured), settings, Depth::Full)
+        .unwrap()
+        .summary
+        .verdict
 }
 
 /// With a schedule, each call is due 400 ms after the last, and so none waits.

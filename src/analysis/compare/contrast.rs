@@ -1,10 +1,15 @@
 //! One run against another: speed-up and stage differences, with intervals that allow for run-to-run noise.
 
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
 use super::pairing::{MIN_ROUNDS, Pairing};
-use super::samples::{by_sample, places, pooled};
-use crate::analysis::difference::{BySample, Difference};
+use super::samples::{by_sample, places, pooled_steps};
+use crate::analysis::difference::{BySample, Matched};
 use crate::schema::*;
 use crate::seeds::stream;
+use crate::stats::level::Pooled;
 use crate::stats::{median, student};
 
 /// No machine's noise doubles a step: wander beyond this is the policy's own, and must not excuse it.
@@ -12,7 +17,7 @@ const MOST_WANDER: f64 = 1.0;
 /// Stands in for a time of 0 in a ratio.
 const LEAST_MS: f64 = 1e-9;
 
-impl Pairing<'_> {
+impl<'a> Pairing<'a> {
     /// Over all shared variants, with what its interval allows for the noise between runs, as a share; and over
     /// each of them.
     pub fn contrasts(&self) -> Option<(Contrast, f64, Vec<Contrast>)> {
@@ -28,7 +33,7 @@ impl Pairing<'_> {
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
-        self.speedup(&self.variants, "").map(|(speedup, _)| outcome_of(speedup))
+        self.speedup(&self.log_times(&self.variants), "").map(|(speedup, _)| outcome_of(speedup))
     }
 
     /// Paired values have the baseline's keys.
@@ -43,37 +48,44 @@ impl Pairing<'_> {
         }
     }
 
-    /// With its margin for the noise between runs, as a share.
-    fn speedup(&self, variants: &[[usize; 2]], scope: &str) -> Option<(Estimate, f64)> {
+    fn matched(&self, [before, after]: [BySample; 2]) -> Matched {
+        if self.is_paired() { Matched::by_sample(before, after) } else { Matched::Unpaired { before, after } }
+    }
+
+    fn log_times(&self, variants: &[[usize; 2]]) -> Matched {
         let logarithms =
             |times: BySample| times.pairs().map(|(key, ms)| (key, ms.max(LEAST_MS).ln())).collect();
-        let values = self.values(variants, "e2e_ms").map(logarithms);
-        let (slowdown, margin) = self.difference(&values, f64::ln_1p, &[scope, "speedup"])?;
+        self.matched(self.values(variants, "e2e_ms").map(logarithms))
+    }
+
+    /// With its margin for the noise between runs, as a share.
+    fn speedup(&self, log_times: &Matched, scope: &str) -> Option<(Estimate, f64)> {
+        let (slowdown, margin) = self.difference(log_times, f64::ln_1p, &[scope, "speedup"])?;
         let interval = slowdown.interval().map(|(low, high)| ((-high).exp(), (-low).exp()));
         Some((Estimate::new((-slowdown.value).exp(), interval), margin.exp_m1()))
     }
 
     fn contrast(&self, variants: &[[usize; 2]], variant_id: Option<String>) -> Option<(Contrast, f64)> {
         let scope = variant_id.as_deref().unwrap_or_default();
-        let difference = |field: Field| {
-            let values = self.values(variants, field.name());
-            let usual_ms = median(values[0].values.iter().copied())?;
-            let (estimate, _) = self.difference(&values, |share| share * usual_ms, &[scope, field.name()])?;
-            Some((field.name().to_owned(), estimate))
+        let matched = |column: &'a ColumnInfo| {
+            let values = self.values(variants, &column.name);
+            Some((&column.name, median(values[0].values.iter().copied())?, self.matched(values)))
         };
-        let fields = Stage::ALL.map(Stage::field).into_iter().chain([
-            Field::E2eMs,
-            Field::FirstTokenMs,
-            Field::VisionMs,
-            Field::KvTransferMs,
-            Field::EncodeMs,
-            Field::ServerMs,
-            Field::TransportMs,
-        ]);
-        let (speedup, (differences_ms, p95_ratio)) = rayon::join(
-            || self.speedup(variants, scope),
-            || (fields.filter_map(difference).collect(), self.p95_ratio(variants, scope)),
-        );
+        let difference = |(name, usual_ms, matched): (&String, f64, Matched)| {
+            let (estimate, _) = self.difference(&matched, |share| share * usual_ms.abs(), &[scope, name])?;
+            Some((name.clone(), estimate))
+        };
+        let columns = &self.sides[1].analysis.summary.columns;
+        let durations: Vec<&ColumnInfo> = columns.iter().filter(|column| column.is_duration()).collect();
+        let mut differences_ms = BTreeMap::new();
+        // Two at a time, since each may hold millions of values.
+        for two in durations.chunks(2) {
+            let two: Vec<_> = two.iter().copied().filter_map(matched).collect();
+            differences_ms.par_extend(two.into_par_iter().filter_map(difference));
+        }
+        let log_times = self.log_times(variants);
+        let (p95_ratio, speedup) =
+            rayon::join(|| self.p95_ratio(variants, scope), || self.speedup(&log_times, scope));
         let (speedup, noise_margin) = speedup?;
         let contrast = Contrast {
             variant_id,
@@ -88,8 +100,11 @@ impl Pairing<'_> {
     /// The run's failed steps count as infinitely slow, or failing its slowest would improve its tail. It is read
     /// at the share of all steps that the baseline finishes within its own p95.
     fn p95_ratio(&self, variants: &[[usize; 2]], scope: &str) -> Option<Estimate> {
-        let [before, after] =
-            [0, 1].map(|side| pooled(self.sides[side], &places(variants, side), Some(f64::INFINITY)));
+        let [before, after] = [0, 1].map(|side| {
+            let (latencies_ms, samples) =
+                pooled_steps(self.sides[side], &places(variants, side), Some(f64::INFINITY));
+            Pooled::new(latencies_ms, &samples)
+        });
         let baseline_successes = before.sorted().partition_point(|ms| ms.is_finite());
         let share = 0.95 * baseline_successes as f64 / before.sorted().len() as f64;
         let mut rng = stream(self.options.seed, &[scope, "p95"]);
@@ -110,28 +125,28 @@ impl Pairing<'_> {
     /// `of_share` turns a share of the time into the values' unit.
     fn difference(
         &self,
-        [before, after]: &[BySample; 2],
+        matched: &Matched,
         of_share: impl Fn(f64) -> f64,
         names: &[&str],
     ) -> Option<(Estimate, f64)> {
-        let (mut rng, draws) = (stream(self.options.seed, names), self.options.draws);
-        let difference = if self.is_paired() {
-            Difference::between(before, after, draws, &mut rng)?
-        } else {
-            Difference::unpaired(before, after, draws, &mut rng)?
-        };
+        let difference = matched.difference(self.options.draws, &mut stream(self.options.seed, names))?;
         let (value, interval) = (difference.estimate, difference.interval());
-        if let Some(margin) = difference.rises.as_ref().and_then(|rises| self.margin_of_rounds(rises)) {
+        if let Matched::Paired(rises) = matched
+            && let Some(margin) = self.margin_of_rounds(rises)
+        {
             let interval = interval.map(|(low, high)| (low.min(value - margin), high.max(value + margin)));
             return Some((Estimate::new(value, interval), margin));
         }
-        let wander = difference.rises.as_ref().map_or_else(|| wander(before).hypot(wander(after)), wander);
+        let wander = match matched {
+            Matched::Paired(rises) => wander(rises),
+            Matched::Unpaired { before, after } => wander(before).hypot(wander(after)),
+        };
         let margin = of_share(self.options.noise_floor) + wander.min(of_share(MOST_WANDER));
         Some((Estimate::new(value, interval.map(|(low, high)| (low - margin, high + margin))), margin))
     }
 
     fn margin_of_rounds(&self, rises: &BySample) -> Option<f64> {
-        let ids = self.sides[0].timings.steps.sample_ids.all();
+        let ids = &self.sides[0].timings.steps.sample_ids;
         let round_of = |key: u32| {
             let sample: usize = ids[key as usize].parse().ok()?;
             Some(self.round_starts.partition_point(|&first| first <= sample))

@@ -1,26 +1,13 @@
 //! One run's own figures in a comparison, over all its variants.
 
-use super::samples::{by_sample, pooled};
+use super::samples::{by_sample, pooled_steps};
 use super::{CompareOptions, Side, agreement};
 use crate::schema::*;
 use crate::seeds::stream;
-use crate::stats::level::median_level;
+use crate::stats::level::{Pooled, median_level};
 use crate::stats::{mean, median, quantile, student};
 
-const METRICS: [&str; 12] = [
-    "e2e_ms",
-    "tokenize_ms",
-    "image_preprocess_ms",
-    "prefill_ms",
-    "first_token_ms",
-    "decode_ms",
-    "decode_tokens_per_sec",
-    "max_token_gap_ms",
-    "draft_acceptance",
-    "kv_cache_mb",
-    "kv_transfer_ms",
-    "kv_transfer_percent_of_prefill",
-];
+const RATIOS: [&str; 2] = ["decode_tokens_per_sec", "kv_transfer_percent_of_prefill"];
 
 fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) -> Figures {
     let estimate = |metric: &str| {
@@ -28,12 +15,20 @@ fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) ->
         let level = median_level(&values, options.draws, &mut stream(options.seed, &[metric]));
         Some((metric.to_owned(), Estimate::new(median(values)?, level.map(|level| level.bounds))))
     };
-    METRICS.into_iter().filter_map(estimate).collect()
+    analysis
+        .summary
+        .columns
+        .iter()
+        .map(|column| column.name.as_str())
+        .chain(RATIOS)
+        .filter_map(estimate)
+        .collect()
 }
 
 /// The mean, the median and the p95 of all steps.
 fn pooled_figures(side: &Side, variants: &[usize], options: &CompareOptions) -> [Option<Estimate>; 3] {
-    let steps = pooled(side, variants, None).allowing_for_wander();
+    let (latencies_ms, samples) = pooled_steps(side, variants, None);
+    let steps = Pooled::allowing_for_wander(latencies_ms, &samples);
     let mut rng = stream(options.seed, &["pooled"]);
     let [p50, p95] = [0.5, 0.95].map(|share| {
         Some(Estimate::new(
@@ -87,6 +82,8 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
         weights: policy.and_then(|policy| policy.weights),
         n_steps: summary.variants.iter().filter_map(|row| row.n_steps).sum(),
         failed_steps: summary.variants.iter().filter_map(|row| row.failed_steps).sum(),
+        calls_never_started: summary.variants.iter().filter_map(|row| row.calls_never_started).sum(),
+        columns: summary.columns.clone(),
         e2e_ms_mean,
         e2e_ms_pooled_p50,
         e2e_ms_pooled_p95,

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use self::pairing::Pairing;
 use crate::judge::gate;
 use crate::schema::*;
+use crate::steps::Timings;
 use crate::text::number::{percent, short};
 
 /// One run, analysed.
@@ -241,7 +242,7 @@ fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {
         let skews_a_comparison = |warning: &&Warning| {
             use WarningCode::*;
             let mut doubts = side.analysis.details.iter().flat_map(|detail| &detail.doubts);
-            matches!(warning.code, FailedSteps | BusyMachine | DebugBuild | IncompleteRun | Restarts)
+            matches!(warning.code, FailedSteps | BusyMachine | DebugBuild | IncompleteRun | Restarts | Gaps)
                 || doubts.any(|doubt| doubt.code == warning.code)
         };
         let named = |warning: &Warning| Warning {

@@ -81,8 +81,7 @@ impl<'a> Pairing<'a> {
         let keys = keys_in_baseline(baseline, other);
         let shared = keys.iter().flatten().count();
         // A few ids in common are chance, and a comparison on them would leave out most of both runs.
-        let are_alike =
-            shared > 0 && 2 * shared >= keys.len().min(baseline.timings.steps.sample_ids.all().len());
+        let are_alike = shared > 0 && 2 * shared >= keys.len().min(baseline.timings.steps.sample_ids.len());
         let run_through_variants = [0, 1]
             .into_iter()
             .all(|side| share_samples(&self.sides[side].analysis, &places(&self.variants, side)));

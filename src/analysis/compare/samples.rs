@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use super::Side;
 use crate::analysis::difference::BySample;
 use crate::schema::{Analysis, VariantDetail};
-use crate::stats::level::Pooled;
 
 /// One side's places among pairs of variants.
 pub fn places(variants: &[[usize; 2]], side: usize) -> Vec<usize> {
@@ -61,21 +60,19 @@ pub fn by_sample(analysis: &Analysis, variants: &[usize], metric: &str) -> BySam
 
 /// For each of `other`'s sample keys, the key of the same `sample_id` in `baseline`.
 pub fn keys_in_baseline(baseline: &Side, other: &Side) -> Vec<Option<u32>> {
-    let [ours, theirs] = [baseline, other].map(|side| side.timings.steps.sample_ids.all());
-    let keys: HashMap<&String, u32> = ours.iter().zip(0..).collect();
-    theirs.iter().map(|id| keys.get(id).copied()).collect()
+    let [ours, theirs] = [baseline, other].map(|side| &side.timings.steps.sample_ids);
+    let keys: HashMap<&str, u32> = ours.iter().map(|id| &**id).zip(0..).collect();
+    theirs.iter().map(|id| keys.get(&**id).copied()).collect()
 }
 
-/// The steps of `variants` in time order. A failed one is left out, unless `failed_ms` stands in for it.
-pub fn pooled(side: &Side, variants: &[usize], failed_ms: Option<f64>) -> Pooled {
+/// The latencies of `variants` in time order, and their samples. A failed step is left out, unless `failed_ms` stands in for it.
+pub fn pooled_steps(side: &Side, variants: &[usize], failed_ms: Option<f64>) -> (Vec<f64>, Vec<u32>) {
     let (steps, details) = (&side.timings.steps, &side.analysis.details);
     let rows = if let [only] = variants { &details[*only].rows } else { &side.analysis.rows };
-    let mut is_wanted = vec![false; steps.variant_ids.all().len()];
-    variants.iter().for_each(|&variant| is_wanted[steps.variants[details[variant].rows[0]] as usize] = true);
-    let (latencies_ms, samples): (Vec<f64>, Vec<u32>) = rows
-        .iter()
-        .filter(|&&row| is_wanted[steps.variants[row] as usize])
-        .filter_map(|&row| Some((steps.latency_ms(row).or(failed_ms)?, steps.samples[row])))
-        .unzip();
-    Pooled::new(latencies_ms, &samples)
+    let mut is_wanted = vec![false; steps.variant_ids.len()];
+    variants.iter().for_each(|&variant| is_wanted[steps.variant(details[variant].rows[0]) as usize] = true);
+    rows.iter()
+        .filter(|&&row| is_wanted[steps.variant(row) as usize])
+        .filter_map(|&row| Some((steps.latency_ms(row).or(failed_ms)?, steps.sample(row))))
+        .unzip()
 }

@@ -68,7 +68,7 @@ fn final_failures(run: &Run, found: &mut Found) {
     let timeline = run.observed.timeline;
     let failures =
         timeline.rows.iter().rev().take_while(|&&row| timeline.steps.latency_ms(row).is_none()).count();
-    let has_hung = timeline.rows.last().is_some_and(|&row| timeline.steps.statuses[row] == Status::Timeout);
+    let has_hung = timeline.rows.last().is_some_and(|&row| timeline.steps.status(row) == Status::Timeout);
     if failures < LEAST_FINAL_FAILURES && !has_hung {
         return;
     }

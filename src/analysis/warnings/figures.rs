@@ -2,6 +2,7 @@
 
 use super::{Found, Run};
 use crate::schema::*;
+use crate::steps::Steps;
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, plain, short};
 
@@ -13,7 +14,7 @@ pub fn find(run: &Run, found: &mut Found) {
     truncation(rows, found);
     found.warn(WarningCode::Padding, padding(rows));
     found.warn(WarningCode::UnaccountedTime, unaccounted_time(rows));
-    doubt_stages_beyond_their_step(rows, found);
+    doubt_stages_beyond_their_step(run.summary, found);
     found.warn(WarningCode::FailedSteps, failed_steps(&run.timings.steps, rows));
     found.warn(WarningCode::Outliers, outliers(rows));
     found.warn(WarningCode::Unpaired, unpaired(rows));
@@ -68,16 +69,17 @@ fn unaccounted_time(rows: &[VariantSummary]) -> Option<String> {
 }
 
 /// Stages may overlap, but none can outlast its step. Where one does, the wall time is not to be trusted.
-fn doubt_stages_beyond_their_step(rows: &[VariantSummary], found: &mut Found) {
-    for (variant, row) in rows.iter().enumerate() {
+fn doubt_stages_beyond_their_step(summary: &Summary, found: &mut Found) {
+    for (variant, row) in summary.variants.iter().enumerate() {
         let Some(wall_ms) = row.median("e2e_ms") else { continue };
         let outlasts =
-            |stage: &Stage| row.median(stage.field().name()) > Some(wall_ms + (0.05 * wall_ms).max(0.5));
-        if let Some(stage) = Stage::ALL.into_iter().find(outlasts) {
+            |stage: &&ColumnInfo| row.median(&stage.name) > Some(wall_ms + (0.05 * wall_ms).max(0.5));
+        if let Some(stage) = summary.columns.iter().filter(|column| column.is_stage_of_step()).find(outlasts)
+        {
             found.doubt(
                 variant,
                 WarningCode::UnaccountedTime,
-                format!("{} takes longer than the whole step", stage.name()),
+                format!("{} takes longer than the whole step", stage.stem()),
             );
         }
     }
@@ -86,7 +88,7 @@ fn doubt_stages_beyond_their_step(rows: &[VariantSummary], found: &mut Found) {
 fn failed_steps(steps: &Steps, rows: &[VariantSummary]) -> Option<String> {
     let failed =
         Some(rows.iter().filter_map(|row| row.failed_steps).sum::<usize>()).filter(|&failed| failed > 0)?;
-    let measured_errors = steps.errors.iter().filter(|(row, _)| steps.phases[*row] == Phase::Measure);
+    let measured_errors = steps.errors.iter().filter(|(row, _)| steps.phase(*row) == Phase::Measure);
     let example =
         measured_errors.map(|(_, text)| text).min().map(|text| format!(" One said: {}", excerpt(text, 400)));
     let (failed, example) = (counted(failed, "step"), example.unwrap_or_default());

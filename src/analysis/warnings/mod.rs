@@ -5,8 +5,9 @@ mod figures;
 mod patterns;
 mod trends;
 
-use super::evidence::Observed;
+use super::evidence::{AtRate, Observed};
 use crate::schema::*;
+use crate::steps::Timings;
 
 #[derive(Default)]
 pub struct Found {
@@ -35,8 +36,7 @@ pub struct Run<'a> {
     pub observed: &'a Observed<'a>,
     /// With the warm-up, in time order.
     pub all_rows: &'a [usize],
-    /// By row.
-    pub responses_ms: &'a [f64],
+    pub at_rate: &'a AtRate,
     /// With its figures, and as yet no verdicts.
     pub summary: &'a Summary,
 }
@@ -46,5 +46,9 @@ pub fn find(run: &Run) -> Found {
     patterns::find(run, &mut found);
     figures::find(run, &mut found);
     ending::find(run, &mut found);
+    for (warning, doubt) in &run.timings.doubts {
+        found.warnings.push(warning.clone());
+        found.doubt_all(doubt.code, &doubt.reason);
+    }
     found
 }

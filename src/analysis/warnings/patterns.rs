@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use super::{Found, Run, trends};
 use crate::analysis::groups::Variant;
-use crate::schema::{Field, Phase, Steps, WarningCode};
+use crate::schema::{Field, Phase, WarningCode};
 use crate::stats::sequence::{longest_run, poisson_tail};
 use crate::stats::{mean, median, select_quantile};
+use crate::steps::{Groups, LogKind, Steps};
 use crate::text::number::{counted, short};
 
 /// What is usual for one variant.
@@ -25,8 +26,8 @@ struct Sequence<'a> {
 
 pub fn find(run: &Run, found: &mut Found) {
     let (steps, variants) = (&run.timings.steps, run.observed.variants);
-    let missed = |row: usize| run.responses_ms[row] > run.summary.budget_ms;
-    let mut usual_by_variant = vec![Usual::default(); steps.variant_ids.all().len()];
+    let missed = |row: usize| run.at_rate.responses_ms[row] > run.at_rate.budget_ms;
+    let mut usual_by_variant = vec![Usual::default(); steps.variant_ids.len()];
     for (variant, row) in variants.iter().zip(&run.summary.variants) {
         let rows = &variant.rows_in_time_order;
         usual_by_variant[variant.number as usize] = Usual {
@@ -44,13 +45,25 @@ pub fn find(run: &Run, found: &mut Found) {
     found.warn(WarningCode::Drift, trends::drift(&slowdowns));
     found.warn(WarningCode::MemoryGrowth, trends::memory_growth(&memory_mb));
     found.warn(WarningCode::Bursty, sequence.bursts(missed));
+    found.warn(WarningCode::Gaps, gaps(run));
     // Cached repeats make the same rhythm as queue pops, and are the narrower diagnosis.
-    if let Some(message) = cached_repeats(steps, variants) {
+    if let Some(message) = cached_repeats(steps, run.observed.groups) {
         found.warn(WarningCode::CachedRepeats, Some(message));
         found.doubt_all(WarningCode::CachedRepeats, "repeats look cached");
-    } else {
+    } else if !matches!(run.timings.kind, LogKind::Ticks { .. }) {
         find_queue_pops(&sequence, variants, found);
     }
+}
+
+fn gaps(run: &Run) -> Option<String> {
+    let found = run.at_rate.as_loop.as_ref()?;
+    let longest = found.gaps.iter().map(|(_, ticks)| *ticks).max()?;
+    Some(format!(
+        "{} never came, in {}; the longest lasted {} s. Each counts as a miss.",
+        counted(found.missing_ticks(), "tick"),
+        counted(found.gaps.len(), "gap"),
+        short(longest as f64 * run.summary.control_loop.call_interval_ms() / 1000.0)
+    ))
 }
 
 /// One queue may serve all variants in turn, or each may have its own.
@@ -83,7 +96,7 @@ fn find_queue_pops(sequence: &Sequence, variants: &[Variant], found: &mut Found)
 
 impl Sequence<'_> {
     fn usual(&self, row: usize) -> Usual {
-        self.usual_by_variant[self.steps.variants[row] as usize]
+        self.usual_by_variant[self.steps.variant(row) as usize]
     }
 
     /// The row's latency as a multiple of its variant's median.
@@ -100,7 +113,7 @@ impl Sequence<'_> {
     fn cold_start(&self) -> Option<String> {
         let first = *self.all_rows.first()?;
         self.stall_ms(first)?;
-        let counts = if self.steps.phases[first] == Phase::Warmup {
+        let counts = if self.steps.phase(first) == Phase::Warmup {
             "is in no other figure"
         } else {
             "counts as measured"
@@ -116,7 +129,7 @@ impl Sequence<'_> {
         let mut seen = HashSet::new();
         let length =
             |row: usize| [Field::LInput, Field::LInstr].iter().find_map(|&field| self.steps.get(field, row));
-        let shape = |row: usize| length(row).map(f64::to_bits).ok_or(self.steps.variants[row]);
+        let shape = |row: usize| length(row).map(f64::to_bits).ok_or(self.steps.variant(row));
         let first_sights: Vec<usize> =
             self.all_rows.iter().copied().filter(|&row| seen.insert(shape(row))).skip(1).collect();
         let stalls_ms: Vec<f64> = first_sights.iter().filter_map(|&row| self.stall_ms(row)).collect();
@@ -129,7 +142,7 @@ impl Sequence<'_> {
 
     /// Misses next to misses, more often than the variants' miss rates explain.
     fn bursts(&self, missed: impl Fn(usize) -> bool) -> Option<String> {
-        let sample = |row: usize| self.steps.samples[row] as usize;
+        let sample = |row: usize| self.steps.sample(row) as usize;
         let mut sometimes_on_time = vec![false; self.steps.len()];
         self.measured_rows
             .iter()
@@ -184,13 +197,13 @@ fn queue_pops(latencies_ms: &[f64], fast_ms: f64) -> Option<String> {
     })
 }
 
-fn cached_repeats(steps: &Steps, variants: &[Variant]) -> Option<String> {
+fn cached_repeats(steps: &Steps, groups: &Groups) -> Option<String> {
     let first_and_later = |rows: &[usize]| {
         let later_ms = rows[1..].iter().filter_map(|&row| steps.latency_ms(row)).reduce(f64::max)?;
         Some((steps.latency_ms(rows[0])?, later_ms))
     };
     let pairs: Vec<(f64, f64)> =
-        variants.iter().flat_map(Variant::samples).filter_map(first_and_later).collect();
+        (0..groups.len()).map(|group| groups.rows(group)).filter_map(first_and_later).collect();
     let much_faster = pairs
         .iter()
         .filter(|(first_ms, later_ms)| *later_ms < 0.5 * first_ms && first_ms - later_ms > 1.0)

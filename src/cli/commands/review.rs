@@ -5,13 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::announce;
+use crate::analysis::Depth;
 use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::*;
 use crate::report::{self, exports, json};
 use crate::run;
 use crate::schema::*;
-use crate::study::review::{Review, review};
+use crate::study::review::{Review, review, run_folder_of};
 use crate::study::{self, default_folder};
 
 fn is_same(a: &Path, b: &Path) -> bool {
@@ -39,14 +40,22 @@ fn refuse_to_overwrite(export: &Path, source: &Path) -> Result<()> {
 
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
     let folder = run::folder_of(&source.path).filter(|folder| run::is_soak(folder));
+    ensure!(
+        folder.is_none() || !(source.table.reshapes() || source.table.skip > 0),
+        "a soak is judged whole; to choose among its rows, copy its samples.csv elsewhere and check that"
+    );
     folder.map(|folder| study::soak::review(folder, &source.judge.keys)).transpose()
 }
 
 pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
-    let (source, own_folder) = (&arguments.source, run::folder_of(&arguments.source.path));
+    let (source, own_folder) = (&arguments.source, run_folder_of(&arguments.source.path));
     let SourceArgs { path, table, judge, .. } = source;
-    let beside =
-        || path.with_file_name(format!("{}-report", path.file_stem().unwrap_or_default().to_string_lossy()));
+    let stem = if path == Path::new("-") {
+        "stdin".into()
+    } else {
+        path.file_stem().unwrap_or_default().to_string_lossy()
+    };
+    let beside = || path.with_file_name(format!("{stem}-report"));
     let out = arguments.out.clone().or(own_folder.map(Path::to_owned)).unwrap_or_else(beside);
     refuse_another_runs_folder(&out, own_folder)?;
     ensure!(
@@ -59,7 +68,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     let (page, document, timings) = if run::read_scenarios(path)?.is_some() {
         let comparison = study::compare::compare(
             std::slice::from_ref(path),
-            &table.options(),
+            table,
             &judge.keys,
             &GateOptions::defaults(),
         )?;
@@ -73,7 +82,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
             own_folder.filter(|_| wants_steps).map(run::load_timings).transpose()?,
         )
     } else {
-        let Review { analysis, timings } = review(path, &table.options(), &judge.keys, console)?;
+        let Review { analysis, timings } = review(path, table, &judge.keys, Depth::Full, console)?;
         let timings = timings.filter(|_| wants_steps);
         report::write_run(&analysis, &out)?;
         (report::run_page(&analysis.summary), json::to_value(&analysis.summary)?, timings)
@@ -121,7 +130,7 @@ pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
             &[("soak", soak.verdict, &soak.verdict_reason)],
         );
     }
-    let summary = review(path, &table.options(), &judge.keys, console)?.analysis.summary;
+    let summary = review(path, table, &judge.keys, Depth::Full, console)?.analysis.summary;
     let cases: Vec<_> = summary
         .variants
         .iter()
@@ -144,7 +153,7 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
         .or(study_folder.map(Path::to_owned))
         .unwrap_or_else(|| default_folder("comparison"));
     refuse_another_runs_folder(&out, study_folder)?;
-    let comparison = study::compare::compare(paths, &table.options(), &judge.keys, gate)?;
+    let comparison = study::compare::compare(paths, table, &judge.keys, gate)?;
     report::write_comparison(&comparison, &out)?;
     announce(&out, console);
     show_comparison(&comparison, arguments.json, console)

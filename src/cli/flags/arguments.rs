@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::given::Given;
-use crate::import::{TableOptions, TimeUnit};
+use crate::import::TableOptions;
 use crate::schema::*;
 
 /// What every measuring command takes.
@@ -47,41 +47,15 @@ pub struct SoakArgs {
 /// What `report` and `check` read, and how they judge it.
 #[derive(Args)]
 pub struct SourceArgs {
-    /// A run folder; a table in CSV, TSV, JSON Lines, JSON or Parquet; or a summary.json
+    /// A run folder; a log in CSV, JSON, Parquet, .npy or plain text; a ROS 2 bag; a summary.json; or - for stdin
     pub path: PathBuf,
     /// Print one JSON document
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub table: TableFlags,
+    pub table: TableOptions,
     #[command(flatten)]
     pub judge: Given<VerdictSettings>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Timing tables")]
-pub struct TableFlags {
-    /// Read one of our columns from one of yours; with nothing after `=`, leave it unread
-    #[arg(long, value_name = "OURS=YOURS", value_delimiter = ',', value_parser = mapping)]
-    map: Vec<(String, String)>,
-    /// The unit of time columns whose names state none
-    #[arg(long, ignore_case = true)]
-    unit: Option<TimeUnit>,
-    /// The key, or dotted path, of the array of calls inside a JSON file
-    #[arg(long, value_name = "KEY")]
-    records: Option<String>,
-}
-
-impl TableFlags {
-    pub fn options(&self) -> TableOptions {
-        TableOptions { map: self.map.clone(), unit: self.unit, records: self.records.clone() }
-    }
-}
-
-fn mapping(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(ours, theirs)| (ours.trim().into(), theirs.trim().into()))
-        .ok_or("write it like e2e_ms=t_total_s")
 }
 
 #[derive(Args)]
@@ -122,7 +96,7 @@ pub struct CompareArgs {
     #[command(flatten)]
     pub gate: GateOptions,
     #[command(flatten)]
-    pub table: TableFlags,
+    pub table: TableOptions,
     #[command(flatten)]
     pub judge: Given<VerdictSettings>,
 }

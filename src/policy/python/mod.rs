@@ -38,6 +38,8 @@ struct StepReply {
     input_ids: Vec<u32>,
     text: Option<String>,
     readings: Map<String, Value>,
+    /// Each without the stages inside it.
+    stages_ms: Vec<(String, f64)>,
 }
 
 /// `--python`, or the interpreter of the active environment, or the one on the PATH.
@@ -170,6 +172,9 @@ impl Policy for PythonPolicy {
         Field::ALL
             .iter()
             .for_each(|&field| readings[field] = reply.readings.get(field.name()).and_then(Value::as_f64));
+        for (name, ms) in &reply.stages_ms {
+            readings.add_to_stage(name, *ms)?;
+        }
         Ok(Output {
             input_ids: reply.input_ids,
             tokens: reply.tokens,

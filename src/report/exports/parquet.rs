@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use polars::prelude::{Column, DataFrame, ParquetWriter};
+use polars::prelude::{Column, DataFrame, IntoColumn, ParquetWriter};
 
 use crate::report::{cannot_write, create};
-use crate::schema::{Field, Steps};
+use crate::schema::Field;
+use crate::steps::Steps;
 
 /// The steps, with the columns of `samples.csv`.
 pub fn write_parquet(steps: &Steps, path: &Path) -> Result<()> {
@@ -14,12 +15,12 @@ pub fn write_parquet(steps: &Steps, path: &Path) -> Result<()> {
     let mut errors: Vec<Option<&str>> = vec![None; steps.len()];
     steps.errors.iter().for_each(|(row, text)| errors[*row] = Some(text));
     let mut columns = vec![
-        Column::new("phase".into(), steps.phases.iter().map(|phase| phase.name()).collect::<Vec<_>>()),
-        Column::new("status".into(), steps.statuses.iter().map(|status| status.name()).collect::<Vec<_>>()),
+        Column::new("phase".into(), rows().map(|row| steps.phase(row).name()).collect::<Vec<_>>()),
+        Column::new("status".into(), rows().map(|row| steps.status(row).name()).collect::<Vec<_>>()),
         Column::new("error".into(), errors),
         Column::new("variant_id".into(), rows().map(|row| steps.variant_id(row)).collect::<Vec<_>>()),
     ];
-    columns.extend(steps.has_sample_ids().then(|| {
+    columns.extend((!steps.sample_ids.is_empty()).then(|| {
         Column::new("sample_id".into(), rows().map(|row| steps.sample_id(row)).collect::<Vec<_>>())
     }));
     columns.extend(Field::ALL.iter().map(|&field| match field {
@@ -29,6 +30,8 @@ pub fn write_parquet(steps: &Steps, path: &Path) -> Result<()> {
         ),
         _ => Column::new(field.name().into(), rows().map(|row| steps.get(field, row)).collect::<Vec<_>>()),
     }));
+    let own_columns = steps.columns().iter().filter(|info| info.field().is_none());
+    columns.extend(own_columns.filter_map(|info| Some(steps.column(&info.name)?.clone().into_column())));
     let write =
         || anyhow::Ok(ParquetWriter::new(create(path)?).finish(&mut DataFrame::new(steps.len(), columns)?)?);
     write().map(drop).with_context(|| cannot_write(path))

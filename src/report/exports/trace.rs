@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::report::{cannot_write, create};
-use crate::schema::{Field, Stage, Steps};
+use crate::schema::Field;
+use crate::steps::Steps;
 
 /// Chrome trace events: a slice for each step, and inside it one for each stage, laid end to end.
 pub fn write_trace(steps: &Steps, title: &str, path: &Path) -> Result<()> {
@@ -37,17 +38,19 @@ fn slices(steps: &Steps, row: usize, start_ms: f64, wall_ms: f64) -> Vec<Value> 
         })
     };
     let details = json!({
-        "phase": steps.phases[row].name(),
-        "status": steps.statuses[row].name(),
+        "phase": steps.phase(row).name(),
+        "status": steps.status(row).name(),
         "sample_id": steps.sample_id(row),
         "step": row,
     });
     let (mut slices, mut at_ms) =
         (vec![slice(steps.variant_id(row), "step", start_ms, wall_ms, details)], start_ms);
-    for field in Stage::ALL.map(Stage::field).into_iter().chain([Field::EncodeMs, Field::RoundTripMs]) {
-        // Rounding must not let a stage stick out of its step, which a viewer would drop.
-        if let Some(ms) = steps.get(field, row).map(|ms| ms.min(start_ms + wall_ms - at_ms).max(0.0)) {
-            slices.push(slice(field.name().trim_end_matches("_ms"), "stage", at_ms, ms, json!({})));
+    for stage in steps.columns().iter().filter(|column| column.is_stage_of_step()) {
+        let measured_ms = steps.values(&stage.name)[row];
+        if !measured_ms.is_nan() {
+            // Rounding must not let a stage stick out of its step, which a viewer would drop.
+            let ms = measured_ms.min(start_ms + wall_ms - at_ms).max(0.0);
+            slices.push(slice(stage.stem(), "stage", at_ms, ms, json!({})));
             at_ms += ms;
         }
     }

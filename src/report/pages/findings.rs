@@ -36,11 +36,13 @@ pub fn all(summary: &Summary) -> Vec<String> {
     if let Some(remedy) = &summary.remedy {
         let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id);
         findings.extend([
+            stage_behind_misses(remedy),
             largest_stage(remedy),
             chunk_advice(summary, remedy),
             row.and_then(|row| headroom(summary, row)),
         ]);
     }
+    findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
     findings.push(summary.max_hz.map(|hz| format!("The highest rate that passes is {} Hz.", floored(hz))));
     findings.extend(
         summary
@@ -96,6 +98,14 @@ fn growth(summary: &Summary, slope: &Slope, scope: &str) -> Option<String> {
         "{what} {} ms to {}{scope}.",
         with_interval(units * rise_ms, interval),
         metric_words(&slope.metric)
+    ))
+}
+
+fn stage_behind_misses(remedy: &Remedy) -> Option<String> {
+    let (stage, growth) =
+        (remedy.stage_behind_misses.as_ref()?, short(remedy.stage_behind_misses_growth_ms?));
+    Some(format!(
+        "The stage behind the misses is {stage}: in the missed steps it took {growth} ms more than usual, on average."
     ))
 }
 

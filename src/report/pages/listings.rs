@@ -66,8 +66,9 @@ pub fn action_page(action: &Action) -> Page {
     let output = &action.output;
     let times: Vec<(&str, f64)> = Field::ALL
         .iter()
-        .filter(|field| field.is_time())
+        .filter(|field| field.is_duration())
         .filter_map(|&field| Some((field.name(), output.readings[field]?)))
+        .chain(output.readings.named_stages_ms.iter().map(|(name, ms)| (name.as_str(), *ms)))
         .collect();
     let columns: &[Column<(&str, f64)>] =
         &[("part", &|(name, _)| Some((*name).to_owned())), ("ms", &|(_, ms)| Some(short(*ms)))];

@@ -2,7 +2,7 @@
 
 use super::{environment_facts, findings, subject};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{Field, Stage, StageLimit, Summary, VariantSummary};
+use crate::schema::{ColumnInfo, Role, StageLimit, Summary, Unit, VariantSummary};
 use crate::text::number::{percent, plain, short};
 
 const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
@@ -31,6 +31,7 @@ pub fn run_page(summary: &Summary) -> Page {
         warnings: summary.warnings.clone(),
         tables: vec![
             stages(summary),
+            other_times(summary),
             latency(summary),
             deadline(summary),
             robot(summary),
@@ -60,47 +61,61 @@ fn latency(summary: &Summary) -> Table {
             ("p95", &|row| row.e2e_ms_pooled_p95.map(short)),
             ("p99", &|row| row.e2e_ms_pooled_p99.map(short)),
             ("max", &|row| row.e2e_ms_max.map(short)),
-            ("missed", &|row| Some(format!("{}/{}", row.deadline_misses?, row.n_steps?))),
+            ("missed", &|row| {
+                Some(format!(
+                    "{}/{}",
+                    row.deadline_misses?,
+                    row.n_steps? + row.calls_never_started.unwrap_or(0)
+                ))
+            }),
             ("verdict", &|row| Some(row.verdict.name().into())),
         ],
     )
 }
 
-fn medians(title: &str, summary: &Summary, fields: &[(&str, Field)]) -> Table {
-    let cells: Vec<_> = fields
+/// `shown` has a header for each column.
+fn medians(title: &str, summary: &Summary, shown: &[(String, &ColumnInfo)]) -> Table {
+    let cells: Vec<_> = shown
         .iter()
-        .map(|&(_, field)| move |row: &VariantSummary| row.median(field.name()).map(short))
+        .map(|(_, column)| move |row: &VariantSummary| row.median(&column.name).map(short))
         .collect();
     let columns =
-        fields.iter().zip(&cells).map(|((header, _), cell)| -> Column<VariantSummary> { (header, cell) });
+        shown.iter().zip(&cells).map(|((header, _), cell)| -> Column<VariantSummary> { (header, cell) });
     Table::of(title, &summary.variants, &[NAME].into_iter().chain(columns).collect::<Vec<_>>())
 }
 
+fn labelled(column: &ColumnInfo) -> (String, &ColumnInfo) {
+    (column.label().to_owned(), column)
+}
+
+/// Each stage is followed by what lies inside it, in brackets.
 fn stages(summary: &Summary) -> Table {
-    let mut fields: Vec<(&str, Field)> =
-        Stage::ALL.iter().map(|stage| (stage.name(), stage.field())).collect();
-    fields.insert(5, ("(KV transfer)", Field::KvTransferMs));
-    fields.insert(4, ("(vision)", Field::VisionMs));
-    if summary.variants.iter().any(|row| row.median("unaccounted_ms").is_some_and(|ms| ms != 0.0)) {
-        fields.push(("unaccounted", Field::UnaccountedMs));
+    let mut shown = Vec::new();
+    for stage in summary.columns.iter().filter(|column| column.is_stage_of_step()) {
+        shown.push(labelled(stage));
+        let inner = summary.columns.iter().filter(|column| column.is_inside(&stage.name));
+        shown.extend(inner.map(|column| (format!("({})", column.label()), column)));
     }
-    fields.extend([
-        ("encode", Field::EncodeMs),
-        ("round trip", Field::RoundTripMs),
-        ("(server)", Field::ServerMs),
-        ("(transport)", Field::TransportMs),
-    ]);
-    medians("Stages, median ms", summary, &fields)
+    let is_felt = |rest: &&ColumnInfo| {
+        summary.variants.iter().any(|row| row.median(&rest.name).is_some_and(|ms| ms != 0.0))
+    };
+    shown.extend(
+        summary.columns.iter().filter(|column| column.role == Role::Rest).filter(is_felt).map(labelled),
+    );
+    medians("Stages, median ms", summary, &shown)
+}
+
+/// The terminal shows them only if some are the log's own.
+fn other_times(summary: &Summary) -> Table {
+    let times =
+        || summary.columns.iter().filter(|column| column.role == Role::Measure && column.unit == Unit::Ms);
+    let table = medians("Other times, median ms", summary, &times().map(labelled).collect::<Vec<_>>());
+    Table { is_detail: times().all(|column| column.field().is_some()), ..table }
 }
 
 fn memory(summary: &Summary) -> Table {
-    let fields = [
-        ("host, peak", Field::PeakHostMemoryMb),
-        ("GPU, in use", Field::PeakGpuMemoryMb),
-        ("GPU, reserved", Field::CudaMemoryReservedMb),
-        ("KV cache", Field::KvCacheMb),
-    ];
-    medians("Memory, median MiB", summary, &fields).detail()
+    let sizes = summary.columns.iter().filter(|column| column.unit == Unit::Mib);
+    medians("Memory, median MiB", summary, &sizes.map(labelled).collect::<Vec<_>>()).detail()
 }
 
 fn deadline(summary: &Summary) -> Table {

@@ -9,7 +9,10 @@ pub fn soak_headline(soak: &SoakSummary) -> String {
     let (goal, seconds, reason) = (goal(&soak.control_loop), plain(soak.duration_s), &soak.verdict_reason);
     let sentence = match soak.verdict {
         Verdict::Pass => {
-            format!("PASS: it held {goal} for {seconds} s; {reason}.{}", watched(soak.watched_s))
+            format!(
+                "PASS: it held {goal} for {seconds} s; {reason}.{}",
+                soak.watched_s.map(watched).unwrap_or_default()
+            )
         }
         Verdict::Fail => format!("FAIL: it did not hold {goal} for {seconds} s; {reason}."),
         Verdict::Inconclusive => format!("INCONCLUSIVE for {goal} after {seconds} s: {reason}."),

@@ -1,16 +1,18 @@
 //! Charts as data, and their drawing with plotters. The font is embedded, so no system font is needed.
 
+mod comparison;
 mod draw;
 mod layout;
-mod studies;
 mod sweep;
+mod timeline;
 
 use plotters::style::RGBColor;
 
+pub use self::comparison::of_comparison;
 pub use self::draw::{font_style, png, svg, with_font};
 pub use self::layout::Format;
-pub use self::studies::{of_comparison, of_soak};
 pub use self::sweep::{RUN_CHARTS, of_limit, of_run};
+pub use self::timeline::of_soak;
 
 // The Okabe-Ito colours, which stay distinct under every common kind of colour blindness.
 const BLUE: RGBColor = RGBColor(0, 114, 178);

@@ -6,8 +6,9 @@ use crate::schema::*;
 use crate::stats::quantile;
 use crate::text::number::{plain, short};
 
-pub const RUN_CHARTS: [&str; 7] = [
+pub const RUN_CHARTS: [&str; 8] = [
     "e2e_latency",
+    "timeline",
     "stages",
     "prefill_fit",
     "paired_deltas",
@@ -15,6 +16,8 @@ pub const RUN_CHARTS: [&str; 7] = [
     "latency_distribution",
     "action_queue",
 ];
+
+const STAGE_COLORS: [RGBColor; 6] = [PURPLE, GREEN, YELLOW, BLUE, ORANGE, SKY];
 
 struct Plotter<'a> {
     analysis: &'a Analysis,
@@ -42,6 +45,7 @@ pub fn of_run(analysis: &Analysis) -> Vec<Chart> {
     let plotter = Plotter { analysis, summary, subtitle: subject(summary.policy.as_ref()), x, style };
     let charts = [
         plotter.latency(),
+        timeline::of_run(analysis, &plotter.subtitle),
         plotter.stages(),
         plotter.prefill(),
         plotter.deltas(),
@@ -93,16 +97,13 @@ impl Plotter<'_> {
 
     fn stages(&self) -> Option<Chart> {
         let rows = &self.summary.variants;
-        let has = |field: Field| rows.iter().any(|row| row.median(field.name()).is_some_and(|ms| ms > 0.0));
-        let parts = match has(Field::ServerMs) {
-            true => [Field::EncodeMs, Field::ServerMs, Field::TransportMs],
-            false => [Field::EncodeMs, Field::RoundTripMs, Field::UnaccountedMs],
-        };
-        let colors = [PURPLE, GREEN, YELLOW, BLUE, ORANGE, SKY, GREEN, BLUE, GREY];
+        let is_felt =
+            |piece: &&ColumnInfo| rows.iter().any(|row| row.median(&piece.name).is_some_and(|ms| ms > 0.0));
+        let pieces = pieces_of_a_step(&self.summary.columns).into_iter().filter(is_felt);
         let mut heights_ms = vec![0.0; rows.len()];
-        let layer = |(field, color): (Field, RGBColor)| {
+        let layer = |(piece, color): (&ColumnInfo, RGBColor)| {
             let bar = |(place, (row, height_ms)): (usize, (&VariantSummary, &mut f64))| {
-                let (ms, base_ms) = (row.median(field.name())?.max(0.0), *height_ms);
+                let (ms, base_ms) = (row.median(&piece.name)?.max(0.0), *height_ms);
                 *height_ms += ms;
                 Some(Point {
                     x: place as f64,
@@ -112,14 +113,13 @@ impl Plotter<'_> {
                 })
             };
             Series::new(
-                field.name().trim_end_matches("_ms").replace('_', " "),
-                color,
+                piece.label(),
+                if piece.role == Role::Rest { GREY } else { color },
                 Style::Bars,
                 rows.iter().zip(&mut heights_ms).enumerate().filter_map(bar),
             )
         };
-        let fields = Stage::ALL.map(Stage::field).into_iter().chain(parts);
-        let layers: Vec<Series> = fields.zip(colors).filter(|(field, _)| has(*field)).map(layer).collect();
+        let layers: Vec<Series> = pieces.zip(STAGE_COLORS.into_iter().cycle()).map(layer).collect();
         // A budget far above the bars would flatten them.
         let budget = heights_ms
             .iter()
@@ -190,12 +190,11 @@ impl Plotter<'_> {
     }
 
     fn memory(&self) -> Option<Chart> {
-        self.chart("memory", "Memory in a step", "median memory (MiB)").with([
-            self.figure("host, peak", BLUE, "peak_host_memory_mb_median"),
-            self.figure("GPU, reserved", PURPLE, "cuda_memory_reserved_mb_median"),
-            self.figure("GPU, in use", GREEN, "peak_gpu_memory_mb_median"),
-            self.figure("KV cache", ORANGE, "kv_cache_mb_median"),
-        ])
+        let sizes = self.summary.columns.iter().filter(|column| column.unit == Unit::Mib);
+        let series = sizes
+            .zip(PALETTE)
+            .map(|(size, color)| self.figure(size.label(), color, &format!("{}_median", size.name)));
+        self.chart("memory", "Memory in a step", "median memory (MiB)").with(series)
     }
 
     /// Latency by percentile, on a scale that gives the tail half of the width.

@@ -39,24 +39,28 @@ fn ranking(runs: &[ComparedRun]) -> Table {
 }
 
 fn stages(runs: &[ComparedRun]) -> Table {
-    let fields: Vec<Field> = Stage::ALL
-        .map(Stage::field)
-        .into_iter()
-        .chain([Field::KvTransferMs, Field::ServerMs, Field::TransportMs, Field::E2eMs])
-        .collect();
+    let mut parts: Vec<&ColumnInfo> = Vec::new();
+    let is_shown = |column: &&ColumnInfo| {
+        column.is_duration() && (column.role != Role::Measure || column.field().is_none())
+    };
+    for column in runs.iter().flat_map(|run| &run.columns).filter(is_shown) {
+        if parts.iter().all(|known| known.name != column.name) {
+            parts.push(column);
+        }
+    }
+    parts.sort_by_key(|part| part.role == Role::Total);
     let cells: Vec<_> = runs
         .iter()
         .map(|run| {
-            move |field: &Field| run.against.as_ref()?.overall.differences_ms.get(field.name()).map(shown)
+            move |part: &&ColumnInfo| run.against.as_ref()?.overall.differences_ms.get(&part.name).map(shown)
         })
         .collect();
-    let fields: Vec<Field> =
-        fields.into_iter().filter(|field| cells.iter().any(|cell| cell(field).is_some())).collect();
-    let name: Column<Field> = ("stage", &|field| Some(field.name().trim_end_matches("_ms").into()));
-    let columns = runs.iter().zip(&cells).map(|(run, cell)| -> Column<Field> { (&run.name, cell) });
+    parts.retain(|part| cells.iter().any(|cell| cell(part).is_some()));
+    let name: Column<&ColumnInfo> = ("stage", &|part| Some(part.stem().into()));
+    let columns = runs.iter().zip(&cells).map(|(run, cell)| -> Column<&ColumnInfo> { (&run.name, cell) });
     Table::of(
         "Difference from the baseline, in ms",
-        &fields,
+        &parts,
         &[name].into_iter().chain(columns).collect::<Vec<_>>(),
     )
 }

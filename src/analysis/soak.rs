@@ -1,18 +1,14 @@
 //! A soak: the analysis of a sweep, with figures against the clock.
 
-mod timeline;
-
 use anyhow::{Context, Result};
 
-use self::timeline::{drift, windows};
 use super::schedule::Timeline;
-use super::{analyse, groups};
+use super::windows::drift;
+use super::{Depth, analyse};
 use crate::judge::Calls;
 use crate::schema::*;
 use crate::stats::{larger, mean, quantile, sorted};
-
-const PLOTTED_WINDOWS: usize = 256;
-const DRIFT_WINDOWS: usize = 32;
+use crate::steps::Timings;
 
 pub fn analyse_soak(
     timings: &Timings,
@@ -20,16 +16,15 @@ pub fn analyse_soak(
     settings: &VerdictSettings,
 ) -> Result<SoakSummary> {
     let (steps, manifest) = (&timings.steps, timings.manifest.as_ref().context("a soak needs its run.json")?);
-    // A soak reports no intervals of variants and no deltas.
-    let sweep =
-        analyse(timings, &VerdictSettings { bootstrap: 1, reference: None, ..settings.clone() })?.summary;
-    let rows = groups::measured(steps, &groups::time_order(steps));
-    let timeline = Timeline::new(steps, &rows);
+    let Analysis { summary: sweep, rows, course, .. } =
+        analyse(timings, &VerdictSettings { reference: None, ..settings.clone() }, Depth::Verdicts)?;
+    let timeline = Timeline::new(steps, timings.kind, &rows);
     let responses_ms = timeline.response_times_ms(sweep.control_loop.call_interval_ms());
     let never_made = super::calls_never_made(timings, rows.len());
-    let samples: Vec<u32> = rows.iter().map(|&row| steps.samples[row]).collect();
+    let samples: Vec<u32> = rows.iter().map(|&row| steps.sample(row)).collect();
     let pooled = Calls::new(rows.iter().map(|&row| responses_ms[row]).collect(), &samples, never_made);
     let misses = pooled.misses(sweep.budget_ms);
+    let last_run = rows.iter().rev().take_while(|&&row| responses_ms[row] > sweep.budget_ms).count();
 
     let end_ms =
         |row: usize| Some(steps.get(Field::StartMs, row)? + steps.get(Field::E2eMs, row).unwrap_or(0.0));
@@ -42,11 +37,9 @@ pub fn analyse_soak(
     let final_gap_ms = results_ms.last().map(|ms| last_end_ms - ms).filter(|&ms| ms > 0.0);
     let latencies_ms = sorted(successes().filter_map(|row| steps.latency_ms(row)));
     let sorted_responses_ms = sorted(successes().map(|row| responses_ms[row]));
-    let stretches = windows(timeline, &responses_ms, sweep.budget_ms, DRIFT_WINDOWS);
 
     let verdict_reason = sweep.reason();
-    let concerns_a_soak =
-        |warning: &Warning| !matches!(warning.code, WarningCode::Unpaired | WarningCode::Padding);
+    let concerns_a_soak = |warning: &Warning| warning.code != WarningCode::Padding;
     Ok(SoakSummary {
         format_version: FORMAT_VERSION,
         verdict: sweep.verdict,
@@ -58,7 +51,7 @@ pub fn analyse_soak(
         budget_ms: sweep.budget_ms,
         control_loop: sweep.control_loop,
         duration_s: (last_end_ms - first_due_ms) / 1000.0,
-        watched_s: timeline.watched_s(),
+        watched_s: sweep.watched_s,
         calls_due: misses.calls as u64,
         n_steps: rows.len() as u64,
         calls_never_started: never_made as u64,
@@ -67,7 +60,7 @@ pub fn analyse_soak(
         miss_rate: misses.count as f64 / misses.calls as f64,
         miss_rate_low: misses.bounds().low,
         miss_rate_high: misses.bounds().high,
-        longest_miss_run: misses.longest_run as u64,
+        longest_miss_run: misses.longest_run.max(last_run + never_made) as u64,
         largest_gap_ms: larger(gaps_ms.iter().copied().reduce(f64::max), final_gap_ms),
         jitter_ms: standard_deviation(&gaps_ms),
         e2e_ms_mean: mean(&latencies_ms),
@@ -77,15 +70,15 @@ pub fn analyse_soak(
         e2e_ms_max: latencies_ms.last().copied(),
         response_ms_p99: quantile(&sorted_responses_ms, 0.99),
         response_ms_max: sorted_responses_ms.last().copied(),
-        latency_drift_ms: drift(&stretches, |window| window.e2e_ms_mean),
-        memory_drift_mb: drift(&stretches, |window| window.host_memory_mb),
+        latency_drift_ms: drift(&course.windows, |window| window.e2e_ms_mean),
+        memory_drift_mb: drift(&course.windows, |window| window.host_memory_mb),
         resources: extremes(readings),
         notes: sweep.notes,
         warnings: sweep.warnings.into_iter().filter(concerns_a_soak).collect(),
         policy: manifest.policy.clone(),
         environment: manifest.environment.clone(),
         variants: sweep.variants.iter().map(SoakVariant::from).collect(),
-        timeline: windows(timeline, &responses_ms, sweep.budget_ms, PLOTTED_WINDOWS),
+        timeline: course.windows,
     })
 }
 

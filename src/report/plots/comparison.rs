@@ -1,31 +1,7 @@
-//! The charts of a soak and of a comparison.
+//! The charts of a comparison.
 
 use super::*;
-use crate::report::pages::subject;
-use crate::schema::{ComparedRun, Comparison, Estimate, SoakSummary, SoakWindow, WeightsKind};
-
-pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
-    let chart = |name, title: &str, y_label| {
-        Chart::new(name, title, &subject(Some(&soak.policy)), XAxis::numbers("time (s)"), y_label)
-    };
-    let series = |label: &str, color, style, value: &dyn Fn(&SoakWindow) -> Option<f64>| {
-        let point = |window: &SoakWindow| {
-            Some(Point::named(&format!("{:.1} s", window.start_s), window.start_s, value(window)?, None))
-        };
-        Series::new(label, color, style, soak.timeline.iter().filter_map(point))
-    };
-    let timeline = chart("timeline", "Latency over the soak", "time to a result (ms)").with([
-        series("worst, from when it was due", ORANGE, Style::Line, &|window| window.response_ms_max),
-        series("mean latency", BLUE, Style::Line, &|window| window.e2e_ms_mean),
-        series("with a miss", VERMILION, Style::Markers, &|window| {
-            (window.misses > 0).then(|| window.response_ms_max.unwrap_or(0.0))
-        }),
-        Series::budget(soak.budget_ms),
-    ]);
-    let memory = chart("memory", "The policy's memory over the soak", "peak resident memory (MiB)")
-        .with([series("host", BLUE, Style::Line, &|window| window.host_memory_mb)]);
-    timeline.into_iter().chain(memory).collect()
-}
+use crate::schema::{ComparedRun, Comparison, Estimate, WeightsKind};
 
 pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
     let runs = &comparison.runs;

@@ -1,0 +1,74 @@
+//! A control loop's log, and the ticks that never came.
+
+use super::schedule::Timeline;
+use crate::schema::Field;
+use crate::stats::{mean, median};
+use crate::steps::LogKind;
+
+/// Calls whose median interval is within this factor of the call period are a control loop's.
+const MOST_PERIOD_RATIO: f64 = 1.25;
+/// Keeps the counts of a log with a wild timestamp from overflowing.
+const MOST_TICKS_IN_A_GAP: f64 = 1e11;
+
+/// A log as a loop of one period.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub mean_interval_ms: f64,
+    /// The places in the timeline after which ticks are missing, and how many.
+    pub gaps: Vec<(usize, usize)>,
+}
+
+impl Loop {
+    /// `None` where pauses between calls mean nothing.
+    pub fn find(timeline: Timeline, period_ms: f64) -> Option<Self> {
+        let intervals_ms = intervals_ms(timeline);
+        let is_loop = match timeline.kind {
+            LogKind::Measured => false,
+            LogKind::Loop | LogKind::Ticks { .. } => true,
+            LogKind::Calls => {
+                let ratio = median(intervals_ms.iter().copied())? / period_ms;
+                (1.0 / MOST_PERIOD_RATIO..=MOST_PERIOD_RATIO).contains(&ratio)
+            }
+        };
+        let mut gaps = Vec::new();
+        for (place, interval_ms) in intervals_ms.iter().enumerate() {
+            let periods = (interval_ms / period_ms).round();
+            if periods >= 2.0 {
+                gaps.push((place, periods.min(MOST_TICKS_IN_A_GAP) as usize - 1));
+            }
+        }
+        is_loop.then_some(Self { mean_interval_ms: mean(&intervals_ms)?, gaps })
+    }
+
+    pub fn missing_ticks(&self) -> usize {
+        self.gaps.iter().map(|(_, ticks)| ticks).sum()
+    }
+
+    pub fn missing_after(&self, place: usize) -> usize {
+        self.gaps.binary_search_by_key(&place, |gap| gap.0).map_or(0, |gap| self.gaps[gap].1)
+    }
+}
+
+/// From each step to the next, by the schedule if there is one; NaN where the loop was not meant to go on.
+fn intervals_ms(timeline: Timeline) -> Vec<f64> {
+    let Timeline { steps, rows, kind, .. } = timeline;
+    let clock = if steps.has(Field::ScheduledMs) { Field::ScheduledMs } else { Field::StartMs };
+    match kind {
+        LogKind::Ticks { .. } => {
+            return rows.iter().map(|&row| steps.get(Field::E2eMs, row).unwrap_or(f64::NAN)).collect();
+        }
+        LogKind::Measured => return Vec::new(),
+        _ if !steps.has(clock) => return Vec::new(),
+        _ => {}
+    }
+    let mut last_row_of_variant = vec![0; steps.variant_ids.len()];
+    rows.iter().for_each(|&row| last_row_of_variant[steps.variant(row) as usize] = row);
+    let interval_ms = |&[a, b]: &[usize; 2]| {
+        // Variants that are measured one after the other are runs of their own.
+        let goes_on =
+            steps.episode(a) == steps.episode(b) && last_row_of_variant[steps.variant(a) as usize] != a;
+        let interval_ms = steps.get(clock, b)? - steps.get(clock, a)?;
+        (goes_on && interval_ms >= 0.0).then_some(interval_ms)
+    };
+    rows.array_windows().map(|pair| interval_ms(pair).unwrap_or(f64::NAN)).collect()
+}

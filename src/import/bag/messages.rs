@@ -1,0 +1,122 @@
+//! The times of a bag's messages. A bag is streamed, and nothing of a message is kept but its times.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use mcap::McapError;
+use mcap::records::Record;
+use mcap::sans_io::linear_reader::{LinearReadEvent, LinearReader, LinearReaderOptions};
+
+use crate::import::input::Input;
+use crate::schema::MAX_ROWS;
+
+/// Far above any frame or point cloud, so that a damaged length is refused and not allocated.
+const MAX_RECORD_BYTES: usize = 512 << 20;
+const MAX_READ_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    /// When the recorder got it.
+    pub logged_ns: u64,
+    /// Where a ROS 2 message begins with a header, its stamp.
+    pub stamp: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Topic {
+    pub count: u64,
+    pub first_ns: u64,
+    pub last_ns: u64,
+    /// Only for the topics that are asked for.
+    pub messages: Vec<Message>,
+}
+
+#[derive(Default)]
+pub struct Bag {
+    pub topics: BTreeMap<String, Topic>,
+    /// A file has no end, as when the recorder was killed.
+    pub is_cut_off: bool,
+}
+
+impl Bag {
+    pub fn add(&mut self, input: Input, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        let damaged = |cause: String| anyhow!("this MCAP file is damaged ({cause}); try `mcap recover`");
+        match crate::panics::catch(|| self.scan(input.into_reader(), is_wanted)).map_err(damaged)? {
+            Err(error) if matches!(error.downcast_ref(), Some(McapError::UnexpectedEof)) => {
+                self.is_cut_off = true
+            }
+            Err(error) if error.is::<McapError>() => return Err(damaged(error.to_string())),
+            other => other?,
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, mut file: impl Read, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        let options = LinearReaderOptions::default()
+            .with_record_length_limit(MAX_RECORD_BYTES)
+            .with_validate_chunk_crcs(true);
+        let mut reader = LinearReader::new_with_options(options);
+        let mut topic_of_channel: HashMap<u16, String> = HashMap::new();
+        while let Some(event) = reader.next_event() {
+            match event? {
+                LinearReadEvent::ReadRequest(wanted_bytes) => {
+                    let read_bytes = file
+                        .read(reader.insert(wanted_bytes.min(MAX_READ_BYTES)))
+                        .context("it is damaged or cut off")?;
+                    reader.notify_read(read_bytes);
+                }
+                LinearReadEvent::Record {
+                    opcode: opcode @ (mcap::records::op::CHANNEL | mcap::records::op::MESSAGE),
+                    data,
+                } => match mcap::parse_record(opcode, data)? {
+                    Record::Channel(channel) => {
+                        self.topics.entry(channel.topic.clone()).or_default();
+                        topic_of_channel.insert(channel.id, channel.topic);
+                    }
+                    Record::Message { header, data } => {
+                        let name = topic_of_channel.get(&header.channel_id);
+                        let name =
+                            name.ok_or(McapError::UnknownChannel(header.sequence, header.channel_id))?;
+                        let topic = self.topics.get_mut(name).context("a channel has no topic")?;
+                        topic.add(
+                            Message { logged_ns: header.log_time, stamp: stamp_of(&data) },
+                            is_wanted(name),
+                        )?;
+                    }
+                    _ => {}
+                },
+                LinearReadEvent::Record { .. } => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Topic {
+    fn add(&mut self, message: Message, is_wanted: bool) -> Result<()> {
+        self.first_ns =
+            if self.count == 0 { message.logged_ns } else { self.first_ns.min(message.logged_ns) };
+        self.last_ns = self.last_ns.max(message.logged_ns);
+        self.count += 1;
+        if is_wanted {
+            ensure!(
+                self.messages.len() < MAX_ROWS,
+                "a topic is over the limit of {MAX_ROWS} messages; split the bag"
+            );
+            self.messages.push(message);
+        }
+        Ok(())
+    }
+
+    pub fn rate_hz(&self) -> Option<f64> {
+        (self.last_ns > self.first_ns)
+            .then(|| (self.count - 1) as f64 * 1e9 / (self.last_ns - self.first_ns) as f64)
+    }
+}
+
+/// The eight bytes after CDR's own four. They are only ever compared, so other fields there do no harm.
+fn stamp_of(data: &[u8]) -> Option<u64> {
+    let [0, 0 | 1, _, _, rest @ ..] = data else { return None };
+    Some(u64::from_le_bytes(*rest.first_chunk()?)).filter(|&stamp| stamp != 0)
+}

@@ -1,0 +1,86 @@
+//! Steps in time order, with their misses marked.
+
+use super::*;
+use crate::report::pages::subject;
+use crate::schema::{Analysis, SoakSummary, TimeWindow};
+
+struct Track<'a> {
+    windows: &'a [TimeWindow],
+    has_clock: bool,
+}
+
+impl Track<'_> {
+    fn chart(&self, name: &'static str, title: &str, subtitle: &str, y_label: &str) -> Chart {
+        Chart::new(
+            name,
+            title,
+            subtitle,
+            XAxis::numbers(if self.has_clock { "time (s)" } else { "step" }),
+            y_label,
+        )
+    }
+
+    fn series(
+        &self,
+        label: &str,
+        color: RGBColor,
+        style: Style,
+        value: impl Fn(&TimeWindow) -> Option<f64>,
+    ) -> Series {
+        let point = |(index, window): (usize, &TimeWindow)| {
+            let first_step = index as u64 * self.windows[0].steps;
+            Some(if self.has_clock {
+                Point::named(&format!("{:.1} s", window.start_s), window.start_s, value(window)?, None)
+            } else {
+                Point::named(&format!("step {first_step}"), first_step as f64, value(window)?, None)
+            })
+        };
+        Series::new(label, color, style, self.windows.iter().enumerate().filter_map(point))
+    }
+
+    fn latency(&self, budget_ms: f64, is_paced: bool) -> Vec<Series> {
+        let steps_in_a_point = self.windows.first().map_or(1, |window| window.steps);
+        let worst = match (steps_in_a_point, is_paced) {
+            (1, false) => None,
+            (1, true) => Some("with its lateness".to_owned()),
+            (steps, false) => Some(format!("worst of {steps}")),
+            (steps, true) => Some(format!("worst of {steps}, with lateness")),
+        };
+        let mean = if steps_in_a_point == 1 { "latency" } else { "mean latency" };
+        // A failed step has no time, so its mark sits on the budget.
+        let miss = |window: &TimeWindow| {
+            (window.misses > 0).then(|| window.response_ms_max.unwrap_or(0.0).max(budget_ms))
+        };
+        let mut series = Vec::from_iter(
+            worst.map(|label| self.series(&label, SKY, Style::Line, |window| window.response_ms_max)),
+        );
+        series.push(self.series(mean, BLUE, Style::Line, |window| window.e2e_ms_mean));
+        series.push(self.series("a miss", VERMILION, Style::Markers, miss));
+        series
+    }
+}
+
+pub fn of_run(analysis: &Analysis, subtitle: &str) -> Option<Chart> {
+    let (course, budget_ms) = (&analysis.course, analysis.summary.budget_ms);
+    let track = Track { windows: &course.windows, has_clock: course.has_clock };
+    let mut series = track.latency(budget_ms, analysis.summary.paced && analysis.summary.loop_hz.is_none());
+    let missing = course.missing_ticks_s.iter().map(|&due_s| Point::at(due_s, budget_ms));
+    series.push(Series::new("a tick that never came", PURPLE, Style::Markers, missing));
+    // A budget far above every step would flatten them.
+    if course.windows.iter().any(|window| window.misses > 0 || window.response_ms_max > Some(budget_ms / 4.0))
+    {
+        series.push(Series::budget(budget_ms));
+    }
+    track.chart("timeline", "Each step in time order", subtitle, "time to a result (ms)").with(series)
+}
+
+pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
+    let (track, subtitle) = (Track { windows: &soak.timeline, has_clock: true }, subject(Some(&soak.policy)));
+    let latency = track
+        .chart("timeline", "Latency over the soak", &subtitle, "time to a result (ms)")
+        .with(track.latency(soak.budget_ms, true).into_iter().chain([Series::budget(soak.budget_ms)]));
+    let memory = track
+        .chart("memory", "The policy's memory over the soak", &subtitle, "peak resident memory (MiB)")
+        .with([track.series("host", BLUE, Style::Line, |window| window.host_memory_mb)]);
+    latency.into_iter().chain(memory).collect()
+}

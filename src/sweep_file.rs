@@ -156,6 +156,7 @@ pub fn json_schema() -> Value {
     }
     schema["properties"][SCENARIOS] = json!({"type": "array", "items": scenario});
     (schema["title"], schema["required"]) = ("vlaprof sweep file".into(), json!([]));
+    schema["description"] = "The keys are the flags' names, with `_` for `-`.".into();
     schema["additionalProperties"] = false.into();
     schema
 }

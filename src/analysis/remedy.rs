@@ -16,6 +16,7 @@ pub fn find(summary: &Summary, passing_budget_ms: Option<f64>) -> Option<Remedy>
     let slowest = failing.max_by(|a, b| latency_ms(a).total_cmp(&latency_ms(b)))?;
     let largest = pieces_of_a_step(&summary.columns)
         .into_iter()
+        .filter(|piece| !piece.occasional)
         .filter_map(|piece| Some((piece, slowest.median(&piece.name)?)))
         .max_by(|a, b| a.1.total_cmp(&b.1));
 
@@ -47,10 +48,15 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
         return;
     };
     let successes = variant.rows_in_time_order.iter().copied().filter(|&row| steps.latency_ms(row).is_some());
-    let (missed, mut usual): (Vec<usize>, Vec<usize>) =
+    let (mut missed, mut usual): (Vec<usize>, Vec<usize>) =
         successes.partition(|&row| at_rate.responses_ms[row] > at_rate.budget_ms);
     if usual.len() < FEWEST_USUAL_STEPS {
         usual.extend(&missed);
+    }
+    // Steps that only waited behind a slow one say nothing of the cause.
+    let is_slow = |row: &usize| steps.latency_ms(*row) > Some(at_rate.budget_ms);
+    if missed.iter().any(is_slow) {
+        missed.retain(is_slow);
     }
     let growth_ms = |piece: &ColumnInfo| {
         let values = steps.values(&piece.name);

@@ -7,6 +7,8 @@ use crate::steps::LogKind;
 
 /// Calls whose median interval is within this factor of the call period are a control loop's.
 const MOST_PERIOD_RATIO: f64 = 1.25;
+/// A loop whose usual interval is this many periods is not keeping the rate, gaps or none.
+pub const SLOW_LOOP_PERIODS: f64 = 1.1;
 /// Keeps the counts of a log with a wild timestamp from overflowing.
 const MOST_TICKS_IN_A_GAP: f64 = 1e11;
 
@@ -14,6 +16,8 @@ const MOST_TICKS_IN_A_GAP: f64 = 1e11;
 #[derive(Clone, Debug)]
 pub struct Loop {
     pub mean_interval_ms: f64,
+    /// The median interval, in periods.
+    pub usual_periods: f64,
     /// The places in the timeline after which ticks are missing, and how many.
     pub gaps: Vec<(usize, usize)>,
 }
@@ -22,22 +26,24 @@ impl Loop {
     /// `None` where pauses between calls mean nothing.
     pub fn find(timeline: Timeline, period_ms: f64) -> Option<Self> {
         let intervals_ms = intervals_ms(timeline);
-        let is_loop = match timeline.kind {
-            LogKind::Measured => false,
-            LogKind::Loop | LogKind::Ticks { .. } => true,
-            LogKind::Calls => {
-                let ratio = median(intervals_ms.iter().copied())? / period_ms;
-                (1.0 / MOST_PERIOD_RATIO..=MOST_PERIOD_RATIO).contains(&ratio)
+        let usual_periods = median(intervals_ms.iter().copied())? / period_ms;
+        let is_near_the_rate = (1.0 / MOST_PERIOD_RATIO..=MOST_PERIOD_RATIO).contains(&usual_periods);
+        if timeline.kind == LogKind::Calls && !is_near_the_rate {
+            return None;
+        }
+        // Calls that are surely a loop's, and steadily too far apart, lose a tick every so often.
+        let falls_behind = timeline.kind == LogKind::Loop && usual_periods > SLOW_LOOP_PERIODS;
+        let (mut gaps, mut carried_periods) = (Vec::new(), 0.0);
+        for (place, interval_ms) in intervals_ms.iter().enumerate().filter(|(_, ms)| !ms.is_nan()) {
+            let periods = interval_ms / period_ms + carried_periods;
+            if falls_behind {
+                carried_periods = (periods - periods.round().max(1.0)).max(-0.5);
             }
-        };
-        let mut gaps = Vec::new();
-        for (place, interval_ms) in intervals_ms.iter().enumerate() {
-            let periods = (interval_ms / period_ms).round();
-            if periods >= 2.0 {
-                gaps.push((place, periods.min(MOST_TICKS_IN_A_GAP) as usize - 1));
+            if periods.round() >= 2.0 {
+                gaps.push((place, periods.round().min(MOST_TICKS_IN_A_GAP) as usize - 1));
             }
         }
-        is_loop.then_some(Self { mean_interval_ms: mean(&intervals_ms)?, gaps })
+        Some(Self { mean_interval_ms: mean(&intervals_ms)?, usual_periods, gaps })
     }
 
     pub fn missing_ticks(&self) -> usize {

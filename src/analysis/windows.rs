@@ -44,6 +44,7 @@ pub fn course(timeline: Timeline, at_rate: &AtRate, clock_ms: &[f64], period_ms:
     Course {
         windows: rows.chunks(size).enumerate().map(window).collect(),
         has_clock: steps.has(Field::StartMs),
+        is_scheduled: timeline.is_scheduled(),
         missing_ticks_s,
     }
 }

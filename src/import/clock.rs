@@ -14,15 +14,22 @@ const EPOCH_MS: std::ops::Range<f64> = 1e12..4e12;
 /// No robot's log has more rows a second than this allows.
 const LEAST_INTERVAL_MS: f64 = 0.5;
 const AN_HOUR_MS: f64 = 3.6e6;
+const LONGEST_CALL_MS: f64 = 5000.0;
 const FEWEST_ROWS_OF_A_RUN: usize = 10;
 
-/// Settles what the columns named `time` or `elapsed` are, and drops the clocks that are none.
-pub fn sort_out(columns: &mut Vec<TimeColumn>) -> Result<()> {
+/// Settles what the columns named `time` or `elapsed` are, and drops the clocks that are none. Returns a notice
+/// on one that could not be read.
+pub fn sort_out(columns: &mut Vec<TimeColumn>, options: &TableOptions) -> Result<Option<String>> {
     let has_wall =
         columns.iter().any(|column| column.claim.may_be_wall() && column.claim != Claim::WallOrClock);
-    let is_alone =
-        columns.iter().filter(|column| column.claim != Claim::Other || column.header.unit.is_some()).count()
-            == 1;
+    let is_alone = columns
+        .iter()
+        .filter(|column| {
+            column.values.iter().any(|value| !value.is_nan())
+                && (column.claim != Claim::Other || column.header.unit.is_some())
+        })
+        .count()
+        == 1;
     for column in columns.iter_mut().filter(|column| column.claim == Claim::WallOrClock) {
         column.claim = if column.runs_like_a_clock() {
             // Sorted durations rise too, and read as a clock they would pass at almost any rate.
@@ -36,23 +43,39 @@ pub fn sort_out(columns: &mut Vec<TimeColumn>) -> Result<()> {
         } else if column.header.stem == "time" && (column.header.unit.is_none() || column.has_fault()) {
             if is_alone && !column.has_fault() { Claim::LikelyWall } else { Claim::Clock }
         } else if column.header.stem == "time" && has_wall {
-            Claim::Clock
+            // A clock whose rows are out of order, or a second duration.
+            if column.median_ms(options) > Some(LONGEST_CALL_MS) { Claim::Clock } else { Claim::Other }
         } else {
             Claim::LikelyWall
         };
     }
+    let has_clock = columns.iter().any(|column| column.claim == Claim::Clock);
+    for column in columns.iter_mut().filter(|_| has_wall && !has_clock) {
+        let may_be_one =
+            column.claim == Claim::End || (column.claim == Claim::Other && column.header.has_word(&["time"]));
+        if may_be_one && !column.is_mapped && !column.is_stage && column.runs_like_a_clock() {
+            column.claim = Claim::Clock;
+        }
+    }
+    let unread = columns.iter().find(|column| column.claim == Claim::Clock && column.has_fault());
+    let note = unread.map(|column| {
+        format!("{:?} cannot be read as start times, so ticks that never came are not seen.", column.name)
+    });
     columns.retain(|column| {
         let is_ours = column.is_mapped || (column.header.stem == "start" && column.header.unit.is_some());
-        column.claim != Claim::Clock || is_ours || (!column.has_fault() && column.runs_like_a_clock())
+        // Where the table has nothing else, a bad cell is an error by its line.
+        column.claim != Claim::Clock
+            || is_ours
+            || (column.runs_like_a_clock() && (is_alone || !column.has_fault()))
     });
-    Ok(())
+    Ok(note.filter(|_| columns.iter().all(|column| column.claim != Claim::Clock)))
 }
 
 fn ticks_steadily(column: &TimeColumn) -> bool {
     let rises = column.rises();
     let Some((usual, first)) = median(rises.iter().copied()).zip(column.values.first()) else { return false };
     let is_even = robust_deviation(&rises, usual).is_some_and(|deviation| deviation < 0.6 * usual);
-    let starts_as_clocks_do = *first <= usual * rises.len() as f64 || *first > 1000.0 * usual;
+    let starts_as_clocks_do = *first <= 2.0 * usual || *first > 1000.0 * usual;
     rises.len() >= FEWEST_ROWS_OF_A_RUN && is_even && starts_as_clocks_do
 }
 

@@ -17,17 +17,8 @@ pub fn is_known(name: &str, options: &TableOptions) -> bool {
     let header = Header::parse(name);
     let is_mapped =
         options.map.iter().any(|(_, source)| !source.is_empty() && Header::parse(source) == header);
-    is_mapped || header.names_a_clock() || Target::all().any(|target| target.match_strength(&header) > 0)
-}
-
-/// Whether a name is that of a statistic over many calls.
-pub fn names_an_average(name: &str) -> bool {
-    let words =
-        ["mean", "avg", "average", "median", "p50", "p90", "p95", "p99", "stddev", "throughput", "tps"];
-    let name = name.to_lowercase();
-    name.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
-        || name.contains("per_s")
-        || name == "t/s"
+    let names_a_clock = header.names_a_clock() && header.words.len() <= 3;
+    is_mapped || names_a_clock || Target::all().any(|target| target.match_strength(&header) > 0)
 }
 
 pub fn listed(names: &[String]) -> String {
@@ -53,6 +44,7 @@ pub struct Column {
     pub name: String,
     pub target: Target,
     pub unit: TimeUnit,
+    pub is_mapped: bool,
 }
 
 pub struct Plan {
@@ -110,6 +102,7 @@ pub fn resolve(names: &[String], headers: &[Header], options: &TableOptions) -> 
                     name: name.clone(),
                     target,
                     unit: unit_of(target, name, header, options)?,
+                    is_mapped: is_mapped(target),
                 }),
             }
         }

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::columns::{AVERAGES_ONLY, listed, names_an_average, no_unit};
-use super::names::{Header, TimeUnit};
+use super::columns::{AVERAGES_ONLY, listed, no_unit};
+use super::names::{Header, TimeUnit, names_an_average};
 use super::options::TableOptions;
 use super::times::{Claim, TimeColumn};
 use crate::schema::{ColumnInfo, Field, Role};
@@ -83,16 +83,18 @@ fn refuse_rivals(
     let wall_ms = columns[wall].median_ms(options).unwrap_or(0.0);
     let is_rival = |(place, column): &(usize, &TimeColumn)| {
         let is_longer = column.median_ms(options) > Some((1.0 + STAGE_TOLERANCE) * wall_ms + 0.5);
+        let is_a_turn = column.header.words.iter().all(|word| {
+            LOOP_WORDS.contains(&word.as_str()) || ["time", "duration", "control"].contains(&word.as_str())
+        });
         let is_longer_by_nature =
-            column.header.has_word(&LOOP_WORDS) || column.header.has_word(&OTHER_LONG_WORDS);
-        let varies = || column.rises().iter().any(|&rise| rise != 0.0);
+            (is_a_turn && column.header.has_word(&LOOP_WORDS)) || column.header.has_word(&OTHER_LONG_WORDS);
         match column.claim {
             // A running total is the longest of all, and no call's time.
             Claim::LikelyWall => {
                 *place != wall && likely.contains(place) && columns[wall].runs_like_a_clock()
             }
             Claim::WallIfAlone => is_longer,
-            Claim::Other => is_longer && is_duration(column) && !is_longer_by_nature && varies(),
+            Claim::Other => is_longer && is_duration(column) && !is_longer_by_nature && column.ever_falls(),
             _ => false,
         }
     };

@@ -3,6 +3,8 @@
 //! A number can be read only beside the rest of its column: 0 is success among exit codes, and no answer at all
 //! among HTTP statuses.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 
 use super::cell::Cell;
@@ -11,6 +13,8 @@ use super::names::Target;
 use crate::schema::Status;
 use crate::steps::StepsBuilder;
 use crate::text::escape::excerpt;
+
+const MOST_ERROR_CODES: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -35,13 +39,14 @@ pub struct OutcomeColumn {
     blank_rows: Vec<usize>,
     /// A success is spelled out here, as 200 or true, so a blank or a 0 is none.
     marks_success: bool,
+    successes: usize,
     fractions: usize,
 }
 
 impl OutcomeColumn {
     pub fn new(column: Column) -> Self {
         let marks_success = column.name.to_lowercase().contains("http");
-        Self { column, codes: Vec::new(), blank_rows: Vec::new(), marks_success, fractions: 0 }
+        Self { column, codes: Vec::new(), blank_rows: Vec::new(), marks_success, successes: 0, fractions: 0 }
     }
 
     /// A failure that the cell shows by itself. A code is kept for [`Self::failures_by_code`].
@@ -55,12 +60,12 @@ impl OutcomeColumn {
             return Ok(None);
         }
         if target == Target::Success {
-            self.marks_success = true;
-            let advice = "if that is the task's outcome, ignore it with --map success=";
-            return match cell.flag()? {
-                Some(false) => failure(Status::Error, format!("{name} is {text} ({advice})")),
-                _ => Ok(None),
-            };
+            // Anything but a flag is a score of the task.
+            let flag = cell.flag().ok().flatten();
+            self.marks_success |= flag.is_some();
+            self.codes.extend((flag == Some(false)).then_some((row, 0.0)));
+            self.successes += usize::from(flag == Some(true));
+            return Ok(None);
         }
         // "200 OK" and "503 Service Unavailable" are codes too.
         let first_word = if target == Target::Status { text.split(' ').next().unwrap_or("") } else { &text };
@@ -92,14 +97,20 @@ impl OutcomeColumn {
     }
 
     /// Such a column is a status only if its values say so.
-    fn has_vague_name(&self) -> bool {
-        ["code", "result"].iter().any(|name| self.column.name.eq_ignore_ascii_case(name))
+    pub fn has_vague_name(&self) -> bool {
+        let own = self.column.name.rsplit('.').next().unwrap_or("");
+        !self.column.is_mapped
+            && ["code", "result", "event", "level", "timeout"]
+                .iter()
+                .any(|name| own.eq_ignore_ascii_case(name))
     }
 
     fn note_code(&mut self, code: f64, row: usize) {
         let is_status = self.column.target == Target::Status;
         if code.fract() != 0.0 {
             self.fractions += 1;
+        } else if self.has_vague_name() && !is_status {
+            // A time-out with a number is a setting.
         } else if code == 200.0 || (is_status && (201.0..=208.0).contains(&code)) {
             self.marks_success = true;
         } else if code != 0.0 || is_status {
@@ -120,10 +131,22 @@ impl OutcomeColumn {
 
     pub fn failures_by_code(&self) -> Result<Vec<(usize, Failure)>> {
         let (name, is_status) = (&self.column.name, self.column.target == Target::Status);
-        // Mostly fractions make a tracking error or the like, which says nothing of the call.
-        let is_measurement = self.fractions > self.codes.len();
+        // Mostly fractions, or many values, make a tracking error or the like, which says nothing of the call.
+        let distinct: HashSet<u64> = self.codes.iter().map(|(_, code)| code.to_bits()).collect();
+        let has_many_values =
+            name.eq_ignore_ascii_case("error") && !self.column.is_mapped && distinct.len() > MOST_ERROR_CODES;
+        let is_measurement = self.fractions > self.codes.len() || has_many_values;
         if is_measurement || (self.has_vague_name() && !self.marks_success) {
             return Ok(Vec::new());
+        }
+        if self.column.target == Target::Success
+            && !self.column.is_mapped
+            && self.codes.len() > self.successes
+        {
+            bail!(
+                "{name:?} is mostly false, as a task's outcome is and a failing call's too, which is ambiguous; \
+                 ignore it with --map success=, or count those calls as failed with --map success={name:?}"
+            );
         }
         let is_flag = self.codes.iter().all(|(_, code)| [0.0, 1.0].contains(code));
         if is_status && !self.marks_success && is_flag && self.codes.iter().any(|(_, code)| *code == 1.0) {

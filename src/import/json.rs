@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::columns::{AVERAGES_ONLY, is_known, names_an_average};
-use super::names::BARE_COLUMN;
+use super::columns::{AVERAGES_ONLY, is_known};
+use super::names::{BARE_COLUMN, names_an_average};
 use super::options::TableOptions;
 use super::records::{self, Numbered, Record, for_each_path, quote_python_numbers};
 use super::{Source, peers};
@@ -84,6 +84,9 @@ pub fn read(text: &str, options: &TableOptions, progress: &dyn Progress) -> Resu
             );
             return Ok(timings?.into());
         }
+        if let Some(records) = by_column_to_records(document) {
+            *document = records;
+        }
     }
     Ok(read_arrays(&documents, options, progress)?.into())
 }
@@ -96,6 +99,32 @@ fn read_summary(document: Value) -> Result<Source> {
         "it is a summary of format {version}, newer than this vlaprof; upgrade vlaprof"
     );
     Ok(Source::Summary(Box::new(summary)))
+}
+
+/// A table saved column by column: lists of one length, or pandas' objects by index. It becomes its records.
+fn by_column_to_records(document: &Value) -> Option<Value> {
+    let mut columns: Vec<(&String, Vec<&Value>)> = Vec::new();
+    for (name, value) in document.as_object()? {
+        let cells: Vec<&Value> = match value {
+            Value::Array(items) => items.iter().collect(),
+            Value::Object(by_index) if by_index.keys().all(|key| key.parse::<u64>().is_ok()) => {
+                by_index.values().collect()
+            }
+            _ => continue,
+        };
+        if cells.iter().any(|cell| cell.is_array() || cell.is_object()) {
+            return None;
+        }
+        columns.push((name, cells));
+    }
+    let rows = columns.first()?.1.len();
+    if rows < 2 || columns.iter().any(|(_, cells)| cells.len() != rows) {
+        return None;
+    }
+    let record = |row: usize| -> Record {
+        columns.iter().map(|(name, cells)| ((*name).clone(), cells[row].clone())).collect()
+    };
+    Some((0..rows).map(record).collect())
 }
 
 /// Each document is a run of its own, appended to the file.

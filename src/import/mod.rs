@@ -12,6 +12,7 @@ mod json;
 mod names;
 mod npy;
 mod options;
+mod other_rows;
 mod parquet;
 mod peers;
 mod printed;
@@ -68,6 +69,7 @@ fn read_bytes(bytes: Vec<u8>, options: &TableOptions, progress: &dyn Progress) -
         return Ok(npy::read(&bytes, options, progress)?.into());
     }
     let text = text::decode(&bytes)?;
+    let text = printed::without_colors(&text);
     if json::looks_like_json(&text) {
         return json::read(&text, options, progress);
     }

@@ -103,6 +103,8 @@ impl Target {
         match self {
             Self::Number(Field::E2eMs) => &[
                 "latency",
+                "latencies",
+                "durations",
                 "total",
                 "endtoend",
                 "elapsed",
@@ -128,6 +130,8 @@ impl Target {
                 "statuscode",
                 "code",
                 "result",
+                "event",
+                "level",
                 "httpstatus",
                 "httpstatuscode",
                 "httpcode",
@@ -151,6 +155,7 @@ impl Target {
                 "failed",
                 "iserror",
                 "timedout",
+                "timeout",
             ],
             Self::Success => &["ok", "succeeded"],
             Self::SampleId => &["sample"],
@@ -177,6 +182,16 @@ impl Target {
             () => u8::from(header.core == own.stem || self.aliases().contains(&&*header.core)),
         }
     }
+}
+
+/// Whether a name is that of a statistic over many calls.
+pub fn names_an_average(name: &str) -> bool {
+    let words =
+        ["mean", "avg", "average", "median", "p50", "p90", "p95", "p99", "stddev", "throughput", "tps"];
+    let name = name.to_lowercase();
+    name.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
+        || name.contains("per_s")
+        || name == "t/s"
 }
 
 /// A column's name, whatever its letter case and separators.
@@ -237,6 +252,11 @@ impl Header {
             "started",
             "begin",
             "monotonic",
+            "asctime",
+            "now",
+            "unix",
+            "t0",
+            "at",
         ]);
         (is_moment || self.stem == "t") && !self.has_word(&["latency", "duration", "delay", "cold"])
     }

@@ -11,7 +11,8 @@ use super::failures::OutcomeColumn;
 use super::filter::{Filter, Kinds};
 use super::names::{Header, Target};
 use super::options::TableOptions;
-use super::settle::{Draft, NO_TIME};
+use super::other_rows::OtherRows;
+use super::settle::Draft;
 use super::times::{Claim, TimeColumn};
 use crate::schema::*;
 use crate::steps::{StepsBuilder, Timings};
@@ -43,9 +44,7 @@ pub struct RowReader<'a> {
     row: Row,
     steps: StepsBuilder,
     row_numbers: Vec<u64>,
-    rows_without_call: usize,
-    /// The first of those that has a cell for a time, but leaves it blank.
-    first_blank: Option<u64>,
+    other_rows: OtherRows,
 }
 
 impl<'a> RowReader<'a> {
@@ -66,7 +65,7 @@ impl<'a> RowReader<'a> {
             let is_chosen_by = |(name, _): &(String, String)| {
                 columns::find_column(names, name, "").is_ok_and(|found| found == index)
             };
-            plan.plain.iter().all(|column| column.index != index)
+            plan.plain.iter().all(|column| column.index != index || column.target.is_outcome())
                 && !options.conditions.iter().any(is_chosen_by)
         };
         let kinds = Kinds::find(names, is_free);
@@ -91,8 +90,7 @@ impl<'a> RowReader<'a> {
             row: Row::default(),
             steps: StepsBuilder::default(),
             row_numbers: Vec::new(),
-            rows_without_call: 0,
-            first_blank: None,
+            other_rows: OtherRows::default(),
         })
     }
 
@@ -132,10 +130,10 @@ impl<'a> RowReader<'a> {
         if is_untimed
             && !self.outcomes.iter().any(|outcome| outcome.may_show_failure(&cell(outcome.column.index)))
         {
-            self.rows_without_call += 1;
-            if self.columns_of_a_call.iter().any(|&column| cell(column) == Cell::Empty) {
-                self.first_blank.get_or_insert(number);
-            }
+            let is_left_blank = self.columns_of_a_call.iter().any(|&column| cell(column) == Cell::Empty);
+            let is_timed =
+                |column: &TimeColumn| column.claim == Claim::LikelyWall && !is_blank(&column.index);
+            self.other_rows.add(number, self.steps.len(), is_left_blank, self.times.iter().any(is_timed));
             return Ok(());
         }
 
@@ -203,10 +201,7 @@ impl<'a> RowReader<'a> {
 
     pub fn finish(mut self, progress: &dyn Progress) -> Result<Timings> {
         let (place, calls) = (self.place, self.steps.len());
-        // Among calls, a blank time is a call whose time is lost. Only where most rows are blank are they no calls.
-        if let Some(number) = self.first_blank.filter(|_| self.rows_without_call <= calls || calls == 0) {
-            bail!("{place} {number}: {NO_TIME}; if such rows hold no call, choose the others with --where");
-        }
+        self.other_rows.refuse_lost_times(place, calls)?;
         if calls == 0 {
             self.filter.explain_no_rows()?;
             bail!("it has no rows; one is needed for each call");
@@ -223,12 +218,9 @@ impl<'a> RowReader<'a> {
             ensure!(!rests_on_others, ambiguity);
             self.times.retain(|column| column.is_named_for_use() || column.claim == Claim::Clock);
         }
-        let mut notes = Vec::new();
-        if self.rows_without_call > 0 {
-            let (others, all) = (self.rows_without_call, self.rows_without_call + calls);
-            notes.push(format!("{others} of the {all} {place}s hold no call, and are left out."));
-        }
-        let read_columns = self.plain.iter().chain(self.outcomes.iter().map(|outcome| &outcome.column));
+        let read_columns = self.plain.iter().chain(
+            self.outcomes.iter().filter(|outcome| !outcome.has_vague_name()).map(|outcome| &outcome.column),
+        );
         let renamed = read_columns.filter(|column| !column.name.eq_ignore_ascii_case(column.target.name()));
         let draft = Draft {
             options: self.options,
@@ -242,9 +234,11 @@ impl<'a> RowReader<'a> {
             renamings: renamed
                 .map(|column| format!("{:?} as {}", column.name, column.target.name()))
                 .collect(),
-            notes,
+            notes: Vec::new(),
         };
-        draft.settle(progress)
+        let mut timings = draft.settle(progress)?;
+        self.other_rows.describe(&mut timings, place, calls);
+        Ok(timings)
     }
 }
 

@@ -7,6 +7,7 @@ use super::columns::no_unit;
 use super::durations::{Parts, choose_wall, is_duration};
 use super::failures::fail_untimed;
 use super::filter::Kinds;
+use super::names::names_an_average;
 use super::options::TableOptions;
 use super::times::{Claim, TimeColumn};
 use crate::schema::{Field, Progress, Role, Status};
@@ -34,14 +35,23 @@ pub struct Draft<'a> {
 
 impl Draft<'_> {
     pub fn settle(mut self, progress: &dyn Progress) -> Result<Timings> {
-        clock::sort_out(&mut self.times)?;
+        if let Some(notice) = clock::sort_out(&mut self.times, self.options)? {
+            progress.notice(&notice);
+        }
+        let is_wall_stated = self.times.iter().any(|column| column.claim == Claim::Wall);
+        // A duration that states no unit must not be passed over for the timestamps.
+        let may_have_durations = self.times.iter().any(|column| {
+            column.claim == Claim::Other && column.header.names_a_time() && !column.runs_like_a_clock()
+        });
         let mut wall_ms = self.take_wall()?;
         let has_durations = wall_ms.is_some() || self.times.iter().any(is_duration);
         let starts = self.take_starts(has_durations, wall_ms.as_deref())?;
-        if let (None, Some((starts_ms, ends_ms))) = (&wall_ms, &starts)
-            && let Some(ends_ms) = ends_ms
-        {
-            wall_ms = Some(self.between(starts_ms, ends_ms)?);
+        if let Some((starts_ms, Some(ends_ms))) = &starts {
+            match &wall_ms {
+                None => wall_ms = Some(self.between(starts_ms, ends_ms)?),
+                Some(wall_ms) if !is_wall_stated => refuse_longer_spans(wall_ms, starts_ms, ends_ms)?,
+                Some(_) => {}
+            }
         }
         let starts_ms = starts.map(|(starts_ms, _)| starts_ms);
         if let Some(starts_ms) = &starts_ms {
@@ -49,7 +59,8 @@ impl Draft<'_> {
         }
 
         let mut parts = Parts::new(std::mem::take(&mut self.times), self.options, self.place_of)?;
-        let is_bare = !has_durations && !self.names.iter().any(|name| super::columns::names_an_average(name));
+        let has_averages = self.names.iter().any(|name| names_an_average(name));
+        let is_bare = !has_durations && (self.ignores_wall || !(has_averages || may_have_durations));
         let wall_ms = match (wall_ms, starts_ms.as_ref()) {
             (Some(wall_ms), _) => {
                 self.describe_parts(&mut parts, &wall_ms);
@@ -116,7 +127,7 @@ impl Draft<'_> {
         wall.into_ms(unit, Field::E2eMs, self.place_of).map(Some)
     }
 
-    /// The start times, and the end times where they are the only way to a wall time.
+    /// The start times, and any end times.
     #[expect(clippy::type_complexity, reason = "the pair is taken apart at once")]
     fn take_starts(
         &mut self,
@@ -125,9 +136,7 @@ impl Draft<'_> {
     ) -> Result<Option<(Vec<f64>, Option<Vec<f64>>)>> {
         let mut ends: Vec<TimeColumn> =
             self.times.extract_if(.., |column| column.claim == Claim::End).collect();
-        ends.retain(|end| {
-            wall_ms.is_none() && (end.is_mapped || (!end.has_fault() && end.runs_like_a_clock()))
-        });
+        ends.retain(|end| end.is_mapped || (!end.has_fault() && end.runs_like_a_clock()));
         let Some(start) = clock::take_start(&mut self.times, has_durations)? else { return Ok(None) };
         // Lateness is counted from a schedule, so only a column that is surely the start will do beside one.
         if self.has_schedule && !start.is_mapped && !start.header.has_word(&["start", "started", "begin"]) {
@@ -211,6 +220,16 @@ impl Draft<'_> {
         let kind = LogKind::Ticks { jitter: self.options.jitter };
         self.finish(kind, progress)
     }
+}
+
+fn refuse_longer_spans(wall_ms: &[f64], starts_ms: &[f64], ends_ms: &[f64]) -> Result<()> {
+    let span_ms = median(starts_ms.iter().zip(ends_ms).map(|(start_ms, end_ms)| end_ms - start_ms));
+    ensure!(
+        span_ms <= median(wall_ms.iter().copied()).map(|ms| 2.0 * ms + 0.5),
+        "its calls take over twice as long from start to end as its column of latencies says, which is ambiguous; \
+         use the start and the end with --map e2e_ms=, or that column with --map e2e_ms=NAME"
+    );
+    Ok(())
 }
 
 /// Gives `steps` their start times and the intervals between them, and returns the note that says so.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Error, Result};
 
 use super::cell::{Cell, NumberReader};
-use super::names::{Header, Target, TimeUnit};
+use super::names::{Header, Target, TimeUnit, names_an_average};
 use super::options::TableOptions;
 use crate::schema::Field;
 use crate::stats::median;
@@ -42,7 +42,7 @@ impl Claim {
     /// For a column that is none of ours by its own name.
     pub fn by_name(name: &str, header: &Header, options: &TableOptions) -> Option<Self> {
         let is_alias = Target::Number(Field::E2eMs).match_strength(header) > 0;
-        let may_be_a_time = header.unit.is_some() || options.unit.is_some();
+        let may_be_a_time = header.names_a_time() || options.unit.is_some();
         let is_setting =
             header.has_word(&["budget", "deadline", "timeout", "limit", "target", "scheduled", "uptime"]);
         let is_whole =
@@ -51,7 +51,7 @@ impl Claim {
             "time" | "elapsed" | "elapsedtime" | "timeelapsed" | "walltime" | "wall" => Self::WallOrClock,
             _ if is_alias && header.core.starts_with("infer") => Self::WallIfAlone,
             _ if is_alias || (is_whole && header.names_a_time()) => Self::LikelyWall,
-            _ if is_setting || super::columns::names_an_average(name) => return None,
+            _ if is_setting || names_an_average(name) => return None,
             _ if header.names_an_end() => Self::End,
             _ if header.names_a_clock() => Self::Clock,
             _ if may_be_a_time && !header.stem.is_empty() => Self::Other,
@@ -118,6 +118,11 @@ impl TimeColumn {
         self.fault.is_some()
     }
 
+    /// A duration goes up and down. A clock, a total or a setting does not.
+    pub fn ever_falls(&self) -> bool {
+        self.rises().iter().any(|&rise| rise < 0.0)
+    }
+
     pub fn median_ms(&self, options: &TableOptions) -> Option<f64> {
         Some(
             self.header
@@ -164,7 +169,7 @@ impl TimeColumn {
 
 /// `2026-03-01 12:00:00.250`, or a time of day alone. The zone does not matter to intervals.
 fn seconds_of_date(text: &str) -> Result<f64> {
-    let text = text.trim().replace(',', ".");
+    let text = text.trim().replace(',', ".").replace('/', "-");
     let after_the_minutes = text.find(':').unwrap_or(0);
     let local = &text
         [..text[after_the_minutes..].find(['+', '-', 'Z']).map_or(text.len(), |at| after_the_minutes + at)];

@@ -7,13 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::samples::read_steps;
+use super::samples::{SAMPLES, read_steps};
 use crate::schema::*;
 use crate::steps::{LogKind, Timings};
 use crate::text::{self, number::counted};
 
 pub const MANIFEST: &str = "run.json";
-pub const SAMPLES: &str = "samples.csv";
 pub const OUTPUTS: &str = "outputs.jsonl";
 pub const VARIANTS: &str = "variants";
 

@@ -11,14 +11,15 @@ mod writer;
 use std::path::Path;
 
 pub use self::evidence::read_evidence;
-pub use self::folder::{SAMPLES, holds_run, is_raw_data, is_soak, load_timings, read_manifest};
+pub use self::folder::{holds_run, is_raw_data, is_soak, load_timings, read_manifest};
 pub use self::resources::{ResourceLog, read_resources};
+pub use self::samples::SAMPLES;
 pub use self::scenarios::{read_scenarios, read_skip, scenario_folder, write_scenarios, write_skip};
 pub use self::writer::{Claim, RunWriter};
 
 /// The run folder that `path` is, or is the `samples.csv` or `run.json` of.
 pub fn folder_of(path: &Path) -> Option<&Path> {
-    let is_part = path.file_name().is_some_and(|name| name == folder::SAMPLES || name == folder::MANIFEST);
+    let is_part = path.file_name().is_some_and(|name| name == SAMPLES || name == folder::MANIFEST);
     let parent = path.parent().filter(|parent| is_part && parent.join(folder::MANIFEST).is_file());
     let parent = parent.map(|parent| if parent.as_os_str().is_empty() { Path::new(".") } else { parent });
     path.is_dir().then_some(path).or(parent)

@@ -7,11 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
-use super::folder::SAMPLES;
 use crate::schema::{Field, Phase, Row, Status};
 use crate::steps::StepsBuilder;
 use crate::text::MAX_LINE_BYTES;
 use crate::text::escape::without_spreadsheet_marks;
+
+pub const SAMPLES: &str = "samples.csv";
 
 /// The length of the file without a last line that a kill left unfinished.
 fn whole_bytes(file: &mut File) -> Result<u64> {

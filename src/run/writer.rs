@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::folder::{self, MANIFEST, OUTPUTS, SAMPLES, VARIANTS, replace_atomically, write_atomically};
-use super::{line, samples};
+use super::folder::{self, MANIFEST, OUTPUTS, VARIANTS, replace_atomically, write_atomically};
+use super::line;
+use super::samples::{self, SAMPLES};
 use crate::schema::{MAX_NAMED_STAGES, Manifest, Output, Row};
 use crate::steps::Steps;
 

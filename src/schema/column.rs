@@ -44,6 +44,9 @@ pub struct ColumnInfo {
     pub role: Role,
     /// The column whose time includes this one's.
     pub parent: Option<String>,
+    /// Under half of the steps have it, so its median is no part of a usual step.
+    #[serde(default)]
+    pub occasional: bool,
 }
 
 macro_rules! fields {
@@ -150,7 +153,13 @@ impl Field {
 
     pub fn info(self) -> ColumnInfo {
         let parent = self.parent().map(|parent| parent.name().into());
-        ColumnInfo { name: self.name().into(), unit: self.unit(), role: self.role(), parent }
+        ColumnInfo {
+            name: self.name().into(),
+            unit: self.unit(),
+            role: self.role(),
+            parent,
+            occasional: false,
+        }
     }
 
     /// Refuses what no clock or counter gives.
@@ -182,7 +191,7 @@ impl ColumnInfo {
 
     /// A time that is no stage.
     pub fn other_time(name: &str) -> Self {
-        Self { name: name.into(), unit: Unit::Ms, role: Role::Measure, parent: None }
+        Self { name: name.into(), unit: Unit::Ms, role: Role::Measure, parent: None, occasional: false }
     }
 
     pub fn field(&self) -> Option<Field> {

@@ -305,6 +305,8 @@ pub struct Course {
     pub windows: Vec<TimeWindow>,
     /// Without start times, the windows can be placed only by their steps.
     pub has_clock: bool,
+    /// Times count from when each step was due.
+    pub is_scheduled: bool,
     /// When ticks were due that never came; a selection, if they are many.
     pub missing_ticks_s: Vec<f64>,
 }

@@ -151,7 +151,9 @@ impl StepsBuilder {
             Field::ALL.iter().zip(self.fields).map(|(field, values)| Numbers { info: field.info(), values });
         let mut columns: Vec<Numbers> = built_in.chain(self.other_columns).collect();
         columns.retain(|column| column.values.iter().any(|value| !value.is_nan()));
-        for Numbers { values, .. } in &mut columns {
+        let successes = self.statuses.iter().filter(|&&status| status == Status::Ok).count();
+        for Numbers { info, values } in &mut columns {
+            info.occasional = 2 * values.iter().filter(|value| !value.is_nan()).count() < successes;
             values.resize(rows, f64::NAN);
             values.shrink_to_fit();
         }

@@ -9,7 +9,7 @@ use polars::prelude::*;
 
 pub use self::aggregate::Groups;
 pub use self::builder::{Numbers, StepsBuilder, settle_parents};
-use crate::schema::{ColumnInfo, Doubt, Field, Manifest, Phase, Status, Warning};
+use crate::schema::{ColumnInfo, Doubt, Field, Manifest, Phase, Status, Warning, WarningCode};
 
 /// A column's buffer. It is shared with the frame, and spares a downcast for each row that is read.
 type Cells<T> = <T as PolarsDataType>::Array;
@@ -159,5 +159,12 @@ pub struct Timings {
 impl Timings {
     pub fn new(steps: Steps, kind: LogKind) -> Self {
         Self { steps, kind, manifest: None, notes: Vec::new(), doubts: Vec::new() }
+    }
+
+    /// `reason` is a clause, for the verdict's line.
+    pub fn withhold(&mut self, code: WarningCode, reason: String, advice: &str) {
+        let warning =
+            Warning { code, message: format!("No pass is given, since {reason}."), advice: advice.into() };
+        self.doubts.push((warning, Doubt { code, reason }));
     }
 }

@@ -95,7 +95,7 @@ fn a_delay_beyond_one_frame_and_a_slow_or_dead_topic_do_not_pass() {
         );
     }
     scratch.write("slow.mcap", bag(0..300, 10, true, None));
-    scratch.run(&format!("check slow.mcap {BOTH} --target-hz 30")).exits(1);
+    scratch.run(&format!("check slow.mcap {BOTH} --target-hz 14")).exits(1);
 
     scratch.write("dead/a.mcap", bag(0..300, 10, true, None));
     scratch.write("dead/b.mcap", bag_of(["/camera", "/other"], 300..600, 10, true, None));

@@ -124,7 +124,7 @@ fn every_form_of_the_same_calls_gives_the_same_figures() {
             "--unit ms",
         ),
         ("printed", lines(80, |row| format!("Inference time: {} ms", ms(row))).into(), ""),
-        ("printed, no unit", lines(80, |row| format!("latency={}", ms(row))).into(), "--unit ms"),
+        ("printed, no unit", lines(80, |row| format!("step {row} latency={}", ms(row))).into(), "--unit ms"),
         (
             "logged",
             format!(
@@ -252,4 +252,47 @@ fn a_format_that_is_not_read_is_named() {
         assert!(!scratch.run(&format!("check {name}")).refuses(&words).stderr.contains("UTF-8"));
     }
     scratch.run("check bag").refuses(&[".db3", "ros2 bag convert"]);
+}
+
+#[test]
+fn what_may_be_a_slow_or_lost_call_withholds_the_pass() {
+    let scratch = Scratch::new();
+    let mixed = |odd: &str, usual: &str| lines(400, |row| if row % 4 == 2 { odd } else { usual }.to_owned());
+    let stopping = |row: usize| row as f64 / 10.0 + if row < 200 { 0.0 } else { 10.0 };
+    for (text, flags) in [
+        (mixed("\u{1b}[31mlatency 120 ms\u{1b}[0m", "latency 20 ms"), ""),
+        (mixed("latency 1m2.5s", "latency 20 ms"), ""),
+        (mixed("slow tick 120 ms", "latency 20 ms"), ""),
+        (mixed("latency: 120 (20 over)", "latency: 20"), "--unit ms"),
+        (mixed(r#"{"event": "timeout"}"#, r#"{"event": "call", "latency_ms": 20}"#), ""),
+        (mixed(r#"{"latency_ms": 120}"#, r#"{"e2e_ms": 20}"#), ""),
+        (lines(400, |row| format!(r#"{{"latency_ms": {}}}"#, if row < 150 { "20" } else { "null" })), ""),
+        (lines(400, |row| format!("2026-03-01 12:00:{:06.3} INFO inference took 20 ms", stopping(row))), ""),
+        (lines(400, |_| "fps: 8.3".into()), "--unit ms"),
+        (json!({"latency_ms": vec![20; 400], "ok": ([true, false, true, true].repeat(100))}).to_string(), ""),
+        (format!("created_at,latency_ms\n{}", lines(400, |row| format!("{},20", stopping(row)))), ""),
+        (format!("start_ms,latency_ms\n{}", lines(400, |row| format!("{},20", 120 * row))), ""),
+        (
+            format!("timestamp,step_time\n{}", lines(400, |row| format!("{},0.12", row as f64 / 10.0))),
+            "--unit s",
+        ),
+        (format!("timestamp\n{}", lines(400, |row| (row as f64 / 5.0).to_string())), "--unit ms"),
+        (format!("start_s,end_s,latency_ms\n{}", lines(400, |row| format!("{row},{row}.12,0.12"))), ""),
+    ] {
+        scratch.write("log", &text);
+        let code = scratch.run(&format!("check log {flags}")).code;
+        assert!([1, 2, 3].contains(&code), "{code}: {text:.200}");
+    }
+    for text in [
+        lines(100, |_| "inference took 20 ms, error=None, errors=0, timeout=500".into()),
+        format!("# latency_s\n{}", lines(100, |_| "2.0e-02".into())),
+        format!("error,latency_ms\n{}", lines(100, |row| format!("{},20", row % 30))),
+    ] {
+        let found = check(&scratch, &text, "");
+        assert_eq!(
+            (&found["verdict"], &found["variants"][0]["e2e_ms_median"]),
+            (&"pass".into(), &20.into()),
+            "{text:.80}"
+        );
+    }
 }

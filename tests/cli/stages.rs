@@ -82,7 +82,10 @@ fn a_python_stage_may_first_appear_in_any_step_and_the_run_resumes() {
     let medians = ["camera_read", "=odd, name", "replan", "unaccounted"]
         .map(|stage| row[format!("{stage}_ms_median")].clone());
     assert_eq!((medians, &row["n_steps"]), ([4, 1, 200, 0].map(Value::from), &40.into()));
-    assert_eq!(found["remedy"]["stage_behind_misses"], "replan");
+    assert_eq!(
+        [&found["remedy"]["stage_behind_misses"], &found["remedy"]["largest_stage"]],
+        ["replan", "camera_read"]
+    );
     assert_eq!(scratch.table("run/samples.csv")[0]["'=odd, name_ms"], "1");
     assert_eq!(scratch.run(&format!("act {model} --json")).json()["camera_read_ms"], 4);
 

@@ -2,6 +2,7 @@
 
 mod ending;
 mod figures;
+mod loops;
 mod patterns;
 mod trends;
 
@@ -44,6 +45,7 @@ pub struct Run<'a> {
 pub fn find(run: &Run) -> Found {
     let mut found = Found { warnings: Vec::new(), doubts: vec![Vec::new(); run.summary.variants.len()] };
     patterns::find(run, &mut found);
+    loops::find(run, &mut found);
     figures::find(run, &mut found);
     ending::find(run, &mut found);
     for (warning, doubt) in &run.timings.doubts {

@@ -45,7 +45,6 @@ pub fn find(run: &Run, found: &mut Found) {
     found.warn(WarningCode::Drift, trends::drift(&slowdowns));
     found.warn(WarningCode::MemoryGrowth, trends::memory_growth(&memory_mb));
     found.warn(WarningCode::Bursty, sequence.bursts(missed));
-    found.warn(WarningCode::Gaps, gaps(run));
     // Cached repeats make the same rhythm as queue pops, and are the narrower diagnosis.
     if let Some(message) = cached_repeats(steps, run.observed.groups) {
         found.warn(WarningCode::CachedRepeats, Some(message));
@@ -53,17 +52,6 @@ pub fn find(run: &Run, found: &mut Found) {
     } else if !matches!(run.timings.kind, LogKind::Ticks { .. }) {
         find_queue_pops(&sequence, variants, found);
     }
-}
-
-fn gaps(run: &Run) -> Option<String> {
-    let found = run.at_rate.as_loop.as_ref()?;
-    let longest = found.gaps.iter().map(|(_, ticks)| *ticks).max()?;
-    Some(format!(
-        "{} never came, in {}; the longest lasted {} s. Each counts as a miss.",
-        counted(found.missing_ticks(), "tick"),
-        counted(found.gaps.len(), "gap"),
-        short(longest as f64 * run.summary.control_loop.call_interval_ms() / 1000.0)
-    ))
 }
 
 /// One queue may serve all variants in turn, or each may have its own.

@@ -11,14 +11,14 @@ use self::messages::{Bag, Message};
 use super::input::{DB3_ADVICE, Input};
 use super::options::TableOptions;
 use super::settle::make_ticks;
-use crate::schema::{Doubt, Field, Row, Warning, WarningCode};
+use crate::schema::{Field, Row, WarningCode};
 use crate::steps::{LogKind, StepsBuilder, Timings};
 use crate::text::escape::line;
 use crate::text::number::{counted, short};
 use crate::text::suggestion;
 
 /// A recording may go on for this share of its time after the last action, as when it is stopped by hand.
-const MOST_FINAL_SILENCE: f64 = 0.1;
+const MOST_FINAL_SILENCE: f64 = 0.05;
 
 fn files_with(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -45,6 +45,10 @@ pub fn read_folder(folder: &Path, options: &TableOptions) -> Result<Timings> {
 pub fn read(files: impl IntoIterator<Item = Result<Input>>, options: &TableOptions) -> Result<Timings> {
     ensure!(!options.reshapes(), "a bag has topics, not columns; choose with --topic and --from-topic");
     let wanted: Vec<&String> = options.topic.iter().chain(&options.from_topic).collect();
+    ensure!(
+        !matches!(wanted[..], [a, b] if is_same_topic(a, b)),
+        "--topic and --from-topic are the same; drop the second"
+    );
     let mut bag = Bag::default();
     for file in files {
         bag.add(file?, |topic| wanted.iter().any(|wanted| is_same_topic(topic, wanted)))?;
@@ -65,7 +69,12 @@ pub fn read(files: impl IntoIterator<Item = Result<Input>>, options: &TableOptio
             .notes
             .push("The bag has no end, as when its recorder is killed; it is read as far as it goes.".into());
     }
-    timings.doubts.extend(final_silence(&bag, topic, &actions));
+    if let Some(silence_s) = final_silence_s(&bag, &actions) {
+        let reason = format!("the bag goes on for {} s after the last message of {topic}", short(silence_s));
+        let advice =
+            "The loop may have died. If it was stopped on purpose, say so with --accept incomplete_run.";
+        timings.withhold(WarningCode::IncompleteRun, reason, advice);
+    }
     Ok(timings)
 }
 
@@ -172,16 +181,8 @@ fn match_up(observations: &[Message], actions: &[Message]) -> (Vec<Option<usize>
 }
 
 /// A loop that died leaves no gap between its messages, only a silence after the last.
-fn final_silence(bag: &Bag, topic: &str, actions: &[Message]) -> Option<(Warning, Doubt)> {
+fn final_silence_s(bag: &Bag, actions: &[Message]) -> Option<f64> {
     let (first_ns, last_ns) = (actions.first()?.logged_ns, actions.last()?.logged_ns);
     let silence_s = (bag.topics.values().map(|topic| topic.last_ns).max()? - last_ns) as f64 / 1e9;
-    if silence_s <= (MOST_FINAL_SILENCE * (last_ns - first_ns) as f64 / 1e9).max(1.0) {
-        return None;
-    }
-    let reason = format!("the bag goes on for {} s after the last message of {topic}", short(silence_s));
-    let warning = Warning {
-        advice: "If it was stopped on purpose, say so with --accept incomplete_run.".into(),
-        ..Warning::new(WarningCode::IncompleteRun, format!("The loop may have died: {reason}."))
-    };
-    Some((warning, Doubt { code: WarningCode::IncompleteRun, reason }))
+    (silence_s > (MOST_FINAL_SILENCE * (last_ns - first_ns) as f64 / 1e9).max(1.0)).then_some(silence_s)
 }

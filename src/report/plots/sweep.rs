@@ -99,7 +99,10 @@ impl Plotter<'_> {
         let rows = &self.summary.variants;
         let is_felt =
             |piece: &&ColumnInfo| rows.iter().any(|row| row.median(&piece.name).is_some_and(|ms| ms > 0.0));
-        let pieces = pieces_of_a_step(&self.summary.columns).into_iter().filter(is_felt);
+        let pieces = pieces_of_a_step(&self.summary.columns)
+            .into_iter()
+            .filter(|piece| !piece.occasional)
+            .filter(is_felt);
         let mut heights_ms = vec![0.0; rows.len()];
         let layer = |(piece, color): (&ColumnInfo, RGBColor)| {
             let bar = |(place, (row, height_ms)): (usize, (&VariantSummary, &mut f64))| {

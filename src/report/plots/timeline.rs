@@ -38,15 +38,15 @@ impl Track<'_> {
         Series::new(label, color, style, self.windows.iter().enumerate().filter_map(point))
     }
 
-    fn latency(&self, budget_ms: f64, is_paced: bool) -> Vec<Series> {
+    fn latency(&self, budget_ms: f64, is_scheduled: bool) -> Vec<Series> {
         let steps_in_a_point = self.windows.first().map_or(1, |window| window.steps);
-        let worst = match (steps_in_a_point, is_paced) {
+        let worst = match (steps_in_a_point, is_scheduled) {
             (1, false) => None,
             (1, true) => Some("with its lateness".to_owned()),
             (steps, false) => Some(format!("worst of {steps}")),
             (steps, true) => Some(format!("worst of {steps}, with lateness")),
         };
-        let mean = if steps_in_a_point == 1 { "latency" } else { "mean latency" };
+        let mean = if steps_in_a_point == 1 { "a step" } else { "mean step" };
         // A failed step has no time, so its mark sits on the budget.
         let miss = |window: &TimeWindow| {
             (window.misses > 0).then(|| window.response_ms_max.unwrap_or(0.0).max(budget_ms))
@@ -60,10 +60,25 @@ impl Track<'_> {
     }
 }
 
+/// No line crosses a long gap, in which nothing ran.
+fn broken_at(series: Series, missing_ticks_s: &[f64]) -> Vec<Series> {
+    if series.style != Style::Line {
+        return vec![series];
+    }
+    let ticks_before = |point: &Point| missing_ticks_s.partition_point(|&due_s| due_s < point.x);
+    let spells = series.points.chunk_by(|a, b| ticks_before(b) < ticks_before(a) + 3);
+    let labels = std::iter::once(series.label.as_str()).chain(std::iter::repeat(""));
+    spells
+        .zip(labels)
+        .map(|(spell, label)| Series::new(label, series.color, Style::Line, spell.iter().cloned()))
+        .collect()
+}
+
 pub fn of_run(analysis: &Analysis, subtitle: &str) -> Option<Chart> {
     let (course, budget_ms) = (&analysis.course, analysis.summary.budget_ms);
     let track = Track { windows: &course.windows, has_clock: course.has_clock };
-    let mut series = track.latency(budget_ms, analysis.summary.paced && analysis.summary.loop_hz.is_none());
+    let mut series = track.latency(budget_ms, course.is_scheduled);
+    series = series.into_iter().flat_map(|series| broken_at(series, &course.missing_ticks_s)).collect();
     let missing = course.missing_ticks_s.iter().map(|&due_s| Point::at(due_s, budget_ms));
     series.push(Series::new("a tick that never came", PURPLE, Style::Markers, missing));
     // A budget far above every step would flatten them.
@@ -71,7 +86,7 @@ pub fn of_run(analysis: &Analysis, subtitle: &str) -> Option<Chart> {
     {
         series.push(Series::budget(budget_ms));
     }
-    track.chart("timeline", "Each step in time order", subtitle, "time to a result (ms)").with(series)
+    track.chart("timeline", "Each step in time order", subtitle, "time (ms)").with(series)
 }
 
 pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {

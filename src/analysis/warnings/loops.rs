@@ -1,0 +1,47 @@
+//! Warnings on a control loop's log.
+
+use super::{Found, Run};
+use crate::analysis::ticks::SLOW_LOOP_PERIODS;
+use crate::schema::{Warning, WarningCode};
+use crate::steps::LogKind;
+use crate::text::number::{counted, short};
+
+/// Ticks this many times as frequent as the calls should be are more likely a wrong column or unit.
+const MOST_TICKS_IN_A_PERIOD: f64 = 200.0;
+
+pub fn find(run: &Run, found: &mut Found) {
+    found.warn(WarningCode::Gaps, gaps(run));
+    let Some(as_loop) = &run.at_rate.as_loop else { return };
+    let advice = match run.timings.kind {
+        LogKind::Calls
+            if as_loop.usual_periods > SLOW_LOOP_PERIODS && !run.observed.timeline.is_scheduled() =>
+        {
+            "If the loop was paced at that rate on purpose, say so with --accept mismatch."
+        }
+        LogKind::Ticks { .. } if as_loop.usual_periods < 1.0 / MOST_TICKS_IN_A_PERIOD => {
+            "Check the column and --unit. If they are right, say so with --accept mismatch."
+        }
+        _ => return,
+    };
+    let reason = format!(
+        "the loop ran at {} Hz, which is not the rate in question",
+        short(1000.0 / as_loop.mean_interval_ms)
+    );
+    found.warnings.push(Warning {
+        code: WarningCode::Mismatch,
+        message: format!("No pass is given, since {reason}."),
+        advice: advice.into(),
+    });
+    found.doubt_all(WarningCode::Mismatch, &reason);
+}
+
+fn gaps(run: &Run) -> Option<String> {
+    let found = run.at_rate.as_loop.as_ref()?;
+    let longest = found.gaps.iter().map(|(_, ticks)| *ticks).max()?;
+    Some(format!(
+        "{} never came, in {}; the longest lasted {} s. Each counts as a miss.",
+        counted(found.missing_ticks(), "tick"),
+        counted(found.gaps.len(), "gap"),
+        short(longest as f64 * run.summary.control_loop.call_interval_ms() / 1000.0)
+    ))
+}

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::multiply::{Tile, split_into_tiles};
-use super::packed::{Line, PANEL, Panels};
+use super::panels::{Line, PANEL, Panels};
 use super::products::{ROW_STEP, multiply};
 use super::rowwise::soften;
 use super::{Rows, VALUES_PER_TASK, unpacked};

@@ -4,6 +4,7 @@
 mod attention;
 mod multiply;
 mod packed;
+mod panels;
 mod products;
 mod rowwise;
 mod standby;

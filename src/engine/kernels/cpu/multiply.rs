@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use rayon::prelude::*;
 
-use super::packed::{Line, PANEL, Panels, Stored};
+use super::panels::{Line, PANEL, Panels, Stored};
 use super::products::{self, ROW_STEP, STREAMS, Upcoming};
 use super::vectors::with_best_vectors;
 use super::{Rows, VALUES_PER_TASK, rowwise};

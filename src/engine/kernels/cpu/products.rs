@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulp::{Arch, Simd, WithSimd};
 
 use super::Rows;
-use super::packed::{PANEL, Panels, Stored};
+use super::panels::{PANEL, Panels, Stored};
 use super::vectors::prefetch;
 
 /// A multiple of every tile height below.

@@ -8,6 +8,8 @@ use crate::stats::{mean, median};
 const FEWEST_USUAL_STEPS: usize = 5;
 /// Growth below this share of the budget explains no miss.
 const LEAST_GROWTH_SHARE: f64 = 0.02;
+/// Nor does growth below this share of what the missed steps lie beyond it, as when every step is far too slow.
+const LEAST_SHARE_OF_EXCESS: f64 = 0.25;
 
 /// `passing_budget_ms` is the smallest budget that passes. Without one, the slowest step stands in.
 pub fn find(summary: &Summary, passing_budget_ms: Option<f64>) -> Option<Remedy> {
@@ -64,10 +66,12 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
         let of_rows = |rows: &[usize]| -> Vec<f64> { rows.iter().map(|&row| values[row].max(0.0)).collect() };
         Some(mean(&of_rows(&missed))? - median(of_rows(&usual))?)
     };
+    let missed_ms: Vec<f64> = missed.iter().filter_map(|&row| steps.latency_ms(row)).collect();
+    let excess_ms = mean(&missed_ms).unwrap_or(0.0) - at_rate.budget_ms;
     let grown =
         pieces_of_a_step(steps.columns()).into_iter().filter_map(|piece| Some((piece, growth_ms(piece)?)));
     if let Some((piece, growth_ms)) = grown.max_by(|a, b| a.1.total_cmp(&b.1))
-        && growth_ms > LEAST_GROWTH_SHARE * at_rate.budget_ms
+        && growth_ms > (LEAST_GROWTH_SHARE * at_rate.budget_ms).max(LEAST_SHARE_OF_EXCESS * excess_ms)
     {
         remedy.stage_behind_misses = Some(piece.stem().to_owned());
         remedy.stage_behind_misses_growth_ms = Some(growth_ms);

@@ -60,6 +60,15 @@ fn only_the_columns_that_add_up_are_stages() {
 }
 
 #[test]
+fn where_every_step_is_far_too_slow_no_stages_scatter_is_blamed() {
+    let slow = (0..60).map(|row| format!("{},100", if row % 4 == 0 { 2200 } else { 2000 }));
+    assert_eq!(
+        Scratch::new().check("prefill_ms,decode_ms", slow, "")["remedy"]["stage_behind_misses"],
+        Value::Null
+    );
+}
+
+#[test]
 fn a_python_stage_may_first_appear_in_any_step_and_the_run_resumes() {
     let source = "def infer(observation):
     global calls

@@ -29,6 +29,7 @@ mod study;
 mod sweep_file;
 mod text;
 mod threads;
+mod user_cache;
 mod workload;
 
 pub use api::{Error, Image, Policy, Report, Step, profile};

@@ -1,4 +1,4 @@
-//! How near each stage comes to the device's measured limits.
+//! How near each stage comes to the device's limits.
 
 use crate::schema::{DeviceLimits, Stage, StageLimit, VariantSummary};
 

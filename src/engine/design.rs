@@ -74,14 +74,11 @@ pub struct Knobs {
     pub chunk: usize,
     pub action_tokens: usize,
     pub denoise_steps: usize,
-    /// Speculation then passes every position, and so meets every shape that any other step could.
-    pub rejects_drafts: bool,
 }
 
 impl Knobs {
     /// One camera, and one action of seven tokens.
-    pub const SINGLE: Self =
-        Self { cameras: 1, chunk: 1, action_tokens: 7, denoise_steps: 1, rejects_drafts: false };
+    pub const SINGLE: Self = Self { cameras: 1, chunk: 1, action_tokens: 7, denoise_steps: 1 };
 }
 
 impl Design {

@@ -35,10 +35,9 @@ pub fn check(
     if needs(precision) <= free_bytes {
         return Ok(());
     }
-    let usable = Precision::value_variants()
+    let smaller: Vec<String> = Precision::value_variants()
         .iter()
-        .filter(|&&other| hardware.gpu.is_none() || other != Precision::Int8);
-    let smaller: Vec<String> = usable
+        .filter(|other| hardware.precisions.contains(other))
         .filter(|&&other| needs(other) <= free_bytes)
         .map(|&other| format!("--precision {} ({})", other.name(), bytes(needs(other))))
         .collect();

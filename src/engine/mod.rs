@@ -6,6 +6,7 @@ mod families;
 mod fit;
 mod frontend;
 mod heads;
+mod kernel_check;
 mod kernels;
 mod layers;
 mod pipeline;
@@ -25,6 +26,7 @@ pub use self::families::PRESETS;
 pub use self::fit::preset_sizes;
 pub use self::frontend::Vocabulary;
 use self::heads::TokenHead;
+pub use self::kernel_check::check_every_kernel;
 use self::kernels::Kernels;
 use self::layers::Vision;
 use self::pipeline::Pipeline;
@@ -47,7 +49,7 @@ pub enum Purpose {
     Acting,
 }
 
-/// Checks the device, the checkpoint and the memory, in that order, and only then allocates.
+/// Checks the device, the checkpoint, the memory and a GPU's kernels, in that order, and only then allocates.
 pub fn load(
     request: &PolicyRequest,
     purpose: Purpose,
@@ -57,8 +59,10 @@ pub fn load(
     let device: Device = settings.device.parse()?;
     let decode_device: Option<Device> = settings.decode_device.as_deref().map(str::parse).transpose()?;
     let hardware = device.probe()?;
-    decode_device.map(Device::probe).transpose()?;
-    let precision = settings.precision.unwrap_or(device.default_precision());
+    let precision = hardware.precision(settings.precision)?;
+    if let Some(other) = decode_device {
+        other.probe()?.precision(Some(precision))?;
+    }
     let fits = |design: &Design| fit::check(design, request, precision, &hardware);
     let families::Found { design, source, revision } =
         families::find(settings, request.seed, purpose, &fits, progress)?;
@@ -67,8 +71,15 @@ pub fn load(
         checkpoint.verify(&census).with_context(|| format!("cannot load {}", settings.model))?;
     }
     fits(&design)?;
+    let mut has_wrong_kernels = false;
+    for device in [Some(device), decode_device].into_iter().flatten() {
+        has_wrong_kernels |= !kernel_check::are_kernels_right(device, &design, precision)?;
+    }
 
     let is_seeded = matches!(source, Source::Seeded(_));
+    let is_gemma = design.language.sizes.norm == layers::NormKind::RmsPlusOne;
+    let overflow_note = (is_seeded && is_gemma && precision == Precision::F16 && device != Device::Cpu)
+        .then(|| "Gemma's published weights may overflow f16, which seeded ones cannot show.".to_owned());
     let info = PolicyInfo {
         model: settings.model.clone(),
         family: design.family.into(),
@@ -83,7 +94,8 @@ pub fn load(
         cameras: design.knobs.cameras,
         state_size: design.state.size(),
         threads: Some(rayon::current_num_threads()),
-        notes: [design.notes.clone(), hardware.notes].concat(),
+        has_wrong_kernels,
+        notes: design.notes.iter().cloned().chain(hardware.notes).chain(overflow_note).collect(),
         ..PolicyInfo::default()
     };
     let job = Build { design, source: &source, precision, settings, seed: request.seed };

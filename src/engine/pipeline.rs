@@ -71,6 +71,16 @@ impl<B: Kernels> Pipeline<B> {
     }
 }
 
+/// For each tower, the patches of all cameras in a row.
+fn in_one_batch(cameras: Vec<Vec<Vec<f32>>>) -> Vec<Vec<f32>> {
+    let mut cameras = cameras.into_iter();
+    let mut batch = cameras.next().unwrap_or_default();
+    for towers in cameras {
+        batch.iter_mut().zip(towers).for_each(|(all, patches)| all.extend(patches));
+    }
+    batch
+}
+
 impl<B: Kernels> Model for Pipeline<B> {
     fn design(&mut self) -> &mut Design {
         &mut self.design
@@ -81,9 +91,9 @@ impl<B: Kernels> Model for Pipeline<B> {
     }
 
     fn device_memory(&self, readings: &mut Readings) {
-        if let Some((in_use_bytes, reserved_bytes)) = B::allocated_bytes(&self.device) {
-            readings.set_mb(Field::PeakGpuMemoryMb, in_use_bytes);
-            readings.set_mb(Field::CudaMemoryReservedMb, reserved_bytes);
+        if let Some(memory) = B::read_memory(&self.device) {
+            readings.set_mb(Field::PeakGpuMemoryMb, memory.peak_bytes);
+            readings.set_mb(Field::CudaMemoryReservedMb, memory.reserved_bytes);
         }
     }
 
@@ -110,6 +120,8 @@ impl<B: Kernels> Model for Pipeline<B> {
             flow.map_or(0, |flow| flow.masked_cameras.min(design.knobs.cameras - observation.images.len()));
         let frames = observation.images.iter().map(Some).chain(std::iter::repeat_n(None, masked));
         let cameras = frames.map(|frame| self.preprocessor.patches(frame)).collect::<Result<Vec<_>>>()?;
+        // On a CPU, one camera at a time keeps the activations in the cache.
+        let batches = if B::IS_ASYNCHRONOUS { vec![in_one_batch(cameras)] } else { cameras };
         self.end(Stage::ImagePreprocess, stages)?;
 
         let upload_towers = |towers: Vec<Vec<f32>>| {
@@ -118,7 +130,7 @@ impl<B: Kernels> Model for Pipeline<B> {
                 .map(|patches| upload(patches, self.preprocessor.patch_values(), device))
                 .collect()
         };
-        let cameras: Vec<_> = cameras.into_iter().map(upload_towers).collect();
+        let batches: Vec<_> = batches.into_iter().map(upload_towers).collect();
         let ids = upload_ids(&prompt.ids, device);
         let state_size = flow.map_or(state.len(), |flow| flow.padded_state_size);
         state.resize(state_size, 0.0);
@@ -140,7 +152,7 @@ impl<B: Kernels> Model for Pipeline<B> {
         self.end(Stage::HostToDevice, stages)?;
 
         work::take();
-        let images = cameras.into_iter().map(|patches| self.vision.forward(patches)).collect();
+        let images = batches.into_iter().flat_map(|patches| self.vision.forward(patches)).collect();
         (self.finish_work)(device)?;
         stages.mark(Mark::VisionEnd);
         let sequence_tokens =
@@ -153,7 +165,7 @@ impl<B: Kernels> Model for Pipeline<B> {
 
         if let Some(actions) = actions {
             let width = actions.dims()[1];
-            let values: Vec<f64> = actions.try_into_data()?.iter().collect();
+            let values: Vec<f64> = B::download(actions)?.iter().collect();
             ensure!(
                 values.iter().all(|value| value.is_finite()),
                 "the actions are not finite; check the weights, or try a wider --precision"

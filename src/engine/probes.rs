@@ -54,8 +54,7 @@ impl OnDevice for Product {
         )?;
         let input = upload::<B>(vec![0.5; rows * inputs], inputs, &device);
         let run = move || {
-            // The product has to outlive the wait, or a lazy backend would never compute it.
-            let _product = B::project(input.clone(), &matrix, None, Activation::Identity);
+            B::project(input.clone(), &matrix, None, Activation::Identity, Precision::F32);
             Ok(B::sync(&device)?)
         };
         let weights = (inputs * outputs) as f64;
@@ -64,7 +63,7 @@ impl OnDevice for Product {
     }
 }
 
-/// Hands the probes' memory back to the device, where it would count as the model's reserved memory.
+/// Hands a probe's or a check's memory back to the device, where it would count as the model's.
 pub fn release(device: Device) -> Result<()> {
     struct Release;
     impl OnDevice for Release {
@@ -72,6 +71,8 @@ pub fn release(device: Device) -> Result<()> {
 
         fn run<B: Kernels>(self, device: B::Device, _: Option<B::Device>) -> Result<()> {
             B::sync(&device)?;
+            // The next reading is to be of a step alone.
+            B::read_memory(&device);
             B::memory_cleanup(&device);
             Ok(B::sync(&device)?)
         }

@@ -95,7 +95,7 @@ fn a_model_that_does_not_fit_is_refused_with_what_would() {
             &preset("openvla-7b"),
             &Settings::defaults().policy_request(),
             Precision::F32,
-            &Hardware { free_bytes: Some(gib << 30), ..Hardware::default() },
+            &Hardware { free_bytes: Some(gib << 30), ..Device::Cpu.probe().unwrap() },
         )
     };
     assert!(check(32).is_ok());
@@ -139,21 +139,6 @@ fn the_counted_work_is_that_of_the_formula() {
     let cached_values = 3.0 * 2.0 * 32.0 * (6.0 * prompt + 21.0);
     assert_eq!(readings[Field::DecodeGflop], Some(2.0 * (6.0 * weights + cached_values) / 1e9));
     assert_eq!(readings[Field::DecodeGb], Some(4.0 * (6.0 * weights + cached_values) / 1e9));
-}
-
-#[test]
-fn rejecting_every_draft_passes_every_position_and_changes_no_token() {
-    let settings = PolicySettings {
-        decode: Decoding::Speculative,
-        action_tokens: Some(70),
-        ..PolicySettings::defaults()
-    };
-    let mut model = pipeline::<Flex>(&settings, &Default::default());
-    let accepting = step(&mut model, drop);
-    model.design().knobs.rejects_drafts = true;
-    let rejecting = step(&mut model, drop);
-    assert_eq!((rejecting.tokens, rejecting.readings[Field::DecodePasses]), (accepting.tokens, Some(69.0)));
-    assert!(accepting.readings[Field::DecodePasses] < Some(69.0));
 }
 
 #[test]

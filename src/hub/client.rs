@@ -15,6 +15,7 @@ use ureq::{Agent, Body, RequestBuilder};
 
 use crate::net;
 use crate::schema::{Progress, ProgressUnit};
+use crate::user_cache::user_cache;
 
 pub struct HubRepository {
     id: String,
@@ -39,10 +40,6 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn hub_home() -> PathBuf {
-    let user_cache = || {
-        variable("XDG_CACHE_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from)
-    };
     variable("HF_HOME").map_or_else(|| user_cache().join("huggingface"), PathBuf::from)
 }
 

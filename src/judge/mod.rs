@@ -10,7 +10,7 @@ pub mod gate;
 pub mod search;
 
 pub use self::calls::Calls;
-use crate::schema::{Doubt, Verdict, VerdictSettings, WarningCode};
+use crate::schema::{Doubt, KernelCheck, Verdict, VerdictSettings, WarningCode};
 
 /// What calls are held against.
 #[derive(Clone, Copy, Debug)]
@@ -87,4 +87,9 @@ pub fn overruled<'a>(
         }
     }
     codes
+}
+
+/// Whether GPUs compute what the CPU does.
+pub fn kernels<'a>(checks: impl Iterator<Item = &'a KernelCheck>) -> Verdict {
+    worst(checks.map(|check| if check.matches { Verdict::Pass } else { Verdict::Fail }))
 }

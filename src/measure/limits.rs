@@ -1,4 +1,4 @@
-//! The device's best GEMM rate and memory bandwidth, for the roofline.
+//! The device's GEMM rate and memory bandwidth, for the roofline: as rated for a card, or else as measured.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -12,14 +12,30 @@ use crate::panics::catch;
 use crate::schema::{DeviceLimits, Precision};
 use crate::text::MIB;
 
-/// No less than the last-level cache of NVIDIA's GPUs; a GPU is not asked for its own.
+/// No less than the last-level cache of NVIDIA's GPUs; it stands in where a GPU does not tell its own.
 const GPU_CACHE_BYTES: u64 = 128 * MIB;
 /// Every adapter allows a buffer this large. A cache may flatter it, which only lowers the least time.
 const SURE_BUFFER_BYTES: u64 = 120 * MIB;
 const TIME_PER_PROBE: Duration = Duration::from_millis(300);
 
 /// `None` where a probe cannot run: the run itself does not depend on it.
-pub fn device_limits(device: Device, precision: Precision) -> Option<DeviceLimits> {
+pub fn device_limits(device: Device, precision: Option<Precision>) -> Option<DeviceLimits> {
+    let hardware = device.probe().ok()?;
+    let precision = hardware.precision(precision).ok()?;
+    let Some(peaks) = hardware.peaks else { return measured_limits(device, precision) };
+    Some(DeviceLimits {
+        gemm_gflop_per_sec: if precision == Precision::F32 {
+            peaks.f32_gflop_per_sec
+        } else {
+            peaks.half_gflop_per_sec
+        },
+        memory_gb_per_sec: peaks.memory_gb_per_sec,
+        cache_gb: peaks.cache_gb,
+        is_rated: true,
+    })
+}
+
+fn measured_limits(device: Device, precision: Precision) -> Option<DeviceLimits> {
     let cache_bytes =
         if device == Device::Cpu { cpu_cache_bytes().unwrap_or(64 * MIB) } else { GPU_CACHE_BYTES };
     let matrix_bytes = (8 * cache_bytes).clamp(128 * MIB, 1024 * MIB);
@@ -34,6 +50,7 @@ pub fn device_limits(device: Device, precision: Precision) -> Option<DeviceLimit
         gemm_gflop_per_sec: gemm_gflop_per_sec?,
         memory_gb_per_sec: memory_gb_per_sec?,
         cache_gb: cache_bytes as f64 / 1e9,
+        is_rated: false,
     })
 }
 

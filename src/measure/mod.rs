@@ -89,7 +89,7 @@ impl<'a> Harness<'a> {
     }
 
     pub fn prepare(&mut self, planned: Planned) -> Result<Readiness, StepFailure> {
-        self.policy.prepare(&self.workload.variants[planned.variant].plan, planned.phase)
+        self.policy.prepare(&self.workload.variants[planned.variant].plan)
     }
 
     /// With `due`, the step waits for that moment. If it could not be `prepared`, that is its failure.

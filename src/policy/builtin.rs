@@ -43,9 +43,7 @@ impl Policy for Builtin {
         self
     }
 
-    fn prepare(&mut self, variant: &VariantPlan, phase: Phase) -> Result<Readiness, StepFailure> {
-        // A GPU compiles for each shape, and none may be left for a measured step.
-        self.model.design().knobs.rejects_drafts = phase == Phase::Warmup && self.info.gpu.is_some();
+    fn prepare(&mut self, variant: &VariantPlan) -> Result<Readiness, StepFailure> {
         if let Some(axis) = variant.axis {
             self.model.design().set(axis, variant.axis_value as usize)?;
         }

@@ -34,7 +34,7 @@ pub trait Policy {
     fn counter(&self) -> &dyn TokenCounter;
 
     /// Gets ready for a step of this variant, reconnecting if need be. It is not timed.
-    fn prepare(&mut self, _variant: &VariantPlan, _phase: Phase) -> Result<Readiness, StepFailure> {
+    fn prepare(&mut self, _variant: &VariantPlan) -> Result<Readiness, StepFailure> {
         Ok(Readiness::Ready)
     }
 

@@ -220,7 +220,7 @@ impl ColumnInfo {
     pub fn label(&self) -> &str {
         match self.field() {
             Some(Field::PeakHostMemoryMb) => "host, peak",
-            Some(Field::PeakGpuMemoryMb) => "GPU, in use",
+            Some(Field::PeakGpuMemoryMb) => "GPU, peak",
             Some(Field::CudaMemoryReservedMb) => "GPU, reserved",
             Some(Field::KvCacheMb) => "KV cache",
             _ => self.stem(),

@@ -31,6 +31,23 @@ pub struct DeviceStatus {
     pub name: Option<String>,
     pub driver: Option<String>,
     pub free_bytes: Option<u64>,
+    /// The first is the default.
+    pub precisions: Vec<Precision>,
     /// Why it cannot run.
     pub reason: Option<String>,
+    /// For a GPU under `--check`.
+    pub kernel_checks: Option<Vec<KernelCheck>>,
+}
+
+/// One kernel at one size, against the CPU's.
+#[derive(Serialize)]
+pub struct KernelCheck {
+    pub kernel: &'static str,
+    pub sizes: String,
+    pub precision: Precision,
+    pub matches: bool,
+    /// The largest error, where 1 is the most allowed.
+    pub share_of_tolerance: Option<f64>,
+    /// Why it could not run.
+    pub failure: Option<String>,
 }

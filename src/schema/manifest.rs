@@ -64,13 +64,15 @@ pub struct Round {
     pub resident_memory: ResidentMemory,
 }
 
-/// The best rates seen on the device, just after the model was loaded.
+/// A card's rated peaks, or else the best rates seen on the device just after the model was loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceLimits {
     pub gemm_gflop_per_sec: f64,
     pub memory_gb_per_sec: f64,
     /// So much of each pass over the weights may come from the cache instead.
     pub cache_gb: f64,
+    #[serde(default)]
+    pub is_rated: bool,
 }
 
 /// Of the process that holds the policy.
@@ -110,6 +112,8 @@ pub struct PolicyInfo {
     pub image_size: Option<[u32; 2]>,
     /// Where they are known.
     pub threads: Option<usize>,
+    /// The GPU failed its kernel check, and the run was told to go on.
+    pub has_wrong_kernels: bool,
     /// A dataset may decide the cameras and the state's size.
     #[serde(skip)]
     pub takes_any_inputs: bool,
@@ -117,6 +121,14 @@ pub struct PolicyInfo {
     pub notes: Vec<String>,
     #[serde(skip)]
     pub location: Location,
+}
+
+impl PolicyInfo {
+    pub fn wrong_kernels_warning(&self) -> Option<super::Warning> {
+        let message =
+            "The device's kernels disagree with the CPU's, so these are not the model's times or outputs.";
+        self.has_wrong_kernels.then(|| super::Warning::new(super::WarningCode::WrongKernels, message))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -31,6 +31,7 @@ pub enum WarningCode {
     Restarts,
     Gaps,
     MixedRows,
+    WrongKernels,
 }
 
 impl WarningCode {
@@ -86,6 +87,7 @@ impl WarningCode {
                 "Find what stopped the loop. If it paused on purpose, log an episode column that changes there."
             }
             Self::MixedRows => "Choose the rows that time the policy's call with --where COLUMN=VALUE.",
+            Self::WrongKernels => "See `vlaprof devices --check`, and measure on a device that passes it.",
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }

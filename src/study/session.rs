@@ -78,8 +78,7 @@ impl<'a> Session<'a> {
         if policy::is_builtin(&settings.policy.model) {
             let device: Device = settings.policy.device.parse()?;
             session.resident_memory.before_load_mb = before_load_mb;
-            session.device_limits =
-                device_limits(device, settings.policy.precision.unwrap_or(device.default_precision()));
+            session.device_limits = device_limits(device, settings.policy.precision);
             keep_freed_memory();
         }
         Ok(session)

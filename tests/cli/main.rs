@@ -4,6 +4,7 @@ mod bags;
 mod calibration;
 mod comparisons;
 mod datasets;
+mod devices;
 mod figures;
 mod hub;
 mod images;

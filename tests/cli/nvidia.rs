@@ -37,17 +37,48 @@ fn a_soak_reads_the_gpu_that_the_policy_can_see() {
 }
 
 #[cfg(feature = "cuda")]
-#[test]
-fn what_cuda_lacks_is_said_in_one_line() {
-    let mut scratch = with_libraries(&["libcuda.so.1", "libnvrtc.so"]);
-    scratch.variables.push(("CUDA_PATH", scratch.path("toolkit").display().to_string()));
-    let assert_refused = |flags: &str, words: &[&str]| {
-        assert_eq!(scratch.run(&format!("act {flags}")).refuses(words).stderr.lines().count(), 1);
-    };
-    assert_refused("--device cuda", &["headers", "CUDA_PATH"]);
-    scratch.write("toolkit/include/cuda_runtime.h", "");
-    assert_refused("--device cuda:3", &["device 3", "nvidia-smi"]);
-    assert_refused("--device cuda --model openvla-7b --weights seeded", &["does not fit", "8.0 GiB is free"]);
-    let found = scratch.run("devices --json").exits(0).json();
-    assert!(found["devices"][3]["name"] == "Mock 2" && found["devices"][3]["driver"] == "CUDA 12.8");
+mod cuda {
+    use super::*;
+
+    const HEADERS: [&str; 3] = ["cuda_runtime.h", "crt/mma.h", "cccl/nv/target"];
+
+    fn with_toolkit(headers: &[&str]) -> Scratch {
+        let mut scratch = with_libraries(&["libcuda.so.1", "libnvrtc.so"]);
+        scratch.variables.push(("CUDA_PATH", scratch.path("toolkit").display().to_string()));
+        scratch.variables.push(("XDG_CACHE_HOME", scratch.path("cache").display().to_string()));
+        headers.iter().for_each(|header| scratch.write(&format!("toolkit/include/{header}"), ""));
+        scratch
+    }
+
+    #[test]
+    fn what_cuda_lacks_is_said_in_one_line() {
+        let assert_refused = |scratch: &Scratch, flags: &str, words: &[&str]| {
+            assert_eq!(scratch.run(&format!("act {flags}")).refuses(words).stderr.lines().count(), 1);
+        };
+        for (present, lacking) in ["cuda_runtime.h", "crt/mma.h", "nv/target"].into_iter().enumerate() {
+            assert_refused(&with_toolkit(&HEADERS[..present]), "--device cuda", &[lacking, "CUDA_PATH"]);
+        }
+        let mut scratch = with_toolkit(&HEADERS);
+        assert_refused(&scratch, "--device cuda:3", &["device 3", "nvidia-smi"]);
+        assert_refused(&scratch, "--device cuda --precision bf16", &["no bf16", "takes f16, f32"]);
+        assert_refused(
+            &scratch,
+            "--device cuda --model openvla-7b --weights seeded",
+            &["does not fit", "8.0 GiB is free"],
+        );
+        scratch.variables.push(("MOCK_LACKS_BUILTINS", "1".into()));
+        assert_refused(&scratch, "--device cuda", &["libnvrtc-builtins", "LD_LIBRARY_PATH"]);
+    }
+
+    #[test]
+    fn each_card_has_its_own_default_precision_and_memory() {
+        let scratch = with_toolkit(&HEADERS);
+        let found = scratch.run("devices --json").exits(0).json();
+        let [host, turing, ada, jetson] = [0, 1, 2, 3].map(|index| &found["devices"][index]);
+        assert!(jetson["name"] == "Mock 2" && jetson["driver"] == "CUDA 12.8");
+        assert_eq!([turing, ada, jetson].map(|card| &card["precisions"][0]), ["f16", "bf16", "bf16"]);
+        assert!(ada["free_bytes"] == 8u64 << 30 && jetson["free_bytes"] != 8u64 << 30);
+        assert_near(&jetson["free_bytes"], number(&host["free_bytes"]), 1e9);
+        assert!(!scratch.path("cache/vlaprof").exists(), "unlike cards must not share compiled kernels");
+    }
 }

@@ -1,6 +1,7 @@
 /* Stands in for the NVIDIA driver, NVRTC and NVML: three GPUs that answer questions and compute nothing. */
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define GPUS 3
@@ -11,9 +12,20 @@ int cuInit(unsigned flags) { return 0; }
 int cuDriverGetVersion(int *version) { *version = 12080; return 0; }
 int cuDeviceGet(int *device, int index) { *device = index; return index < GPUS ? 0 : 101; }
 int cuDeviceGetName(char *name, int length, int device) { snprintf(name, length, "Mock %d", device); return 0; }
+/* A Turing card, an Ada card, and a Jetson Orin. */
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    static const int answers[GPUS][128] = {{[75] = 7, [76] = 5}, {[75] = 8, [76] = 9}, {[18] = 1, [75] = 8, [76] = 7}};
+    *value = answers[device][attribute];
+    return 0;
+}
 int cuDevicePrimaryCtxRetain(void **context, int device) { *context = NULL; return 0; }
 int cuCtxSetCurrent(void *context) { return 0; }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { *free = *total = 8192 * MIB; return 0; }
+
+int nvrtcVersion(int *major, int *minor) { *major = 12; *minor = 8; return 0; }
+int nvrtcCreateProgram(void **program) { *program = NULL; return 0; }
+int nvrtcCompileProgram(void *program) { return getenv("MOCK_LACKS_BUILTINS") ? 7 : 0; }
+int nvrtcDestroyProgram(void **program) { return 0; }
 
 /* A handle is the GPU's index plus one, and every reading follows from it. */
 int nvmlInit_v2(void) { return 0; }

@@ -21,6 +21,10 @@ pub fn find(run: &Run, found: &mut Found) {
     chunk_mismatch(run, found);
     found.warn(WarningCode::BusyMachine, manifest.and_then(busy_machine));
     found.warn(WarningCode::DebugBuild, manifest.and_then(debug_build));
+    if let Some(warning) = manifest.and_then(|manifest| manifest.policy.wrong_kernels_warning()) {
+        found.warnings.push(warning);
+        found.doubt_all(WarningCode::WrongKernels, "the device's kernels are wrong");
+    }
 }
 
 fn truncation(rows: &[VariantSummary], found: &mut Found) {

@@ -1,5 +1,6 @@
 //! Each command: from its arguments to a study, and from the result to the terminal.
 
+mod devices;
 mod measure;
 mod review;
 mod tools;
@@ -24,7 +25,7 @@ pub fn dispatch(command: Command, console: &Console) -> Result<Exit> {
         Command::Check(arguments) => review::check(&arguments, console),
         Command::Compare(arguments) => review::compare(&arguments, console),
         Command::Models { device, json } => tools::models(&device, json, console),
-        Command::Devices { json } => tools::devices(json, console),
+        Command::Devices { check, device, json } => devices::devices(device.as_deref(), check, json, console),
         Command::Init { file } => tools::init(&file, console),
         Command::Schema { kind } => tools::schema(kind, console),
         Command::Completions { shell } => tools::completions(shell, console),

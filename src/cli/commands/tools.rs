@@ -1,4 +1,4 @@
-//! The commands that help to set up: `models`, `devices`, `init`, `schema` and `completions`.
+//! The commands that help to set up: `models`, `init`, `schema` and `completions`.
 
 use std::io::Write;
 use std::path::Path;
@@ -22,39 +22,6 @@ pub fn models(device: &str, as_json: bool, console: &Console) -> Result<Exit> {
         &json!({"device": device, "free_bytes": free_bytes, "models": sizes}),
         as_json,
     )?;
-    Ok(Exit::Done)
-}
-
-pub fn devices(as_json: bool, console: &Console) -> Result<Exit> {
-    let status = |device: Device| {
-        let (hardware, reason) = device.probe().map_or_else(
-            |error| (Default::default(), Some(format!("{error:#}"))),
-            |hardware| (hardware, None),
-        );
-        let cpu = || {
-            (device == Device::Cpu)
-                .then(|| crate::measure::environment(&PolicyInfo::default()))
-                .map(|found| format!("{}, {}", found.cpu, found.cpu_features.join(" ")))
-        };
-        let (backend, available) = (device.backend(), reason.is_none());
-        DeviceStatus {
-            device: device.to_string(),
-            backend,
-            available,
-            name: hardware.gpu.or_else(cpu),
-            driver: hardware.driver,
-            free_bytes: hardware.free_bytes,
-            reason,
-        }
-    };
-    let mut statuses = vec![status(Device::Cpu)];
-    for kind in [Device::Cuda, Device::Wgpu] {
-        let first = status(kind(0));
-        let more = if first.available { 1..64 } else { 0..0 };
-        statuses.push(first);
-        statuses.extend(more.map(kind).map(status).take_while(|status| status.available));
-    }
-    console.show(&report::devices_page(&statuses), &json!({"devices": statuses}), as_json)?;
     Ok(Exit::Done)
 }
 

@@ -111,8 +111,14 @@ Examples:
     },
 
     /// List the devices that work, and why the others do not
-    #[command(after_help = "Examples:\n  vlaprof devices\n  vlaprof devices --json")]
+    #[command(after_help = "Examples:\n  vlaprof devices\n  vlaprof devices --check --json")]
     Devices {
+        /// Compare every kernel of each GPU with the CPU's; exit 1 if one is wrong, and 3 with no GPU
+        #[arg(long)]
+        check: bool,
+        /// Only this device, such as cuda:1
+        #[arg(long)]
+        device: Option<String>,
         /// Print one JSON document
         #[arg(long)]
         json: bool,

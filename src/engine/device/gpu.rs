@@ -1,52 +1,6 @@
-//! The GPU backends: plain burn operations, which burn fuses and autotunes.
-
-use anyhow::Result;
-use burn::prelude::{Int, Tensor};
-use cubecl::Runtime;
+//! Finding the GPUs in cubecl.
 
 use super::Device;
-use crate::engine::kernels::dense::Dense;
-use crate::engine::kernels::{Activation, Kernels, MatrixSource};
-use crate::schema::Precision;
-
-macro_rules! plain_kernels {
-    ($backend:ty, $runtime:ty) => {
-        impl Kernels for $backend {
-            type Matrix = Dense<Self>;
-
-            fn hold(
-                source: &MatrixSource,
-                precision: Precision,
-                device: &Self::Device,
-            ) -> Result<Self::Matrix> {
-                Dense::new(source, precision, device)
-            }
-
-            fn project(
-                input: Tensor<Self, 2>,
-                matrix: &Self::Matrix,
-                bias: Option<&Tensor<Self, 1>>,
-                activation: Activation,
-            ) -> Tensor<Self, 2> {
-                matrix.project(input, bias, activation)
-            }
-
-            fn look_up(matrix: &Self::Matrix, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
-                matrix.look_up(rows)
-            }
-
-            fn allocated_bytes(device: &Self::Device) -> Option<(u64, u64)> {
-                let usage = <$runtime>::client(device).memory_usage().ok()?;
-                Some((usage.bytes_in_use, usage.bytes_reserved))
-            }
-        }
-    };
-}
-
-#[cfg(feature = "cuda")]
-plain_kernels!(burn::backend::Cuda, cubecl::cuda::CudaRuntime);
-#[cfg(feature = "wgpu")]
-plain_kernels!(burn::backend::Wgpu, cubecl::wgpu::WgpuRuntime);
 
 fn index_of(device: Device) -> usize {
     match device {
@@ -70,11 +24,15 @@ pub fn wgpu_device(device: Device) -> cubecl::wgpu::WgpuDevice {
 }
 
 #[cfg(feature = "wgpu")]
-pub fn probe_wgpu(index: usize) -> Result<super::Hardware> {
+pub fn probe_wgpu(index: usize) -> anyhow::Result<super::Hardware> {
     use std::collections::BTreeMap;
     use std::sync::{Mutex, PoisonError};
 
+    use burn::prelude::Backend;
+    use burn::tensor::DType;
     use cubecl::wgpu::{AutoGraphicsApi, init_setup};
+
+    use crate::schema::Precision;
 
     // A device can be set up only once in a process.
     static PROBED: Mutex<BTreeMap<usize, Option<super::Hardware>>> = Mutex::new(BTreeMap::new());
@@ -88,7 +46,11 @@ pub fn probe_wgpu(index: usize) -> Result<super::Hardware> {
             "{} is a software renderer on the CPU: these times say nothing of a real GPU.",
             adapter.name
         );
+        // Many adapters have no f16, and WGSL has no bf16.
+        let has_f16 = <burn::backend::Wgpu>::supports_dtype(&wgpu_device(Device::Wgpu(index)), DType::F16);
         Some(super::Hardware {
+            precisions: [Precision::F32].into_iter().chain(has_f16.then_some(Precision::F16)).collect(),
+            peaks: None,
             gpu: Some(adapter.name),
             driver: Some(format!("{} {} ({})", adapter.driver, adapter.driver_info, adapter.backend)),
             free_bytes: super::free_host_bytes().filter(|_| is_software),

@@ -28,7 +28,31 @@ pub struct Hardware {
     pub gpu: Option<String>,
     pub driver: Option<String>,
     pub free_bytes: Option<u64>,
+    /// The first is the default.
+    pub precisions: Vec<Precision>,
+    pub peaks: Option<RatedPeaks>,
     pub notes: Vec<String>,
+}
+
+/// What a card is built for, which no kernel beats.
+#[derive(Clone, Copy, Debug)]
+pub struct RatedPeaks {
+    pub f32_gflop_per_sec: f64,
+    /// In f16 or bf16.
+    pub half_gflop_per_sec: f64,
+    pub memory_gb_per_sec: f64,
+    pub cache_gb: f64,
+}
+
+impl Hardware {
+    pub fn precision(&self, asked: Option<Precision>) -> Result<Precision> {
+        let precision = asked.unwrap_or(self.precisions[0]);
+        if !self.precisions.contains(&precision) {
+            let names: Vec<&str> = self.precisions.iter().map(|precision| precision.name()).collect();
+            bail!("this device has no {}; on it, --precision takes {}", precision.name(), names.join(", "));
+        }
+        Ok(precision)
+    }
 }
 
 /// Work that is generic over the backend.
@@ -72,15 +96,14 @@ impl Device {
         }
     }
 
-    /// Many wgpu adapters have no 16-bit floats.
-    pub fn default_precision(self) -> Precision {
-        if matches!(self, Self::Cuda(_)) { Precision::F16 } else { Precision::F32 }
-    }
-
     /// Finds out whether the device works, or says in one line why not.
     pub fn probe(self) -> Result<Hardware> {
         match self {
-            Self::Cpu => Ok(Hardware { free_bytes: free_host_bytes(), ..Hardware::default() }),
+            Self::Cpu => Ok(Hardware {
+                free_bytes: free_host_bytes(),
+                precisions: vec![Precision::F32, Precision::F16, Precision::Bf16, Precision::Int8],
+                ..Hardware::default()
+            }),
             Self::Cuda(index) if cfg!(feature = "cuda") => cuda::probe(index),
             #[cfg(feature = "wgpu")]
             Self::Wgpu(index) => gpu::probe_wgpu(index),

@@ -12,7 +12,7 @@ use burn::prelude::Tensor;
 use super::{Head, Inputs, Language, splice};
 use crate::engine::design::{Design, FlowDesign, FlowKind};
 use crate::engine::kernels::{Activation, Kernels, Mask};
-use crate::engine::layers::{Decoder, Keep, KvCache, Linear, Pass, upload};
+use crate::engine::layers::{Decoder, Keep, KvCache, Linear, Pass, Residual, upload};
 use crate::engine::weights::Loader;
 use crate::schema::{Field, Output, StageSink};
 
@@ -51,7 +51,7 @@ impl<B: Kernels> FlowHead<B> {
             design: flow.clone(),
             language: Language::load(loader, &design.language)?,
             expert: Decoder::load(&loader.scope(&flow.expert_prefix), &flow.expert)?,
-            cache: KvCache::new(&design.language.sizes, loader.device),
+            cache: KvCache::new(&design.language.sizes, loader),
             state_in: state_width
                 .map(|outputs| linear("state_proj", flow.padded_state_size, outputs))
                 .transpose()?,
@@ -76,16 +76,15 @@ impl<B: Kernels> FlowHead<B> {
 
     fn expert_pass(&self, prefix: &Prefix<B>, chunk: usize) -> Pass<B> {
         let tokens = chunk + usize::from(prefix.state.is_some());
-        let sees = |index: usize| match self.design.kind {
-            FlowKind::SmolVla => index + 1,
-            FlowKind::Pi0 if index == 0 => 1,
-            FlowKind::Pi0 | FlowKind::Pi05 => tokens,
+        let seeing_all = match self.design.kind {
+            FlowKind::SmolVla => 0..0,
+            FlowKind::Pi0 => 1..tokens,
+            FlowKind::Pi05 => 0..tokens,
         };
-        let first_position = prefix.tokens - prefix.padding.len();
-        let mask =
-            Mask::new((0..tokens).map(|index| prefix.tokens + sees(index)).collect(), prefix.padding.clone());
-        let prefix_view =
-            || self.expert.view(0..tokens, Mask::new(vec![prefix.tokens; tokens], prefix.padding.clone()));
+        let (first_position, keys) = (prefix.tokens - prefix.padding.len(), prefix.tokens + tokens);
+        let causal = Mask::causal(prefix.tokens..keys).with_padding(prefix.padding.clone());
+        let mask = causal.clone().with_block(seeing_all, keys);
+        let prefix_view = || self.expert.view(0..tokens, causal.with_block(0..tokens, prefix.tokens));
         Pass {
             prefix_view: (self.design.expert.self_attention_every > 1).then(prefix_view),
             ..Pass::new(self.expert.view(first_position..first_position + tokens, mask), prefix.tokens)
@@ -102,21 +101,20 @@ impl<B: Kernels> Head<B> for FlowHead<B> {
         let (prefix_state, expert_state) = if is_smolvla { (state, None) } else { (None, state) };
         let state_tokens = usize::from(prefix_state.is_some());
 
-        let images = images.into_iter().map(|image| if is_smolvla { image * gain } else { image });
+        let images = images.into_iter().map(|image| if is_smolvla { B::scale(image, gain) } else { image });
         let places = prompt.image_places.iter().copied().chain(std::iter::repeat(prompt.ids.len()));
-        let sequence =
-            splice(self.language.embedding.forward(ids) * gain, places.zip(images.chain(prefix_state)));
+        let sequence = splice(
+            B::scale(self.language.embedding.forward(ids), gain),
+            places.zip(images.chain(prefix_state)),
+        );
         let tokens = sequence.dims()[0];
         let padding = prompt.image_places.len() * design.vision.tokens_per_image() + prompt.unpadded_tokens
             ..tokens - state_tokens;
 
         // Images and text see one another; only the state sees the state.
-        let visible = (0..tokens).map(|index| padding.end.max(index + 1)).collect();
-        let pass = Pass::new(
-            decoder
-                .view((0..tokens).map(|index| index.min(padding.start)), Mask::new(visible, padding.clone())),
-            0,
-        );
+        let mask =
+            Mask::causal(0..tokens).with_block(0..padding.end, padding.end).with_padding(padding.clone());
+        let pass = Pass::new(decoder.view((0..tokens).map(|index| index.min(padding.start)), mask), 0);
         self.cache.reserve(tokens + design.knobs.chunk + 1);
         decoder.forward(sequence, &pass, Some(&mut self.cache), Keep::CacheOnly);
         self.prefix = Some(Prefix {
@@ -140,24 +138,22 @@ impl<B: Kernels> Head<B> for FlowHead<B> {
         self.expert.project_prefix(&mut self.cache, prefix.tokens);
         let mut pass = self.expert_pass(&prefix, chunk);
         let mut actions = prefix.noise;
+        let ([time_in, time_out], device) = (&self.time_mlp, actions.device());
         for step in 0..steps {
-            let time =
-                upload::<B>(self.time_embedding(1.0 - step as f64 / steps as f64), width, &actions.device());
-            let ([time_in, time_out], mut rows) = (&self.time_mlp, self.action_in.forward(actions.clone()));
+            let time = self.time_embedding(1.0 - step as f64 / steps as f64);
+            let mut rows = self.action_in.forward(actions.clone());
             if self.design.kind == FlowKind::Pi05 {
-                pass.condition =
-                    Some(time_out.activated(time_in.activated(time, Activation::Silu), Activation::Silu));
+                let hidden = time_in.feeding_product(upload(time, width, &device), Activation::Silu);
+                pass.condition = Some(time_out.feeding_product(hidden, Activation::Silu));
             } else {
-                rows = time_out.forward(
-                    time_in
-                        .activated(Tensor::cat(vec![rows, time.repeat_dim(0, chunk)], 1), Activation::Silu),
-                );
+                let with_time = B::join(vec![rows, upload(time.repeat(chunk), width, &device)], 1);
+                rows = time_out.forward(time_in.feeding_product(with_time, Activation::Silu));
             }
-            let rows = Tensor::cat(prefix.state.iter().cloned().chain([rows]).collect(), 0);
+            let rows = B::join(prefix.state.iter().cloned().chain([rows]).collect(), 0);
+            let tokens = rows.dims()[0];
             let hidden = self.expert.forward(rows, &pass, Some(&mut self.cache), Keep::AllRows);
-            actions = actions
-                - self.action_out.forward(hidden.narrow(0, usize::from(prefix.state.is_some()), chunk))
-                    / steps as f32;
+            let velocity = self.action_out.forward(B::view(&hidden, 0, tokens - chunk..tokens));
+            actions = Residual::plus(actions, B::scale(velocity, -1.0 / steps as f32), None).sum();
         }
         output.readings[Field::DecodePasses] = Some(steps as f64);
         output.readings.set_mb(Field::KvCacheMb, self.cache.bytes_for(prefix.tokens));

@@ -68,9 +68,9 @@ fn splice<B: Kernels>(
     let (mut parts, mut taken) = (Vec::new(), 0);
     let ending = (text.dims()[0], None);
     for (place, rows) in insertions.map(|(place, rows)| (place, Some(rows))).chain([ending]) {
-        parts.extend((place > taken).then(|| text.clone().narrow(0, taken, place - taken)));
+        parts.extend((place > taken).then(|| B::view(&text, 0, taken..place)));
         parts.extend(rows);
         taken = place;
     }
-    Tensor::cat(parts, 0)
+    B::join(parts, 0)
 }

@@ -6,7 +6,7 @@ use burn::prelude::Tensor;
 use super::{Head, Inputs, Language, splice};
 use crate::engine::design::Design;
 use crate::engine::kernels::{Activation, Kernels, Mask};
-use crate::engine::layers::{Keep, Linear, Norm, NormKind, Pass, upload_ids};
+use crate::engine::layers::{Keep, Linear, Norm, NormKind, Pass, Residual, upload, upload_ids};
 use crate::engine::weights::Loader;
 use crate::schema::{Field, Output, StageSink};
 
@@ -56,13 +56,12 @@ impl<B: Kernels> Head<B> for RegressionHead<B> {
     fn prefill(&mut self, inputs: Inputs<B>, design: &Design) -> Result<usize> {
         let (Language { embedding, decoder }, device) = (&self.language, inputs.ids.device());
         let (width, placeholders) = (decoder.sizes.width, design.knobs.chunk * design.actions.size());
-        let state = self
-            .state_projector
-            .as_ref()
-            .zip(inputs.state)
-            .map(|([first, second], state)| second.forward(first.activated(state, Activation::Gelu)));
+        let state =
+            self.state_projector.as_ref().zip(inputs.state).map(|([first, second], state)| {
+                second.forward(first.feeding_product(state, Activation::Gelu))
+            });
         let ending = [
-            Tensor::zeros([placeholders, width], &device),
+            upload(vec![0.0; placeholders * width], width, &device),
             embedding.forward(upload_ids(&[END_OF_SEQUENCE_ID], &device)),
         ];
         let after_start = inputs.images.into_iter().chain(state).map(|rows| (1, rows));
@@ -78,7 +77,7 @@ impl<B: Kernels> Head<B> for RegressionHead<B> {
             Keep::AllRows,
         );
         // The read-out is shifted left by one, as when each position predicts the next token.
-        let read_out = hidden.narrow(0, tokens - placeholders - 2, placeholders);
+        let read_out = B::view(&hidden, 0, tokens - placeholders - 2..tokens - 2);
         self.read_out = Some(read_out.reshape([design.knobs.chunk, design.actions.size() * width]));
         Ok(tokens)
     }
@@ -94,7 +93,7 @@ impl<B: Kernels> Head<B> for RegressionHead<B> {
             let normalised = norm.forward(hidden.clone());
             hidden = match index {
                 0 => linear.activated(normalised, Activation::Relu),
-                1 | 2 => linear.activated(normalised, Activation::Relu) + hidden,
+                1 | 2 => Residual::plus(hidden, linear.activated(normalised, Activation::Relu), None).sum(),
                 _ => linear.forward(normalised),
             };
         }

@@ -1,48 +1,47 @@
-//! Which keys each query may see.
+//! Which keys each query may see. It is a few numbers, so a GPU kernel takes it with its launch.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
-use burn::prelude::{Backend, Bool, Tensor, TensorData};
-
-/// Query `i` sees the first `visible[i]` keys, apart from the `padding` among them.
-pub struct Mask<B: Backend> {
-    pub visible: Vec<usize>,
+/// A query sees the keys up to its own position. Those in `block` see the first `block_keys` instead, and
+/// none sees the `padding`.
+#[derive(Clone, Debug)]
+pub struct Mask {
+    pub positions: Range<usize>,
+    pub block: Range<usize>,
+    pub block_keys: usize,
     pub padding: Range<usize>,
-    /// Built on first use and shared by all layers; the CPU kernels never need it.
-    hidden: OnceCell<Option<Tensor<B, 2, Bool>>>,
 }
 
-impl<B: Backend> Mask<B> {
-    pub fn new(visible: Vec<usize>, padding: Range<usize>) -> Self {
-        Self { visible, padding, hidden: OnceCell::new() }
+impl Mask {
+    pub fn causal(positions: Range<usize>) -> Self {
+        Self { positions, block: 0..0, block_keys: 0, padding: 0..0 }
     }
 
     pub fn bidirectional(tokens: usize) -> Self {
-        Self::new(vec![tokens; tokens], 0..0)
+        Self::causal(0..tokens).with_block(0..tokens, tokens)
     }
 
-    /// For the tokens at `positions`, each seeing itself and all before it.
-    pub fn causal(positions: Range<usize>) -> Self {
-        Self::new(positions.map(|position| position + 1).collect(), 0..0)
+    /// The `queries` count from the first of this mask.
+    pub fn with_block(self, queries: Range<usize>, keys: usize) -> Self {
+        Self { block: queries, block_keys: keys, ..self }
+    }
+
+    pub fn with_padding(self, padding: Range<usize>) -> Self {
+        Self { padding, ..self }
+    }
+
+    pub fn queries(&self) -> usize {
+        self.positions.len()
     }
 
     pub fn keys(&self) -> usize {
-        self.visible.iter().copied().max().unwrap_or(0)
+        self.visible().max().unwrap_or(0)
     }
 
-    /// `[queries, keys]`, true where a key is hidden; `None` when none is.
-    pub fn hidden(&self, device: &B::Device) -> Option<Tensor<B, 2, Bool>> {
-        let build = || {
-            let keys = self.keys();
-            if self.padding.is_empty() && self.visible.iter().all(|&visible| visible == keys) {
-                return None;
-            }
-            let row =
-                |&visible: &usize| (0..keys).map(move |key| key >= visible || self.padding.contains(&key));
-            let flags: Vec<bool> = self.visible.iter().flat_map(row).collect();
-            Some(Tensor::from_data(TensorData::new(flags, [self.visible.len(), keys]), device))
-        };
-        self.hidden.get_or_init(build).clone()
+    /// For each query, how many of the first keys it sees, with any padding among them.
+    pub fn visible(&self) -> impl Iterator<Item = usize> {
+        (0..self.queries()).map(|query| {
+            if self.block.contains(&query) { self.block_keys } else { self.positions.start + query + 1 }
+        })
     }
 }

@@ -1,17 +1,15 @@
-//! Every kernel as plain burn operations: what a GPU runs, and what the CPU kernels are tested against.
+//! The kernels as plain burn operations, which the CPU's are tested against.
 
-use burn::prelude::{Backend, Tensor};
+use burn::prelude::{Backend, Bool, Tensor, TensorData};
 use burn::tensor::activation;
 
-use super::product::product;
-use super::{Activation, Heads, Mask};
+use super::{Activation, Heads, Mask, NormTerms};
 
 pub fn activate<B: Backend>(input: Tensor<B, 2>, kind: Activation) -> Tensor<B, 2> {
     match kind {
         Activation::Identity => input,
         Activation::Gelu => activation::gelu(input),
         Activation::GeluTanh => {
-            // As a sigmoid, because a shader's tanh overflows to NaN on large inputs.
             let inner = (input.clone() * input.clone() * 0.044_715 + 1.0) * input.clone();
             input * activation::sigmoid(inner * (8.0 / std::f32::consts::PI).sqrt())
         }
@@ -20,17 +18,25 @@ pub fn activate<B: Backend>(input: Tensor<B, 2>, kind: Activation) -> Tensor<B, 
     }
 }
 
-pub fn normalise<B: Backend>(
+pub fn project<B: Backend>(
     input: Tensor<B, 2>,
-    scale: &Tensor<B, 1>,
-    shift: Option<&Tensor<B, 1>>,
-    epsilon: f32,
+    weights: Tensor<B, 2>,
+    bias: Option<&Tensor<B, 2>>,
+    kind: Activation,
 ) -> Tensor<B, 2> {
-    let centred = if shift.is_some() { input.clone() - input.mean_dim(1) } else { input };
-    let deviation = ((centred.clone() * centred.clone()).mean_dim(1) + epsilon).sqrt();
-    let scaled = centred / deviation * scale.clone().unsqueeze();
-    match shift {
-        Some(shift) => scaled + shift.clone().unsqueeze(),
+    let sums = input.matmul(weights.transpose());
+    match bias {
+        Some(bias) => activate(sums + bias.clone(), kind),
+        None => activate(sums, kind),
+    }
+}
+
+pub fn normalise<B: Backend>(input: Tensor<B, 2>, terms: &NormTerms<B>) -> Tensor<B, 2> {
+    let centred = if terms.takes_off_mean { input.clone() - input.mean_dim(1) } else { input };
+    let deviation = ((centred.clone() * centred.clone()).mean_dim(1) + terms.epsilon).sqrt();
+    let scaled = centred / deviation * terms.scale.clone();
+    match &terms.shift {
+        Some(shift) => scaled + shift.clone(),
         None => scaled,
     }
 }
@@ -55,10 +61,13 @@ pub fn attend<B: Backend>(
     key: Tensor<B, 2>,
     value: Tensor<B, 2>,
     heads: Heads,
-    mask: &Mask<B>,
+    mask: &Mask,
 ) -> Tensor<B, 2> {
     let ([queries, width], [keys, _]) = (query.dims(), key.dims());
-    let hidden = mask.hidden(&query.device());
+    let flags = |visible: usize| (0..keys).map(move |key| key >= visible || mask.padding.contains(&key));
+    let hidden = TensorData::new(mask.visible().flat_map(flags).collect(), [1, queries, keys]);
+    let hidden =
+        Tensor::<B, 3, Bool>::from_data(hidden, &query.device()).expand([heads.query, queries, keys]);
     let by_head = |rows: Tensor<B, 2>, tokens: usize, count: usize| {
         rows.reshape([tokens, count, heads.size]).swap_dims(0, 1)
     };
@@ -66,16 +75,10 @@ pub fn attend<B: Backend>(
     let grouped = [heads.key_value, heads.query / heads.key_value * queries];
     let query = by_head(query / (heads.size as f32).sqrt(), queries, heads.query)
         .reshape([grouped[0], grouped[1], heads.size]);
-    let mut scores = product(query, by_head(key, keys, heads.key_value).swap_dims(1, 2), keys).reshape([
-        heads.query,
-        queries,
-        keys,
-    ]);
-    if let Some(hidden) = hidden {
-        scores = scores.mask_fill(hidden.unsqueeze::<3>().expand([heads.query, queries, keys]), -1e30);
-    }
+    let scores = query.matmul(by_head(key, keys, heads.key_value).swap_dims(1, 2));
+    let scores = scores.reshape([heads.query, queries, keys]).mask_fill(hidden, -1e30);
     let weights = activation::softmax(scores, 2).reshape([grouped[0], grouped[1], keys]);
-    let mixed = product(weights, by_head(value, keys, heads.key_value), heads.size);
+    let mixed = weights.matmul(by_head(value, keys, heads.key_value));
     mixed.reshape([heads.query, queries, heads.size]).swap_dims(0, 1).reshape([queries, width])
 }
 

@@ -21,10 +21,6 @@ fn random(rows: usize, width: usize, name: &str) -> Tensor<Flex, 2> {
     Tensor::<Flex, 2>::from_data(wider, &Default::default()).narrow(1, 2, width)
 }
 
-fn vector(width: usize, name: &str) -> Tensor<Flex, 1> {
-    random(1, width, name).reshape([width])
-}
-
 #[track_caller]
 fn assert_close(fast: Tensor<Flex, 2>, plain: Tensor<Flex, 2>, tolerance: f32) {
     assert_eq!(fast.dims(), plain.dims());
@@ -44,17 +40,26 @@ fn products_and_look_ups_match_in_every_precision() {
         let read_rows =
             |first: usize, rows: &mut [f32]| rows.copy_from_slice(&weights[first * inputs..][..rows.len()]);
         let source = MatrixSource { outputs, inputs, read_rows: &read_rows };
-        let dense = dense::Dense::<Flex>::new(&source, Precision::F32, &device).unwrap();
-        let (input, bias) = (random(rows, inputs, "input"), vector(outputs, "bias"));
+        let dense =
+            Tensor::<Flex, 2>::from_data(TensorData::new(weights.clone(), [outputs, inputs]), &device);
+        let (input, bias) = (random(rows, inputs, "input"), random(1, outputs, "bias"));
         let ids = Tensor::<Flex, 1, Int>::from_data([outputs as i32 - 1, 0], &device);
         for (precision, tolerance) in
             [(Precision::F32, 2e-6), (Precision::F16, 1e-3), (Precision::Bf16, 8e-3), (Precision::Int8, 1e-2)]
         {
             let packed = Flex::hold(&source, precision, &device).unwrap();
-            assert_close(Flex::look_up(&packed, ids.clone()), dense.look_up(ids.clone()), tolerance);
+            assert_close(
+                Flex::look_up(&packed, ids.clone()),
+                dense.clone().select(0, ids.clone()),
+                tolerance,
+            );
             for (activation, bias) in ACTIVATIONS.into_iter().zip([None, Some(&bias)].into_iter().cycle()) {
-                let expected = dense.project(input.clone(), bias, activation);
-                assert_close(Flex::project(input.clone(), &packed, bias, activation), expected, tolerance);
+                let expected = plain::project(input.clone(), dense.clone(), bias, activation);
+                assert_close(
+                    Flex::project(input.clone(), &packed, bias, activation, precision),
+                    expected,
+                    tolerance,
+                );
             }
         }
     }
@@ -67,7 +72,8 @@ fn a_weight_that_is_no_number_spoils_its_output_in_every_precision() {
     for precision in [Precision::F32, Precision::F16, Precision::Bf16, Precision::Int8] {
         let packed = Flex::hold(&source, precision, &Default::default()).unwrap();
         for activation in ACTIVATIONS {
-            let found = Flex::project(random(1, 2, "input"), &packed, None, activation).into_data();
+            let found =
+                Flex::project(random(1, 2, "input"), &packed, None, activation, precision).into_data();
             assert!(found.iter::<f32>().map(f32::is_nan).eq([true, false]), "{precision:?} {activation:?}");
         }
     }
@@ -77,11 +83,12 @@ fn a_weight_that_is_no_number_spoils_its_output_in_every_precision() {
 fn row_kernels_match() {
     for (rows, width) in [(1, 6), (3, 54), (400, 138)] {
         let (input, scale, shift) =
-            (random(rows, width, "input") + 1.0, vector(width, "scale"), vector(width, "shift"));
-        for shift in [None, Some(&shift)] {
+            (random(rows, width, "input") + 1.0, random(1, width, "scale"), random(1, width, "shift"));
+        for (shift, takes_off_mean) in [(None, false), (Some(shift.clone()), false), (Some(shift), true)] {
+            let terms = NormTerms { scale: scale.clone(), shift, takes_off_mean, epsilon: 1e-5 };
             assert_close(
-                Flex::normalise(input.clone(), &scale, shift, 1e-5),
-                plain::normalise(input.clone(), &scale, shift, 1e-5),
+                Flex::normalise(input.clone(), &terms, Precision::F32),
+                plain::normalise(input.clone(), &terms),
                 2e-6,
             );
         }
@@ -89,13 +96,17 @@ fn row_kernels_match() {
             ACTIVATIONS.into_iter().flat_map(|activation| [(activation, 1.0), (activation, 100.0)])
         {
             assert_close(
-                Flex::gate(input.clone() * gain, activation),
+                Flex::gate(input.clone() * gain, activation, Precision::F32),
                 plain::gate(input.clone() * gain, activation),
                 2e-6,
             );
         }
         let angles = random(rows, width / 3, "angles");
-        assert_close(Flex::rotate(input.clone(), &angles), plain::rotate(input.clone(), &angles), 1e-6);
+        assert_close(
+            Flex::rotate(input.clone(), &angles, Precision::F32),
+            plain::rotate(input.clone(), &angles),
+            1e-6,
+        );
 
         let (mut fast, mut expected) = (
             Tensor::zeros([rows + 5, width], &input.device()),
@@ -124,12 +135,24 @@ fn attention_matches_under_every_kind_of_mask() {
             random(keys, key_value * size, "v"),
         );
         for mask in [
-            Mask::new(vec![keys; queries], 0..0),
+            Mask::causal(0..queries).with_block(0..queries, keys),
             Mask::causal(keys - queries..keys),
-            Mask::new((keys - queries + 1..=keys).collect(), keys.div_ceil(3)..keys.div_ceil(2)),
+            Mask::causal(keys - queries..keys).with_padding(keys.div_ceil(3)..keys.div_ceil(2)),
         ] {
             let expected = plain::attend(q.clone(), k.clone(), v.clone(), heads, &mask);
             assert_close(Flex::attend(q.clone(), k.clone(), v.clone(), heads, &mask), expected, 5e-6);
         }
     }
+}
+
+#[test]
+fn sequences_that_attend_together_do_not_see_one_another() {
+    let (heads, mask) = (Heads { query: 2, key_value: 2, size: 6 }, Mask::bidirectional(5));
+    let parts = ["q", "k", "v"].map(|name| random(15, 12, name));
+    let alone = |sequence: usize| {
+        let [q, k, v] = parts.clone().map(|part| part.narrow(0, 5 * sequence, 5));
+        plain::attend(q, k, v, heads, &mask)
+    };
+    let [q, k, v] = parts.clone();
+    assert_close(Flex::attend(q, k, v, heads, &mask), Tensor::cat((0..3).map(alone).collect(), 0), 5e-6);
 }

@@ -5,6 +5,8 @@ use burn::prelude::Tensor;
 
 use super::DecoderSizes;
 use crate::engine::kernels::Kernels;
+use crate::engine::weights::Loader;
+use crate::schema::Precision;
 
 /// Room is added in steps of this many tokens, so that warm-up leaves enough for every later prompt.
 const GROWTH_TOKENS: usize = 64;
@@ -15,13 +17,21 @@ pub struct KvCache<B: Kernels> {
     layer_count: usize,
     width: usize,
     capacity: usize,
+    precision: Precision,
     device: B::Device,
 }
 
 impl<B: Kernels> KvCache<B> {
-    pub fn new(sizes: &DecoderSizes, device: &B::Device) -> Self {
+    pub fn new(sizes: &DecoderSizes, loader: &Loader<B>) -> Self {
         let width = sizes.heads.key_value * sizes.heads.size;
-        Self { layers: Vec::new(), layer_count: sizes.layers, width, capacity: 0, device: device.clone() }
+        Self {
+            layers: Vec::new(),
+            layer_count: sizes.layers,
+            width,
+            capacity: 0,
+            precision: loader.precision,
+            device: loader.device.clone(),
+        }
     }
 
     /// Makes room for a new sequence. What the cache held is of no further use.
@@ -29,10 +39,13 @@ impl<B: Kernels> KvCache<B> {
         if tokens > self.capacity {
             self.capacity = tokens.next_multiple_of(GROWTH_TOKENS);
             self.layers.clear();
-            // Ones, since zeroed pages would be mapped only on first use, inside a measured step.
-            let allocate = || Tensor::ones([self.capacity, self.width], &self.device);
+            let allocate = || B::blank([self.capacity, self.width], self.precision, &self.device);
             self.layers = (0..self.layer_count).map(|_| [allocate(), allocate()]).collect();
         }
+    }
+
+    pub fn layer(&mut self, layer: usize) -> &mut [Tensor<B, 2>; 2] {
+        &mut self.layers[layer]
     }
 
     pub fn write(&mut self, layer: usize, at: usize, keys_and_values: [Tensor<B, 2>; 2]) {
@@ -44,20 +57,21 @@ impl<B: Kernels> KvCache<B> {
 
     /// Views of the first `tokens` rows. A write while they live would copy the cache.
     pub fn read(&self, layer: usize, tokens: usize) -> [Tensor<B, 2>; 2] {
-        self.layers[layer].clone().map(|cache| cache.narrow(0, 0, tokens))
+        self.layers[layer].each_ref().map(|cache| B::view(cache, 0, 0..tokens))
     }
 
     /// Copies the first `tokens` rows through host memory, as a hand-off between machines or processes must.
     pub fn hand_over(&self, other: &mut Self, tokens: usize) -> Result<()> {
         for layer in 0..self.layer_count {
-            let [keys, values] = self.read(layer, tokens).map(Tensor::try_into_data);
+            let [keys, values] = self.read(layer, tokens).map(B::download);
             let on_host = [keys?, values?];
-            other.write(layer, 0, on_host.map(|data| Tensor::from_data(data, &other.device)));
+            other.write(layer, 0, on_host.map(|data| B::upload(data, &other.device)));
         }
         Ok(())
     }
 
     pub fn bytes_for(&self, tokens: usize) -> u64 {
-        (self.layer_count * 2 * tokens * self.width * size_of::<f32>()) as u64
+        let value_bytes = self.layers.first().map_or(0, |[keys, _]| keys.dtype().size());
+        (self.layer_count * 2 * tokens * self.width * value_bytes) as u64
     }
 }

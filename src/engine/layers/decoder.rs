@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use burn::prelude::Tensor;
 
 use super::rope::Rope;
-use super::{KvCache, Linear, Norm, NormKind, work};
+use super::{KvCache, Linear, Norm, NormKind, Residual, work};
 use crate::engine::kernels::{Activation, Heads, Kernels, Mask};
 use crate::engine::weights::Loader;
+use crate::schema::Precision;
 
 #[derive(Clone, Copy, Debug)]
 pub struct DecoderSizes {
@@ -25,7 +26,7 @@ pub struct DecoderSizes {
 /// Where some tokens stand, and what they see.
 pub struct View<B: Kernels> {
     pub angles: Tensor<B, 2>,
-    pub mask: Mask<B>,
+    pub mask: Mask,
 }
 
 /// One pass of some tokens through all layers.
@@ -69,6 +70,7 @@ pub struct Decoder<B: Kernels> {
     layers: Vec<Layer<B>>,
     norm: Norm<B>,
     rope: Rope,
+    precision: Precision,
     device: B::Device,
 }
 
@@ -130,11 +132,12 @@ impl<B: Kernels> Decoder<B> {
             layers: (0..sizes.layers).map(layer).collect::<Result<_>>()?,
             norm: Norm::load(loader, "norm", sizes.norm, sizes.width, sizes.norm_epsilon)?,
             rope: Rope::new(sizes.rope_base, size),
+            precision: loader.precision,
             device: loader.device.clone(),
         })
     }
 
-    pub fn view(&self, positions: impl Iterator<Item = usize>, mask: Mask<B>) -> View<B> {
+    pub fn view(&self, positions: impl Iterator<Item = usize>, mask: Mask) -> View<B> {
         View { angles: self.rope.angles(positions, &self.device), mask }
     }
 
@@ -153,54 +156,67 @@ impl<B: Kernels> Decoder<B> {
     /// see only one another.
     pub fn forward(
         &self,
-        mut hidden: Tensor<B, 2>,
+        rows: Tensor<B, 2>,
         pass: &Pass<B>,
         mut cache: Option<&mut KvCache<B>>,
         keep: Keep,
     ) -> Tensor<B, 2> {
-        let (heads, condition) = (self.sizes.heads, pass.condition.as_ref());
-        let (query_width, key_width) = (heads.query * heads.size, heads.key_value * heads.size);
-        let gated =
-            |branch: Tensor<B, 2>, gate: Option<Tensor<B, 2>>| gate.into_iter().fold(branch, Tensor::mul);
+        let (heads, condition, tokens) = (self.sizes.heads, pass.condition.as_ref(), rows.dims()[0]);
+        let mut stream = Residual::new(rows);
         for (index, layer) in self.layers.iter().enumerate() {
             let keep = if index + 1 == self.layers.len() { keep } else { Keep::AllRows };
-            let prefix_view = pass.prefix_view.as_ref().filter(|_| layer.prefix_projections.is_some());
-            let View { angles, mask } = prefix_view.unwrap_or(&pass.view);
-            let (normalised, gate) = layer.attention_norm.conditioned(hidden.clone(), condition);
+            let (terms, gate) = layer.attention_norm.terms(condition);
+            let [mut hidden, normalised] = stream.sum_and_norm(&terms, self.precision);
             let projected = layer.attention_in.forward(normalised);
-            let own_keys_and_values = || {
-                let [keys, values] =
-                    [0, 1].map(|part| projected.clone().narrow(1, query_width + part * key_width, key_width));
-                [B::rotate(keys, angles), values]
-            };
-            let [keys, values] = match &mut cache {
-                Some(cache) => {
-                    if prefix_view.is_none() {
-                        cache.write(index, pass.cache_at, own_keys_and_values());
-                    }
-                    cache.read(index, mask.keys())
-                }
-                None => own_keys_and_values(),
-            };
+            let ([query, keys, values], mask) =
+                self.attention_inputs(index, projected, pass, cache.as_deref_mut());
             if keep == Keep::CacheOnly {
                 return hidden;
             }
             work::add(
-                2 * query_width * mask.visible.iter().sum::<usize>(),
-                (2 * mask.keys() * key_width * size_of::<f32>()) as u64,
+                2 * heads.query * heads.size * mask.visible().sum::<usize>(),
+                (2 * keys.shape().num_elements() * keys.dtype().size()) as u64,
             );
-            let mut mixed =
-                B::attend(B::rotate(projected.narrow(1, 0, query_width), angles), keys, values, heads, mask);
+            let mut mixed = B::attend(query, keys, values, heads, mask);
             if keep == Keep::LastRow {
-                [hidden, mixed] = [hidden, mixed].map(|rows| rows.clone().narrow(0, rows.dims()[0] - 1, 1));
+                [hidden, mixed] = [hidden, mixed].map(|rows| B::view(&rows, 0, tokens - 1..tokens));
             }
-            hidden = gated(layer.attention_out.forward(mixed), gate) + hidden;
-            let (normalised, gate) = layer.mlp_norm.conditioned(hidden.clone(), condition);
-            hidden = gated(
-                layer.down.forward(B::gate(layer.gate_and_up.forward(normalised), self.sizes.activation)),
-                gate,
-            ) + hidden;
+            stream = Residual::plus(hidden, layer.attention_out.forward(mixed), gate);
+
+            let (terms, gate) = layer.mlp_norm.terms(condition);
+            let [hidden, normalised] = stream.sum_and_norm(&terms, self.precision);
+            let gated = B::gate(layer.gate_and_up.forward(normalised), self.sizes.activation, self.precision);
+            stream = Residual::plus(hidden, layer.down.forward(gated), gate);
         }
-        self.norm.conditioned(hidden, condition).0
+        let [_, normalised] = stream.sum_and_norm(&self.norm.terms(condition).0, Precision::F32);
+        normalised
+    }
+
+    /// A layer's queries, keys and values, and its mask. The tokens' own keys and values go into the cache.
+    fn attention_inputs<'a>(
+        &self,
+        layer: usize,
+        projected: Tensor<B, 2>,
+        pass: &'a Pass<B>,
+        cache: Option<&mut KvCache<B>>,
+    ) -> ([Tensor<B, 2>; 3], &'a Mask) {
+        let prefix_view =
+            pass.prefix_view.as_ref().filter(|_| self.layers[layer].prefix_projections.is_some());
+        let View { angles, mask } = prefix_view.unwrap_or(&pass.view);
+        let (query, [keys, values]) = match cache {
+            Some(cache) if prefix_view.is_some() => {
+                (B::rotate(projected, angles, self.precision), cache.read(layer, mask.keys()))
+            }
+            Some(cache) => (
+                B::rotate_and_store(projected, angles, cache.layer(layer), pass.cache_at),
+                cache.read(layer, mask.keys()),
+            ),
+            None => {
+                let shape = [mask.keys(), self.sizes.heads.key_value * self.sizes.heads.size];
+                let mut own = [shape; 2].map(|shape| B::blank(shape, self.precision, &self.device));
+                (B::rotate_and_store(projected, angles, &mut own, 0), own)
+            }
+        };
+        ([query, keys, values], mask)
     }
 }

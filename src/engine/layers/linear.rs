@@ -6,12 +6,13 @@ use burn::prelude::{Int, Tensor};
 use super::work;
 use crate::engine::kernels::{Activation, Kernels};
 use crate::engine::weights::Loader;
+use crate::schema::Precision;
 
 pub struct Linear<B: Kernels> {
     matrix: B::Matrix,
-    bias: Option<Tensor<B, 1>>,
+    bias: Option<Tensor<B, 2>>,
+    precision: Precision,
     weight_count: usize,
-    weight_bytes: u64,
 }
 
 impl<B: Kernels> Linear<B> {
@@ -34,17 +35,19 @@ impl<B: Kernels> Linear<B> {
     ) -> Result<Self> {
         let weights: Vec<(String, usize)> =
             parts.iter().map(|(name, outputs)| (format!("{name}.weight"), *outputs)).collect();
-        let biases = || {
-            parts.iter().map(|(name, outputs)| loader.vector(&format!("{name}.bias"), &[*outputs])).collect()
-        };
-        let weight_count =
-            parts.iter().map(|(_, outputs)| outputs).sum::<usize>() * input_shape.iter().product::<usize>();
+        let biases =
+            || parts.iter().flat_map(|(name, outputs)| loader.values(&format!("{name}.bias"), &[*outputs]));
+        let outputs: usize = parts.iter().map(|(_, outputs)| outputs).sum();
         Ok(Self {
             matrix: loader.matrix(&weights, input_shape)?,
-            bias: has_bias.then(|| Tensor::cat(biases(), 0)),
-            weight_count,
-            weight_bytes: weight_count as u64 * loader.precision.bytes(),
+            bias: has_bias.then(|| loader.rows(biases().collect(), outputs)),
+            precision: loader.precision,
+            weight_count: outputs * input_shape.iter().product::<usize>(),
         })
+    }
+
+    pub fn with_bias(self, bias: Tensor<B, 2>) -> Self {
+        Self { bias: Some(bias), ..self }
     }
 
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
@@ -52,8 +55,17 @@ impl<B: Kernels> Linear<B> {
     }
 
     pub fn activated(&self, input: Tensor<B, 2>, activation: Activation) -> Tensor<B, 2> {
-        work::add(input.dims()[0] * self.weight_count, self.weight_bytes);
-        B::project(input, &self.matrix, self.bias.as_ref(), activation)
+        self.project(input, activation, Precision::F32)
+    }
+
+    /// For an output that only other products read.
+    pub fn feeding_product(&self, input: Tensor<B, 2>, activation: Activation) -> Tensor<B, 2> {
+        self.project(input, activation, self.precision)
+    }
+
+    fn project(&self, input: Tensor<B, 2>, activation: Activation, output: Precision) -> Tensor<B, 2> {
+        work::add(input.dims()[0] * self.weight_count, self.weight_count as u64 * self.precision.bytes());
+        B::project(input, &self.matrix, self.bias.as_ref(), activation, output)
     }
 }
 

@@ -4,6 +4,7 @@ mod cache;
 mod decoder;
 mod linear;
 mod norm;
+mod residual;
 mod rope;
 mod vision;
 mod vit;
@@ -15,13 +16,15 @@ pub use self::cache::KvCache;
 pub use self::decoder::{Decoder, DecoderSizes, Keep, Pass};
 pub use self::linear::{Embedding, Linear};
 pub use self::norm::{Norm, NormKind};
+pub use self::residual::Residual;
 pub use self::vision::{Vision, VisionDesign};
 pub use self::vit::{VitLayout, VitSizes};
+use super::kernels::Kernels;
 
 /// Host values as rows of `width` on the device.
-pub fn upload<B: Backend>(values: Vec<f32>, width: usize, device: &B::Device) -> Tensor<B, 2> {
+pub fn upload<B: Kernels>(values: Vec<f32>, width: usize, device: &B::Device) -> Tensor<B, 2> {
     let shape = [values.len() / width, width];
-    Tensor::from_data(TensorData::new(values, shape), device)
+    B::upload(TensorData::new(values, shape), device)
 }
 
 pub fn upload_ids<B: Backend>(ids: &[u32], device: &B::Device) -> Tensor<B, 1, Int> {

@@ -4,8 +4,9 @@ use anyhow::Result;
 use burn::prelude::Tensor;
 
 use super::Linear;
-use crate::engine::kernels::Kernels;
+use crate::engine::kernels::{Kernels, NormTerms};
 use crate::engine::weights::Loader;
+use crate::schema::Precision;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NormKind {
@@ -18,44 +19,46 @@ pub enum NormKind {
 }
 
 pub struct Norm<B: Kernels> {
-    scale: Tensor<B, 1>,
-    shift: Option<Tensor<B, 1>>,
+    terms: NormTerms<B>,
     modulation: Option<Linear<B>>,
-    epsilon: f32,
 }
 
 impl<B: Kernels> Norm<B> {
     pub fn load(loader: &Loader<B>, name: &str, kind: NormKind, width: usize, epsilon: f32) -> Result<Self> {
         let loader = loader.scope(name);
+        let with_one_added = |mut values: Vec<f32>| {
+            values.iter_mut().take(width).for_each(|factor| *factor += 1.0);
+            values
+        };
         let scale = match kind {
             NormKind::Layer | NormKind::Rms => loader.factors("weight", width),
-            NormKind::RmsPlusOne => loader.vector("weight", &[width]) + 1.0,
-            NormKind::Adaptive => Tensor::ones([width], loader.device),
+            NormKind::RmsPlusOne => loader.rows(with_one_added(loader.values("weight", &[width])), width),
+            NormKind::Adaptive => loader.rows(vec![1.0; width], width),
         };
-        let shift = (kind == NormKind::Layer).then(|| loader.vector("bias", &[width]));
-        let modulation = (kind == NormKind::Adaptive)
-            .then(|| Linear::load(&loader, "dense", width, 3 * width, true))
-            .transpose()?;
-        Ok(Self { scale, shift, modulation, epsilon })
+        let takes_off_mean = kind == NormKind::Layer;
+        let shift = takes_off_mean.then(|| loader.rows(loader.values("bias", &[width]), width));
+        let modulation = if kind == NormKind::Adaptive {
+            // Its factors are less one too, and are the first third of its outputs.
+            let bias = loader.rows(with_one_added(loader.values("dense.bias", &[3 * width])), 3 * width);
+            Some(Linear::load(&loader, "dense", width, 3 * width, false)?.with_bias(bias))
+        } else {
+            None
+        };
+        Ok(Self { terms: NormTerms { scale, shift, takes_off_mean, epsilon }, modulation })
     }
 
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
-        B::normalise(input, &self.scale, self.shift.as_ref(), self.epsilon)
+        B::normalise(input, &self.terms, Precision::F32)
     }
 
-    /// The normalised input, and from an adaptive norm the gate of the branch that follows.
-    pub fn conditioned(
-        &self,
-        input: Tensor<B, 2>,
-        condition: Option<&Tensor<B, 2>>,
-    ) -> (Tensor<B, 2>, Option<Tensor<B, 2>>) {
-        let width = input.dims()[1];
-        let normalised = self.forward(input);
+    /// The terms, and from an adaptive norm the gate of the branch that follows.
+    pub fn terms(&self, condition: Option<&Tensor<B, 2>>) -> (NormTerms<B>, Option<Tensor<B, 2>>) {
         let Some((modulation, condition)) = self.modulation.as_ref().zip(condition) else {
-            return (normalised, None);
+            return (self.terms.clone(), None);
         };
-        let terms = modulation.forward(condition.clone());
-        let [scale, shift, gate] = [0, 1, 2].map(|term| terms.clone().narrow(1, term * width, width));
-        (normalised * (scale + 1.0) + shift, Some(gate))
+        let (outputs, width) = (modulation.forward(condition.clone()), self.terms.scale.dims()[1]);
+        let [scale, shift, gate] =
+            [0, 1, 2].map(|term| B::view(&outputs, 1, term * width..(term + 1) * width));
+        (NormTerms { scale, shift: Some(shift), ..self.terms.clone() }, Some(gate))
     }
 }

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 
-use burn::prelude::{Backend, Tensor};
+use burn::prelude::Tensor;
 
 use super::upload;
+use crate::engine::kernels::Kernels;
 
 pub struct Rope {
     frequencies: Vec<f64>,
@@ -20,7 +21,7 @@ impl Rope {
     }
 
     /// `[positions, head size]`.
-    pub fn angles<B: Backend>(
+    pub fn angles<B: Kernels>(
         &self,
         positions: impl Iterator<Item = usize>,
         device: &B::Device,

@@ -1,4 +1,4 @@
-//! From one camera's patches to tokens of the language model's width: towers, pixel shuffle, projector.
+//! From the cameras' patches to tokens of the language model's width: towers, pixel shuffle, projector.
 
 use anyhow::{Result, ensure};
 use burn::prelude::Tensor;
@@ -27,6 +27,7 @@ impl VisionDesign {
 
 pub struct Vision<B: Kernels> {
     towers: Vec<Vit<B>>,
+    patches_per_side: usize,
     shuffle: usize,
     projector: Vec<Linear<B>>,
 }
@@ -57,31 +58,26 @@ impl<B: Kernels> Vision<B> {
         };
         Ok(Self {
             towers,
+            patches_per_side: side,
             shuffle: design.shuffle,
             projector: design.projector.iter().map(layer).collect::<Result<_>>()?,
         })
     }
 
-    /// Takes each tower's own normalisation of the image.
-    pub fn forward(&self, patches: Vec<Tensor<B, 2>>) -> Tensor<B, 2> {
-        let mut tokens = Tensor::cat(
-            self.towers.iter().zip(patches).map(|(tower, patches)| tower.forward(patches)).collect(),
-            1,
-        );
+    /// Takes each tower's own normalisation of one image or several in a row, and gives each image's tokens.
+    pub fn forward(&self, patches: Vec<Tensor<B, 2>>) -> Vec<Tensor<B, 2>> {
+        let features = self.towers.iter().zip(patches).map(|(tower, patches)| tower.forward(patches));
+        let mut tokens = B::join(features.collect(), 1);
         if self.shuffle > 1 {
-            let [patches, width] = tokens.dims();
-            let (side, run) = (patches.isqrt() / self.shuffle, self.shuffle * width);
-            tokens = tokens
-                .reshape([side, self.shuffle, side, run])
-                .swap_dims(1, 2)
-                .reshape([side * side, self.shuffle * run]);
+            tokens = B::shuffle_pixels(tokens, self.patches_per_side, self.shuffle);
         }
-        let activation = |index: usize| {
-            if index + 1 < self.projector.len() { Activation::Gelu } else { Activation::Identity }
-        };
-        self.projector
-            .iter()
-            .enumerate()
-            .fold(tokens, |tokens, (index, layer)| layer.activated(tokens, activation(index)))
+        for (index, layer) in self.projector.iter().enumerate() {
+            let is_last = index + 1 == self.projector.len();
+            tokens =
+                if is_last { layer.forward(tokens) } else { layer.feeding_product(tokens, Activation::Gelu) };
+        }
+        let per_image = (self.patches_per_side / self.shuffle).pow(2);
+        let starts = (0..tokens.dims()[0]).step_by(per_image);
+        starts.map(|start| B::view(&tokens, 0, start..start + per_image)).collect()
     }
 }

@@ -3,9 +3,10 @@
 use anyhow::{Result, ensure};
 use burn::prelude::Tensor;
 
-use super::{Linear, Norm, NormKind, work};
+use super::{Linear, Norm, NormKind, Residual, work};
 use crate::engine::kernels::{Activation, Heads, Kernels, Mask};
 use crate::engine::weights::{Loader, Role};
+use crate::schema::Precision;
 
 const NORM_EPSILON: f32 = 1e-6;
 const DINO_REGISTERS: usize = 4;
@@ -36,6 +37,10 @@ impl VitSizes {
     pub fn patches_per_side(&self) -> usize {
         self.image_side / self.patch_side
     }
+
+    pub fn attention_heads(&self) -> Heads {
+        Heads { query: self.heads, key_value: self.heads, size: self.width / self.heads }
+    }
 }
 
 struct Block<B: Kernels> {
@@ -45,7 +50,7 @@ struct Block<B: Kernels> {
     mlp_norm: Norm<B>,
     up: Linear<B>,
     down: Linear<B>,
-    branch_scales: [Option<Tensor<B, 1>>; 2],
+    branch_scales: [Option<Tensor<B, 2>>; 2],
 }
 
 impl<B: Kernels> Block<B> {
@@ -72,33 +77,36 @@ impl<B: Kernels> Block<B> {
 
     fn forward(
         &self,
-        hidden: Tensor<B, 2>,
-        heads: Heads,
-        activation: Activation,
-        mask: &Mask<B>,
-    ) -> Tensor<B, 2> {
-        let [tokens, width] = hidden.dims();
-        let scaled = |branch: Tensor<B, 2>, index: usize| {
-            self.branch_scales[index].iter().fold(branch, |branch, scale| branch * scale.clone().unsqueeze())
-        };
-        let projected = self.attention_in.forward(self.attention_norm.forward(hidden.clone()));
-        let [query, key, value] = [0, 1, 2].map(|part| projected.clone().narrow(1, part * width, width));
+        stream: Residual<B>,
+        sizes: &VitSizes,
+        mask: &Mask,
+        precision: Precision,
+    ) -> Residual<B> {
+        let (width, [attention_scale, mlp_scale]) = (sizes.width, self.branch_scales.clone());
+        let [hidden, normalised] = stream.sum_and_norm(&self.attention_norm.terms(None).0, precision);
+        let projected = self.attention_in.feeding_product(normalised, Activation::Identity);
+        let [query, key, value] =
+            [0, 1, 2].map(|part| B::view(&projected, 1, part * width..(part + 1) * width));
         drop(projected);
-        work::add(2 * tokens * tokens * width, 0);
-        let hidden =
-            scaled(self.attention_out.forward(B::attend(query, key, value, heads, mask)), 0) + hidden;
-        scaled(self.down.forward(self.up.activated(self.mlp_norm.forward(hidden.clone()), activation)), 1)
-            + hidden
+        work::add(2 * query.dims()[0] * mask.keys() * width, 0);
+        let mixed = B::attend(query, key, value, sizes.attention_heads(), mask);
+        let stream = Residual::plus(hidden, self.attention_out.forward(mixed), attention_scale);
+
+        let [hidden, normalised] = stream.sum_and_norm(&self.mlp_norm.terms(None).0, precision);
+        let activation =
+            if sizes.layout == VitLayout::Siglip { Activation::GeluTanh } else { Activation::Gelu };
+        Residual::plus(hidden, self.down.forward(self.up.feeding_product(normalised, activation)), mlp_scale)
     }
 }
 
 pub struct Vit<B: Kernels> {
     sizes: VitSizes,
     patch_embedding: Linear<B>,
-    positions: Tensor<B, 1>,
-    leading_tokens: Option<Tensor<B, 1>>,
+    positions: Tensor<B, 2>,
+    leading_tokens: Option<Tensor<B, 2>>,
     blocks: Vec<Block<B>>,
     final_norm: Option<Norm<B>>,
+    precision: Precision,
 }
 
 impl<B: Kernels> Vit<B> {
@@ -112,11 +120,11 @@ impl<B: Kernels> Vit<B> {
         let patches = sizes.patches_per_side().pow(2);
         let is_timm = layout != VitLayout::Siglip;
         let (patch_name, blocks_name, positions) = match is_timm {
-            true => ("patch_embed.proj", "blocks", loader.vector("pos_embed", &[1, patches, width])),
+            true => ("patch_embed.proj", "blocks", loader.values("pos_embed", &[1, patches, width])),
             false => (
                 "embeddings.patch_embedding",
                 "encoder.layers",
-                loader.vector("embeddings.position_embedding.weight", &[patches, width]),
+                loader.values("embeddings.position_embedding.weight", &[patches, width]),
             ),
         };
         let block =
@@ -126,9 +134,9 @@ impl<B: Kernels> Vit<B> {
             list_unused_timm_head(&loader.unused(), sizes)?;
         }
         let leading = || {
-            vec![
-                loader.vector("cls_token", &[1, 1, width]),
-                loader.vector("reg_token", &[1, DINO_REGISTERS, width]),
+            [
+                loader.values("cls_token", &[1, 1, width]),
+                loader.values("reg_token", &[1, DINO_REGISTERS, width]),
             ]
         };
         Ok(Self {
@@ -139,36 +147,45 @@ impl<B: Kernels> Vit<B> {
                 &[3, patch_side, patch_side],
                 true,
             )?,
-            positions,
-            leading_tokens: (layout == VitLayout::TimmDinoV2).then(|| Tensor::cat(leading(), 0)),
+            positions: loader.rows(positions, width),
+            leading_tokens: (layout == VitLayout::TimmDinoV2).then(|| loader.rows(leading().concat(), width)),
             blocks: (0..sizes.blocks - usize::from(is_timm))
                 .map(|index| block(loader, index))
                 .collect::<Result<_>>()?,
             final_norm: (!is_timm)
                 .then(|| Norm::load(loader, "post_layernorm", NormKind::Layer, width, NORM_EPSILON))
                 .transpose()?,
+            precision: loader.precision,
         })
     }
 
-    /// `[patches, pixels of a patch]` to `[patches, width]`.
+    /// `[patches, pixels of a patch]` to `[patches, width]`, for one image or several in a row.
     pub fn forward(&self, patches: Tensor<B, 2>) -> Tensor<B, 2> {
-        let (count, VitSizes { width, heads, layout, .. }) = (patches.dims()[0], self.sizes);
-        let mut hidden =
-            self.patch_embedding.forward(patches) + self.positions.clone().reshape([count, width]);
+        let count = self.positions.dims()[0];
+        let images = patches.dims()[0] / count;
+        let positions = B::join(vec![self.positions.clone(); images], 0);
+        let mut stream = Residual::plus(positions, self.patch_embedding.forward(patches), None);
+        let mut tokens = count;
         if let Some(leading) = &self.leading_tokens {
-            hidden = Tensor::cat(vec![leading.clone().reshape([1 + DINO_REGISTERS, width]), hidden], 0);
+            let hidden = stream.sum();
+            let of_image =
+                |image: usize| [leading.clone(), B::view(&hidden, 0, image * count..(image + 1) * count)];
+            stream = Residual::new(B::join((0..images).flat_map(of_image).collect(), 0));
+            tokens += leading.dims()[0];
         }
-        let tokens = hidden.dims()[0];
-        let (heads, mask) =
-            (Heads { query: heads, key_value: heads, size: width / heads }, Mask::bidirectional(tokens));
-        let activation = if layout == VitLayout::Siglip { Activation::GeluTanh } else { Activation::Gelu };
-        let hidden =
-            self.blocks.iter().fold(hidden, |hidden, block| block.forward(hidden, heads, activation, &mask));
-        self.final_norm.iter().fold(hidden, |hidden, norm| norm.forward(hidden)).narrow(
-            0,
-            tokens - count,
-            count,
-        )
+        let mask = Mask::bidirectional(tokens);
+        for block in &self.blocks {
+            stream = block.forward(stream, &self.sizes, &mask, self.precision);
+        }
+        let hidden = match &self.final_norm {
+            Some(norm) => norm.forward(stream.sum()),
+            None => stream.sum(),
+        };
+        if self.leading_tokens.is_none() {
+            return hidden;
+        }
+        let ends = (1..=images).map(|image| image * tokens);
+        B::join(ends.map(|end| B::view(&hidden, 0, end - count..end)).collect(), 0)
     }
 }
 

@@ -115,22 +115,31 @@ impl<'a, B: Kernels> Loader<'a, B> {
         B::hold(&MatrixSource { outputs, inputs, read_rows: &read_rows }, self.precision, self.device)
     }
 
-    /// A bias or a learned token, flattened.
-    pub fn vector(&self, name: &str, shape: &[usize]) -> Tensor<B, 1> {
-        self.small(name, shape, Spread::NEAR_ZERO)
+    /// The values of a bias or of learned tokens.
+    pub fn values(&self, name: &str, shape: &[usize]) -> Vec<f32> {
+        self.read(name, shape, Spread::NEAR_ZERO)
     }
 
-    /// A norm's or a branch's factors.
-    pub fn factors(&self, name: &str, width: usize) -> Tensor<B, 1> {
-        self.small(name, &[width], Spread::NEAR_ONE)
+    /// Such values as rows of `width` on the device. They stay for good, so no step's memory counts them.
+    pub fn rows(&self, values: Vec<f32>, width: usize) -> Tensor<B, 2> {
+        let (count, width) = (values.len(), if self.source.is_some() { width } else { 1 });
+        // Sent flat, since CUDA would pad the rows. Kept out of the pool, which every allocation searches.
+        let (data, device) = (TensorData::new(values, [count]), self.device);
+        let flat =
+            B::memory_persistent_allocations(device, data, |data| Tensor::<B, 1>::from_data(data, device));
+        flat.reshape([count / width, width])
     }
 
-    fn small(&self, name: &str, shape: &[usize], spread: Spread) -> Tensor<B, 1> {
+    /// A norm's or a branch's factors, as one row.
+    pub fn factors(&self, name: &str, width: usize) -> Tensor<B, 2> {
+        self.rows(self.read(name, &[width], Spread::NEAR_ONE), width)
+    }
+
+    fn read(&self, name: &str, shape: &[usize], spread: Spread) -> Vec<f32> {
         let name = self.list(name, shape, Role::Vector);
         let mut values = vec![0.0; self.source.map_or(1, |_| shape.iter().product())];
         self.source.inspect(|source| source.read(&name, 0, spread, &mut values));
-        let count = values.len();
-        Tensor::from_data(TensorData::new(values, [count]), self.device)
+        values
     }
 }
 

@@ -137,7 +137,7 @@ impl Policy for PythonPolicy {
         if self.counts_in_worker { self } else { &self.counter }
     }
 
-    fn prepare(&mut self, variant: &VariantPlan, _: Phase) -> Result<Readiness, StepFailure> {
+    fn prepare(&mut self, variant: &VariantPlan) -> Result<Readiness, StepFailure> {
         self.knobs.extend(
             variant
                 .axis

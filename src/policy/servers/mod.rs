@@ -209,7 +209,7 @@ impl Policy for ServerPolicy {
         &self.counter
     }
 
-    fn prepare(&mut self, _: &VariantPlan, _: Phase) -> Result<Readiness, StepFailure> {
+    fn prepare(&mut self, _: &VariantPlan) -> Result<Readiness, StepFailure> {
         if self.times_lost == 0 && !self.protocol.needs_connecting() {
             return Ok(Readiness::Ready);
         }

@@ -127,6 +127,15 @@ fn chunk_advice(summary: &Summary, remedy: &Remedy) -> Option<String> {
 
 fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
     let (least_ms, measured_ms, hz) = (row.least_ms()?, row.median("e2e_ms")?, summary.target_control_hz);
+    if summary.device_limits?.is_rated {
+        let basis =
+            format!("At this card's rated peaks, a step of {} takes {} ms", row.variant_id, short(least_ms));
+        return Some(if least_ms > summary.budget_ms {
+            format!("{basis}: no runtime that does this work reaches {hz} Hz on it at this precision.")
+        } else {
+            format!("{basis}: a perfect runtime would be {:.1} times as fast.", measured_ms / least_ms)
+        });
+    }
     let basis = format!(
         "At the best rates that this engine's kernels showed on this device, a step of {} takes about {} ms",
         row.variant_id,

@@ -83,6 +83,7 @@ pub fn action_page(action: &Action) -> Page {
     Page {
         title: subject(Some(&action.policy)),
         notes: action.policy.notes.clone(),
+        warnings: Vec::from_iter(action.policy.wrong_kernels_warning()),
         tables: vec![Table::of("One cold step; `vlaprof run` measures the steady state", &times, columns)],
         findings: lines,
         ..Page::default()
@@ -119,29 +120,6 @@ pub fn models_page(sizes: &[ModelSize], device: &str, free_bytes: Option<u64>) -
              --model also takes a checkpoint folder or a hub id."
                 .into(),
         ],
-        ..Page::default()
-    }
-}
-
-pub fn devices_page(devices: &[DeviceStatus]) -> Page {
-    let columns: &[Column<DeviceStatus>] = &[
-        ("device", &|status| Some(status.device.clone())),
-        ("works", &|status| Some(if status.available { "yes" } else { "no" }.into())),
-        ("free memory", &|status| status.free_bytes.map(bytes)),
-        ("details", &|status| {
-            Some(
-                [&status.name, &status.driver, &status.reason]
-                    .into_iter()
-                    .flatten()
-                    .cloned()
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            )
-        }),
-    ];
-    Page {
-        title: "Devices of the built-in engine".into(),
-        tables: vec![Table::of("For --device", devices, columns)],
         ..Page::default()
     }
 }

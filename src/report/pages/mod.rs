@@ -1,13 +1,15 @@
 //! What each kind of result says.
 
 mod comparison;
+mod devices;
 mod findings;
 mod listings;
 mod run;
 mod soak;
 
 pub use self::comparison::comparison_page;
-pub use self::listings::{action_page, devices_page, limit_page, models_page};
+pub use self::devices::{devices_page, kernel_check_page};
+pub use self::listings::{action_page, limit_page, models_page};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WarningCode, WeightsKind};

@@ -154,7 +154,13 @@ fn roofline(summary: &Summary) -> Table {
         .iter()
         .flat_map(|row| row.roofline.iter().map(|stage| (row.variant_id.as_str(), stage)));
     let rates = summary.device_limits.map(|limits| {
-        format!("{} GFLOP/s and {} GB/s", short(limits.gemm_gflop_per_sec), short(limits.memory_gb_per_sec))
+        let basis =
+            if limits.is_rated { "the card's rated peaks" } else { "this engine's best rates on the device" };
+        format!(
+            "{basis}, {} GFLOP/s and {} GB/s",
+            short(limits.gemm_gflop_per_sec),
+            short(limits.memory_gb_per_sec)
+        )
     });
     let columns: &[Column<(&str, &StageLimit)>] = &[
         ("variant", &|(id, _)| Some((*id).to_owned())),
@@ -165,10 +171,5 @@ fn roofline(summary: &Summary) -> Table {
         ("share of the limit", &|(_, stage)| Some(percent(stage.share_of_limit))),
         ("bound by", &|(_, stage)| Some(stage.bound_by.clone())),
     ];
-    Table::of(
-        format!("Against this engine's best rates on the device, {}", rates.unwrap_or_default()),
-        &rows.collect::<Vec<_>>(),
-        columns,
-    )
-    .detail()
+    Table::of(format!("Against {}", rates.unwrap_or_default()), &rows.collect::<Vec<_>>(), columns).detail()
 }

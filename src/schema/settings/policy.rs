@@ -75,7 +75,7 @@ pub struct PolicySettings {
     /// cpu, cuda[:N] or wgpu[:N]; it never falls back to another
     #[arg(long, default_value = "cpu")]
     pub device: String,
-    /// How the weights are held [default: f32, and f16 on CUDA]
+    /// How the weights are held [default: f32; on CUDA bf16, or f16 on a card without it]
     #[arg(long, ignore_case = true)]
     pub precision: Option<Precision>,
     /// CPU threads [default: all cores]

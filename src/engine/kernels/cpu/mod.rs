@@ -19,7 +19,7 @@ use burn::tensor::TensorPrimitive;
 use rayon::prelude::*;
 
 use self::packed::PackedMatrix;
-use super::{Activation, Heads, Kernels, Mask, MatrixSource};
+use super::{Activation, Heads, Kernels, Mask, MatrixSource, NormTerms};
 use crate::schema::Precision;
 
 /// Below this many values, waking a second thread costs more than it saves.
@@ -61,10 +61,8 @@ impl<'a> Rows<'a> {
 }
 
 /// The tensor as a matrix whose rows are unbroken, copied only if they are not.
-fn matrix<const RANK: usize>(tensor: Tensor<Flex, RANK>) -> FlexTensor {
-    // A reshape copies any view, even to the shape that it has.
-    let tensor =
-        if RANK == 2 { tensor.into_primitive() } else { tensor.unsqueeze::<2>().into_primitive() }.tensor();
+fn matrix(tensor: Tensor<Flex, 2>) -> FlexTensor {
+    let tensor = tensor.into_primitive().tensor();
     let strides = tensor.layout().strides();
     if strides[1] == 1 && strides[0] >= 0 { tensor } else { tensor.to_contiguous() }
 }
@@ -85,6 +83,8 @@ fn map_rows(count: usize, width: usize, fill: impl Fn(usize, &mut [f32]) + Sync)
 impl Kernels for Flex {
     type Matrix = PackedMatrix;
 
+    const IS_ASYNCHRONOUS: bool = false;
+
     fn hold(source: &MatrixSource, precision: Precision, _: &FlexDevice) -> Result<PackedMatrix> {
         Ok(PackedMatrix::new(source, precision))
     }
@@ -92,8 +92,9 @@ impl Kernels for Flex {
     fn project(
         input: Tensor<Self, 2>,
         weights: &PackedMatrix,
-        bias: Option<&Tensor<Self, 1>>,
+        bias: Option<&Tensor<Self, 2>>,
         activation: Activation,
+        _: Precision,
     ) -> Tensor<Self, 2> {
         let (input, bias) = (matrix(input), bias.cloned().map(matrix));
         let bias = bias.as_ref().map(|bias| Rows::of(bias).row(0));
@@ -102,30 +103,26 @@ impl Kernels for Flex {
 
     fn look_up(weights: &PackedMatrix, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
         let rows: Vec<i64> = rows.into_data().iter().collect();
-        map_rows(rows.len(), weights.inputs, |index, row| weights.read_row(rows[index] as usize, row))
+        map_rows(rows.len(), weights.inputs, |index, row| weights.read_row(rows[index].max(0) as usize, row))
     }
 
-    fn normalise(
-        input: Tensor<Self, 2>,
-        scale: &Tensor<Self, 1>,
-        shift: Option<&Tensor<Self, 1>>,
-        epsilon: f32,
-    ) -> Tensor<Self, 2> {
-        let (input, scale, shift) = (matrix(input), matrix(scale.clone()), shift.cloned().map(matrix));
+    fn normalise(input: Tensor<Self, 2>, terms: &NormTerms<Self>, _: Precision) -> Tensor<Self, 2> {
+        let (input, scale, shift) =
+            (matrix(input), matrix(terms.scale.clone()), terms.shift.clone().map(matrix));
         let (input, scale, shift) =
             (Rows::of(&input), Rows::of(&scale).row(0), shift.as_ref().map(|shift| Rows::of(shift).row(0)));
         map_rows(input.count, input.width, |index, row| {
-            rowwise::normalise(input.row(index), scale, shift, epsilon, row)
+            rowwise::normalise(input.row(index), scale, shift, terms.takes_off_mean, terms.epsilon, row)
         })
     }
 
-    fn gate(input: Tensor<Self, 2>, activation: Activation) -> Tensor<Self, 2> {
+    fn gate(input: Tensor<Self, 2>, activation: Activation, _: Precision) -> Tensor<Self, 2> {
         let input = matrix(input);
         let input = Rows::of(&input);
         map_rows(input.count, input.width / 2, |index, row| rowwise::gate(input.row(index), activation, row))
     }
 
-    fn rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>) -> Tensor<Self, 2> {
+    fn rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>, _: Precision) -> Tensor<Self, 2> {
         let (input, angles) = (matrix(input), matrix(angles.clone()));
         let (input, angles) = (Rows::of(&input), Rows::of(&angles));
         map_rows(input.count, input.width, |index, row| {
@@ -138,19 +135,25 @@ impl Kernels for Flex {
         key: Tensor<Self, 2>,
         value: Tensor<Self, 2>,
         heads: Heads,
-        mask: &Mask<Self>,
+        mask: &Mask,
     ) -> Tensor<Self, 2> {
         let [query, key, value] = [query, key, value].map(matrix);
         let [query, key, value] = [&query, &key, &value].map(Rows::of);
-        let attention = attention::Attention {
-            query,
-            key,
-            value,
-            heads,
-            visible: &mask.visible,
-            padding: mask.padding.clone(),
+        let (visible, queries, keys) = (mask.visible().collect::<Vec<_>>(), mask.queries(), mask.keys());
+        let attend_in = |sequence: usize| {
+            let attention = attention::Attention {
+                query: query.slice_rows(sequence * queries, queries),
+                key: key.slice_rows(sequence * keys, keys),
+                value: value.slice_rows(sequence * keys, keys),
+                heads,
+                visible: &visible,
+                padding: mask.padding.clone(),
+            };
+            attention.run()
         };
-        tensor(attention.run(), query.width)
+        let mut mixed = attend_in(0);
+        mixed.extend((1..query.count / queries).flat_map(attend_in));
+        tensor(mixed, query.width)
     }
 
     fn in_quick_succession<Output>(work: impl FnOnce() -> Output) -> Output {

@@ -86,10 +86,17 @@ pub fn scale_and_activate(sums: &mut [f32], scales: &[f32], bias: Option<&[f32]>
     });
 }
 
-pub fn normalise(input: &[f32], scale: &[f32], shift: Option<&[f32]>, epsilon: f32, output: &mut [f32]) {
+pub fn normalise(
+    input: &[f32],
+    scale: &[f32],
+    shift: Option<&[f32]>,
+    takes_off_mean: bool,
+    epsilon: f32,
+    output: &mut [f32],
+) {
     with_best_vectors!(|_| {
         let count = input.len() as f32;
-        let mean = if shift.is_some() { sum(input) / count } else { 0.0 };
+        let mean = if takes_off_mean { sum(input) / count } else { 0.0 };
         let squares = fold!(input, 0.0f32, |total, x| total + (x - mean) * (x - mean), std::ops::Add::add);
         let inverse = 1.0 / (squares / count + epsilon).sqrt();
         for ((output, x), scale) in output.iter_mut().zip(input).zip(scale) {

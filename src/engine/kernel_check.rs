@@ -1,0 +1,81 @@
+//! Whether a GPU's kernels are right: in full for `devices --check`, and quickly before every run on one.
+
+use anyhow::{Result, bail, ensure};
+
+use super::design::{Design, HeadDesign};
+use super::device::{Device, OnDevice};
+use super::kernels::Kernels;
+use super::kernels::check::{self, Case};
+use super::probes;
+use crate::schema::{KernelCheck, Precision, Progress, ProgressUnit, Silent};
+
+/// For a driver that only records. The run goes on, with a warning that withholds its pass.
+const IGNORE_VARIABLE: &str = "VLAPROF_IGNORE_WRONG_KERNELS";
+
+struct Check<'a> {
+    cases: &'a [Case],
+    precision: Precision,
+    progress: &'a dyn Progress,
+}
+
+impl OnDevice for Check<'_> {
+    type Output = Vec<KernelCheck>;
+
+    fn run<B: Kernels>(self, device: B::Device, _: Option<B::Device>) -> Vec<KernelCheck> {
+        let cases = self.cases.iter().take_while(|_| !self.progress.interrupted());
+        let checks = cases.map(|case| check::run::<B>(case, self.precision, &device));
+        checks.inspect(|_| self.progress.advance(1)).collect()
+    }
+}
+
+fn run(device: Device, job: Check) -> Result<Vec<KernelCheck>> {
+    let checks = device.run(None, job)?;
+    // A device that has failed shows that in its checks.
+    let _ = crate::panics::catch(|| probes::release(device));
+    Ok(checks)
+}
+
+/// Every kernel at real and at odd sizes, in every precision that the device has.
+pub fn check_every_kernel(device: Device, progress: &dyn Progress) -> Result<Vec<KernelCheck>> {
+    ensure!(
+        device != Device::Cpu,
+        "--check compares a GPU with the CPU; name one with --device, or leave that out"
+    );
+    let (cases, precisions, mut checks) = (check::every_case(), device.probe()?.precisions, Vec::new());
+    progress.begin(
+        &format!("Checking {device}"),
+        (cases.len() * precisions.len()) as u64,
+        ProgressUnit::Steps,
+    );
+    for precision in precisions {
+        checks.extend(run(device, Check { cases: &cases, precision, progress })?);
+    }
+    progress.finish();
+    Ok(checks)
+}
+
+/// Checks the kernels that this model will run, which also compiles them. False only if a wrong one is ignored.
+pub fn are_kernels_right(device: Device, design: &Design, precision: Precision) -> Result<bool> {
+    if device == Device::Cpu {
+        return Ok(true);
+    }
+    let mut heads: Vec<_> = design.vision.towers.iter().map(|(_, tower)| tower.attention_heads()).collect();
+    heads.push(design.language.sizes.heads);
+    if let HeadDesign::Flow(flow) = &design.head {
+        heads.push(flow.expert.heads);
+    }
+    let checks = run(device, Check { cases: &check::quick_cases(&heads), precision, progress: &Silent })?;
+    let is_ignored = std::env::var_os(IGNORE_VARIABLE).is_some_and(|value| value == "1");
+    for check in checks.iter().filter(|check| !check.matches) {
+        let subject = format!("the {} kernel in {} on {device}", check.kernel, precision.name());
+        match &check.failure {
+            Some(failure) => bail!("{subject} cannot run ({failure}); see `vlaprof devices --check`"),
+            None if is_ignored => {}
+            None => bail!(
+                "{subject} disagrees with the CPU's, so nothing was timed; see `vlaprof devices --check`, and \
+                 try another --precision or --device"
+            ),
+        }
+    }
+    Ok(checks.iter().all(|check| check.matches))
+}

@@ -1,0 +1,71 @@
+//! What is said of GPUs, as far as that needs none.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// A run of 300 steps that each take `step_ms`, 1,000 GFLOP of it in prefill.
+fn forged(step_ms: u32, change_manifest: impl FnOnce(&mut serde_json::Value)) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.run("run --lengths 8 --samples 1 --repeats 1 --warmup 0 --out run").exits(0);
+    let mut manifest = read_json(scratch.path("run/run.json"));
+    manifest["settings"]["samples"] = 300.into();
+    change_manifest(&mut manifest);
+    scratch.write("run/run.json", manifest.to_string());
+    let template = scratch.table("run/samples.csv").remove(0);
+    let mut writer = csv::Writer::from_path(scratch.path("run/samples.csv")).unwrap();
+    let header = [
+        "variant_id",
+        "sample_id",
+        "repeat",
+        "phase",
+        "status",
+        "e2e_ms",
+        "prefill_ms",
+        "prefill_gflop",
+        "prefill_gb",
+        "decode_ms",
+        "decode_gflop",
+        "decode_gb",
+        "decode_passes",
+    ];
+    writer.write_record(header).unwrap();
+    for sample in 0..300 {
+        let [variant, phase, status] = ["variant_id", "phase", "status"].map(|name| &template[name]);
+        let row = format!(
+            "{variant},{sample},0,{phase},{status},{step_ms},{},1000,0.001,1,0.001,0.001,1",
+            step_ms - 1
+        );
+        writer.write_record(row.split(',')).unwrap();
+    }
+    writer.flush().unwrap();
+    scratch
+}
+
+#[cfg(not(any(feature = "cuda", feature = "wgpu")))]
+#[test]
+fn with_no_gpu_the_kernel_check_is_no_pass() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.run("devices --check --json").exits(3).json()["verdict"], "inconclusive");
+    scratch.run("devices --check --device cuda").refuses(&["--features cuda"]);
+    scratch.run("devices --check --device cpu").refuses(&["compares a GPU with the CPU"]);
+}
+
+#[test]
+fn a_run_on_wrong_kernels_is_no_pass() {
+    let quiet = |manifest: &mut serde_json::Value| manifest["other_busy_cores"] = 0.into();
+    forged(20, quiet).run("check run").exits(0);
+    let wrong = forged(20, |manifest| manifest["policy"]["has_wrong_kernels"] = true.into());
+    assert!(warning_codes(&wrong.run("check run --json").exits(3).json()).contains(&"wrong_kernels"));
+}
+
+#[test]
+fn a_cards_rated_peaks_are_named_as_such() {
+    let shown = |gflop_per_sec: u32| {
+        let limits = json!({"gemm_gflop_per_sec": gflop_per_sec, "memory_gb_per_sec": 1000, "cache_gb": 0.05, "is_rated": true});
+        forged(400, |manifest| manifest["device_limits"] = limits).run("check run").exits(1).stdout
+    };
+    let (fast, slow) = (shown(25_000), shown(5000));
+    assert!(fast.contains("rated peaks") && fast.contains("10.0 times as fast"), "{fast}");
+    assert!(slow.contains("no runtime that does this work reaches 10 Hz"), "{slow}");
+}

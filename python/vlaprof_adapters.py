@@ -1,13 +1,12 @@
-"""The built-in Python policies: a transformers vision-language model, and a LeRobot policy.
+"""What the built-in Python policies share, and the one for a transformers vision-language model.
 
 Their libraries are imported only when one is chosen.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import os
+import sys
 from typing import Any, Callable
 
 import vlaprof
@@ -29,11 +28,13 @@ def set_up_torch(config: dict[str, Any]) -> tuple[Any, Any, Any]:
     return torch, device, dtypes.get(config["precision"])
 
 
-def describe(torch: Any, model: Any, device: Any, library: str, is_compiled: bool) -> dict[str, Any]:
+def describe(torch: Any, model: Any, device: Any, library: str, is_compiled: bool | None) -> dict[str, Any]:
+    """`is_compiled` is None where it cannot be told, and the label then says neither."""
+    mode = {True: " compiled", False: " eager", None: ""}[is_compiled]
     names = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
     dtypes = sorted({names.get(parameter.dtype, str(parameter.dtype)) for parameter in model.parameters()})
     return {
-        "backend": f"PyTorch {torch.__version__} {'compiled' if is_compiled else 'eager'}, {library}",
+        "backend": f"PyTorch {torch.__version__}{mode}, {library}",
         "weights": "checkpoint",
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "device": str(device),
@@ -41,6 +42,22 @@ def describe(torch: Any, model: Any, device: Any, library: str, is_compiled: boo
         "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
     }
+
+
+def allow_recompiling(torch: Any) -> None:
+    """After a few shapes torch.compile goes back to eager with only a warning, and a sweep has more than a few."""
+    limits = torch._dynamo.config
+    limits.cache_size_limit = limits.accumulated_cache_size_limit = 4096
+
+
+def confirm_compiled() -> None:
+    """torch.compile is lazy and can be switched off from outside, so only a finished step shows that it worked."""
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    if dynamo is None or not dynamo.counters["stats"]["unique_graphs"]:
+        raise RuntimeError(
+            "torch.compile compiled nothing, so this run cannot be labelled compiled; unset TORCHDYNAMO_DISABLE and "
+            "TORCH_COMPILE_DISABLE, or run without --compile and without compile_model in the checkpoint"
+        )
 
 
 def mark(owner: Any, method: str, stage: str) -> None:
@@ -70,13 +87,20 @@ class Transformers:
         self.is_smolvlm = model.config.model_type in ("idefics3", "smolvlm")
         if hasattr(model.model, "get_image_features") and not config["compile"]:
             mark(model.model, "get_image_features", "vision")
-        self.forward = self.torch.compile(self.model, dynamic=True) if config["compile"] else self.model
+        self.is_compiled, self.forward = config["compile"], self.model
+        if self.is_compiled:
+            self.forward = self.torch.compile(self.model, dynamic=True)
+            allow_recompiling(self.torch)
         note = "This model was not trained to act: its tokens are text, not actions."
         self.info = {
-            **describe(self.torch, model, self.device, f"transformers {transformers.__version__}", config["compile"]),
+            **describe(self.torch, model, self.device, f"transformers {transformers.__version__}", self.is_compiled),
             "revision": getattr(model.config, "_commit_hash", None),
             "notes": [note if self.is_smolvlm else "The generated tokens are timed, and not turned into actions."],
         }
+
+    def _vlaprof_confirm(self) -> None:
+        if self.is_compiled:
+            confirm_compiled()
 
     def count(self, text: str) -> int:
         return len(self.processor.tokenizer(text, add_special_tokens=False).input_ids)
@@ -128,91 +152,3 @@ class Transformers:
             text_tokens = len(ids) - ids.count(getattr(self.model.config, "image_token_id", None))
             readings = {"L_input": text_tokens, "multimodal_seq_len": len(ids), "decode_tokens": count - 1}
             return vlaprof.Reply(None, generated, ids, self.processor.tokenizer.decode(generated), readings)
-
-
-class LeRobot:
-    """Times `predict_action_chunk`, since `select_action` mostly pops a queue."""
-
-    def __init__(self, config: dict[str, Any]) -> None:
-        self.torch, self.device, dtype = set_up_torch(config)
-        import lerobot
-        from lerobot.configs.policies import PreTrainedConfig
-        from lerobot.policies.factory import get_policy_class, make_pre_post_processors
-
-        path = config["location"]
-        if os.path.isdir(path):
-            # A checkpoint may name its backbone and its tokenizer by a relative path.
-            path = os.path.abspath(path)
-            os.chdir(path)
-        self.config = PreTrainedConfig.from_pretrained(path)
-        self.config.device = str(self.device)
-        self.policy = get_policy_class(self.config.type).from_pretrained(path, config=self.config).eval()
-        self.precision: Callable[[], Any] = contextlib.nullcontext
-        if dtype is self.torch.float32:
-            self.policy.float()
-        elif dtype is not None:
-            self.precision = functools.partial(self.torch.autocast, self.device.type, dtype)
-        overrides = {"device_processor": {"device": str(self.device)}}
-        self.before, self.after = make_pre_post_processors(self.config, path, preprocessor_overrides=overrides)
-        self.tokenizing = next((step for step in self.before.steps if hasattr(step, "input_tokenizer")), None)
-        self.mark_stages(config["compile"])
-        self.seed = config["seed"]
-        self.cameras = list(self.config.image_features)
-        state = self.config.robot_state_feature
-        self.info = {
-            **describe(self.torch, self.policy, self.device, f"LeRobot {lerobot.__version__}", config["compile"]),
-            "family": self.config.type,
-            "cameras": len(self.cameras),
-            "state_size": state.shape[0] if state else 0,
-        }
-        if dtype not in (None, self.torch.float32):
-            self.info["precision"] = f"autocast to {config['precision']}"
-
-    def _vlaprof_prepare(self) -> None:
-        """The same noise in every step and every run, so that outputs can be compared."""
-        self.torch.manual_seed(self.seed)
-
-    def mark_stages(self, is_compiled: bool) -> None:
-        """Prefill is all of a prediction that is neither image preparation nor a denoising step."""
-        model = getattr(self.policy, "model", None)
-        backbone = getattr(model, "vlm_with_expert", getattr(model, "paligemma_with_expert", None))
-        for owner, method, stage in [
-            (self.policy, "prepare_images", "image_preprocess"),
-            (self.policy, "_preprocess_images", "image_preprocess"),
-            (backbone, "embed_image", "vision"),
-            (model, "denoise_step", "decode"),
-        ]:
-            if hasattr(owner, method):
-                if is_compiled and stage in ("vision", "decode"):
-                    setattr(owner, method, self.torch.compile(getattr(owner, method)))
-                mark(owner, method, stage)
-
-    def count(self, text: str) -> int:
-        if self.tokenizing is None:
-            return len(text.split())
-        return len(self.tokenizing.input_tokenizer(text, add_special_tokens=False).input_ids)
-
-    def infer(self, observation: dict[str, Any]) -> vlaprof.Reply:
-        for name in ("num_steps", "num_inference_steps"):
-            if "denoise_steps" in observation and hasattr(self.config, name):
-                setattr(self.config, name, observation["denoise_steps"])
-        with self.torch.inference_mode(), self.precision():
-            with vlaprof.stage("host_to_device"):
-                frames = [self.torch.from_numpy(frame).to(self.device) for frame in observation["images"]]
-                batch = {"observation.state": self.torch.from_numpy(observation["state"]).to(self.device)}
-            with vlaprof.stage("image_preprocess"):
-                batch.update({key: frame.permute(2, 0, 1).float() / 255 for key, frame in zip(self.cameras, frames)})
-            with vlaprof.stage("tokenize"):
-                batch = self.before({**batch, "task": observation["instruction"]})
-            with vlaprof.stage("prefill"):
-                self.policy.reset()
-                chunk = self.policy.predict_action_chunk(batch)
-            with vlaprof.stage("postprocess"):
-                reply = vlaprof.Reply(self.after(chunk).float().cpu())
-                if self.tokenizing is not None:
-                    ids, is_text = (batch[f"observation.language.{part}"][0] for part in ("tokens", "attention_mask"))
-                    reply.input_ids = ids[is_text.bool()].tolist()
-                    # A prompt that fills its room exactly cannot be told from a cut one, and counts as cut.
-                    is_full = len(reply.input_ids) >= self.tokenizing.max_length
-                    reply.readings = {"L_input": len(ids), "truncated": float(is_full)}
-        return reply

@@ -15,6 +15,8 @@ import traceback
 from typing import Any, BinaryIO
 
 import vlaprof
+from vlaprof_adapters import Transformers
+from vlaprof_lerobot import LeRobot
 
 # Whatever a start-up script printed before this line is no reply.
 GREETING = b"\nvlaprof-worker-1\n"
@@ -52,8 +54,7 @@ def load_policy(config: dict[str, Any]) -> Any:
         raise ImportError(f"{sys.executable} has no NumPy; install it, or choose another interpreter with --python")
     if config["kind"] == "python":
         return load_file(config["location"])
-    adapters = sys.modules["vlaprof_adapters"]
-    return adapters.Transformers(config) if config["kind"] == "transformers" else adapters.LeRobot(config)
+    return Transformers(config) if config["kind"] == "transformers" else LeRobot(config)
 
 
 def to_host(actions: Any) -> Any:
@@ -90,7 +91,7 @@ def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict
     state = numpy.array(request["state"], numpy.float32)
     observation = {"instruction": request["instruction"], "images": images, "state": state, **request["knobs"]}
     if hasattr(policy, "_vlaprof_prepare"):
-        policy._vlaprof_prepare()
+        policy._vlaprof_prepare(observation)
     clock = vlaprof._clock = vlaprof._Clock()
     try:
         result = policy.infer(observation)
@@ -98,6 +99,8 @@ def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict
         readings = clock.stop()
     finally:
         vlaprof._clock = None
+    if hasattr(policy, "_vlaprof_confirm"):
+        policy._vlaprof_confirm()
     actions = [] if reply.actions is None else to_rows(to_host(reply.actions))
     readings = {**reply.readings, **readings}
     return {**vars(reply), "actions": actions, "readings": readings, "stages_ms": clock.stages_ms()}

@@ -16,9 +16,13 @@ use crate::policy::keys::without_keys;
 use crate::schema::{Frame, Progress, StepFailure};
 use crate::text::escape;
 
-const MODULES: [(&str, &str); 3] = [
+const MODULES: [(&str, &str); 7] = [
     ("vlaprof", include_str!("../../../python/vlaprof.py")),
     ("vlaprof_adapters", include_str!("../../../python/vlaprof_adapters.py")),
+    ("vlaprof_lerobot_types", include_str!("../../../python/vlaprof_lerobot_types.py")),
+    ("vlaprof_lerobot_inputs", include_str!("../../../python/vlaprof_lerobot_inputs.py")),
+    ("vlaprof_lerobot_loading", include_str!("../../../python/vlaprof_lerobot_loading.py")),
+    ("vlaprof_lerobot", include_str!("../../../python/vlaprof_lerobot.py")),
     ("vlaprof_worker", include_str!("../../../python/vlaprof_worker.py")),
 ];
 /// The modules arrive on stdin, so nothing is installed and no file is left behind.

@@ -83,7 +83,7 @@ class LeRobot:
         notes = []
         if not self.kind.is_known:
             notes.append(
-                f"vlaprof has not been checked against LeRobot's {self.config.type}. Each step is the first of an "
+                f"vlaprof does not know the stages of LeRobot's {self.config.type}. Each step is the first of an "
                 "episode, and parts of the policy may compile themselves."
             )
         if unloaded:

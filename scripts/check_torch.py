@@ -1,6 +1,7 @@
 """Checks what needs PyTorch and JAX, which the test suite does without: `python scripts/check_torch.py VLAPROF`.
 
-It needs torch, transformers, lerobot 0.6.1 and jax in this interpreter, and downloads SmolVLM-256M.
+It needs torch, transformers, lerobot and jax in this interpreter, and downloads SmolVLM-256M. check_lerobot.py has the
+rest of what concerns LeRobot.
 """
 
 import json

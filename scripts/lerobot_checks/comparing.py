@@ -67,7 +67,7 @@ def shapes(handed: dict[str, Any]) -> dict[str, Any]:
 
 
 def compare_adapter(vlaprof: str, recipe: Recipe) -> None:
-    """Once with the robot's own observation and 3 denoising steps, and once with all left to vlaprof."""
+    """Once with the robot's own observation and 3 denoising steps, and once with the frames left to vlaprof."""
     robot, python = recipe.robot, probed_python(recipe.type)
     frames, state = robot.frames(), robot.state()
     probe.watch(recipe.type)
@@ -82,7 +82,8 @@ def compare_adapter(vlaprof: str, recipe: Recipe) -> None:
     expect_close("actions", step["actions"], actions, 1e-5)
     expect("denoising steps", step["policy"].get("denoise_steps"), 3 if recipe.steps_setting else None)
 
-    step = act(vlaprof, ADAPTER, python, VLAPROF_TRUST_REMOTE_CODE="1")
+    # Some policies write the state into the prompt, whose length then depends on it.
+    step = act(vlaprof, ADAPTER, python, *input_flags([], state), VLAPROF_TRUST_REMOTE_CODE="1")
     expect("default inputs", shapes(probe.take_handed()), shapes(handed))
     expect("cameras and state", [step["policy"][key] for key in ("cameras", "state_size")], [len(frames), len(state)])
     stages = [stage for stage in ("prefill", "decode", "predict") if step.get(f"{stage}_ms")]

@@ -73,7 +73,7 @@ def expect_compiled(vlaprof: str, *flags: str) -> None:
     step = act(vlaprof, ADAPTER, *flags, "--first-timeout=900s", TORCHINDUCTOR_CACHE_DIR=str(cache))
     expect("labelled compiled", " compiled," in step["policy"]["backend"], True)
     expect("kernels were built", any(cache.rglob("*.so")), True)
-    expect_refusal(vlaprof, "compiled nothing", *flags, TORCHDYNAMO_DISABLE="1")
+    expect_refusal(vlaprof, "compiled nothing", *flags, TORCH_COMPILE_DISABLE="1")
 
 
 def compile_flag(vlaprof: str) -> str:

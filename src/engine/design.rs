@@ -55,6 +55,8 @@ pub struct FlowDesign {
     pub periods: (f64, f64),
     /// How many absent cameras are run as black, masked images.
     pub masked_cameras: usize,
+    /// The cameras in a checkpoint's config, where it was trained with fewer; the others are absent.
+    pub camera_slots: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,10 +106,16 @@ impl Design {
         Ok(())
     }
 
+    /// The black images that are run after `given` real ones.
+    pub fn masked_images(&self, given: usize) -> usize {
+        let HeadDesign::Flow(flow) = &self.head else { return 0 };
+        flow.masked_cameras.min(flow.camera_slots.max(self.knobs.cameras) - given)
+    }
+
     /// The positions that a step takes besides its text.
     pub fn positions_beyond_text(&self) -> usize {
         let Knobs { cameras, chunk, action_tokens, .. } = self.knobs;
-        cameras * self.vision.tokens_per_image()
+        (cameras + self.masked_images(cameras)) * self.vision.tokens_per_image()
             + match self.head {
                 HeadDesign::Tokens { .. } => action_tokens,
                 HeadDesign::Regression => chunk * self.actions.size() + 2,

@@ -93,6 +93,7 @@ pub fn load(
         gpu_driver: hardware.driver,
         cameras: design.knobs.cameras,
         state_size: design.state.size(),
+        denoise_steps: matches!(design.head, HeadDesign::Flow(_)).then_some(design.knobs.denoise_steps),
         threads: Some(rayon::current_num_threads()),
         has_wrong_kernels,
         notes: design.notes.iter().cloned().chain(hardware.notes).chain(overflow_note).collect(),

@@ -116,8 +116,7 @@ impl<B: Kernels> Model for Pipeline<B> {
         output.input_ids = design.prompter.published_ids(&prompt, design.vision.tokens_per_image())?;
         self.end(Stage::Tokenize, stages)?;
 
-        let masked =
-            flow.map_or(0, |flow| flow.masked_cameras.min(design.knobs.cameras - observation.images.len()));
+        let masked = design.masked_images(observation.images.len());
         let frames = observation.images.iter().map(Some).chain(std::iter::repeat_n(None, masked));
         let cameras = frames.map(|frame| self.preprocessor.patches(frame)).collect::<Result<Vec<_>>>()?;
         // On a CPU, one camera at a time keeps the activations in the cache.

@@ -1,6 +1,9 @@
 //! Where a model's files are: a folder, or a repository on the Hugging Face hub.
 
 mod client;
+mod download;
+mod environment;
+mod snapshot;
 
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
@@ -8,13 +11,13 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use self::client::HubRepository;
+use self::snapshot::Snapshot;
 use crate::schema::Progress;
 use crate::text;
 
 pub struct Repository<'a> {
     name: String,
-    hub: Option<HubRepository>,
+    hub: Option<Snapshot>,
     progress: &'a dyn Progress,
 }
 
@@ -24,7 +27,7 @@ impl<'a> Repository<'a> {
         let hub = match Path::new(name) {
             folder if folder.is_dir() => None,
             file if file.exists() => bail!("{name} is a file; give the folder that holds it and config.json"),
-            _ if Self::is_hub_id(name) => Some(HubRepository::open(name)?),
+            _ if Self::is_hub_id(name) => Some(Snapshot::open(name, progress)?),
             _ => bail!(
                 "there is no folder {name}, and that is not a hub id of the form owner/name; check the path"
             ),
@@ -37,30 +40,50 @@ impl<'a> Repository<'a> {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let (id, revision) = client::id_and_revision(name);
+        let (id, revision) = snapshot::id_and_revision(name);
         is_name(revision) && id.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model))
     }
 
-    /// A repository that this one's config names: one of its subfolders, another folder, or a hub id.
-    pub fn related(&self, name: &str) -> Result<Self> {
-        let subfolder = Path::new(&self.name).join(name);
-        let name = if self.hub.is_none() && subfolder.is_dir() { &subfolder.to_string_lossy() } else { name };
-        Self::open(name, self.progress)
+    /// A file of a repository that this one's config names: one of its subfolders, another folder, or a hub id.
+    pub fn related_file(&self, repository_name: &str, file: &str) -> Result<PathBuf> {
+        let subfolder = Path::new(&self.name).join(repository_name);
+        if self.hub.is_none() && subfolder.is_dir() {
+            return Self::open(&subfolder.to_string_lossy(), self.progress)?.file(file);
+        }
+        if self.hub.is_some()
+            && !Self::is_hub_id(repository_name)
+            && stays_inside(repository_name)
+            && let Some(path) = self.optional_file(&format!("{repository_name}/{file}"))?
+        {
+            return Ok(path);
+        }
+        Self::open(repository_name, self.progress)?.file(file)
     }
 
     pub fn revision(&self) -> Option<&str> {
-        self.hub.as_ref().map(HubRepository::commit)
+        self.hub.as_ref().map(Snapshot::commit)
     }
 
-    /// The names in a folder; the hub is not listed.
-    pub fn local_names(&self) -> Vec<String> {
-        let entries = std::fs::read_dir(&self.name).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    /// Whether only the cached part of a hub repository can be seen.
+    pub fn is_cache_only(&self) -> bool {
+        self.hub.as_ref().and_then(Snapshot::why_offline).is_some()
+    }
+
+    pub fn file_names(&self) -> Result<Vec<String>> {
+        let folder = match &self.hub {
+            None => PathBuf::from(&self.name),
+            Some(hub) => match hub.list(self.progress)? {
+                Some(names) => return Ok(names),
+                None => hub.folder(),
+            },
+        };
+        let entries =
+            std::fs::read_dir(&folder).with_context(|| format!("cannot list {}", folder.display()))?;
+        Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect())
     }
 
     pub fn optional_file(&self, name: &str) -> Result<Option<PathBuf>> {
-        let stays_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(stays_inside, "{} names the file {name:?}, which lies outside it", self.name);
+        ensure!(stays_inside(name), "{} names the file {name:?}, which lies outside it", self.name);
         let path = match &self.hub {
             Some(hub) => hub.fetch(name, self.progress)?,
             None => Some(Path::new(&self.name).join(name)).filter(|path| path.exists()),
@@ -70,8 +93,11 @@ impl<'a> Repository<'a> {
     }
 
     pub fn file(&self, name: &str) -> Result<PathBuf> {
-        self.optional_file(name)?.with_context(|| {
-            format!("{} has no {name}; a whole checkpoint in its published layout is needed", self.name)
+        self.optional_file(name)?.with_context(|| match self.hub.as_ref().and_then(Snapshot::why_offline) {
+            Some(cause) => format!("{name} of {} is not in the cache, and {cause}", self.name),
+            None => {
+                format!("{} has no {name}; a whole checkpoint in its published layout is needed", self.name)
+            }
         })
     }
 
@@ -82,6 +108,10 @@ impl<'a> Repository<'a> {
     pub fn optional_json(&self, name: &str) -> Result<Option<Value>> {
         self.optional_file(name)?.map(|path| text::read_json(&path)).transpose()
     }
+}
+
+fn stays_inside(name: &str) -> bool {
+    Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 pub fn refuse_lfs_pointer(path: &Path) -> Result<()> {

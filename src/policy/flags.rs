@@ -22,7 +22,7 @@ pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<Poli
         state_size: robot
             .as_ref()
             .map_or(if has_own_inputs { stated.state_size } else { DEFAULT_STATE_SIZE }, Robot::state_size),
-        image_size: robot.as_ref().and_then(|robot| robot.image_size),
+        image_size: stated.image_size.or(robot.as_ref().and_then(|robot| robot.image_size)),
         takes_any_inputs: robot.is_none() && !has_own_inputs && settings.knob(Axis::Cameras).is_none(),
         ..stated
     })

@@ -108,8 +108,12 @@ pub struct PolicyInfo {
     pub gpu_driver: Option<String>,
     pub cameras: usize,
     pub state_size: usize,
+    /// Those that it runs, where that is known; in a sweep over them, the most.
+    pub denoise_steps: Option<usize>,
     /// The width and height that frames are given, before any timing.
     pub image_size: Option<[u32; 2]>,
+    /// For a server, the largest request, without the headers of its transport.
+    pub sent_bytes_per_call: Option<usize>,
     /// Where they are known.
     pub threads: Option<usize>,
     /// The GPU failed its kernel check, and the run was told to go on.

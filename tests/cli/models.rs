@@ -58,6 +58,43 @@ fn flow_models_match_upstream() {
 }
 
 #[test]
+fn fine_tunes_match_lerobot() {
+    ["smolvla-finetune", "pi05-finetune"].into_iter().for_each(|name| assert_fixture_matches(name, ""));
+}
+
+/// Each has two cameras in a config of three. SmolVLA skips the third, and pi0.5 runs it as a masked image.
+#[test]
+fn a_fine_tune_is_timed_with_the_cameras_and_state_that_it_was_trained_on() {
+    let scratch = Scratch::new();
+    let act = |flags: &str| scratch.run(&format!("act --json {flags}")).exits(0).json();
+    let positions = |flags: &str| number(&act(flags)["multimodal_seq_len"]);
+    for (family, empty_cameras) in [("smolvla", 0), ("pi05", 1)] {
+        let policy = &act(&format!("--model @{family}-finetune"))["policy"];
+        assert_eq!([&policy["cameras"], &policy["state_size"], &policy["denoise_steps"]], [2, 8, 10]);
+        let of_base = positions(&format!("--model @{family} --cameras {}", 2 + empty_cameras));
+        assert_eq!(positions(&format!("--model @{family}-finetune")), of_base);
+    }
+
+    scratch.copy("smolvla", "padded");
+    let config = scratch.read("padded/config.json").replace("camera3", "empty_camera_0");
+    scratch.write("padded/config.json", config.replace("\"empty_cameras\": 0", "\"empty_cameras\": 1"));
+    assert_eq!(act("--model padded")["policy"]["cameras"], 2);
+    assert_eq!(positions("--model padded"), positions("--model @smolvla"));
+}
+
+#[test]
+fn pi05_with_a_memory_is_refused_by_name() {
+    for option in ["use_visual_memory", "use_proprioceptive_memory"] {
+        let scratch = Scratch::new();
+        scratch.copy("pi05-finetune", "model");
+        let mut config = read_json(scratch.path("model/config.json"));
+        config[option] = true.into();
+        scratch.write("model/config.json", config.to_string());
+        scratch.run("act --model model").refuses(&[option]);
+    }
+}
+
+#[test]
 fn oft_matches_timm_and_transformers() {
     let scratch = Scratch::new();
     scratch.copy("openvla", "oft");

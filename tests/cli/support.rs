@@ -135,11 +135,12 @@ impl Scratch {
         command.args(
             line.split_whitespace().map(|word| word.strip_prefix('@').map_or(word.to_owned(), fixture)),
         );
-        command
-            .current_dir(self.folder.path())
-            .env("HF_HOME", self.path("hub"))
-            .env_remove("HF_HUB_CACHE")
-            .env_remove("HF_TOKEN");
+        command.current_dir(self.folder.path()).env("HF_HOME", self.path("hub"));
+        for variable in
+            ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"]
+        {
+            command.env_remove(variable);
+        }
         command.envs(self.variables.clone()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -10,6 +10,7 @@ use crate::engine::frontend::Scaling;
 use crate::engine::layers::DecoderSizes;
 use crate::engine::weights::Checkpoint;
 
+const STATE: &str = "observation.state";
 pub const KNOBS: Knobs = Knobs { cameras: 3, chunk: 50, denoise_steps: 10, ..Knobs::SINGLE };
 
 /// LeRobot's defaults.
@@ -24,11 +25,30 @@ pub fn flow(kind: FlowKind, expert_prefix: &str, expert: DecoderSizes) -> HeadDe
         padded_action_size: 32,
         periods: (0.004, 4.0),
         masked_cameras,
+        camera_slots: 0,
     })
 }
 
+pub fn refuse_unsupported_options(config: &Config) -> Result<()> {
+    let options = [
+        "adapt_to_pi_aloha",
+        "add_image_special_tokens",
+        "use_relative_actions",
+        "use_peft",
+        "use_visual_memory",
+        "use_proprioceptive_memory",
+    ];
+    options.into_iter().try_for_each(|option| config.require(option, &[false.into()]))
+}
+
+pub fn open_weights(published: &Published) -> Result<Checkpoint> {
+    let mut checkpoint = Checkpoint::open(published.repository)?;
+    checkpoint.replace_prefix("model.", "");
+    Ok(checkpoint)
+}
+
 /// One step of `policy_preprocessor.json` or `policy_postprocessor.json`.
-fn processor_step(published: &Published, file: &str, name: &str) -> Result<Value> {
+fn optional_step(published: &Published, file: &str, name: &str) -> Result<Option<Value>> {
     let pipeline = published.repository.optional_json(file)?;
     let pipeline = pipeline.with_context(|| {
         format!(
@@ -37,10 +57,11 @@ fn processor_step(published: &Published, file: &str, name: &str) -> Result<Value
         )
     })?;
     let mut steps = pipeline["steps"].as_array().into_iter().flatten();
-    steps
-        .find(|step| step["registry_name"] == name)
-        .cloned()
-        .with_context(|| format!("{file} has no step {name}"))
+    Ok(steps.find(|step| step["registry_name"] == name).cloned())
+}
+
+fn processor_step(published: &Published, file: &str, name: &str) -> Result<Value> {
+    optional_step(published, file, name)?.with_context(|| format!("{file} has no step {name}"))
 }
 
 pub fn tokenizer_step(published: &Published) -> Result<Config> {
@@ -51,13 +72,14 @@ pub fn tokenizer_step(published: &Published) -> Result<Config> {
 /// Lays the checkpoint's own settings and statistics over a design with LeRobot's defaults.
 pub fn apply(published: &Published, design: &mut Design) -> Result<()> {
     let config = &published.config;
-    for option in ["adapt_to_pi_aloha", "add_image_special_tokens", "use_relative_actions", "use_peft"] {
-        config.require(option, &[false.into()])?;
-    }
+    let normaliser = Normaliser::read(published, "policy_preprocessor.json", "normalizer_processor")?;
+    let restorer = Normaliser::read(published, "policy_postprocessor.json", "unnormalizer_processor")?;
     let features = config.value["input_features"].as_object().into_iter().flatten();
-    let cameras = features.filter(|(_, feature)| feature["type"] == "VISUAL").count();
+    let slots: Vec<&str> =
+        features.filter(|(_, feature)| feature["type"] == "VISUAL").map(|(key, _)| key.as_str()).collect();
+    let cameras = trained_cameras(published, &slots, &normaliser)?;
     design.knobs = Knobs {
-        cameras: if cameras > 0 { cameras } else { KNOBS.cameras },
+        cameras: if cameras.is_empty() { KNOBS.cameras } else { cameras.len() },
         chunk: config.size("chunk_size", KNOBS.chunk)?,
         denoise_steps: config.size("num_steps", config.size("num_inference_steps", KNOBS.denoise_steps)?)?,
         ..KNOBS
@@ -72,67 +94,109 @@ pub fn apply(published: &Published, design: &mut Design) -> Result<()> {
     flow.padded_action_size = config.size("max_action_dim", flow.padded_action_size)?;
     flow.periods = (config.number("min_period", flow.periods.0), config.number("max_period", flow.periods.1));
     flow.masked_cameras = flow.masked_cameras.max(config.number("empty_cameras", 0.0) as usize);
+    if cameras.len() < slots.len() {
+        flow.camera_slots = slots.len();
+        design.notes.push(format!(
+            "Of the {} cameras in its config, it was trained with {}, in this order: {}.",
+            slots.len(),
+            cameras.len(),
+            cameras.join(", ")
+        ));
+    }
 
-    let size = |group: &str, feature: &str, padded: usize| {
-        let size = config.value[group][feature]["shape"][0].as_u64().map_or(padded, |size| size as usize);
+    let size = |group: &str, feature: &str, trained: Option<usize>, padded: usize| {
+        let stated = config.value[group][feature]["shape"][0].as_u64().map(|size| size as usize);
+        let size = trained.or(stated).unwrap_or(padded);
         ensure!(
             (1..=padded).contains(&size),
-            "config.json: {feature} has {size} values, and the model has room for {padded}"
+            "{feature} has {size} values, and the model has room for {padded}"
         );
         Ok(size)
     };
-    let (state_size, action_size) = (
-        size("input_features", "observation.state", flow.padded_state_size)?,
-        size("output_features", "action", flow.padded_action_size)?,
-    );
-    let normaliser = processor_step(published, "policy_preprocessor.json", "normalizer_processor")?;
-    let restorer = processor_step(published, "policy_postprocessor.json", "unnormalizer_processor")?;
-    design.state =
-        scaling(published, &normaliser, ("observation.state", "STATE"), state_size, &mut design.notes)?;
-    design.actions = scaling(published, &restorer, ("action", "ACTION"), action_size, &mut design.notes)?;
+    // A fine-tune's config keeps its base's state, and only its statistics have its own.
+    let state_size = size("input_features", STATE, normaliser.size_of(STATE), flow.padded_state_size)?;
+    let action_size = size("output_features", "action", None, flow.padded_action_size)?;
+    design.state = normaliser.scaling((STATE, "STATE"), state_size, &mut design.notes)?;
+    design.actions = restorer.scaling(("action", "ACTION"), action_size, &mut design.notes)?;
     Ok(())
 }
 
-fn scaling(
+/// A fine-tune's config keeps its base's cameras. Its own were renamed onto some of them, or else have statistics.
+fn trained_cameras<'a>(
     published: &Published,
-    step: &Value,
-    (feature, kind): (&str, &str),
-    size: usize,
-    notes: &mut Vec<String>,
-) -> Result<Scaling> {
-    let mode = step["config"]["norm_map"][kind].as_str().unwrap_or("IDENTITY");
-    let names = match mode {
-        "IDENTITY" => return Ok(Scaling::identity(size)),
-        "MEAN_STD" => ["mean", "std"],
-        "MIN_MAX" => ["min", "max"],
-        "QUANTILES" => ["q01", "q99"],
-        "QUANTILE10" => ["q10", "q90"],
-        other => bail!(
-            "its normalisation {other:?} is unsupported by the built-in engine; use --model lerobot:PATH"
-        ),
+    slots: &[&'a str],
+    normaliser: &Normaliser,
+) -> Result<Vec<&'a str>> {
+    let renamer = optional_step(published, "policy_preprocessor.json", "rename_observations_processor")?;
+    let renames =
+        renamer.and_then(|step| step["config"]["rename_map"].as_object().cloned()).unwrap_or_default();
+    let is_trained = |key: &&str| {
+        renames.values().any(|target| target == key)
+            || (normaliser.size_of(key).is_some() && !renames.contains_key(*key))
     };
-    let mut statistics = Checkpoint::default();
-    if let Some(file) = step["state_file"].as_str() {
-        statistics.add_safetensors(&published.repository.file(file)?)?;
+    let real: Vec<&str> = slots.iter().copied().filter(|key| !key.contains(".empty_camera_")).collect();
+    let trained: Vec<&str> = real.iter().copied().filter(is_trained).collect();
+    Ok(if trained.is_empty() { real } else { trained })
+}
+
+/// A processor step that scales features, with the statistics of the training data.
+struct Normaliser {
+    modes: Value,
+    statistics: Checkpoint,
+}
+
+impl Normaliser {
+    fn read(published: &Published, file: &str, name: &str) -> Result<Self> {
+        let (step, mut statistics) = (processor_step(published, file, name)?, Checkpoint::default());
+        if let Some(file) = step["state_file"].as_str() {
+            statistics.add_safetensors(&published.repository.file(file)?)?;
+        }
+        Ok(Self { modes: step["config"]["norm_map"].clone(), statistics })
     }
-    let [Some(first), Some(second)] = names.map(|name| statistics.values(&format!("{feature}.{name}")))
-    else {
-        notes.push(format!(
-            "The checkpoint has no statistics for {feature}, so it passes through unscaled, as in LeRobot."
-        ));
-        return Ok(Scaling::identity(size));
-    };
-    ensure!(
-        first.len() == size && second.len() == size,
-        "the statistics of {feature} have the wrong shape: {} values for {size}",
-        first.len()
-    );
-    Ok(match mode {
-        "MEAN_STD" => Scaling {
-            offset: first,
-            scale: second.iter().map(|deviation| deviation + 1e-8).collect(),
-            clips: false,
-        },
-        _ => Scaling::between(&first, &second),
-    })
+
+    fn statistic(&self, feature: &str, name: &str) -> Option<Vec<f64>> {
+        self.statistics.values(&format!("{feature}.{name}"))
+    }
+
+    fn size_of(&self, feature: &str) -> Option<usize> {
+        ["mean", "min", "q01", "q10"].iter().find_map(|name| Some(self.statistic(feature, name)?.len()))
+    }
+
+    fn scaling(
+        &self,
+        (feature, kind): (&str, &str),
+        size: usize,
+        notes: &mut Vec<String>,
+    ) -> Result<Scaling> {
+        let mode = self.modes[kind].as_str().unwrap_or("IDENTITY");
+        let names = match mode {
+            "IDENTITY" => return Ok(Scaling::identity(size)),
+            "MEAN_STD" => ["mean", "std"],
+            "MIN_MAX" => ["min", "max"],
+            "QUANTILES" => ["q01", "q99"],
+            "QUANTILE10" => ["q10", "q90"],
+            other => bail!(
+                "its normalisation {other:?} is unsupported by the built-in engine; use --model lerobot:PATH"
+            ),
+        };
+        let [Some(first), Some(second)] = names.map(|name| self.statistic(feature, name)) else {
+            notes.push(format!(
+                "The checkpoint has no statistics for {feature}, so it passes through unscaled, as in LeRobot."
+            ));
+            return Ok(Scaling::identity(size));
+        };
+        ensure!(
+            first.len() == size && second.len() == size,
+            "the statistics of {feature} have the wrong shape: {} values for {size}",
+            first.len()
+        );
+        Ok(match mode {
+            "MEAN_STD" => Scaling {
+                offset: first,
+                scale: second.iter().map(|deviation| deviation + 1e-8).collect(),
+                clips: false,
+            },
+            _ => Scaling::between(&first, &second),
+        })
+    }
 }

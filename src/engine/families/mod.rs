@@ -85,11 +85,11 @@ impl Published<'_> {
     fn vocabulary(&self, repository_name: Option<&str>) -> Result<Vocabulary> {
         match (&self.settings.tokenizer, repository_name) {
             (Some(file), _) if std::path::Path::new(file).is_file() => Vocabulary::read(file.as_ref()),
-            (Some(name), _) => Vocabulary::read(&self.repository.related(name)?.file("tokenizer.json")?),
+            (Some(name), _) => Vocabulary::read(&self.repository.related_file(name, "tokenizer.json")?),
             (None, Some(name)) => self
                 .repository
-                .related(name)
-                .and_then(|repository| Vocabulary::read(&repository.file("tokenizer.json")?))
+                .related_file(name, "tokenizer.json")
+                .and_then(|file| Vocabulary::read(&file))
                 .context("cannot get its tokenizer (--tokenizer names another)"),
             (None, None) => Vocabulary::read(&self.repository.file("tokenizer.json")?),
         }
@@ -167,7 +167,8 @@ fn read_published(
 ) -> Result<Found> {
     let repository = Repository::open(name, progress)?;
     let config = config::Config::new(repository.json("config.json")?, "config.json");
-    let read: fn(&Published, &mut Checkpoint) -> Result<Design> =
+    // Each opens its weights last, so that a gated tokenizer or an unsupported option costs no download.
+    let read: fn(&Published) -> Result<(Design, Checkpoint)> =
         match config.text("type").or(config.text("model_type")) {
             Some("openvla") => oft::read_either,
             Some("idefics3" | "smolvlm") => smolvlm::read,
@@ -180,8 +181,7 @@ fn read_published(
                 other.unwrap_or("unnamed")
             ),
         };
-    let mut checkpoint = Checkpoint::open(&repository)?;
-    let design = read(&Published { repository: &repository, config, settings, purpose }, &mut checkpoint)?;
+    let (design, checkpoint) = read(&Published { repository: &repository, config, settings, purpose })?;
     Ok(Found {
         design,
         source: Source::Checkpoint(checkpoint),

@@ -1,17 +1,11 @@
 //! OpenVLA-OFT: OpenVLA with several cameras, the robot's state, and a regression head for a whole chunk.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, bail, ensure};
 
 use super::{Published, openvla};
 use crate::engine::design::{Design, HeadDesign, Knobs};
 use crate::engine::frontend::{Readout, Scaling};
 use crate::engine::weights::Checkpoint;
-use crate::hub::Repository;
-
-/// The training steps in the file names of the published checkpoints, since the hub is not listed.
-const PUBLISHED_STEPS: [u32; 3] = [150_000, 50_000, 300_000];
 
 /// Upstream keeps the chunk and the cameras in its code, by robot. These are LIBERO's.
 fn parallel(base: Design, state: Scaling) -> Design {
@@ -35,16 +29,28 @@ pub fn full_size() -> Result<Design> {
 }
 
 /// The two share a config; only an action head beside the shards tells them apart.
-pub fn read_either(published: &Published, checkpoint: &mut Checkpoint) -> Result<Design> {
-    let (base, statistics) = openvla::read(published, checkpoint)?;
-    let Some(head) = find_part(published.repository, "action_head")? else { return Ok(base) };
+pub fn read_either(published: &Published) -> Result<(Design, Checkpoint)> {
+    let (repository, names) = (published.repository, published.repository.file_names()?);
+    let fetch_part = |part: &str| find_part(&names, part)?.map(|name| repository.file(name)).transpose();
     ensure!(
-        find_part(published.repository, "vision_backbone")?.is_none(),
+        find_part(&names, "vision_backbone")?.is_none(),
         "it was trained with FiLM, which is unsupported by the built-in engine; \
          time it with --model python:FILE"
     );
+    ensure!(
+        find_part(&names, "noisy_action_projector")?.is_none(),
+        "its head is a diffusion model, which is unsupported by the built-in engine; \
+         time it with --model python:FILE"
+    );
+    let (head, projector) = (fetch_part("action_head")?, fetch_part("proprio_projector")?);
+    let (mut base, mut checkpoint, statistics) = openvla::read(published)?;
+    let Some(head) = head else {
+        let note = "Without the hub only the cached files are seen. They hold no action head, so this ran as \
+             plain OpenVLA, not as OFT.";
+        base.notes.extend(repository.is_cache_only().then(|| note.into()));
+        return Ok((base, checkpoint));
+    };
     checkpoint.add_pytorch(&head, "action_head")?;
-    let projector = find_part(published.repository, "proprio_projector")?;
     projector.iter().try_for_each(|path| checkpoint.add_pytorch(path, "proprio_projector"))?;
 
     let is_aloha = base.actions.size() == 14;
@@ -64,19 +70,16 @@ pub fn read_either(published: &Published, checkpoint: &mut Checkpoint) -> Result
              unless --cameras and --model-chunk say otherwise, they are {cameras} and {chunk}."
         ));
     }
-    Ok(design)
+    Ok((design, checkpoint))
 }
 
 /// The file named `{part}--{step}_checkpoint.pt`.
-fn find_part(repository: &Repository, part: &str) -> Result<Option<PathBuf>> {
-    let mut names = repository.local_names();
-    names.retain(|name| name.starts_with(&format!("{part}--")) && name.ends_with(".pt"));
-    match &names[..] {
-        [] => PUBLISHED_STEPS
-            .iter()
-            .find_map(|step| repository.optional_file(&format!("{part}--{step}_checkpoint.pt")).transpose())
-            .transpose(),
-        [name] => repository.file(name).map(Some),
+fn find_part<'a>(all_names: &'a [String], part: &str) -> Result<Option<&'a str>> {
+    let is_part = |name: &&str| name.starts_with(&format!("{part}--")) && name.ends_with(".pt");
+    let names: Vec<&str> = all_names.iter().map(String::as_str).filter(is_part).collect();
+    match names[..] {
+        [] => Ok(None),
+        [name] => Ok(Some(name)),
         _ => bail!(
             "it holds several {part} files ({}); keep only the one that belongs to the shards",
             names.join(", ")

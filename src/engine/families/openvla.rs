@@ -72,14 +72,18 @@ pub fn nano() -> Result<Design> {
     Ok(Design { notes: vec![note.into()], ..design(towers, sizes, Vocabulary::embedded()?) })
 }
 
-/// The design, and the statistics of the chosen dataset.
-pub fn read(published: &Published, checkpoint: &Checkpoint) -> Result<(Design, Config)> {
+/// The design, its weights, and the statistics of the chosen dataset.
+pub fn read(published: &Published) -> Result<(Design, Checkpoint, Config)> {
     let Published { repository, config, .. } = published;
     config.require(
         "timm_model_ids",
         &[json!(["vit_large_patch14_reg4_dinov2.lvd142m", "vit_so400m_patch14_siglip_224"])],
     )?;
     config.require("image_resize_strategy", &["resize-naive".into()])?;
+    let (vocabulary, processor) = (published.vocabulary(None)?, repository.json("preprocessor_config.json")?);
+    let mut notes = Vec::new();
+    let statistics = choose_dataset(published, &mut notes)?;
+    let checkpoint = Checkpoint::open(repository)?;
     // The config holds no tower sizes.
     let tower = |prefix: &str, sizes: VitSizes| {
         let (width, mlp) = (
@@ -94,11 +98,8 @@ pub fn read(published: &Published, checkpoint: &Checkpoint) -> Result<(Design, C
         })
     };
     let text = config.section("text_config");
-    let mut design = design(
-        [tower(TOWERS[0], DINO)?, tower(TOWERS[1], SIGLIP)?],
-        text.llama(&LLAMA)?,
-        published.vocabulary(None)?,
-    );
+    let mut design =
+        design([tower(TOWERS[0], DINO)?, tower(TOWERS[1], SIGLIP)?], text.llama(&LLAMA)?, vocabulary);
     design.language.vocabulary = text.size("vocab_size", design.language.vocabulary)?;
     design.language.max_positions = text.size("max_position_embeddings", design.language.max_positions)?;
     let edges = config.size("n_action_bins", 256)? as u32;
@@ -111,7 +112,6 @@ pub fn read(published: &Published, checkpoint: &Checkpoint) -> Result<(Design, C
     );
     design.readout = Readout::Bins { edges, only_action_ids: false };
 
-    let processor = repository.json("preprocessor_config.json")?;
     for (index, normalisation) in design.images.normalisations.iter_mut().enumerate() {
         let terms = Config::new(
             processor["tvf_normalize_params"][index].clone(),
@@ -125,10 +125,10 @@ pub fn read(published: &Published, checkpoint: &Checkpoint) -> Result<(Design, C
         *normalisation =
             (channels("mean")?.map(|value| value as f32), channels("std")?.map(|value| value as f32));
     }
-    let statistics = choose_dataset(published, &mut design.notes)?;
+    design.notes.extend(notes);
     design.actions = scaling(&statistics.section("action"), ["q01", "q99"])?;
     design.knobs.action_tokens = design.actions.size();
-    Ok((design, statistics))
+    Ok((design, checkpoint, statistics))
 }
 
 fn choose_dataset(published: &Published, notes: &mut Vec<String>) -> Result<Config> {

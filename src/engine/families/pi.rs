@@ -10,7 +10,7 @@ use crate::engine::kernels::{Activation, Heads};
 use crate::engine::layers::{DecoderSizes, NormKind, VisionDesign, VitSizes};
 use crate::engine::weights::Checkpoint;
 
-const TOWER: &str = "paligemma_with_expert.paligemma.model.vision_tower.vision_model";
+const TOWER: &str = "paligemma_with_expert.paligemma.model.vision_tower";
 const LANGUAGE: &str = "paligemma_with_expert.paligemma.model.language_model";
 const EXPERT: &str = "paligemma_with_expert.gemma_expert.model";
 const GEMMA_2B: DecoderSizes = DecoderSizes {
@@ -87,9 +87,15 @@ pub fn pi05() -> Result<Design> {
 }
 
 /// The config names only variants, so the sizes come from the tensors.
-pub fn read(published: &Published, checkpoint: &mut Checkpoint) -> Result<Design> {
-    checkpoint.strip_prefix("model.");
+pub fn read(published: &Published) -> Result<(Design, Checkpoint)> {
+    lerobot::refuse_unsupported_options(&published.config)?;
     published.config.require("image_resolution", &[vec![SIGLIP_SO400M.image_side; 2].into()])?;
+    let vocabulary = published.vocabulary(Some(
+        lerobot::tokenizer_step(published)?.text("tokenizer_name").unwrap_or("google/paligemma-3b-pt-224"),
+    ))?;
+    let mut checkpoint = lerobot::open_weights(published)?;
+    // Up to LeRobot 0.6 the tower's names have one more level.
+    checkpoint.replace_prefix(&format!("{TOWER}.vision_model."), &format!("{TOWER}."));
     let tower_mlp = format!("{TOWER}.encoder.layers.0.mlp.fc1.weight");
     let blocks = checkpoint.count_layers(&format!("{TOWER}.encoder.layers"))?;
     let tower = VitSizes {
@@ -110,14 +116,11 @@ pub fn read(published: &Published, checkpoint: &mut Checkpoint) -> Result<Design
         })
     };
     let kind = if published.config.text("type") == Some("pi05") { FlowKind::Pi05 } else { FlowKind::Pi0 };
-    let vocabulary = published.vocabulary(Some(
-        lerobot::tokenizer_step(published)?.text("tokenizer_name").unwrap_or("google/paligemma-3b-pt-224"),
-    ))?;
     let mut design = design(kind, tower, [gemma(LANGUAGE)?, gemma(EXPERT)?], vocabulary);
     if checkpoint.has(&format!("{LANGUAGE}.embed_tokens.weight")) {
         design.language.embedding = format!("{LANGUAGE}.embed_tokens");
     }
     design.language.vocabulary = checkpoint.size(&format!("{}.weight", design.language.embedding), 0)?;
     lerobot::apply(published, &mut design)?;
-    Ok(design)
+    Ok((design, checkpoint))
 }

@@ -63,13 +63,13 @@ pub fn full_size() -> Result<Design> {
     )
 }
 
-pub fn read(published: &Published, checkpoint: &mut Checkpoint) -> Result<Design> {
-    checkpoint.strip_prefix("model.");
+pub fn read(published: &Published) -> Result<(Design, Checkpoint)> {
+    lerobot::refuse_unsupported_options(&published.config)?;
     let config = &published.config;
     // The sizes and the tokenizer are in the backbone's repository.
     let backbone_name = config.text("vlm_model_name").unwrap_or("HuggingFaceTB/SmolVLM2-500M-Video-Instruct");
     let backbone_config = Config::new(
-        published.repository.related(backbone_name)?.json("config.json")?,
+        crate::text::read_json(&published.repository.related_file(backbone_name, "config.json")?)?,
         "the backbone's config.json",
     );
     let vocabulary = published.vocabulary(Some(
@@ -78,5 +78,5 @@ pub fn read(published: &Published, checkpoint: &mut Checkpoint) -> Result<Design
     let mut design = design(smolvlm::design(BACKBONE_ROOT, Some(&backbone_config), vocabulary)?, config)?;
     config.require("resize_imgs_with_padding", &[vec![design.vision.towers[0].1.image_side; 2].into()])?;
     lerobot::apply(published, &mut design)?;
-    Ok(design)
+    Ok((design, lerobot::open_weights(published)?))
 }

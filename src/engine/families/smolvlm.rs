@@ -70,13 +70,11 @@ pub fn design(root: &str, config: Option<&Config>, vocabulary: Vocabulary) -> Re
     })
 }
 
-pub fn read(published: &Published, _: &mut Checkpoint) -> Result<Design> {
+pub fn read(published: &Published) -> Result<(Design, Checkpoint)> {
     let note = "SmolVLM was not trained to act: it is the backbone of SmolVLA and VLA-0-Smol, \
          and its tokens are text, not actions.";
-    Ok(Design {
-        notes: vec![note.into()],
-        ..design("", Some(&published.config), published.vocabulary(None)?)?
-    })
+    let design = design("", Some(&published.config), published.vocabulary(None)?)?;
+    Ok((Design { notes: vec![note.into()], ..design }, Checkpoint::open(published.repository)?))
 }
 
 pub fn vla0() -> Result<Design> {

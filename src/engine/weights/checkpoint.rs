@@ -102,10 +102,10 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// Drops `prefix` from the names that have it.
-    pub fn strip_prefix(&mut self, prefix: &str) {
-        let renamed = |(name, stored): (String, Stored)| {
-            (name.strip_prefix(prefix).map_or(name.clone(), str::to_owned), stored)
+    pub fn replace_prefix(&mut self, old: &str, new: &str) {
+        let renamed = |(name, stored): (String, Stored)| match name.strip_prefix(old) {
+            Some(rest) => (format!("{new}{rest}"), stored),
+            None => (name, stored),
         };
         self.tensors = std::mem::take(&mut self.tensors).into_iter().map(renamed).collect();
     }

@@ -75,7 +75,7 @@ impl PythonPolicy {
             "there is no policy file {location}; check the path after python:"
         );
         let counter = InstructionCounter::new(settings, progress)?;
-        let PolicySettings { device, precision, threads, compile, .. } = settings;
+        let PolicySettings { device, precision, threads, compile, cameras, denoise_steps, .. } = settings;
         let config = json!({
             "kind": kind,
             "location": location,
@@ -83,6 +83,8 @@ impl PythonPolicy {
             "precision": precision,
             "threads": threads,
             "compile": compile,
+            "cameras": cameras,
+            "denoise_steps": denoise_steps,
             "seed": request.seed,
         });
         let launch = Launch { interpreter: interpreter(settings), config, threads: *threads };

@@ -1,0 +1,134 @@
+//! One commit of a hub repository, in the cache that the hub's Python client uses.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::client::{Client, hash_header, refusal};
+use super::download::{Download, unwritable};
+use super::environment;
+use crate::schema::Progress;
+
+pub struct Snapshot {
+    id: String,
+    commit: String,
+    cache: PathBuf,
+    /// Or why the cache alone has to do.
+    client: Result<Client, String>,
+}
+
+pub fn id_and_revision(name: &str) -> (&str, &str) {
+    name.split_once('@').unwrap_or((name, "main"))
+}
+
+impl Snapshot {
+    /// Settles on one commit, so that all files belong together.
+    pub fn open(name: &str, progress: &dyn Progress) -> Result<Self> {
+        let (id, revision) = id_and_revision(name);
+        let cache = environment::cache_folder().join(format!("models--{}", id.replace('/', "--")));
+        let reference = cache.join("refs").join(revision);
+        let cached_commit = std::fs::read_to_string(&reference).ok().map(|commit| commit.trim().to_owned());
+        let (commit, client) = match connect(id, revision, progress) {
+            Ok((commit, client)) => {
+                if commit != revision && cached_commit.as_ref() != Some(&commit) {
+                    // A read-only cache may still hold all that is needed. If not, the download says so.
+                    let _ = std::fs::create_dir_all(cache.join("refs"))
+                        .and_then(|()| std::fs::write(&reference, &commit));
+                }
+                (commit, Ok(client))
+            }
+            Err(cause) => {
+                let pinned = || cache.join("snapshots").join(revision).is_dir().then(|| revision.to_owned());
+                let commit = cached_commit.or_else(pinned).with_context(|| {
+                    format!("{id} is not in the cache, and {cause}; or give a checkpoint folder")
+                })?;
+                (commit, Err(cause))
+            }
+        };
+        Ok(Self { id: id.into(), commit, cache, client })
+    }
+
+    pub fn commit(&self) -> &str {
+        &self.commit
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.cache.join("snapshots").join(&self.commit)
+    }
+
+    pub fn why_offline(&self) -> Option<&str> {
+        self.client.as_ref().err().map(String::as_str)
+    }
+
+    /// The names of all its files, cached or not; `None` without the hub.
+    pub fn list(&self, progress: &dyn Progress) -> Result<Option<Vec<String>>> {
+        let Ok(client) = &self.client else { return Ok(None) };
+        let list = || {
+            let response =
+                client.get(&format!("/api/models/{}/revision/{}", self.id, self.commit), 0, progress)?;
+            ensure!(response.status().is_success(), "the hub answered {}", response.status());
+            let description: Value = serde_json::from_slice(&response.into_body().read_to_vec()?)?;
+            let files = description["siblings"].as_array().context("the answer lists none")?;
+            Ok(files.iter().filter_map(|file| file["rfilename"].as_str()).map(str::to_owned).collect())
+        };
+        let advice = || format!("cannot list the files of {}; download it, and give its folder", self.id);
+        list().with_context(advice).map(Some)
+    }
+
+    /// The file's place in the cache; `None` if the repository has no such file.
+    pub fn fetch(&self, name: &str, progress: &dyn Progress) -> Result<Option<PathBuf>> {
+        let link = self.folder().join(name);
+        let Some(client) = self.client.as_ref().ok().filter(|_| !link.exists()) else {
+            return Ok(link.exists().then_some(link));
+        };
+        let url_path = &format!("/{}/resolve/{}/{name}", self.id, self.commit);
+        let cannot_download = || format!("cannot download {name} of {}", self.id);
+        let response = client.head(url_path, progress).with_context(cannot_download)?;
+        match response.status().as_u16() {
+            404 => return Ok(None),
+            400.. => bail!(refusal(&self.id, &response)),
+            _ => {}
+        }
+        let hash = hash_header(&response, "x-linked-etag").or_else(|| hash_header(&response, "etag"));
+        let blob =
+            self.cache.join("blobs").join(hash.with_context(|| format!("the hub gave no hash for {name}"))?);
+        for folder in [&blob, &link].into_iter().filter_map(|file| file.parent()) {
+            std::fs::create_dir_all(folder).with_context(|| unwritable(&self.cache))?;
+        }
+        if !blob.exists() {
+            let download =
+                Download { client, repository_id: &self.id, url_path, name, blob: &blob, progress };
+            download.run().with_context(cannot_download)?;
+        }
+        link_to_blob(&link, &blob, name).with_context(|| unwritable(&self.cache))?;
+        Ok(Some(link))
+    }
+}
+
+/// The revision's commit, or why the hub does not give it.
+fn connect(id: &str, revision: &str, progress: &dyn Progress) -> Result<(String, Client), String> {
+    if environment::is_offline() {
+        return Err("HF_HUB_OFFLINE is set; unset it".into());
+    }
+    let client = Client::new();
+    let response = client
+        .head(&format!("/{id}/resolve/{revision}/config.json"), progress)
+        .map_err(|error| format!("the hub cannot be reached ({error}); check the network"))?;
+    // A repository without that file, such as a tokenizer's, still names its commit.
+    let commit = hash_header(&response, "x-repo-commit")
+        .filter(|_| !matches!(response.status().as_u16(), 401 | 403 | 429..));
+    Ok((commit.ok_or_else(|| refusal(id, &response))?, client))
+}
+
+fn link_to_blob(link: &Path, blob: &Path, name: &str) -> std::io::Result<()> {
+    let relative = Path::new(&"../".repeat(2 + name.matches('/').count()))
+        .join("blobs")
+        .join(blob.file_name().unwrap_or_default());
+    let linked = std::cfg_select! {
+        unix => { std::os::unix::fs::symlink(relative, link) }
+        _ => { std::fs::hard_link(link.with_file_name("").join(relative), link) }
+    };
+    // Another download may have finished first, or the link may have outlived its blob.
+    linked.or_else(|error| if link.exists() { Ok(()) } else { Err(error) })
+}

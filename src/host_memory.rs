@@ -1,16 +1,20 @@
 //! The host's memory: how much is free, and how this process holds its own.
 
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{MemoryRefreshKind, Pid, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
-/// What the host can still hand out, within a container's limit.
+/// What the host can still hand out, within the limit of a container, a Slurm job or a systemd unit.
 pub fn free_host_bytes() -> Option<u64> {
-    let system = System::new_with_specifics(
+    let mut system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
-    // A container's own count of free memory leaves out the page cache, which it would give up.
-    let in_container =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory().min(in_container)).filter(|_| system.total_memory() > 0)
+    let pid = Pid::from_u32(std::process::id());
+    let no_details = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, no_details);
+    let cgroups = [system.cgroup_limits(), system.process(pid).and_then(|process| process.cgroup_limits())];
+    // A cgroup's own count of free memory leaves out the page cache, which it would give up.
+    let free_bytes =
+        cgroups.into_iter().flatten().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(free_bytes.fold(system.available_memory(), u64::min)).filter(|_| system.total_memory() > 0)
 }
 
 /// Has the allocator keep freed activations, so that the next step need not fault their pages in again.

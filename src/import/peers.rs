@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::columns::AVERAGES_ONLY;
 use super::failures::TIME_OF_ZERO;
 use super::names::TimeUnit;
-use crate::schema::{Field, Row, Status};
+use crate::schema::{Field, Phase, Row, Status};
 use crate::steps::{LogKind, StepsBuilder, Timings};
 
 pub fn recognise(document: &Value) -> Option<Result<Timings>> {
@@ -55,19 +55,28 @@ fn finish(steps: StepsBuilder, notes: Vec<String>) -> Result<Timings> {
 fn hyperfine(results: &[Value]) -> Result<Timings> {
     let mut steps = StepsBuilder::default();
     for result in results {
-        push_times(
-            &mut steps,
-            result["command"].as_str().unwrap_or("command"),
-            &result["times"],
-            TimeUnit::S,
-            |row, run| {
-                if let Some(code) = result["exit_codes"].get(run).filter(|code| **code != 0) {
-                    (row.status, row.error) = (Status::Error, format!("exit code {code}"));
-                }
-            },
-        )?;
+        let (times, unit, exit_codes) = match result["measurements"].as_array() {
+            Some(measurements) => hyperfine_2_columns(measurements)?,
+            None => (result["times"].clone(), TimeUnit::S, result["exit_codes"].clone()),
+        };
+        let name = result["name"].as_str().or(result["command"].as_str()).unwrap_or("command");
+        push_times(&mut steps, name, &times, unit, |row, run| {
+            if let Some(code) = exit_codes.get(run).filter(|code| **code != 0) {
+                (row.status, row.error) = (Status::Error, format!("exit code {code}"));
+            }
+        })?;
     }
     finish(steps, vec!["Times from hyperfine: each is a whole process, start-up included.".into()])
+}
+
+/// hyperfine 2 has a record for each run, where 1 has a list of times and a list of exit codes.
+fn hyperfine_2_columns(measurements: &[Value]) -> Result<(Value, TimeUnit, Value)> {
+    let unit_of = |run: &Value| run["time_wall_clock"]["unit"].as_str().and_then(TimeUnit::named);
+    let unit = unit_of(measurements.first().context(AVERAGES_ONLY)?)
+        .filter(|&unit| measurements.iter().all(|run| unit_of(run) == Some(unit)))
+        .context("its measurements have no time_wall_clock in one known unit; export them again")?;
+    let times = measurements.iter().map(|run| run["time_wall_clock"]["value"].clone()).collect();
+    Ok((times, unit, measurements.iter().map(|run| run["exit_code"].clone()).collect()))
 }
 
 fn optimum_benchmark(report: &Value) -> Result<Timings> {
@@ -75,16 +84,24 @@ fn optimum_benchmark(report: &Value) -> Result<Timings> {
         StepsBuilder::default(),
         vec!["Times from optimum-benchmark: each section is a variant.".to_owned()],
     );
-    for (name, section) in
-        report.as_object().into_iter().flatten().filter(|(_, section)| section["latency"].is_object())
-    {
+    let sections =
+        report.as_object().into_iter().flatten().filter(|(_, section)| section["latency"].is_object());
+    // first_forward, first_generate and first_call time the cold start, so they go first, as warm-up.
+    let (cold, warm): (Vec<_>, Vec<_>) = sections.partition(|(name, _)| name.starts_with("first_"));
+    for (name, section) in cold.into_iter().chain(warm) {
         if name.starts_with("load") {
             notes.push(format!("Its section {name:?} times loading the model, and is left out."));
             continue;
         }
         let unit = section["latency"]["unit"].as_str().and_then(TimeUnit::named);
         let unit = unit.with_context(|| format!("the latency of {name:?} has no known unit"))?;
-        push_times(&mut steps, name, &section["latency"]["values"], unit, |_, _| {})?;
+        let (variant_id, phase) = match name.strip_prefix("first_") {
+            Some(warm_name) => (warm_name, Phase::Warmup),
+            None => (name.as_str(), Phase::Measure),
+        };
+        push_times(&mut steps, name, &section["latency"]["values"], unit, |row, _| {
+            (row.variant_id, row.phase) = (variant_id.into(), phase);
+        })?;
     }
     finish(steps, notes)
 }

@@ -90,6 +90,28 @@ fn other_tools_raw_times_are_recognised() {
 }
 
 #[test]
+fn hyperfine_2_is_read_run_by_run() {
+    let run =
+        |s: f64, code: i32| json!({"time_wall_clock": {"value": s, "unit": "second"}, "exit_code": code});
+    let result = json!({"command": "sleep 1", "measurements": [run(1.0, 0), run(3.0, 0), run(0.001, 1)]});
+    let document = json!({"schema_version": 2, "results": [result]});
+    assert_eq!(medians(&Scratch::new(), document.to_string(), ""), [("sleep 1".into(), 2000.0)]);
+}
+
+#[test]
+fn optimum_benchmarks_first_call_is_the_cold_start() {
+    let scratch = Scratch::new();
+    let section = |seconds: Vec<f64>| json!({"latency": {"unit": "s", "values": seconds}});
+    let warm = section((0..100).map(|call| 0.02 + f64::from(call * 37 % 11) / 1e4).collect());
+    for (cold, name) in [("first_forward", "forward"), ("first_generate", "generate"), ("first_call", "call")]
+    {
+        scratch.write("report.json", json!({name: warm, cold: section(vec![3.0])}).to_string());
+        let found = scratch.run("report report.json --json").exits(0).json();
+        assert_eq!((&found["verdict"], &found["cold_start_ms"]), (&"pass".into(), &3000.into()));
+    }
+}
+
+#[test]
 fn bad_tables_are_refused_by_line_and_cause() {
     let scratch = Scratch::new();
     for (text, words) in [

@@ -1,6 +1,6 @@
 """Makes the timing and dataset fixtures, with the figures that NumPy and SciPy give for them.
 
-pip install numpy scipy pyarrow pillow && python scripts/make_table_fixtures.py
+pip install numpy scipy pyarrow pillow datasets && python scripts/make_table_fixtures.py
 """
 
 import csv
@@ -9,6 +9,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -112,10 +113,18 @@ def picture(level: int) -> dict[str, Any]:
 
 
 def make_dataset_v2(folder: Path) -> None:
-    """Two episodes of three frames, with stored images. A frame's red level is 100 x episode + 10 x frame."""
+    """Two episodes of three frames, with stored images. A frame's red level is 100 x episode + 10 x frame.
+
+    Its depth map and its two-dimensional feature are there to be left alone.
+    """
     for name in ("meta", "data/chunk-000"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    features = {"image": {"dtype": "image", "shape": [3, 6, 8]}, "state": {"dtype": "float32", "shape": [2]}}
+    features = {
+        "depth": {"dtype": "image", "shape": [3, 6, 8], "info": {"is_depth_map": True}},
+        "image": {"dtype": "image", "shape": [3, 6, 8]},
+        "state": {"dtype": "float32", "shape": [2]},
+        "touch": {"dtype": "float32", "shape": [2, 2]},
+    }
     data_path = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     info = {"codebase_version": "v2.1", "fps": 10, "chunks_size": 1000, "features": features, "data_path": data_path}
     (folder / "meta/info.json").write_text(json.dumps(info) + "\n")
@@ -131,6 +140,8 @@ def make_dataset_v2(folder: Path) -> None:
         table = {
             "image": pa.array([picture(100 * episode + 10 * frame) for frame in range(3)], picture_type),
             "state": pa.array([[episode, frame] for frame in range(3)], pa.list_(pa.float32(), 2)),
+            "depth": pa.array([picture(255)] * 3, picture_type),
+            "touch": pa.array([[[0, 1], [2, 3]]] * 3, datasets.Array2D((2, 2), "float32")()),
             "timestamp": [0.0, 0.1, 0.2],
             "frame_index": [0, 1, 2],
             "episode_index": [episode] * 3,

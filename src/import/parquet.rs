@@ -10,7 +10,7 @@ use crate::schema::{MAX_ROWS, Progress};
 use crate::steps::Timings;
 
 pub fn read(bytes: Vec<u8>, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
-    let frame = crate::text::parquet::read(bytes, MAX_ROWS)?;
+    let frame = crate::text::parquet::read(bytes, MAX_ROWS, &|_| true)?;
     let names: Vec<String> = frame.columns().iter().map(|column| column.name().to_string()).collect();
     let mut reader = RowReader::new(&names, options, "row")?;
     for row in 0..frame.height() {

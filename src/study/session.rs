@@ -13,6 +13,8 @@ use crate::workload::{Inputs, Workload};
 
 pub struct Session<'a> {
     pub policy: Box<dyn Policy + 'a>,
+    /// For each run that it makes.
+    pub notes: Vec<String>,
     inputs: Inputs,
     load_time_ms: f64,
     resident_memory: ResidentMemory,
@@ -90,7 +92,7 @@ impl<'a> Session<'a> {
             after_load_mb: resident_mb(policy.info().location),
             ..ResidentMemory::default()
         };
-        Self { policy, inputs, load_time_ms: 0.0, resident_memory, device_limits: None }
+        Self { policy, notes: Vec::new(), inputs, load_time_ms: 0.0, resident_memory, device_limits: None }
     }
 
     /// The workload for `settings`, and the manifest of a run that is about to measure it.
@@ -103,16 +105,22 @@ impl<'a> Session<'a> {
             info,
             self.policy.counter(),
         )?;
+        // A dataset may have decided these.
+        let policy = PolicyInfo {
+            cameras: workload.variants.iter().map(|variant| variant.cameras).max().unwrap_or(0),
+            state_size: workload.samples.first().map_or(0, |sample| sample.state.len()),
+            ..info.clone()
+        };
         let manifest = Manifest {
             format_version: FORMAT_VERSION,
             status: RunStatus::Running,
             created_utc: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             host: measure::host_name(),
             settings: settings.to_overrides(),
-            policy: info.clone(),
+            policy,
             load_time_ms: Some(self.load_time_ms).filter(|&ms| ms > 0.0),
             workload_sha256: workload.sha256(),
-            notes: workload.notes.clone(),
+            notes: [&workload.notes[..], &self.notes[..]].concat(),
             environment: measure::environment(info),
             other_busy_cores: None,
             device_limits: self.device_limits,

@@ -5,20 +5,22 @@ use polars::prelude::{ArrowDataType as Type, Column, DataFrame, ParquetReader, S
 
 const FIX: &str = "write it again with plain number and text columns";
 
-pub fn read(bytes: Vec<u8>, max_rows: usize) -> Result<DataFrame> {
+pub fn read(bytes: Vec<u8>, max_rows: usize, is_wanted: &dyn Fn(&str) -> bool) -> Result<DataFrame> {
     // polars panics on some damaged files, and on column types that this build leaves out.
-    crate::panics::catch(|| read_or_panic(bytes, max_rows))
+    crate::panics::catch(|| read_or_panic(bytes, max_rows, is_wanted))
         .map_err(|panic| anyhow!("this Parquet file cannot be read ({panic}); {FIX}"))?
 }
 
-fn read_or_panic(bytes: Vec<u8>, max_rows: usize) -> Result<DataFrame> {
+fn read_or_panic(bytes: Vec<u8>, max_rows: usize, is_wanted: &dyn Fn(&str) -> bool) -> Result<DataFrame> {
     let damaged = |error| anyhow!("it is not a whole Parquet file ({error}); {FIX}");
     let mut reader = ParquetReader::new(std::io::Cursor::new(bytes));
     let rows = reader.num_rows().map_err(damaged)?;
     ensure!(rows <= max_rows, "its {rows} rows are over the limit of {max_rows}; split it");
     let schema = reader.schema().map_err(damaged)?;
-    let (left_out, plain): (Vec<_>, Vec<_>) =
-        schema.iter_values().partition(|field| is_left_out(field.dtype()));
+    let (left_out, plain): (Vec<_>, Vec<_>) = schema
+        .iter_values()
+        .filter(|field| is_wanted(&field.name))
+        .partition(|field| is_left_out(field.dtype()));
     let names = plain.iter().map(|field| field.name.to_string()).collect();
     let mut columns = reader.with_columns(Some(names)).finish().map_err(damaged)?.columns().to_vec();
     // Text stands in for the others, so that a reader who needs one is told.

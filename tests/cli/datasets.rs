@@ -13,12 +13,14 @@ def infer(observation):
 
 fn observations(dataset: &str, samples: usize) -> Option<Vec<Value>> {
     let (scratch, model) = with_policy(LOGGER)?;
-    scratch
-        .run(&format!(
-            "run {model} --dataset @{dataset} --lengths 16 --samples {samples} --repeats 1 --warmup 0"
-        ))
-        .exits(0);
-    Some(scratch.json_lines("seen.jsonl"))
+    let flags = format!("--dataset @{dataset} --lengths 16 --samples {samples} --repeats 1 --warmup 0");
+    let label = &scratch.run(&format!("run {model} {flags} --json")).exits(0).json()["policy"];
+    let seen = scratch.json_lines("seen.jsonl");
+    assert_eq!(
+        [&label["cameras"], &label["state_size"]],
+        ["images", "state"].map(|key| items(&seen[0][key]).len())
+    );
+    Some(seen)
 }
 
 #[test]
@@ -62,6 +64,7 @@ fn version_2_with_stored_images_is_read() {
     );
     for seen in seen {
         let (episode, frame) = (number(&seen["state"][0]), number(&seen["state"][1]));
+        assert_eq!(items(&seen["images"]).len(), 1);
         // So small a frame feels the sensor noise in its mean.
         assert_near(&seen["images"][0][0], 100.0 * episode + 10.0 * frame, 4.9);
         assert!(

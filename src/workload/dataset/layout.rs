@@ -31,8 +31,9 @@ pub struct Layout {
     pub episodes: Vec<Episode>,
 }
 
-pub fn read_table(path: &Path) -> Result<DataFrame> {
-    text::parquet::read(text::read_bytes(path, 8192 * MIB)?, usize::MAX)
+/// Other columns are not decoded, so a feature of any type may stand beside those that are wanted.
+fn read_table(path: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<DataFrame> {
+    text::parquet::read(text::read_bytes(path, 8192 * MIB)?, usize::MAX, is_wanted)
         .with_context(|| format!("cannot read {}", path.display()))
 }
 
@@ -78,13 +79,27 @@ fn json_lines(path: &Path) -> Result<Vec<Value>> {
         .with_context(|| format!("{} is not valid", path.display()))
 }
 
+fn is_camera(feature: &Value) -> bool {
+    // Older datasets have the mark under other names.
+    let depth_marks = ["/info/is_depth_map", "/info/video.is_depth_map", "/video_info/video.is_depth_map"];
+    let is_depth = depth_marks.iter().any(|mark| feature.pointer(mark) == Some(&Value::Bool(true)));
+    (feature["dtype"] == "video" || feature["dtype"] == "image") && !is_depth
+}
+
 impl Layout {
+    pub fn read_rows(&self, file: &Path) -> Result<DataFrame> {
+        read_table(file, &|name| {
+            ["episode_index", "frame_index", "task_index", "timestamp"].contains(&name)
+                || self.state_keys.iter().any(|key| key == name)
+                || self.cameras.iter().any(|camera| camera.key == name)
+        })
+    }
+
     pub fn read(folder: &Path) -> Result<Self> {
         let info_path = folder.join("meta/info.json");
         ensure!(info_path.exists(), "it has no meta/info.json; give --dataset the dataset's top folder");
         let info: Value = text::read_json(&info_path)?;
         let features: Vec<(&String, &Value)> = info["features"].as_object().into_iter().flatten().collect();
-        let is_camera = |feature: &Value| feature["dtype"] == "video" || feature["dtype"] == "image";
         let cameras = features
             .iter()
             .filter(|(_, feature)| is_camera(feature))
@@ -104,7 +119,10 @@ impl Layout {
             tasks: HashMap::new(),
             episodes: Vec::new(),
         };
-        ensure!(!layout.cameras.is_empty(), "it has no camera: no feature of dtype video or image");
+        ensure!(
+            !layout.cameras.is_empty(),
+            "it has no camera: no feature of dtype video or image, depth maps aside"
+        );
         match info["codebase_version"].as_str().unwrap_or("none") {
             "v2.0" | "v2.1" => layout.read_version_2(&info)?,
             "v3.0" => layout.read_version_3(&info)?,
@@ -167,7 +185,7 @@ impl Layout {
 
     /// Many episodes in each file.
     fn read_version_3(&mut self, info: &Value) -> Result<()> {
-        let tasks = read_table(&self.folder.join("meta/tasks.parquet"))?;
+        let tasks = read_table(&self.folder.join("meta/tasks.parquet"), &|_| true)?;
         // The text is the pandas index, whose column name varies.
         let texts = tasks
             .columns()
@@ -185,7 +203,7 @@ impl Layout {
             .filter(|file| file.extension().is_some_and(|extension| extension == "parquet"))
             .collect();
         files.sort();
-        for table in files.iter().map(|file| read_table(file)) {
+        for table in files.iter().map(|file| read_table(file, &|name| !name.starts_with("stats/"))) {
             let table = table?;
             for row in 0..table.height() {
                 let whole = |column: &str| number(&table, column, row).map(|number| number as u32 as usize);

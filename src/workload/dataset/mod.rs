@@ -47,7 +47,7 @@ pub fn sample(folder: &Path, count: usize, seed: u64) -> Result<Vec<Moment>> {
         }
         let (mut moments, mut total_bytes) = (BTreeMap::new(), 0);
         for (file, picks) in by_file {
-            let rows = layout::read_table(file)?;
+            let rows = layout.read_rows(file)?;
             for (order, episode, frame) in picks {
                 let moment = read_moment(&layout, &rows, episode, frame)
                     .with_context(|| format!("frame {frame} of episode {}", episode.index))?;

@@ -42,6 +42,9 @@ pub trait Policy {
 
     /// Adds readings that would take too long to get inside the step.
     fn after_step(&mut self, _readings: &mut Readings) {}
+
+    /// Adds what only its calls so far could show.
+    fn describe_calls(&self, _info: &mut PolicyInfo) {}
 }
 
 /// `KIND:LOCATION` in its parts; `None` for the built-in engine's names and paths.
@@ -56,9 +59,20 @@ pub fn is_builtin(model: &str) -> bool {
     external(model).is_none()
 }
 
+pub fn is_server(model: &str) -> bool {
+    external(model).is_some_and(|(kind, _)| SERVER_KINDS.contains(&kind))
+}
+
 /// What can be checked before `--model` is printed, stored or loaded.
 pub fn check(settings: &PolicySettings) -> Result<()> {
     let Some((kind, location)) = external(&settings.model) else {
+        let path = std::path::Path::new(&settings.model);
+        ensure!(
+            !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+                || path.is_dir(),
+            "an ONNX model runs through a short policy file: copy examples/onnx_policy.py from vlaprof's \
+             repository, and give --model python:onnx_policy.py"
+        );
         let usable = [
             "weights",
             "device",
@@ -93,6 +107,12 @@ pub fn check(settings: &PolicySettings) -> Result<()> {
             settings,
             kind,
             &["python", "threads", "device", "precision", "compile", "cameras", "denoise_steps"],
+        ),
+        // The address is not echoed, since it may hold a key.
+        "http" | "https" => bail!(
+            "for a JSON-over-HTTP server, copy examples/http_policy.py from vlaprof's repository, and give \
+             --model python:http_policy.py. For OpenVLA's server, write --model openvla:{kind}://HOST:PORT; \
+             for a model on the hub, --model owner/name"
         ),
         _ if SERVER_KINDS.contains(&kind) => {
             servers::Address::parse(kind, location)?;

@@ -36,6 +36,7 @@ pub enum RobotName {
     Libero,
     Droid,
     Aloha,
+    So101,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -69,7 +70,7 @@ impl<'de> Deserialize<'de> for RobotChoice {
 }
 
 impl RobotChoice {
-    /// The named robots are as openpi's examples send them.
+    /// The named robots are as openpi's examples send them, and the SO-101 as LeRobot records it.
     pub fn robot(&self) -> Robot {
         let (cameras, state): (&[&str], &[(&str, usize)]) = match self {
             Self::Table(robot) => return robot.clone(),
@@ -83,11 +84,14 @@ impl RobotChoice {
             Self::Named(RobotName::Aloha) => {
                 (&["cam_high", "cam_low", "cam_left_wrist", "cam_right_wrist"], &[("state", 14)])
             }
+            Self::Named(RobotName::So101) => {
+                (&["observation.images.front", "observation.images.wrist"], &[("observation.state", 6)])
+            }
         };
         let is_aloha = *self == Self::Named(RobotName::Aloha);
         Robot {
             cameras: cameras.iter().map(|key| (*key).to_owned()).collect(),
-            image_size: Some([224, 224]),
+            image_size: Some(if *self == Self::Named(RobotName::So101) { [640, 480] } else { [224, 224] }),
             channels_first: is_aloha,
             camera_group: is_aloha.then(|| "images".into()),
             state: state.iter().map(|&(key, size)| StatePart { key: key.into(), size }).collect(),
@@ -97,6 +101,11 @@ impl RobotChoice {
 }
 
 impl Robot {
+    pub fn has_key(&self, key: &str) -> bool {
+        let state_keys = self.state.iter().map(|part| &part.key);
+        self.cameras.iter().chain(&self.camera_group).chain(state_keys).any(|own| own == key)
+    }
+
     pub fn state_size(&self) -> usize {
         self.state.iter().map(|part| part.size).sum()
     }

@@ -56,5 +56,7 @@ pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> R
     let (readings, outcome) =
         time_step(&mut *policy, &Observation { instruction, images: &frames, state: &state });
     let output = outcome.map_err(|failure| anyhow!(failure.message))?;
+    let mut info = PolicyInfo { cameras: frames.len(), ..info };
+    policy.describe_calls(&mut info);
     Ok(Action { policy: info, instruction: instruction.to_owned(), output: Output { readings, ..output } })
 }

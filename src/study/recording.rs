@@ -42,6 +42,7 @@ pub fn record(
 
     manifest.restarts += recorder.failures.restarts;
     let (writer, location) = (recorder.writer, policy.info().location);
+    policy.describe_calls(&mut manifest.policy);
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
     manifest.other_busy_cores = larger(manifest.other_busy_cores, load.other_busy_cores(location));
     if !plan.is_empty() {

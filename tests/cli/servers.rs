@@ -10,9 +10,9 @@ use crate::support::*;
 const KINDS: [&str; 3] = ["openpi", "openvla", "gr00t"];
 const KEY: &str = "s3cr3t-k3y";
 
-struct Server {
-    process: Child,
-    model: String,
+pub struct Server {
+    pub process: Child,
+    pub model: String,
 }
 
 impl Drop for Server {
@@ -21,7 +21,7 @@ impl Drop for Server {
     }
 }
 
-fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str]) -> Option<Server> {
+pub fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str]) -> Option<Server> {
     let python = python_with("openpi_server, websockets, json_numpy, fastapi, uvicorn, zmq, msgpack_numpy")?;
     let mut command = Command::new(python);
     command
@@ -36,7 +36,7 @@ fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str]) -> 
     let scheme = match kind {
         "openpi" if tls_files.is_empty() => "ws",
         "openpi" => "wss",
-        "openvla" => "http",
+        "openvla" | "json" => "http",
         _ => "tcp",
     };
     scratch.variables.push(("VLAPROF_API_KEY", KEY.into()));
@@ -177,4 +177,53 @@ fn a_run_whose_server_dies_for_good_does_not_pass() {
     assert_eq!(run.wait_with_output().unwrap().status.code(), Some(2));
     assert!(scratch.run("check run --max-miss-rate 20%").exits(3).stdout.contains("stopped on an error"));
     scratch.run("check run --max-miss-rate 20% --accept incomplete_run").exits(0);
+}
+
+fn start_in_form(kind: &str, form: &str) -> Option<(Scratch, Server)> {
+    let mut scratch = Scratch::new();
+    scratch.variables.push(("SERVER_FORM", form.into()));
+    start(&mut scratch, kind, "none", &[]).map(|server| (scratch, server))
+}
+
+#[test]
+fn each_version_of_gr00t_gets_its_own_form() {
+    for (form, label, frame_shape) in [
+        ("n1.5", "N1.5", json!([1, 480, 640, 3])),
+        ("n1.6", "N1.6", json!([1, 1, 480, 640, 3])),
+        ("sim", "simulator wrapper", json!([1, 1, 480, 640, 3])),
+    ] {
+        let Some((scratch, server)) = start_in_form("gr00t", form) else { return };
+        scratch.run(&format!("act {}", server.model)).refuses(&["single_arm (7)", "--robot so101"]);
+        let found =
+            scratch.run(&format!("run {} --robot so101 {TINY} --out run --json", server.model)).json();
+        assert!(found["policy"]["backend"].as_str().unwrap().contains(label), "{found}");
+        assert!(scratch.table("run/samples.csv").iter().all(|row| row["status"] == "ok"));
+        assert_eq!(shape(&scratch.json_lines("seen.jsonl")[0], "/video.front"), frame_shape);
+        let actions = &scratch.json_lines("run/outputs.jsonl")[0]["actions"];
+        assert_eq!(actions[1], json!([7.0, 8.0, 9.0, 10.0, 11.0, 12.0, 13.0]));
+    }
+}
+
+#[test]
+fn a_named_robot_suits_oft_and_plain_openvla_and_the_label_says_which_ran() {
+    for (form, cameras, state_size) in [("oft", 2, 8), ("plain", 1, 0)] {
+        let Some((scratch, server)) = start_in_form("openvla", form) else { return };
+        let found =
+            scratch.run(&format!("run {} --robot libero {TINY} --out run --json", server.model)).json();
+        assert_eq!(
+            (&found["policy"]["cameras"], &found["policy"]["state_size"]),
+            (&cameras.into(), &state_size.into())
+        );
+        assert!(scratch.table("run/samples.csv").iter().all(|row| row["status"] == "ok"));
+        if form == "oft" {
+            scratch.run(&format!("act {}", server.model)).refuses(&["OFT", "--robot libero"]);
+        }
+    }
+}
+
+#[test]
+fn a_missing_key_names_the_robot_that_has_it() {
+    let Some((scratch, server)) = start_in_form("openpi", "aloha") else { return };
+    scratch.run(&format!("act {}", server.model)).refuses(&["KeyError", "sent with --robot aloha"]);
+    scratch.run(&format!("act {} --robot aloha", server.model)).exits(0);
 }

@@ -1,10 +1,12 @@
 """A policy server on loopback, in each protocol's real codec: `serve.py KIND FAULT LOG [CERTIFICATE KEY]`.
 
 It prints its port (SERVER_PORT, or any), logs what each observation looks like, and commits FAULT on its third call.
+SERVER_FORM names a version that checks its observations as upstream does, and SERVER_DELAY_S is the time of a call.
 """
 
 import asyncio
 import hashlib
+import io
 import json
 import os
 import socket
@@ -16,6 +18,7 @@ import numpy as np
 
 kind, fault, log_path, *tls_files = sys.argv[1:]
 port = int(os.environ.get("SERVER_PORT", 0))
+form, delay_s = os.environ.get("SERVER_FORM"), float(os.environ.get("SERVER_DELAY_S", 0.005))
 calls = 0
 
 
@@ -28,13 +31,13 @@ def describe(value):
 
 
 def act(observation):
-    """Five actions of seven values, after 5 ms."""
+    """Five actions of seven values."""
     global calls
     calls += 1
     if log_path != "-":
         with open(log_path, "a") as log:
             print(json.dumps(describe(observation)), file=log)
-        time.sleep(0.005)
+        time.sleep(delay_s)
     actions = np.arange(35, dtype=np.float32).reshape(5, 7)
     if calls != 3:
         return actions
@@ -60,6 +63,8 @@ async def serve_openpi():
 
     class Policy:
         def infer(self, observation):
+            if form == "aloha":
+                observation = {"state": observation["state"], "images": observation["images"]}
             return {"actions": act(observation), "policy_timing": {"infer_ms": 0.001}}
 
     def authorise(connection, request):
@@ -90,8 +95,13 @@ def serve_openvla():
     @app.post("/act")
     def predict(payload: dict):
         try:
+            if form == "oft":
+                assert payload["state"].shape == (8,) and payload["full_image"].shape == (224, 224, 3)
+                assert len([key for key in payload if "wrist" in key]) == 1
+                return JSONResponse(list(act(payload)))
+            assert payload["image"].ndim == 3
             return JSONResponse(act(payload))
-        except RuntimeError:
+        except (RuntimeError, KeyError, AssertionError):
             return "error"
 
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listen()])
@@ -125,4 +135,74 @@ def serve_gr00t():
         replies.send(msgpack_numpy.packb(reply))
 
 
-{"openpi": lambda: asyncio.run(serve_openpi()), "openvla": serve_openvla, "gr00t": serve_gr00t}[kind]()
+def serve_gr00t_for_so101():
+    """N1.5, N1.6, and N1.6 under its simulator wrapper: the forms `n1.5`, `n1.6` and `sim`."""
+    import msgpack
+    import zmq
+
+    def from_wire(entries):
+        return np.load(io.BytesIO(entries["as_npy"])) if "__ndarray_class__" in entries else entries
+
+    def to_wire(array):
+        file = io.BytesIO()
+        np.save(file, array)
+        return {"__ndarray_class__": True, "as_npy": file.getvalue()}
+
+    def modality(group, keys):
+        prefix = f"{group}." if form == "n1.5" and group != "language" else ""
+        config = {"modality_keys": [prefix + key for key in keys], "delta_indices": [0]}
+        return {"__ModalityConfig_class__": True, "as_json": json.dumps(config) if form == "n1.5" else config}
+
+    def get_action(data):
+        flat = data if form == "n1.5" else data["observation"]
+        if form == "n1.6":
+            groups = {f"{group}.{key}": value for group in ("video", "state") for key, value in flat[group].items()}
+            flat = {**groups, "task": flat["language"]["task"][0]}
+        assert "video.front" in flat, "Video key 'video.front' must be in observation"
+        assert isinstance(flat["task"][0], str) and flat["video.wrist"].dtype == np.uint8
+        batch = () if form == "n1.5" else (1,)
+        shapes = (flat["state.single_arm"].shape, flat["state.gripper"].shape)
+        assert shapes == ((*batch, 1, 5), (*batch, 1, 1)), "boolean index did not match indexed array"
+        actions = act(flat).reshape(*batch, 5, 7)
+        parts = {"single_arm": np.asfortranarray(actions[..., :6]), "gripper": actions[..., 6:]}
+        return parts if form == "n1.5" else [parts, {}]
+
+    replies = zmq.Context().socket(zmq.REP)
+    print(replies.bind_to_random_port("tcp://127.0.0.1"), flush=True)
+    keys = {"video": ["front", "wrist"], "state": ["single_arm", "gripper"], "language": ["task"]}
+    while True:
+        request = msgpack.unpackb(replies.recv(), object_hook=from_wire)
+        try:
+            if request["endpoint"] == "get_modality_config":
+                reply = {group: modality(group, names) for group, names in keys.items()}
+            else:
+                reply = get_action(request["data"])
+        except Exception as error:
+            reply = {"error": str(error)}
+        replies.send(msgpack.packb(reply, default=to_wire))
+
+
+def serve_json():
+    """What examples/http_policy.py talks to."""
+    import base64
+
+    import uvicorn
+    from fastapi import FastAPI
+    from PIL import Image
+
+    app = FastAPI()
+
+    @app.post("/act")
+    def predict(payload: dict):
+        frames = [np.asarray(Image.open(io.BytesIO(base64.b64decode(text)))) for text in payload["images"]]
+        return {"actions": act({**payload, "images": np.stack(frames)}).tolist()}
+
+    uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listen()])
+
+
+{
+    "openpi": lambda: asyncio.run(serve_openpi()),
+    "openvla": serve_openvla,
+    "gr00t": serve_gr00t_for_so101 if form else serve_gr00t,
+    "json": serve_json,
+}[kind]()

@@ -123,11 +123,20 @@ pub fn unpack(mut bytes: &[u8]) -> Result<Value> {
     value.context("the reply is malformed: it is not msgpack; check the kind of server in --model")
 }
 
+/// Whatever JSON has no form for is null.
+pub fn to_json(value: &Value) -> serde_json::Value {
+    match value {
+        Value::Array(items) => items.iter().map(to_json).collect(),
+        Value::Map(entries) => {
+            entries.iter().filter_map(|(key, value)| Some((key.as_str()?, to_json(value)))).collect()
+        }
+        Value::String(text) => text.as_str().into(),
+        other => other.as_f64().into(),
+    }
+}
+
 /// Actions as a packed array, whose dtype is under `dtype_key`, or as plain lists.
 pub fn unpack_rows(value: &Value, dtype_key: &str) -> Result<Vec<Vec<f64>>> {
-    fn to_json(value: &Value) -> serde_json::Value {
-        value.as_array().map_or_else(|| value.as_f64().into(), |items| items.iter().map(to_json).collect())
-    }
     let array = || {
         Some(Array {
             dtype: String::from_utf8_lossy(entry(value, dtype_key)?.as_slice()?).into_owned(),

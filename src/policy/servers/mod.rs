@@ -96,6 +96,19 @@ trait Protocol {
     fn exchange(&mut self, request: Vec<u8>, timeout: Duration) -> Result<Vec<u8>, StepFailure>;
     fn decode(&self, reply: &[u8]) -> Result<Reply>;
 
+    /// Changes to another form of request, if this error to a first call asks for one.
+    fn try_another_form(&mut self, _error: &str) -> bool {
+        false
+    }
+
+    /// What to change, after this error from a server that has not answered any call.
+    fn advice(&self, error: &str) -> Option<String>;
+
+    /// The server's version or form, where its answers show one.
+    fn variety(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Whether the server has closed a connection that still works in other respects.
     fn needs_connecting(&self) -> bool {
         false
@@ -132,6 +145,8 @@ pub struct ServerPolicy {
     times_lost: u32,
     /// It refused a connection, so the server that next accepts one is a new one.
     was_down: bool,
+    has_answered: bool,
+    most_sent_bytes: Option<usize>,
 }
 
 impl ServerPolicy {
@@ -172,6 +187,8 @@ impl ServerPolicy {
             timeouts: Timeouts::new(settings),
             times_lost: 0,
             was_down: false,
+            has_answered: false,
+            most_sent_bytes: None,
         })
     }
 
@@ -187,16 +204,41 @@ impl ServerPolicy {
         }
         let began = Instant::now();
         let request = self.protocol.encode(observation)?;
-        let encoded = Instant::now();
+        let (sent_bytes, encoded) = (request.len(), Instant::now());
         let reply = self.protocol.exchange(request, self.timeouts.next())?;
         let round_trip_ms = milliseconds(encoded.elapsed());
         let Reply { actions, server_ms } = self.protocol.decode(&reply)?;
+        self.has_answered = true;
+        self.most_sent_bytes = self.most_sent_bytes.max(Some(sent_bytes));
         let mut readings = Readings::default();
         readings[Field::EncodeMs] = Some(milliseconds(encoded - began));
         readings[Field::RoundTripMs] = Some(round_trip_ms);
         readings[Field::ServerMs] = server_ms.filter(|ms| (0.0..=round_trip_ms).contains(ms));
         readings[Field::TransportMs] = readings[Field::ServerMs].map(|server_ms| round_trip_ms - server_ms);
         Ok(Output { actions, readings, ..Output::default() })
+    }
+
+    /// Only a server's errors tell which form of request it takes.
+    fn first_call(&mut self, observation: &Observation) -> Result<Output, StepFailure> {
+        let mut outcome = self.call(observation);
+        if outcome.as_ref().is_err_and(|failure| self.protocol.try_another_form(&failure.message)) {
+            self.timeouts.start_over();
+            let began = Instant::now();
+            outcome = self.call(observation).map(|mut output| {
+                // The refused request is no part of the step.
+                output.readings[Field::E2eMs] = Some(milliseconds(began.elapsed()));
+                output
+            });
+        }
+        outcome.map_err(|mut failure| {
+            if !failure.lost
+                && let Some(advice) = self.protocol.advice(&failure.message)
+            {
+                let first_line_end = failure.message.find('\n').unwrap_or(failure.message.len());
+                failure.message.insert_str(first_line_end, &format!(". {advice}"));
+            }
+            failure
+        })
     }
 }
 
@@ -231,11 +273,23 @@ impl Policy for ServerPolicy {
     }
 
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
-        let outcome = self
-            .call(observation)
-            .map_err(|failure| StepFailure { message: without_keys(&failure.message), ..failure });
+        let outcome = if self.has_answered { self.call(observation) } else { self.first_call(observation) };
+        let outcome =
+            outcome.map_err(|failure| StepFailure { message: without_keys(&failure.message), ..failure });
         self.times_lost =
             if outcome.as_ref().is_err_and(|failure| failure.lost) { self.times_lost + 1 } else { 0 };
         outcome
+    }
+
+    fn describe_calls(&self, info: &mut PolicyInfo) {
+        if !self.has_answered {
+            return;
+        }
+        let robot = self.protocol.robot();
+        (info.cameras, info.state_size) = (robot.cameras.len(), robot.state_size());
+        info.sent_bytes_per_call = info.sent_bytes_per_call.max(self.most_sent_bytes);
+        if let Some(variety) = self.protocol.variety() {
+            info.backend = format!("{}, {variety}", self.info.backend);
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use clap::ValueEnum;
 use rmpv::Value;
 use tungstenite::client::IntoClientRequest;
 use tungstenite::protocol::WebSocketConfig;
@@ -17,7 +18,7 @@ use super::arrays::{Array, camera_arrays, entry, map, pack, unpack, unpack_rows}
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, PolicySettings, Robot, StepFailure};
+use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, RobotName, StepFailure};
 
 /// A stream with one deadline for all its reads and writes, which a trickle of bytes cannot put off.
 struct Deadlined {
@@ -117,6 +118,20 @@ fn packed(array: Array) -> Value {
 impl Protocol for OpenPi {
     fn robot(&self) -> &Robot {
         &self.robot
+    }
+
+    fn advice(&self, error: &str) -> Option<String> {
+        let missing_key = error.split_once("KeyError: '")?.1.split_once('\'')?.0;
+        let has_it = |name: &&RobotName| RobotChoice::Named(**name).robot().has_key(missing_key);
+        let names: Vec<String> = RobotName::value_variants()
+            .iter()
+            .filter(has_it)
+            .filter_map(|name| Some(format!("--robot {}", name.to_possible_value()?.get_name())))
+            .collect();
+        Some(match names.is_empty() {
+            true => "No --robot sends that key; describe yours in a sweep file's [robot] table".into(),
+            false => format!("That key is sent with {}", names.join(" or ")),
+        })
     }
 
     fn needs_connecting(&self) -> bool {

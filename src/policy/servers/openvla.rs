@@ -1,8 +1,8 @@
-//! OpenVLA's `deploy.py`: JSON over HTTP, with arrays in base64.
+//! The `deploy.py` of OpenVLA and of OpenVLA-OFT: JSON over HTTP, with arrays in base64.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
@@ -12,34 +12,53 @@ use super::arrays::{Array, camera_arrays, rows_of_lists};
 use super::{Address, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, StepFailure};
+use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, RobotName, StatePart, StepFailure};
 
 pub struct OpenVla {
     address: Address,
     url: String,
     robot: Robot,
+    /// A named robot suits either server, and nothing but an error tells them apart. This is the form not in use.
+    other_form: Option<Robot>,
     unnorm_key: Option<String>,
     authorization: Option<String>,
     /// Keeps its connection open between calls.
     agent: Agent,
 }
 
+const BARE_ERROR: &str = "the server answered \"error\" with HTTP 200; its own log has the cause";
+const OFT_FIRST_CAMERA: &str = "full_image";
+
+/// OpenVLA's server takes one image and no state.
+fn plain_robot(side: u32) -> Robot {
+    Robot {
+        cameras: vec!["image".into()],
+        image_size: Some([side, side]),
+        channels_first: false,
+        camera_group: None,
+        state: Vec::new(),
+        prompt_key: None,
+    }
+}
+
+/// OFT's server takes every key with "wrist" in it as a further camera.
+fn oft_robot(name: RobotName) -> Robot {
+    let wrists: &[&str] =
+        if name == RobotName::Aloha { &["left_wrist_image", "right_wrist_image"] } else { &["wrist_image"] };
+    Robot {
+        cameras: [OFT_FIRST_CAMERA].iter().chain(wrists).map(|key| (*key).to_owned()).collect(),
+        state: vec![StatePart { key: "state".into(), size: RobotChoice::Named(name).robot().state_size() }],
+        ..plain_robot(224)
+    }
+}
+
 impl OpenVla {
     pub fn new(address: Address, settings: &PolicySettings) -> Self {
-        let robot = match &settings.robot {
-            Some(RobotChoice::Table(robot)) => robot.clone(),
-            // This server takes one image and no state. Its examples send 256 pixels a side.
-            named => {
-                let image_size = named.as_ref().map_or(Some([256, 256]), |named| named.robot().image_size);
-                Robot {
-                    cameras: vec!["image".into()],
-                    image_size,
-                    channels_first: false,
-                    camera_group: None,
-                    state: Vec::new(),
-                    prompt_key: None,
-                }
-            }
+        let (robot, other_form) = match &settings.robot {
+            Some(RobotChoice::Table(robot)) => (robot.clone(), None),
+            Some(RobotChoice::Named(name)) => (oft_robot(*name), Some(plain_robot(224))),
+            // As its examples send.
+            None => (plain_robot(256), None),
         };
         let url =
             if address.url.path() == "/" { format!("{}act", address.url) } else { address.url.to_string() };
@@ -54,6 +73,7 @@ impl OpenVla {
             address,
             url,
             robot,
+            other_form,
             unnorm_key: settings.unnorm_key.clone(),
             authorization,
             agent: config.build().new_agent(),
@@ -64,6 +84,22 @@ impl OpenVla {
 impl Protocol for OpenVla {
     fn robot(&self) -> &Robot {
         &self.robot
+    }
+
+    fn try_another_form(&mut self, error: &str) -> bool {
+        let Some(other) = self.other_form.as_mut().filter(|_| error == BARE_ERROR) else { return false };
+        std::mem::swap(&mut self.robot, other);
+        true
+    }
+
+    fn advice(&self, error: &str) -> Option<String> {
+        let advice = "OpenVLA's server may need --unnorm-key. OpenVLA-OFT's needs the robot that it was trained on: \
+             --robot libero for two cameras and 8 state values, aloha for three and 14, or a [robot] table";
+        (error == BARE_ERROR).then(|| advice.into())
+    }
+
+    fn variety(&self) -> Option<&'static str> {
+        self.robot.has_key(OFT_FIRST_CAMERA).then_some("with OFT's keys")
     }
 
     /// There is no health route, so this only finds out whether anything listens.
@@ -128,12 +164,7 @@ impl Protocol for OpenVla {
         };
         let mut reply: Value = serde_json::from_slice(reply).map_err(|_| malformed())?;
         if let Some(text) = reply.as_str() {
-            if text == "error" {
-                bail!(
-                    "the server answered \"error\" with HTTP 200; its own log has the cause, \
-                     often a missing --unnorm-key"
-                );
-            }
+            ensure!(text != "error", BARE_ERROR);
             // The double-encoded form.
             reply = serde_json::from_str(text).map_err(|_| server_error(text))?;
         }

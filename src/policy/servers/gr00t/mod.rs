@@ -1,5 +1,8 @@
 //! Isaac GR00T's server: msgpack over ZeroMQ. Only `get_modality_config` and `get_action` are ever called.
 
+mod dialect;
+mod modalities;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -7,36 +10,23 @@ use rmpv::Value;
 use tokio::runtime::Runtime;
 use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
-use super::arrays::{Array, entry, map, pack, unpack, unpack_rows};
+use self::dialect::{Dialect, Layout, action_rows};
+use self::modalities::Modalities;
+use super::arrays::{entry, map, pack, unpack};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, StatePart, StepFailure};
-
-const DEFAULT_LANGUAGE_KEY: &str = "annotation.human.action.task_description";
+use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, StepFailure};
 
 pub struct Gr00t {
     address: Address,
     choice: Option<RobotChoice>,
     robot: Robot,
-    /// How many past frames, and past states, the policy takes; `None` until the server has been asked.
-    history: Option<[usize; 2]>,
+    /// `None` until the server has been asked.
+    dialect: Option<Dialect>,
     token: Option<String>,
     socket: Option<ReqSocket>,
     runtime: Runtime,
-}
-
-/// The server names its state's parts but not their sizes. These are the sizes in GR00T's own embodiments.
-fn usual_size(key: &str) -> usize {
-    match key.trim_start_matches("state.") {
-        "x" | "y" | "z" | "roll" | "pitch" | "yaw" | "rx" | "ry" | "rz" | "rw" | "pad"
-        | "gripper_position" => 1,
-        "gripper" => 2,
-        "waist" | "eef_position" | "eef_rotation" => 3,
-        "left_hand" | "right_hand" | "left_leg" | "right_leg" => 6,
-        "eef_9d" => 9,
-        _ => 7,
-    }
 }
 
 impl Gr00t {
@@ -47,7 +37,7 @@ impl Gr00t {
             address,
             choice: settings.robot.clone(),
             robot,
-            history: None,
+            dialect: None,
             token: api_key(Some("GR00T_API_TOKEN")),
             socket: None,
             runtime,
@@ -62,35 +52,6 @@ impl Gr00t {
         ];
         pack(&map(entries.into_iter().filter_map(|(key, value)| Some((key, value?)))))
     }
-
-    /// Takes the keys from the server, unless a table gives them.
-    fn learn_modalities(&mut self, modalities: &Value) {
-        let list = |group: &str, name: &str| {
-            entry(entry(modalities, group).map(|config| entry(config, "as_json").unwrap_or(config))?, name)?
-                .as_array()
-        };
-        let keys = |group: &str| {
-            Some(
-                list(group, "modality_keys")?
-                    .iter()
-                    .filter_map(Value::as_str)
-                    .map(str::to_owned)
-                    .collect::<Vec<_>>(),
-            )
-            .filter(|keys| !keys.is_empty())
-        };
-        self.history = Some(
-            ["video", "state"]
-                .map(|group| list(group, "delta_indices").map_or(1, |indices| indices.len().clamp(1, 64))),
-        );
-        self.robot.prompt_key = self.robot.prompt_key.take().or_else(|| keys("language")?.into_iter().next());
-        if !matches!(self.choice, Some(RobotChoice::Table(_))) {
-            self.robot.cameras = keys("video").unwrap_or(self.robot.cameras.clone());
-            let parts = keys("state")
-                .map(|keys| keys.into_iter().map(|key| StatePart { size: usual_size(&key), key }).collect());
-            self.robot.state = parts.unwrap_or(self.robot.state.clone());
-        }
-    }
 }
 
 fn answer(reply: &[u8]) -> Result<Value> {
@@ -100,20 +61,6 @@ fn answer(reply: &[u8]) -> Result<Value> {
         Some(error) => Err(server_error(&error.as_str().map_or_else(|| error.to_string(), str::to_owned))),
         None => Ok(reply),
     }
-}
-
-/// In msgpack-numpy's form, as a batch of one with the same values at each of `history` times.
-fn packed(array: Array, history: usize) -> Value {
-    let shape = [1, history as u64].into_iter().chain(array.shape).map(Value::from).collect();
-    let data = if history == 1 { array.bytes } else { array.bytes.repeat(history) };
-    let kind = Value::Binary(Vec::new());
-    map([
-        (&b"nd"[..], true.into()),
-        (b"type", array.dtype.into()),
-        (b"kind", kind),
-        (b"shape", Value::Array(shape)),
-        (b"data", data.into()),
-    ])
 }
 
 impl Protocol for Gr00t {
@@ -135,32 +82,51 @@ impl Protocol for Gr00t {
         })?;
         self.socket = Some(socket);
         drop(inside_runtime);
-        if self.history.is_none() {
+        if self.dialect.is_none() {
             let reply = self
                 .exchange(self.request("get_modality_config", None)?, 6 * CONNECT_TIMEOUT)
                 .map_err(|failure| anyhow!(failure.message))?;
             // A server without this endpoint may still act; one that refuses the token will say so again.
-            self.learn_modalities(&answer(&reply).unwrap_or(Value::Nil));
+            let modalities = Modalities(answer(&reply).unwrap_or(Value::Nil));
+            modalities.complete(&mut self.robot, self.choice.as_ref());
+            self.dialect = Some(modalities.dialect());
         }
         Ok(())
     }
 
     fn encode(&self, observation: &Observation) -> Result<Vec<u8>> {
-        let (robot, [frames, states]) = (&self.robot, self.history.unwrap_or([1, 1]));
-        let video = robot
-            .cameras
-            .iter()
-            .zip(observation.images)
-            .map(|(key, frame)| (key.as_str(), packed(Array::image(frame, false), frames)));
-        let state = robot
-            .split_state(observation.state)
-            .map(|(key, values)| (key, packed(Array::floats(values), states)));
-        let language = [(
-            robot.prompt_key.as_deref().unwrap_or(DEFAULT_LANGUAGE_KEY),
-            Value::Array(vec![Value::Array(vec![observation.instruction.into()])]),
-        )];
-        let groups = map([("video", map(video)), ("state", map(state)), ("language", map(language))]);
-        self.request("get_action", Some(map([("observation", groups), ("options", Value::Nil)])))
+        let dialect = self.dialect.context("the server is not connected")?;
+        self.request("get_action", Some(dialect.request_data(&self.robot, observation)))
+    }
+
+    fn try_another_form(&mut self, error: &str) -> bool {
+        let wants_flat_keys = error.contains("key 'video.") && error.contains("must be in observation");
+        match &mut self.dialect {
+            Some(dialect) if wants_flat_keys && dialect.layout == Layout::Grouped => {
+                dialect.layout = Layout::SimWrapper;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// The server's errors about shapes name no key, and it never says which shapes it takes.
+    fn advice(&self, error: &str) -> Option<String> {
+        if error.contains("Unauthorized") {
+            return Some("Put its token in VLAPROF_API_KEY".into());
+        }
+        let [width, height] = self.robot.image_size?;
+        let parts: Vec<String> =
+            self.robot.state.iter().map(|part| format!("{} ({})", part.key, part.size)).collect();
+        Some(format!(
+            "It was sent frames of {width} x {height} and the state {}. If your robot's differ, give --robot so101 \
+             for an SO-100 or SO-101, or a sweep file's [robot] table",
+            parts.join(", ")
+        ))
+    }
+
+    fn variety(&self) -> Option<&'static str> {
+        self.dialect.map(Dialect::name)
     }
 
     fn exchange(&mut self, request: Vec<u8>, timeout: Duration) -> Result<Vec<u8>, StepFailure> {
@@ -181,7 +147,7 @@ impl Protocol for Gr00t {
         Ok(frame.to_vec())
     }
 
-    /// The reply is `[action, info]`, and the action has an array for each part of the robot.
+    /// The reply is `[action, info]`, or in N1.5 the action alone, and the action has an array for each part of the robot.
     fn decode(&self, reply: &[u8]) -> Result<Reply> {
         let reply = answer(reply)?;
         let action = reply.as_array().and_then(|pair| pair.first()).unwrap_or(&reply);
@@ -191,7 +157,7 @@ impl Protocol for Gr00t {
             .context("the reply is malformed: it has no actions")?;
         let mut actions: Vec<Vec<f64>> = Vec::new();
         for (_, part) in parts {
-            let rows = unpack_rows(part, "type")?;
+            let rows = action_rows(part)?;
             ensure!(
                 actions.is_empty() || actions.len() == rows.len(),
                 "the reply is malformed: the parts of its action differ in length"

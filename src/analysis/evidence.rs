@@ -1,6 +1,6 @@
 //! Gathers what the judge needs from the steps, and asks it: at the target rate, and for the highest that passes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
@@ -9,7 +9,7 @@ use super::schedule::Timeline;
 use super::ticks::Loop;
 use crate::judge::deadline::{self, Evidence, Judgement};
 use crate::judge::{self, Calls, Criteria};
-use crate::schema::{ControlLoop, Doubt, Field, Verdict, VerdictSettings};
+use crate::schema::{ControlLoop, Doubt, Field, Mode, Verdict, VerdictSettings};
 use crate::steps::{Groups, LogKind};
 
 /// Missing ticks beyond these are counted, and have no place in the order of the calls.
@@ -30,7 +30,14 @@ pub struct AtRate {
     /// By row.
     pub responses_ms: Vec<f64>,
     pub as_loop: Option<Loop>,
+    pub starved_rows: HashSet<usize>,
     calls: Vec<Calls>,
+}
+
+impl AtRate {
+    pub fn is_miss(&self, row: usize) -> bool {
+        self.responses_ms[row] > self.budget_ms || self.starved_rows.contains(&row)
+    }
 }
 
 impl Observed<'_> {
@@ -39,26 +46,36 @@ impl Observed<'_> {
         let mut responses_ms = timeline.response_times_ms(period_ms);
         let as_loop = Loop::find(timeline, period_ms);
         let gaps = as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
-        let mut budget_ms = control.budget_ms();
+        let (mut budget_ms, mut starved_rows) = (control.budget_ms(), HashSet::new());
         if let LogKind::Ticks { jitter } = timeline.kind {
             budget_ms = period_ms * (1.0 + jitter);
             // The ticks that never came take their periods with them, so that a gap does not count twice.
             gaps.iter()
                 .for_each(|&(place, ticks)| responses_ms[timeline.rows[place]] -= ticks as f64 * period_ms);
+        } else {
+            starved_rows = super::queue::starved_rows(timeline.steps, self.variants, control);
         }
-        AtRate { budget_ms, calls: self.calls(&responses_ms, gaps), responses_ms, as_loop }
+        let calls = self.calls(&responses_ms, gaps, &starved_rows, budget_ms);
+        AtRate { budget_ms, calls, responses_ms, as_loop, starved_rows }
     }
 
-    fn calls(&self, responses_ms: &[f64], gaps: &[(usize, usize)]) -> Vec<Calls> {
+    fn calls(
+        &self,
+        responses_ms: &[f64],
+        gaps: &[(usize, usize)],
+        starved_rows: &HashSet<usize>,
+        budget_ms: f64,
+    ) -> Vec<Calls> {
         let missing_after: HashMap<usize, usize> =
             gaps.iter().map(|&(place, ticks)| (self.timeline.rows[place], ticks)).collect();
         let most_placed = MOST_PLACED_TICKS.div_ceil(gaps.len().max(1));
         let calls_of = |(index, variant): (usize, &Variant)| {
             // The variants take turns, so they share the calls that a soak never made.
             let mut never_made = (self.never_made + index) / self.variants.len();
-            let (mut own_ms, mut inputs) = (Vec::new(), Vec::new());
+            let (mut own_ms, mut inputs, mut starved) = (Vec::new(), Vec::new(), Vec::new());
             let mut unseen_inputs = variant.sample_keys.len() as u32..;
             for (row, &sample) in variant.rows_in_time_order.iter().zip(&variant.sample_of_step) {
+                starved.extend(starved_rows.contains(row).then_some(own_ms.len()));
                 own_ms.push(responses_ms[*row]);
                 inputs.push(sample);
                 if let Some(&ticks) = missing_after.get(row) {
@@ -68,7 +85,7 @@ impl Observed<'_> {
                     never_made += ticks - placed;
                 }
             }
-            Calls::new(own_ms, &inputs, never_made)
+            Calls::with_starved(own_ms, &inputs, never_made, &starved, budget_ms)
         };
         self.variants.par_iter().enumerate().map(calls_of).collect()
     }
@@ -105,7 +122,7 @@ impl Observed<'_> {
             }
         };
         for (place, &row) in rows.iter().enumerate() {
-            if at_rate.responses_ms[row] > at_rate.budget_ms {
+            if at_rate.is_miss(row) {
                 length += 1;
             } else {
                 end_run(length, &mut taking_part);
@@ -120,17 +137,16 @@ impl Observed<'_> {
         longest
     }
 
-    /// The smallest budget that passes where no call waits for the one before.
+    /// The smallest budget that passes where no call waits for the one before, and none starves.
     pub fn smallest_passing_budget_ms(&self, at_rate: &AtRate, settings: &VerdictSettings) -> Option<f64> {
         let criteria = Criteria::new(settings, at_rate.budget_ms);
-        if !self.timeline.is_scheduled() {
+        if !self.timeline.is_scheduled() && at_rate.starved_rows.is_empty() {
             return deadline::smallest_passing_budget_ms(&at_rate.calls, &criteria);
         }
         let gaps = at_rate.as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
-        deadline::smallest_passing_budget_ms(
-            &self.calls(&self.timeline.response_times_ms(f64::INFINITY), gaps),
-            &criteria,
-        )
+        let responses_ms = self.timeline.response_times_ms(f64::INFINITY);
+        let calls = self.calls(&responses_ms, gaps, &HashSet::new(), at_rate.budget_ms);
+        deadline::smallest_passing_budget_ms(&calls, &criteria)
     }
 
     /// The highest rate that passes, given the smallest budget that does.
@@ -147,7 +163,8 @@ impl Observed<'_> {
         };
         let may_be_a_loop =
             self.timeline.kind != LogKind::Measured && self.timeline.steps.has(Field::StartMs);
-        if !(self.timeline.is_scheduled() || may_be_a_loop) || passes(without_backlog_hz) {
+        let calls_interact = self.timeline.is_scheduled() || may_be_a_loop || control.mode == Mode::Lerobot;
+        if !calls_interact || passes(without_backlog_hz) {
             return Some(without_backlog_hz);
         }
         // A slow call makes the next ones late too, so in a loop the rate may have to be lower.

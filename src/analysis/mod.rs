@@ -11,6 +11,7 @@ mod queue;
 mod remedy;
 mod roofline;
 mod schedule;
+mod server;
 mod slopes;
 mod soak;
 mod summary_only;
@@ -27,6 +28,7 @@ use self::evidence::{AtRate, Observed};
 use self::groups::Variant;
 use self::metrics::SampleTable;
 use self::schedule::Timeline;
+pub use self::server::{RoundTrips, worst_client};
 pub use self::soak::analyse_soak;
 pub use self::summary_only::recheck;
 use crate::judge;
@@ -127,7 +129,9 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
         look_beyond_the_target(&mut summary, &observed, &at_rate, &found.doubts, settings);
     }
     details.iter_mut().zip(found.doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
-    Ok(Analysis { summary, details, rows, sample_ids: steps.sample_ids.clone(), course })
+    summary.link = server::link(&summary);
+    let (sample_ids, starved_rows) = (steps.sample_ids.clone(), at_rate.starved_rows);
+    Ok(Analysis { summary, details, rows, sample_ids, course, starved_rows })
 }
 
 /// A soak that falls behind ends before it gets to its last calls.
@@ -190,6 +194,7 @@ fn look_beyond_the_target(
         remedy::name_stage_behind_misses(&mut remedy, observed, at_rate);
         if !shows_other_rates {
             (remedy.smallest_chunk, remedy.smallest_chunk_horizon) = (None, None);
+            remedy.smallest_chunk_refill_s = None;
         }
         remedy
     });

@@ -39,6 +39,9 @@ pub fn find(summary: &Summary, passing_budget_ms: Option<f64>) -> Option<Remedy>
             .filter(|share| share.is_finite()),
         smallest_chunk: holding.and_then(|control| control.chunk),
         smallest_chunk_horizon: holding.and_then(|control| control.horizon),
+        smallest_chunk_refill_s: holding
+            .filter(|control| control.mode == Mode::Lerobot)
+            .map(|control| control.refill_s),
         ..Remedy::default()
     })
 }
@@ -50,8 +53,7 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
         return;
     };
     let successes = variant.rows_in_time_order.iter().copied().filter(|&row| steps.latency_ms(row).is_some());
-    let (mut missed, mut usual): (Vec<usize>, Vec<usize>) =
-        successes.partition(|&row| at_rate.responses_ms[row] > at_rate.budget_ms);
+    let (mut missed, mut usual): (Vec<usize>, Vec<usize>) = successes.partition(|&row| at_rate.is_miss(row));
     if usual.len() < FEWEST_USUAL_STEPS {
         usual.extend(&missed);
     }
@@ -83,9 +85,19 @@ fn smallest_holding_loop(control: &ControlLoop, needed_ms: f64) -> Option<Contro
     let ticks = ((needed_ms + control.overhead_ms) / control.period_ms() - 1e-9).ceil().max(1.0) as u32;
     let (mode, horizon) = match control.mode {
         Mode::Rtc => (Mode::Rtc, control.horizon.max(Some(ticks.saturating_add(control.slack_ticks)))),
+        Mode::Lerobot => (Mode::Lerobot, None),
         _ => (Mode::Async, None),
     };
-    let candidates =
-        (2..=LONGEST_CHUNK).map(|chunk| ControlLoop { mode, horizon, chunk: Some(chunk), ..*control });
+    // Rounded up to a hundredth, so that it can be typed.
+    let needed_s =
+        (f64::from(ticks.saturating_add(control.slack_ticks)) * control.period_ms() / 10.0).ceil() / 100.0;
+    let refill_s = control.refill_s.max(needed_s);
+    let candidates = (2..=LONGEST_CHUNK).map(|chunk| ControlLoop {
+        mode,
+        horizon,
+        refill_s,
+        chunk: Some(chunk),
+        ..*control
+    });
     candidates.into_iter().find(|candidate| candidate.budget_ticks() >= ticks)
 }

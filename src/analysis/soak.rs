@@ -16,13 +16,15 @@ pub fn analyse_soak(
     settings: &VerdictSettings,
 ) -> Result<SoakSummary> {
     let (steps, manifest) = (&timings.steps, timings.manifest.as_ref().context("a soak needs its run.json")?);
-    let Analysis { summary: sweep, rows, course, .. } =
+    let Analysis { summary: sweep, rows, course, starved_rows, .. } =
         analyse(timings, &VerdictSettings { reference: None, ..settings.clone() }, Depth::Verdicts)?;
     let timeline = Timeline::new(steps, timings.kind, &rows);
     let responses_ms = timeline.response_times_ms(sweep.control_loop.call_interval_ms());
     let never_made = super::calls_never_made(timings, rows.len());
     let samples: Vec<u32> = rows.iter().map(|&row| steps.sample(row)).collect();
-    let pooled = Calls::new(rows.iter().map(|&row| responses_ms[row]).collect(), &samples, never_made);
+    let starved: Vec<usize> = (0..rows.len()).filter(|&place| starved_rows.contains(&rows[place])).collect();
+    let in_order_ms = rows.iter().map(|&row| responses_ms[row]).collect();
+    let pooled = Calls::with_starved(in_order_ms, &samples, never_made, &starved, sweep.budget_ms);
     let misses = pooled.misses(sweep.budget_ms);
     let last_run = rows.iter().rev().take_while(|&&row| responses_ms[row] > sweep.budget_ms).count();
 
@@ -72,6 +74,8 @@ pub fn analyse_soak(
         response_ms_max: sorted_responses_ms.last().copied(),
         latency_drift_ms: drift(&course.windows, |window| window.e2e_ms_mean),
         memory_drift_mb: drift(&course.windows, |window| window.host_memory_mb),
+        link: sweep.link,
+        shared_server: None,
         resources: extremes(readings),
         notes: sweep.notes,
         warnings: sweep.warnings.into_iter().filter(concerns_a_soak).collect(),

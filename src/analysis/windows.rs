@@ -19,7 +19,7 @@ pub fn course(timeline: Timeline, at_rate: &AtRate, clock_ms: &[f64], period_ms:
         TimeWindow {
             start_s: clock_ms[index * size] / 1000.0,
             steps: rows.len() as u64,
-            misses: responses_ms().filter(|&ms| ms > at_rate.budget_ms).count() as u64,
+            misses: rows.iter().filter(|&&row| at_rate.is_miss(row)).count() as u64,
             e2e_ms_mean: mean(&latencies_ms),
             response_ms_max: responses_ms().filter(|ms| ms.is_finite()).reduce(f64::max),
             host_memory_mb: rows

@@ -102,6 +102,10 @@ impl Request {
                 baseline: key(keys, "baseline")?,
             };
             let soak = keys.contains_key("duration").then(|| SoakOptions::defaults().with_own(&merged));
+            ensure!(
+                !merged.contains_key("clients"),
+                "scenarios have one client each; use `vlaprof soak --clients`"
+            );
             Ok(Scenario { entry, settings: Settings::defaults().with_own(&merged)?, soak: soak.transpose()? })
         };
         self.file_keys

@@ -9,6 +9,7 @@ pub struct Calls {
     /// In time order, from when each was due. A failed call is later than any deadline: infinity.
     response_ms: Vec<f64>,
     sorted_ms: Vec<f64>,
+    slowest_ms: Option<f64>,
     layout: Layout,
     /// A lucky run shows no misses, and so nothing of how they cluster. The latencies' ranks still do.
     of_ranks: Dependence,
@@ -39,7 +40,26 @@ impl Calls {
         let layout = Layout::new(input_of_call);
         let (ranks, sorted_ms) = ranks_and_sorted(&response_ms);
         let of_ranks = layout.dependence(&ranks);
-        Self { sorted_ms, response_ms, layout, of_ranks, never_made }
+        Self { slowest_ms: sorted_ms.last().copied(), sorted_ms, response_ms, layout, of_ranks, never_made }
+    }
+
+    /// The same, where the calls at the places `starved` have missed even if they are within `budget_ms`.
+    pub fn with_starved(
+        mut response_ms: Vec<f64>,
+        input_of_call: &[u32],
+        never_made: usize,
+        starved: &[usize],
+        budget_ms: f64,
+    ) -> Self {
+        let slowest_ms = response_ms.iter().copied().reduce(f64::max);
+        for &place in starved {
+            response_ms[place] = response_ms[place].max(budget_ms.next_up());
+        }
+        Self { slowest_ms, ..Self::new(response_ms, input_of_call, never_made) }
+    }
+
+    pub(super) fn slowest_ms(&self) -> Option<f64> {
+        self.slowest_ms
     }
 
     pub fn inputs(&self) -> usize {

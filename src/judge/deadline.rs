@@ -52,11 +52,11 @@ pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
 
 fn rule_on_slowest_call(calls: &Calls, is_scheduled: bool, criteria: &Criteria) -> Ruling {
     let Some(limit_ms) = criteria.max_latency_ms else { return Ruling::pass("no --max-latency-ms is set") };
-    let breach = match calls.sorted_ms().last() {
+    let breach = match calls.slowest_ms() {
         None => return Ruling::unknown("no step was measured"),
-        Some(&ms) if ms.is_infinite() => "failed or never came".into(),
-        Some(&ms) if ms > limit_ms && is_scheduled => format!("ended {} ms after it was due", short(ms)),
-        Some(&ms) if ms > limit_ms => format!("took {} ms", short(ms)),
+        Some(ms) if ms.is_infinite() => "failed or never came".into(),
+        Some(ms) if ms > limit_ms && is_scheduled => format!("ended {} ms after it was due", short(ms)),
+        Some(ms) if ms > limit_ms => format!("took {} ms", short(ms)),
         Some(_) if calls.never_made() > 0 => "was never started".into(),
         Some(_) => return Ruling::pass("no step was beyond --max-latency-ms"),
     };

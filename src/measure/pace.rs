@@ -15,6 +15,10 @@ impl Pace {
         Self { interval_seconds: control.call_interval_ms() / 1000.0, first_due: None, calls: 0 }
     }
 
+    pub fn starting_at(first_due: Instant, control: &ControlLoop) -> Self {
+        Self { first_due: Some(first_due), ..Self::new(control) }
+    }
+
     /// When the next step is due. It returns shortly before then, or early if the user interrupts.
     pub fn approach_next(&mut self, progress: &dyn Progress) -> Instant {
         const SLICE: Duration = Duration::from_millis(200);

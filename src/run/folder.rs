@@ -28,6 +28,11 @@ pub fn read_manifest(folder: &Path) -> Result<Manifest> {
         folder.display()
     );
     ensure!(
+        !folder.join(super::CLIENTS).exists(),
+        "{} holds a soak of several clients; give one client's folder",
+        folder.display()
+    );
+    ensure!(
         path.exists(),
         "{} is not a run folder: it has no {MANIFEST}. For a timing table, give the file",
         folder.display()
@@ -71,7 +76,8 @@ pub fn replace_atomically(path: &Path, write: impl FnOnce(&mut File) -> Result<(
 }
 
 pub fn is_soak(folder: &Path) -> bool {
-    read_manifest(folder).is_ok_and(|manifest| manifest.soak.is_some())
+    folder.join(super::CLIENTS).is_file()
+        || read_manifest(folder).is_ok_and(|manifest| manifest.soak.is_some())
 }
 
 pub fn load_timings(folder: &Path) -> Result<Timings> {

@@ -1,5 +1,6 @@
 //! vlaprof's own folders: one writer, and one strict reader.
 
+mod clients;
 mod evidence;
 mod folder;
 mod line;
@@ -10,6 +11,7 @@ mod writer;
 
 use std::path::Path;
 
+pub use self::clients::{CLIENTS, alone_folder, client_folder, read_clients, write_clients};
 pub use self::evidence::read_evidence;
 pub use self::folder::{holds_run, is_raw_data, is_soak, load_timings, read_manifest};
 pub use self::resources::{ResourceLog, read_resources};

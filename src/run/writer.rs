@@ -44,7 +44,7 @@ impl Claim {
         if folder::holds_run(folder) {
             ensure!(resume, "{shown} already holds a run; finish it with --resume, or choose another --out");
         } else if let Some(name) =
-            [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots", "scenarios.json", "limit.json"]
+            [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots", "scenarios.json", "limit.json", super::CLIENTS]
                 .iter()
                 .find(|name| folder.join(name).exists())
         {

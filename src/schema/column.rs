@@ -223,9 +223,14 @@ impl ColumnInfo {
             Some(Field::PeakGpuMemoryMb) => "GPU, peak",
             Some(Field::CudaMemoryReservedMb) => "GPU, reserved",
             Some(Field::KvCacheMb) => "KV cache",
-            _ => self.stem(),
+            _ => stage_label(self.stem()),
         }
     }
+}
+
+/// For a reader. What a round trip spends outside the server's own clock includes any wait behind other clients.
+pub fn stage_label(stem: &str) -> &str {
+    if stem == "transport" { "network and queue" } else { stem }
 }
 
 /// The finest pieces that add up to a step: its stages, or theirs where they have any, and then the rest.

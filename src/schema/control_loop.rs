@@ -16,6 +16,15 @@ pub enum Mode {
     Async,
     /// Real-time chunking
     Rtc,
+    /// LeRobot 0.7's client, which asks earlier the slower its recent calls were
+    Lerobot,
+}
+
+/// LeRobot's default for `--inference.refill_seconds`.
+pub const DEFAULT_REFILL_S: f64 = 0.5;
+
+fn default_refill_s() -> f64 {
+    DEFAULT_REFILL_S
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +34,8 @@ pub struct ControlLoop {
     pub chunk: Option<u32>,
     pub threshold: f64,
     pub horizon: Option<u32>,
+    #[serde(default = "default_refill_s")]
+    pub refill_s: f64,
     pub max_pause_ms: Option<f64>,
     pub slack_ticks: u32,
     pub overhead_ms: f64,
@@ -43,6 +54,7 @@ impl ControlLoop {
             threshold > 0.0 && threshold <= 1.0,
             "--threshold is {threshold}; give a share above 0, up to 1"
         );
+        ensure!(self.refill_s >= 0.0, "--refill-s is {}; it cannot be negative", self.refill_s);
         ensure!(max_pause_ms.is_none_or(|ms| ms > 0.0), "--max-pause-ms must be above 0");
         ensure!(chunk != Some(0), "--chunk is 0; give the number of actions that one call returns");
         match (mode, chunk, horizon) {
@@ -83,6 +95,8 @@ impl ControlLoop {
             // The nudge keeps 0.29 x 100 from rounding down to 28.
             Mode::Async => (self.threshold * f64::from(chunk) + 1e-9).floor() as u32,
             Mode::Rtc => chunk.saturating_sub(self.horizon.unwrap_or(0)),
+            // At the least: slow calls raise it.
+            Mode::Lerobot => ((self.refill_s * self.target_hz + 1e-9).floor() as u32).min(chunk),
         }
     }
 
@@ -93,6 +107,8 @@ impl ControlLoop {
             // A new chunk has lost the ticks it waited, so it must outlast two waits.
             Mode::Async => self.refill_at_actions().min(self.chunk_actions() / 2),
             Mode::Rtc => self.refill_at_actions().min(self.horizon.unwrap_or(0)),
+            // Its observation is from before that tick's action, so a chunk loses one action more.
+            Mode::Lerobot => self.chunk_actions().saturating_sub(1) / 2,
         };
         ticks.saturating_sub(self.slack_ticks)
     }
@@ -108,6 +124,9 @@ impl ControlLoop {
             }
             Mode::Async | Mode::Rtc => {
                 (self.chunk_actions() - self.refill_at_actions()).max(self.budget_ticks())
+            }
+            Mode::Lerobot => {
+                self.chunk_actions().saturating_sub(self.refill_at_actions() + 1).max(self.budget_ticks())
             }
         };
         f64::from(ticks) * self.period_ms()
@@ -162,6 +181,7 @@ mod tests {
             (json!({"mode": "async", "chunk": 100, "threshold": 0.29}), 2900.0),
             (json!({"mode": "rtc", "chunk": 50, "horizon": 40}), 1000.0),
             (json!({"mode": "rtc", "chunk": 50, "horizon": 8}), 800.0),
+            (json!({"mode": "lerobot", "chunk": 50, "target_hz": 30}), 800.0),
             (json!({"mode": "sync", "chunk": 50}), 100.0),
             (json!({"mode": "sync", "chunk": 50, "max_pause_ms": 250, "overhead_ms": 10}), 240.0),
         ] {

@@ -1,13 +1,17 @@
-//! `limit.json`: the search for the longest instruction that holds the rate.
+//! `limit.json`: the search for the longest instruction, or the most clients, that hold the rate.
 
 use serde::Serialize;
 
-use super::{ControlLoop, PolicyInfo, Summary, Verdict, Warning, WarningCode};
+use super::{
+    ControlLoop, LENGTH_AXIS, Link, PolicyInfo, SoakSummary, Summary, Verdict, Warning, WarningCode,
+};
+
+pub const CLIENTS_AXIS: &str = "clients";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LimitOutcome {
-    /// Some lengths hold, and a longer one was not shown to.
+    /// Some values hold, and a larger one was not shown to.
     Found,
     All,
     None,
@@ -16,11 +20,15 @@ pub enum LimitOutcome {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct LimitProbe {
-    pub length: u32,
+    pub value: u32,
+    pub length: Option<u32>,
     pub verdict: Verdict,
     pub verdict_reason: String,
     pub e2e_ms_median: Option<f64>,
     pub e2e_ms_pooled_p95: Option<f64>,
+    /// With several clients, the median wait behind the others.
+    pub queue_ms: Option<f64>,
+    pub link: Option<Link>,
     pub steps: usize,
     pub watched_s: Option<f64>,
 }
@@ -30,9 +38,14 @@ pub struct LimitReport {
     pub outcome: LimitOutcome,
     pub verdict: Verdict,
     pub accepted: Vec<WarningCode>,
+    pub axis: &'static str,
+    pub max_passing_value: Option<u32>,
+    pub min_failing_value: Option<u32>,
+    pub searched_values: [u32; 2],
+    /// The same three, in a search over lengths.
     pub max_passing_length: Option<u32>,
     pub min_failing_length: Option<u32>,
-    pub searched_lengths: [u32; 2],
+    pub searched_lengths: Option<[u32; 2]>,
     pub target_control_hz: f64,
     pub budget_ms: f64,
     pub max_steps: usize,
@@ -45,14 +58,24 @@ pub struct LimitReport {
 }
 
 impl LimitReport {
-    pub fn new(lengths: (u32, u32), control: &ControlLoop, max_steps: usize, policy: PolicyInfo) -> Self {
+    pub fn new(
+        axis: &'static str,
+        ends: [u32; 2],
+        control: &ControlLoop,
+        max_steps: usize,
+        policy: PolicyInfo,
+    ) -> Self {
         Self {
             outcome: LimitOutcome::Inconclusive,
             verdict: Verdict::Inconclusive,
             accepted: Vec::new(),
+            axis,
+            max_passing_value: None,
+            min_failing_value: None,
+            searched_values: ends,
             max_passing_length: None,
             min_failing_length: None,
-            searched_lengths: lengths.into(),
+            searched_lengths: (axis == LENGTH_AXIS).then_some(ends),
             target_control_hz: control.target_hz,
             budget_ms: control.budget_ms(),
             max_steps,
@@ -64,40 +87,72 @@ impl LimitReport {
         }
     }
 
-    pub fn lengths_with(&self, wanted: impl Fn(Verdict) -> bool) -> impl Iterator<Item = u32> {
-        self.probes.iter().filter(move |probe| wanted(probe.verdict)).map(|probe| probe.length)
+    /// `16 tokens`, `1 client`.
+    pub fn words(&self, value: u32) -> String {
+        crate::text::number::counted(value as usize, self.noun())
     }
 
-    pub fn shortest_not_passing(&self) -> Option<u32> {
-        self.lengths_with(|verdict| verdict != Verdict::Pass).min()
+    pub fn noun(&self) -> &'static str {
+        if self.axis == LENGTH_AXIS { "token" } else { "client" }
+    }
+
+    pub fn values_with(&self, wanted: impl Fn(Verdict) -> bool) -> impl Iterator<Item = u32> {
+        self.probes.iter().filter(move |probe| wanted(probe.verdict)).map(|probe| probe.value)
+    }
+
+    pub fn least_not_passing(&self) -> Option<u32> {
+        self.values_with(|verdict| verdict != Verdict::Pass).min()
     }
 
     /// Takes in the summary of a run at one length.
-    pub fn add(&mut self, length: u32, summary: &Summary, steps: usize) {
+    pub fn add_run(&mut self, length: u32, summary: &Summary, steps: usize) {
         let row = &summary.variants[0];
-        let (verdict, verdict_reason) = (row.verdict, row.verdict_reason.clone());
-        self.probes.push(LimitProbe {
-            length,
-            verdict,
-            verdict_reason,
+        let probe = LimitProbe {
+            value: length,
+            length: Some(length),
+            verdict: row.verdict,
+            verdict_reason: row.verdict_reason.clone(),
             e2e_ms_median: row.median("e2e_ms"),
             e2e_ms_pooled_p95: row.e2e_ms_pooled_p95,
+            queue_ms: None,
+            link: summary.link,
             steps,
             watched_s: summary.watched_s,
-        });
-        self.steps_used += steps;
-        for warning in &summary.warnings {
+        };
+        self.policy = summary.policy.clone().unwrap_or_default();
+        self.add(probe, &summary.warnings, &summary.accepted);
+    }
+
+    pub fn add_soak(&mut self, clients: u32, soak: &SoakSummary) {
+        let probe = LimitProbe {
+            value: clients,
+            length: None,
+            verdict: soak.verdict,
+            verdict_reason: soak.verdict_reason.clone(),
+            e2e_ms_median: soak.e2e_ms_pooled_p50,
+            e2e_ms_pooled_p95: soak.e2e_ms_pooled_p95,
+            queue_ms: soak.shared_server.as_ref().and_then(|shared| shared.queue_ms),
+            link: soak.link,
+            steps: soak.calls_due as usize,
+            watched_s: soak.watched_s,
+        };
+        self.policy = soak.policy.clone();
+        self.add(probe, &soak.warnings, &soak.accepted);
+    }
+
+    fn add(&mut self, probe: LimitProbe, warnings: &[Warning], accepted: &[WarningCode]) {
+        for warning in warnings {
             if self.warnings.iter().all(|known| known.code != warning.code) {
-                self.warnings.push(Warning {
-                    message: format!("At {length} tokens: {}", warning.message),
-                    ..warning.clone()
-                });
+                let message = format!("At {}: {}", self.words(probe.value), warning.message);
+                self.warnings.push(Warning { message, ..warning.clone() });
             }
         }
-        for code in &summary.accepted {
+        for code in accepted {
             if !self.accepted.contains(code) {
                 self.accepted.push(*code);
             }
         }
+        self.steps_used += probe.steps;
+        self.probes.push(probe);
     }
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ControlLoop, Environment, PolicyInfo, RunStatus, VariantSummary, Verdict, Warning, WarningCode};
+use super::{
+    ControlLoop, Environment, Link, PolicyInfo, RunStatus, SharedServer, VariantSummary, Verdict, Warning,
+    WarningCode,
+};
 
 /// What marks a run folder as a soak's.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -130,6 +133,8 @@ pub struct SoakSummary {
     pub response_ms_max: Option<f64>,
     pub latency_drift_ms: Option<Drift>,
     pub memory_drift_mb: Option<Drift>,
+    pub link: Option<Link>,
+    pub shared_server: Option<SharedServer>,
     pub resources: ResourceExtremes,
     pub notes: Vec<String>,
     pub warnings: Vec<Warning>,

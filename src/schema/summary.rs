@@ -1,5 +1,6 @@
 //! `summary.json`. Keys are never renamed; `docs/formats.md` defines each.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, PolicyInfo, ResidentMemory, TimeWindow,
+    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, Link, PolicyInfo, ResidentMemory, TimeWindow,
     Warning, WarningCode,
 };
 
@@ -58,6 +59,7 @@ pub struct Summary {
     pub max_passing_value: Option<f64>,
     pub max_hz: Option<f64>,
     pub remedy: Option<Remedy>,
+    pub link: Option<Link>,
     pub notes: Vec<String>,
     pub warnings: Vec<Warning>,
     pub axis: String,
@@ -173,9 +175,10 @@ pub struct Remedy {
     /// The stage that grew most in the missed steps, and by how much on average.
     pub stage_behind_misses: Option<String>,
     pub stage_behind_misses_growth_ms: Option<f64>,
-    /// The shortest chunk whose budget would do: in rtc mode if that was asked for, else in async mode.
+    /// The shortest chunk whose budget would do: in rtc or lerobot mode if that was asked for, else in async mode.
     pub smallest_chunk: Option<u32>,
     pub smallest_chunk_horizon: Option<u32>,
+    pub smallest_chunk_refill_s: Option<f64>,
 }
 
 /// One stage beside the least time that the device's measured rates allow.
@@ -196,6 +199,9 @@ pub struct StageLimit {
 pub struct QueueReplay {
     pub ticks: u64,
     pub idle_ticks: u64,
+    /// In lerobot mode, the calls during which the queue ran dry. They are misses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starved_calls: Option<usize>,
     pub action_age_ms_mean: Option<f64>,
     pub action_age_ms_max: Option<f64>,
     /// Of the first few calls.
@@ -297,6 +303,8 @@ pub struct Analysis {
     /// By sample key; empty when every row is its own sample.
     pub sample_ids: Arc<[Arc<str>]>,
     pub course: Course,
+    /// Misses, even where they are within the budget.
+    pub starved_rows: HashSet<usize>,
 }
 
 /// The steps in time order, for a timeline.

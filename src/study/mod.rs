@@ -1,6 +1,7 @@
 //! Whole jobs: workload, measurement, run folder, analysis, report. Nothing here knows of a terminal.
 
 pub mod act;
+mod clients;
 pub mod compare;
 pub mod limit;
 mod recording;

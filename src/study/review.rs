@@ -30,8 +30,9 @@ pub fn review(
         let used_by = [
             ("threshold", &[Mode::Async][..]),
             ("horizon", &[Mode::Rtc]),
+            ("refill_s", &[Mode::Lerobot]),
             ("max_pause_ms", &[Mode::Sync]),
-            ("slack_ticks", &[Mode::Async, Mode::Rtc]),
+            ("slack_ticks", &[Mode::Async, Mode::Rtc, Mode::Lerobot]),
         ];
         for (key, _) in
             used_by.iter().filter(|(key, modes)| flags.contains_key(*key) && !modes.contains(&settings.mode))

@@ -3,18 +3,21 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Session;
 use super::recording::{Recorder, record};
-use crate::analysis::analyse_soak;
+use crate::analysis::{RoundTrips, analyse_soak, worst_client};
 use crate::engine::device::Device;
 use crate::measure::{Pace, Planned, ResourceProbe, host_available_mb};
 use crate::run::{self, Claim, ResourceLog};
 use crate::schema::*;
+use crate::steps::Timings;
 use crate::workload::Inputs;
 
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// The first call has its frames to make, and the first readings to take.
+pub const TIME_TO_PREPARE: Duration = Duration::from_millis(50);
 const READING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn paced(settings: &Settings) -> Settings {
@@ -28,15 +31,38 @@ pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dy
     let settings = &paced(settings);
     settings.validate()?;
     crate::policy::check(&settings.policy_request().settings)?;
+    if let Some(clients) = plan.clients {
+        ensure!(
+            clients.fewest.is_none(),
+            "soak takes one number of --clients; `vlaprof limit` searches between two"
+        );
+        super::clients::refuse_other_policies(settings)?;
+        if clients.most > 1 {
+            return super::clients::soak(settings, folder, plan, clients.most, progress);
+        }
+    }
     let claim = Claim::take(folder, false)?;
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
+    measure(&mut session, settings, &claim, plan, &|| Instant::now() + TIME_TO_PREPARE, progress)
+}
+
+/// `first_due` is asked once, when the warm-up is over.
+pub fn measure(
+    session: &mut Session,
+    settings: &Settings,
+    claim: &Claim,
+    plan: &SoakOptions,
+    first_due: &dyn Fn() -> Instant,
+    progress: &dyn Progress,
+) -> Result<()> {
     let (workload, mut manifest) = session.plan(settings)?;
     manifest.soak = Some(SoakRecord { duration_ms: milliseconds(plan.duration.0), calls_due: 0 });
     let soak = |recorder: &mut Recorder, steps: &[Planned], manifest: &mut Manifest| {
         let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
-        let outcome = Watch::new(settings, folder, plan)
-            .and_then(|watch| drive(recorder, steps, &control, plan.duration.0, watch, &mut calls_due));
+        let outcome = Watch::new(settings, claim.folder(), plan).and_then(|watch| {
+            drive(recorder, steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
+        });
         manifest.soak = manifest.soak.map(|record| SoakRecord { calls_due, ..record });
         outcome.context("the soak stopped")
     };
@@ -45,12 +71,17 @@ pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dy
     record(&mut *session.policy, (workload, manifest), &one_lap, claim.folder(), progress, soak).map(drop)
 }
 
+pub fn calls_within(duration: Duration, control: &ControlLoop) -> u64 {
+    (milliseconds(duration) / control.call_interval_ms() - 1e-9).ceil().max(1.0) as u64
+}
+
 /// Goes round the workload, sample after sample, so that even a short soak meets many inputs.
 fn drive(
     recorder: &mut Recorder,
     steps: &[Planned],
     control: &ControlLoop,
     duration: Duration,
+    first_due: &dyn Fn() -> Instant,
     mut watch: Watch,
     calls_due: &mut u64,
 ) -> Result<RunStatus> {
@@ -64,9 +95,10 @@ fn drive(
     }
 
     let samples: Vec<&[Planned]> = measured.chunk_by(|a, b| a.sample == b.sample).collect();
-    let total_calls = (milliseconds(duration) / interval_ms - 1e-9).ceil().max(1.0) as u64;
+    let total_calls = calls_within(duration, control);
     progress.begin("Soaking", total_calls, ProgressUnit::Steps);
-    let (mut pace, began) = (Pace::new(control), Instant::now());
+    let began = first_due();
+    let mut pace = Pace::starting_at(began, control);
     // A call that is still waiting when its budget has passed has missed, and need not be made.
     let grace = Duration::from_secs_f64(control.budget_ms() / 1000.0) + MEMORY_CHECK_INTERVAL;
     for call in (0..total_calls as usize).take_while(|_| began.elapsed() <= duration + grace) {
@@ -131,15 +163,28 @@ impl Watch {
 
 /// The summary of a soak's folder; `flags` override what it was made with.
 pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
+    let Some(clients) = run::read_clients(folder)? else { return Ok(review_one(folder, flags)?.0) };
+    let (mut soaks, mut shared, mut alone) = (Vec::new(), RoundTrips::default(), RoundTrips::default());
+    for client in 1..=clients {
+        let (soak, timings) = review_one(&run::client_folder(folder, client), flags)?;
+        shared.add(&timings.steps);
+        soaks.push(soak);
+    }
+    alone.add(&run::load_timings(&run::alone_folder(folder))?.steps);
+    worst_client(soaks, shared, alone)
+}
+
+fn review_one(folder: &Path, flags: &Overrides) -> Result<(SoakSummary, Timings)> {
     let manifest = run::read_manifest(folder)?;
     let measured = Settings::defaults().with(&manifest.settings)?;
     let settings = measured.with(flags)?;
     settings.validate()?;
     let control = settings.verdict.control_loop()?;
-    anyhow::ensure!(
+    ensure!(
         control.call_interval_ms() == measured.verdict.control_loop()?.call_interval_ms(),
         "a soak holds only for the rate that it was driven at, {} Hz in its mode; soak again for another",
         measured.verdict.target_hz
     );
-    analyse_soak(&run::load_timings(folder)?, &run::read_resources(folder)?, &settings.verdict)
+    let timings = run::load_timings(folder)?;
+    Ok((analyse_soak(&timings, &run::read_resources(folder)?, &settings.verdict)?, timings))
 }

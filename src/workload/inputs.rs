@@ -11,6 +11,7 @@ use super::{Scene, drawing, instructions};
 use crate::schema::{PolicyInfo, WorkloadSettings};
 use crate::seeds::stream;
 
+#[derive(Clone)]
 pub struct Inputs {
     tasks: Vec<String>,
     /// Single frames, which stand in for any camera; empty with a dataset.

@@ -26,7 +26,7 @@ struct Sequence<'a> {
 
 pub fn find(run: &Run, found: &mut Found) {
     let (steps, variants) = (&run.timings.steps, run.observed.variants);
-    let missed = |row: usize| run.at_rate.responses_ms[row] > run.at_rate.budget_ms;
+    let missed = |row: usize| run.at_rate.is_miss(row);
     let mut usual_by_variant = vec![Usual::default(); steps.variant_ids.len()];
     for (variant, row) in variants.iter().zip(&run.summary.variants) {
         let rows = &variant.rows_in_time_order;

@@ -21,6 +21,10 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
         return run_scenarios(&request, &scenarios, console);
     }
     ensure!(arguments.scenarios.keys.is_empty(), "the flags for scenarios need a sweep file that lists some");
+    ensure!(
+        request.options::<SoakOptions>()?.clients.is_none(),
+        "`run` has one client; use `vlaprof soak` or `vlaprof limit` with this sweep file, or remove its clients"
+    );
     study::sweep::run(
         settings,
         folder,
@@ -81,7 +85,8 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     if let Some(limit) = control.time_limit {
         plan.duration = Span(plan.duration.0.min(limit.0));
     }
-    ensure!(!crate::run::holds_run(folder), "{} already holds a run; choose another --out", folder.display());
+    let is_taken = crate::run::holds_run(folder) || crate::run::is_soak(folder);
+    ensure!(!is_taken, "{} already holds a run; choose another --out", folder.display());
     console.stop_gently();
     let outcome = study::soak::run(settings, folder, &plan, console);
     // What was measured before an error is reported too.
@@ -98,14 +103,14 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
 pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
     let request = single(&arguments.measure, &arguments.search.keys, "limit")?;
     let Request { settings, control, folder, .. } = &request;
+    let options: SearchOptions = request.options()?;
+    ensure!(
+        options.clients.is_some() || !arguments.search.keys.contains_key("duration"),
+        "--duration applies to a search over --clients; --samples and --repeats size a search over lengths"
+    );
     console.stop_gently();
-    let found = study::limit::search(
-        settings,
-        folder,
-        &request.options()?,
-        control.time_limit.map(|span| span.0),
-        console,
-    )?;
+    let found =
+        study::limit::search(settings, folder, &options, control.time_limit.map(|span| span.0), console)?;
     announce(folder, console);
     console.show(&report::limit_page(&found), &found, control.json)?;
     Ok(found.verdict.into())

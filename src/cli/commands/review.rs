@@ -20,7 +20,7 @@ fn is_same(a: &Path, b: &Path) -> bool {
 }
 
 fn refuse_another_runs_folder(out: &Path, own: Option<&Path>) -> Result<()> {
-    let is_taken = run::holds_run(out) || run::read_scenarios(out)?.is_some();
+    let is_taken = run::holds_run(out) || run::is_soak(out) || run::read_scenarios(out)?.is_some();
     ensure!(
         !is_taken || own.is_some_and(|own| is_same(own, out)),
         "{} holds another run, whose reports this would overwrite; choose another --out",

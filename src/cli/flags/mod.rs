@@ -62,13 +62,14 @@ Examples:
     )]
     Check(CheckArgs),
 
-    /// Find the longest instruction that holds the rate, between the ends of --lengths
+    /// Find the longest instruction that holds the rate, between the ends of --lengths, or the most --clients
     #[command(
         allow_negative_numbers = true,
         after_help = "\
 Examples:
   vlaprof limit --target-hz 40 --lengths 8,1024
-  vlaprof limit --model python:policy.py --resolution 8 --max-steps 1500"
+  vlaprof limit --model python:policy.py --resolution 8 --max-steps 1500
+  vlaprof limit --model openpi:ws://localhost:8000 --clients 1,16"
     )]
     Limit(LimitArgs),
 
@@ -88,7 +89,8 @@ Examples:
         after_help = "\
 Examples:
   vlaprof soak --duration 10m
-  vlaprof soak --model openpi:ws://localhost:8000 --target-hz 50 --mode async --chunk 50 --duration 1h"
+  vlaprof soak --model openpi:ws://localhost:8000 --target-hz 50 --mode async --chunk 50 --duration 1h
+  vlaprof soak --model openpi:ws://localhost:8000 --clients 4"
     )]
     Soak(SoakArgs),
 

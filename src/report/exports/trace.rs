@@ -50,7 +50,7 @@ fn slices(steps: &Steps, row: usize, start_ms: f64, wall_ms: f64) -> Vec<Value> 
         if !measured_ms.is_nan() {
             // Rounding must not let a stage stick out of its step, which a viewer would drop.
             let ms = measured_ms.min(start_ms + wall_ms - at_ms).max(0.0);
-            slices.push(slice(stage.stem(), "stage", at_ms, ms, json!({})));
+            slices.push(slice(stage.label(), "stage", at_ms, ms, json!({})));
             at_ms += ms;
         }
     }

@@ -3,7 +3,7 @@
 use super::{axis_words, goal, overruled, watched};
 use crate::report::page::with_interval;
 use crate::schema::*;
-use crate::text::number::{floored, percent, plain, short};
+use crate::text::number::{counted, floored, percent, plain, short};
 
 pub fn headline(summary: &Summary) -> String {
     let watched = summary.watched_s.filter(|_| summary.verdict == Verdict::Pass).map(watched);
@@ -66,6 +66,8 @@ pub fn all(summary: &Summary) -> Vec<String> {
     };
     findings.extend(summary.slopes_between_cliffs.iter().map(stretch));
     findings.extend(slowest.into_iter().flat_map(|row| [rates(summary, row), robot(summary, row)]));
+    findings.push(starved_calls(summary));
+    findings.push(summary.link.as_ref().map(super::server::link_sentence));
     findings.push(widened_intervals(summary));
     findings.into_iter().flatten().collect()
 }
@@ -103,19 +105,26 @@ fn growth(summary: &Summary, slope: &Slope, scope: &str) -> Option<String> {
 
 fn stage_behind_misses(remedy: &Remedy) -> Option<String> {
     let (stage, growth) =
-        (remedy.stage_behind_misses.as_ref()?, short(remedy.stage_behind_misses_growth_ms?));
+        (stage_label(remedy.stage_behind_misses.as_ref()?), short(remedy.stage_behind_misses_growth_ms?));
     Some(format!(
         "The stage behind the misses is {stage}: in the missed steps it took {growth} ms more than usual, on average."
     ))
 }
 
 fn largest_stage(remedy: &Remedy) -> Option<String> {
-    let (stage, share) = (remedy.largest_stage.as_ref()?, percent(remedy.largest_stage_share?));
+    let (stage, share) = (stage_label(remedy.largest_stage.as_ref()?), percent(remedy.largest_stage_share?));
     Some(format!("The largest part of a step is {stage}: {share} at {}.", remedy.variant_id))
 }
 
 fn chunk_advice(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let (chunk, hz) = (remedy.smallest_chunk?, summary.target_control_hz);
+    if let Some(refill_s) = remedy.smallest_chunk_refill_s {
+        let chunk = chunk.max(summary.control_loop.chunk_actions());
+        return Some(format!(
+            "At these latencies LeRobot's client would hold {hz} Hz with a chunk of {chunk} actions, asking \
+             {refill_s} s ahead (--mode lerobot --chunk {chunk} --refill-s {refill_s})."
+        ));
+    }
     let flags = match remedy.smallest_chunk_horizon {
         Some(horizon) => format!("--mode rtc --chunk {chunk} --horizon {horizon}"),
         None => format!("--mode async --chunk {chunk}"),
@@ -185,4 +194,16 @@ fn robot(summary: &Summary, row: &VariantSummary) -> Option<String> {
         at(summary, row).replace(", the slowest", ""),
         pauses.unwrap_or_default()
     ))
+}
+
+fn starved_calls(summary: &Summary) -> Option<String> {
+    let count: usize = summary.variants.iter().filter_map(|row| row.queue.as_ref()?.starved_calls).sum();
+    (count > 0).then(|| {
+        format!(
+            "The queue ran dry during {}, each a miss even within the budget. LeRobot asks {} s ahead (--refill-s), \
+             or by its slowest recent call, and drops a chunk that comes too late.",
+            counted(count, "call"),
+            summary.control_loop.refill_s
+        )
+    })
 }

@@ -3,13 +3,16 @@
 mod comparison;
 mod devices;
 mod findings;
+mod limit;
 mod listings;
 mod run;
+mod server;
 mod soak;
 
 pub use self::comparison::comparison_page;
 pub use self::devices::{devices_page, kernel_check_page};
-pub use self::listings::{action_page, limit_page, models_page};
+pub use self::limit::limit_page;
+pub use self::listings::{action_page, models_page};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WarningCode, WeightsKind};
@@ -33,6 +36,7 @@ fn goal(control: &ControlLoop) -> String {
         Mode::Sync => format!(", sync with a chunk of {chunk}"),
         Mode::Async => format!(", async with a chunk of {chunk}"),
         Mode::Rtc => format!(", rtc with a chunk of {chunk}"),
+        Mode::Lerobot => format!(" at most, by LeRobot's refill rule with a chunk of {chunk}"),
     };
     format!("{} Hz ({} ms a call{mode})", control.target_hz, plain(control.budget_ms()))
 }
@@ -61,7 +65,22 @@ pub(super) fn axis_words(axis: &str) -> String {
     }
 }
 
-fn environment_facts(environment: &Environment) -> Vec<(String, String)> {
+/// `2 cameras, 8 state values, 10 denoising steps`.
+fn work_of_a_step(policy: &PolicyInfo) -> Option<String> {
+    let counts = [
+        (policy.cameras, "camera"),
+        (policy.state_size, "state value"),
+        (policy.denoise_steps.unwrap_or(0), "denoising step"),
+    ];
+    let words: Vec<String> = counts
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, noun)| counted(count, noun))
+        .collect();
+    (!words.is_empty()).then(|| words.join(", "))
+}
+
+fn environment_facts(environment: &Environment, policy: Option<&PolicyInfo>) -> Vec<(String, String)> {
     let Environment { tool_version, build_profile, cpu, cpu_cores, .. } = environment;
     let commit =
         environment.tool_commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
@@ -69,6 +88,7 @@ fn environment_facts(environment: &Environment) -> Vec<(String, String)> {
         ("Model", Some(environment.model_id.clone())),
         ("Revision", environment.model_revision.clone()),
         ("Weights", environment.seeded_weights.then(|| "seeded".into())),
+        ("Largest step", policy.and_then(work_of_a_step)),
         ("Backend", Some(environment.backend.clone())),
         ("Precision", environment.precision.clone()),
         (

@@ -1,6 +1,6 @@
 //! The page of a soak.
 
-use super::{environment_facts, goal, overruled, subject, watched};
+use super::{environment_facts, goal, overruled, server, subject, watched};
 use crate::report::page::{Column, Page, Table, with_interval};
 use crate::schema::{Drift, SoakSummary, SoakVariant, Verdict};
 use crate::text::number::{percent, plain, short};
@@ -69,10 +69,21 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         ))
     };
     let behind = (soak.calls_never_started > 0).then(|| {
-        "The policy fell behind its schedule and never caught up; lower --target-hz, \
-         or queue a chunk with --mode async."
-            .to_owned()
+        let flags = if soak.shared_server.is_some() { "--clients or --target-hz" } else { "--target-hz" };
+        format!(
+            "The policy fell behind its schedule and never caught up; lower {flags}, or queue a chunk with --mode async."
+        )
     });
+    let mut tables = Vec::from_iter(soak.shared_server.as_ref().map(server::by_client));
+    tables.extend([
+        Table::of("Against the schedule", &timing, columns),
+        by_variant(soak),
+        Table::of(
+            "The machine, between steps",
+            &machine.map(|(name, value)| (name, value.map(plain))),
+            columns,
+        ),
+    ]);
     Page {
         title: format!("Soak of {}", subject(Some(&soak.policy))),
         verdict: Some(soak.verdict),
@@ -80,6 +91,8 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         notes: soak.notes.clone(),
         findings: [
             behind,
+            soak.shared_server.as_ref().and_then(server::queue_sentence),
+            soak.link.as_ref().map(server::link_sentence),
             drift("Latency", "ms", soak.latency_drift_ms),
             drift("Memory", "MiB", soak.memory_drift_mb),
         ]
@@ -87,15 +100,7 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         .flatten()
         .collect(),
         warnings: soak.warnings.clone(),
-        tables: vec![
-            Table::of("Against the schedule", &timing, columns),
-            by_variant(soak),
-            Table::of(
-                "The machine, between steps",
-                &machine.map(|(name, value)| (name, value.map(plain))),
-                columns,
-            ),
-        ],
-        environment: environment_facts(&soak.environment),
+        tables,
+        environment: environment_facts(&soak.environment, Some(&soak.policy)),
     }
 }

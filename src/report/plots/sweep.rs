@@ -282,12 +282,7 @@ impl Plotter<'_> {
 pub fn of_limit(found: &LimitReport) -> Option<Chart> {
     let probes = |(verdict, color): (Verdict, RGBColor)| {
         let point = |probe: &LimitProbe| {
-            Some(Point::named(
-                &format!("{} tokens", probe.length),
-                probe.length.into(),
-                probe.e2e_ms_pooled_p95?,
-                None,
-            ))
+            Some(Point::named(&found.words(probe.value), probe.value.into(), probe.e2e_ms_pooled_p95?, None))
         };
         Series::new(
             verdict.name(),
@@ -299,9 +294,13 @@ pub fn of_limit(found: &LimitReport) -> Option<Chart> {
     let series = [(Verdict::Pass, BLUE), (Verdict::Inconclusive, GREY), (Verdict::Fail, ORANGE)].map(probes);
     let chart = Chart::new(
         "limit",
-        "The search for the longest instruction",
+        if found.axis == LENGTH_AXIS {
+            "The search for the longest instruction"
+        } else {
+            "The search for the most clients"
+        },
         &subject(Some(&found.policy)),
-        XAxis::numbers("instruction tokens"),
+        XAxis::numbers(axis_words(found.axis)),
         "p95 latency (ms)",
     );
     chart.with(series.into_iter().chain([Series::budget(found.budget_ms)]))

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::schema::Span;
+use crate::schema::{Clients, Span};
 use crate::text::number::{parse_finite, parse_share};
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
@@ -62,10 +62,18 @@ pub struct GateOptions {
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 pub struct SearchOptions {
-    /// The search stops before it would take more steps than this
+    /// Search the number of robots that one server carries, as in 1,16, instead of the length
+    #[arg(long, value_name = "FEWEST,MOST")]
+    #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
+    pub clients: Option<Clients>,
+    /// With --clients, how long each number is soaked [default: until each has made --samples x --repeats calls]
+    #[arg(long, value_name = "SPAN")]
+    #[schemars(with = "Value", extend("type" = ["string", "number"]))]
+    pub duration: Option<Span>,
+    /// The search stops before it would take more steps than this; with --clients, for each client
     #[arg(long, value_name = "N", default_value_t = 3000)]
     pub max_steps: usize,
-    /// The search stops once it is this many tokens wide
+    /// The search stops once it is this many tokens, or clients, wide
     #[arg(long, value_name = "TOKENS", default_value_t = 1)]
     pub resolution: u32,
 }
@@ -76,6 +84,10 @@ pub struct SoakOptions {
     #[arg(long, value_name = "SPAN", default_value = "10m")]
     #[schemars(with = "Value", extend("type" = ["string", "number"]))]
     pub duration: Span,
+    /// So many robots on one server, each with its own connection; the worst is judged
+    #[arg(long, value_name = "N")]
+    #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
+    pub clients: Option<Clients>,
     /// Stop, with a report, before the host's available memory falls below this
     #[arg(long, value_name = "MIB", value_parser = parse_finite, default_value_t = 512.0)]
     pub min_free_memory_mb: f64,

@@ -5,7 +5,7 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::schema::{ControlLoop, Mode, WarningCode};
+use crate::schema::{ControlLoop, DEFAULT_REFILL_S, Mode, WarningCode};
 use crate::text::number::{parse_finite, parse_share};
 
 pub const DEFAULT_SEED: u64 = 7;
@@ -47,10 +47,13 @@ pub struct VerdictSettings {
     /// rtc: the actions executed between calls
     #[arg(long, value_name = "N")]
     pub horizon: Option<u32>,
+    /// lerobot: the least playback left, in seconds, when the next chunk is requested
+    #[arg(long, value_name = "SECONDS", value_parser = parse_finite, default_value_t = DEFAULT_REFILL_S)]
+    pub refill_s: f64,
     /// sync: the longest pause allowed between chunks [default: one period]
     #[arg(long, value_name = "MS", value_parser = parse_finite)]
     pub max_pause_ms: Option<f64>,
-    /// async and rtc: ticks that the client loses; LeRobot's loses 1
+    /// async, rtc and lerobot: ticks that the client loses; LeRobot 0.6's loses 1
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub slack_ticks: u32,
     /// The variant that deltas are taken against [default: the shortest]
@@ -83,9 +86,28 @@ impl VerdictSettings {
 
     pub fn control_loop(&self) -> Result<ControlLoop> {
         let &Self {
-            mode, target_hz, chunk, threshold, horizon, max_pause_ms, slack_ticks, overhead_ms, ..
+            mode,
+            target_hz,
+            chunk,
+            threshold,
+            horizon,
+            refill_s,
+            max_pause_ms,
+            slack_ticks,
+            overhead_ms,
+            ..
         } = self;
-        ControlLoop { mode, target_hz, chunk, threshold, horizon, max_pause_ms, slack_ticks, overhead_ms }
-            .checked()
+        ControlLoop {
+            mode,
+            target_hz,
+            chunk,
+            threshold,
+            horizon,
+            refill_s,
+            max_pause_ms,
+            slack_ticks,
+            overhead_ms,
+        }
+        .checked()
     }
 }

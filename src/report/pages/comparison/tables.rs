@@ -56,7 +56,7 @@ fn stages(runs: &[ComparedRun]) -> Table {
         })
         .collect();
     parts.retain(|part| cells.iter().any(|cell| cell(part).is_some()));
-    let name: Column<&ColumnInfo> = ("stage", &|part| Some(part.stem().into()));
+    let name: Column<&ColumnInfo> = ("stage", &|part| Some(part.label().into()));
     let columns = runs.iter().zip(&cells).map(|(run, cell)| -> Column<&ColumnInfo> { (&run.name, cell) });
     Table::of(
         "Difference from the baseline, in ms",

@@ -1,12 +1,15 @@
 //! What the robot would live through: the measured latencies replayed through its action queue.
 
+mod lerobot;
+mod robot;
+
+use std::collections::HashSet;
+
+use self::robot::Robot;
 use super::groups::Variant;
 use crate::schema::{ControlLoop, Field, Mode, QueueReplay, QueueTick, VariantSummary};
 use crate::stats::{mean, median};
-use crate::steps::{LogKind, Timings};
-
-const LISTED_CALLS: usize = 16;
-const TRACED_TICKS: usize = 300;
+use crate::steps::{LogKind, Steps, Timings};
 
 /// One call to the policy. A failed one takes its time and brings no actions.
 #[derive(Clone, Copy)]
@@ -38,57 +41,40 @@ pub fn describe(
         row.effective_hz = cycle_ms.map(|cycle_ms| 1000.0 * chunk / cycle_ms);
         row.pause_ms = median(latencies_ms).map(|ms| ms + control.overhead_ms);
     }
-    let call = |&row: &usize| Call {
-        latency_ms: steps.get(Field::E2eMs, row).unwrap_or(0.0),
-        delivers: steps.latency_ms(row).is_some(),
-    };
-    let (replay, trace) = replay(rows.iter().map(call), control);
+    let (replay, trace) = replay(calls(steps, rows), control);
     row.queue = Some(replay);
     trace
 }
 
-/// The robot's side of the loop. It advances by whole spans, so a slow call costs no more than a fast one.
-#[derive(Default)]
-struct Robot {
-    replay: QueueReplay,
-    trace: Vec<QueueTick>,
-    period_ms: f64,
-    queued: u64,
-    /// The age in ticks of the observation behind the queued actions.
-    age_ticks: u64,
-    age_total_ms: f64,
+fn calls<'a>(steps: &'a Steps, rows: &'a [usize]) -> impl Iterator<Item = Call> + 'a {
+    rows.iter().map(|&row| Call {
+        latency_ms: steps.get(Field::E2eMs, row).unwrap_or(0.0),
+        delivers: steps.latency_ms(row).is_some(),
+    })
 }
 
-impl Robot {
-    /// Lets `ticks` pass, taking an action on each while any is left.
-    fn run(&mut self, ticks: u64) {
-        let acting = ticks.min(self.queued);
-        for tick in 0..ticks.min((TRACED_TICKS - self.trace.len()) as u64) {
-            let action_age_ms = (tick < acting).then(|| (self.age_ticks + tick) as f64 * self.period_ms);
-            self.trace.push(QueueTick { queued: self.queued.saturating_sub(tick + 1) as u32, action_age_ms });
+/// The rows during whose calls the queue ran dry. Under LeRobot's rule that can happen within the budget, and in
+/// the other modes the budget says it all.
+pub fn starved_rows(steps: &Steps, variants: &[Variant], control: &ControlLoop) -> HashSet<usize> {
+    let mut starved = HashSet::new();
+    if control.mode == Mode::Lerobot {
+        for rows in variants.iter().map(|variant| &variant.rows_in_time_order) {
+            let (_, starved_calls) = lerobot::replay(calls(steps, rows), control);
+            starved.extend(starved_calls.into_iter().map(|call| rows[call]));
         }
-        if acting > 0 {
-            let (first_ms, last_ms) = (
-                self.age_ticks as f64 * self.period_ms,
-                (self.age_ticks + acting - 1) as f64 * self.period_ms,
-            );
-            self.age_total_ms += acting as f64 * (first_ms + last_ms) / 2.0;
-            self.replay.action_age_ms_max =
-                Some(self.replay.action_age_ms_max.map_or(last_ms, |ms| ms.max(last_ms)));
-        }
-        self.queued -= acting;
-        self.age_ticks += ticks;
-        self.replay.ticks += ticks;
-        self.replay.idle_ticks += ticks - acting;
     }
+    starved
 }
 
 fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (QueueReplay, Vec<QueueTick>) {
+    if control.mode == Mode::Lerobot {
+        return lerobot::replay(calls, control).0.finish();
+    }
     let chunk = if control.mode == Mode::Step { 1 } else { u64::from(control.chunk_actions()) };
     let overlaps = matches!(control.mode, Mode::Async | Mode::Rtc);
     // A robot that queues actions starts with a full queue; in step mode the first call is the first tick.
     let queued = if control.mode == Mode::Step { 0 } else { chunk };
-    let mut robot = Robot { period_ms: control.period_ms(), queued, ..Robot::default() };
+    let mut robot = Robot::new(control.period_ms(), queued);
     for call in calls {
         robot.run(robot.queued.saturating_sub(control.refill_at_actions().into()));
         let periods = (call.latency_ms + control.overhead_ms) / robot.period_ms;
@@ -97,10 +83,7 @@ fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (QueueRep
         let requested_at = robot.replay.ticks;
         // In step mode the action goes out at the end of the tick in which it arrives.
         robot.run(wait_ticks - u64::from(control.mode == Mode::Step && call.delivers));
-        if robot.replay.request_ticks.len() < LISTED_CALLS {
-            robot.replay.request_ticks.push(requested_at);
-            robot.replay.merge_ticks.extend(call.delivers.then_some(robot.replay.ticks));
-        }
+        robot.note_call(requested_at, call.delivers);
         if call.delivers {
             // A robot that kept moving drops the actions whose time has passed.
             robot.queued = if overlaps { chunk.saturating_sub(wait_ticks) } else { chunk };
@@ -108,9 +91,7 @@ fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (QueueRep
         }
     }
     robot.run(robot.queued.saturating_sub(control.refill_at_actions().into()));
-    let acting = robot.replay.ticks - robot.replay.idle_ticks;
-    robot.replay.action_age_ms_mean = (acting > 0).then(|| robot.age_total_ms / acting as f64);
-    (robot.replay, robot.trace)
+    robot.finish()
 }
 
 #[cfg(test)]

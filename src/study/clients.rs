@@ -1,0 +1,166 @@
+//! Several robots on one server: a soak for each, in a thread of its own, on staggered schedules.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Barrier, OnceLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::sweep::{self, Allowance};
+use super::{Session, soak};
+use crate::run::{self, Claim};
+use crate::schema::*;
+use crate::workload::Inputs;
+
+/// Enough for a median.
+const CALLS_ALONE: usize = 24;
+const POLL: Duration = Duration::from_millis(100);
+
+pub fn refuse_other_policies(settings: &Settings) -> Result<()> {
+    ensure!(
+        crate::policy::is_server(&settings.policy.model),
+        "--clients needs a server that they can share: --model openpi:, openvla: or gr00t: with its address"
+    );
+    Ok(())
+}
+
+/// What the clients share.
+struct Fleet<'a> {
+    settings: &'a Settings,
+    plan: &'a SoakOptions,
+    inputs: Inputs,
+    folder: &'a Path,
+    clients: u32,
+    /// Passed twice: once all are connected, since a busy server answers no handshake, and once all are warm.
+    meeting: Barrier,
+    first_due: OnceLock<Instant>,
+    must_stop: AtomicBool,
+    calls_made: AtomicU64,
+}
+
+/// One client's progress, which only the calling thread may show.
+struct Relay<'a> {
+    fleet: &'a Fleet<'a>,
+    notices: Sender<String>,
+    is_soaking: Cell<bool>,
+}
+
+impl Progress for Relay<'_> {
+    fn advance(&self, amount: u64) {
+        if self.is_soaking.get() {
+            self.fleet.calls_made.fetch_add(amount, Relaxed);
+        }
+    }
+
+    fn notice(&self, message: &str) {
+        if self.is_soaking.get() {
+            let _ = self.notices.send(message.to_owned());
+        }
+    }
+
+    fn interrupted(&self) -> bool {
+        self.fleet.must_stop.load(Relaxed)
+    }
+}
+
+pub fn soak(
+    settings: &Settings,
+    folder: &Path,
+    plan: &SoakOptions,
+    clients: u32,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let _claim = Claim::take_for(folder, run::CLIENTS)?;
+    let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
+    measure_alone(settings, &run::alone_folder(folder), inputs.clone(), progress)?;
+    run::write_clients(folder, clients)?;
+    let fleet = Fleet {
+        settings,
+        plan,
+        inputs,
+        folder,
+        clients,
+        meeting: Barrier::new(clients as usize),
+        first_due: OnceLock::new(),
+        must_stop: AtomicBool::new(false),
+        calls_made: AtomicU64::new(0),
+    };
+    let calls = soak::calls_within(plan.duration.0, &settings.verdict.control_loop()?) * u64::from(clients);
+    progress.begin(&format!("Soaking with {clients} clients"), calls, ProgressUnit::Steps);
+    let outcome = fleet.drive_all(progress);
+    progress.finish();
+    outcome
+}
+
+/// The server's own clock does not tell the network from its queue. With one client there is no queue.
+fn measure_alone(settings: &Settings, folder: &Path, inputs: Inputs, progress: &dyn Progress) -> Result<()> {
+    let mut short = settings.clone();
+    let samples = CALLS_ALONE.div_ceil(settings.workload.variants().len());
+    (short.workload.samples, short.workload.repeats, short.workload.paced) = (samples, 1, false);
+    let claim = Claim::take(folder, false)?;
+    let mut session = Session::open(inputs, &short, progress)?;
+    let status =
+        sweep::measure(&mut session, &short, &claim, Allowance { time: None, samples: None }, progress)?;
+    ensure!(status == RunStatus::Complete, "interrupted");
+    Ok(())
+}
+
+impl Fleet<'_> {
+    fn drive_all(&self, progress: &dyn Progress) -> Result<()> {
+        std::thread::scope(|scope| {
+            let (sender, notices) = mpsc::channel();
+            let start = |client: u32| {
+                let notices = sender.clone();
+                scope.spawn(move || {
+                    self.drive(client, &Relay { fleet: self, notices, is_soaking: Cell::new(false) })
+                })
+            };
+            let threads: Vec<_> = (1..=self.clients).map(start).collect();
+            drop(sender);
+            loop {
+                match notices.recv_timeout(POLL) {
+                    Ok(notice) => progress.notice(&notice),
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => break,
+                }
+                progress.advance(self.calls_made.swap(0, Relaxed));
+                self.must_stop.fetch_or(progress.interrupted(), Relaxed);
+            }
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().map_err(|_| anyhow!("a client crashed"))?)
+        })
+    }
+
+    fn drive(&self, client: u32, relay: &Relay) -> Result<()> {
+        let Self { settings, plan, clients, .. } = *self;
+        let interval_ms = settings.verdict.control_loop()?.call_interval_ms();
+        let offset =
+            Duration::from_secs_f64(interval_ms / 1000.0 * f64::from(client - 1) / f64::from(clients));
+        let session = Session::open(self.inputs.clone(), settings, relay);
+        self.meeting.wait();
+
+        let first_due = || {
+            relay.is_soaking.set(true);
+            self.meeting.wait();
+            *self.first_due.get_or_init(|| Instant::now() + soak::TIME_TO_PREPARE) + offset
+        };
+        let outcome = session.and_then(|mut session| {
+            session.notes.push(format!(
+                "{clients} clients shared the server, with their calls evenly staggered. Robots that are not kept \
+                 in step will sometimes call at once, and wait longer."
+            ));
+            let claim = Claim::take(&run::client_folder(self.folder, client), false)?;
+            soak::measure(&mut session, settings, &claim, plan, &first_due, relay)
+        });
+        // The others would go on under a lighter load than was asked for.
+        self.must_stop.fetch_or(outcome.is_err(), Relaxed);
+        if !relay.is_soaking.get() {
+            self.meeting.wait();
+        }
+        outcome.with_context(|| format!("client {client} of {clients}"))
+    }
+}

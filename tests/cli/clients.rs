@@ -1,0 +1,94 @@
+//! Several robots on one server, which is openpi's own and serves one call at a time.
+
+use serde_json::Value;
+
+use crate::servers::{Server, start};
+use crate::support::*;
+
+/// Few calls settle a verdict, with so many misses allowed.
+const BRIEF: &str = "--lengths 8 --warmup 1 --fixed-inputs --max-miss-rate 50%";
+
+/// At 2 Hz it carries two clients, with a wide margin either way.
+fn slow_server() -> Option<(Scratch, Server)> {
+    let mut scratch = Scratch::new();
+    scratch.variables.push(("SERVER_DELAY_S", "0.2".into()));
+    start(&mut scratch, "openpi", "none", &[]).map(|server| (scratch, server))
+}
+
+#[test]
+fn an_overloaded_server_fails_and_its_queue_is_not_called_network() {
+    let Some((scratch, server)) = slow_server() else { return };
+    let soak = format!("soak {} {BRIEF} --target-hz 2 --clients 5 --duration 6s --out soak", server.model);
+    let page = scratch.run(&soak).exits(1).stdout;
+    assert!(page.contains("behind the others") && !page.contains("transport"), "{page}");
+    let found = scratch.run("check soak --json").exits(1).json();
+    let shared = &found["shared_server"];
+    assert_eq!(items(&shared["by_client"]).len(), 5);
+    assert!(number(&shared["queue_ms"]) > 400.0 && number(&shared["network_ms"]) < 100.0, "{shared}");
+
+    // Two frames of 224 x 224 x 3, and little else.
+    let bytes = number(&found["link"]["sent_bytes_per_call"]);
+    assert!((301_056.0..302_000.0).contains(&bytes));
+    assert_near(&found["link"]["steady_mbit_per_sec"], 5.0 * 2.0 * 8.0 * bytes / 1e6, 1e-9);
+    scratch.run(&soak).refuses(&["already holds"]);
+    scratch.run("report soak --trace").refuses(&["several clients"]);
+}
+
+#[test]
+fn the_search_finds_the_most_clients() {
+    let Some((scratch, server)) = slow_server() else { return };
+    let search = format!(
+        "limit {} {BRIEF} --target-hz 2 --clients 2,4 --duration 10s --out search --json",
+        server.model
+    );
+    let found = scratch.run(&search).exits(0).json();
+    assert_eq!((&found["max_passing_value"], &found["min_failing_value"]), (&2.into(), &3.into()), "{found}");
+    assert_eq!(found["max_passing_length"], Value::Null);
+    // Only staggered calls meet no queue.
+    assert!(number(&found["probes"][0]["queue_ms"]) < 50.0, "{found}");
+}
+
+#[test]
+fn the_worst_client_decides() {
+    let scratch = Scratch::new();
+    let header = "step,phase,status,error,sample_id,variant_id,scheduled_ms,start_ms,e2e_ms";
+    let rows = |ms: f64| -> Vec<String> {
+        (0..100).map(|call| format!("{call},measure,ok,,{call},L016,{0},{0},{ms}", 100 * call)).collect()
+    };
+    for (name, ms) in [("alone", 40.0), ("client-1", 40.0), ("client-2", 140.0), ("client-3", 40.0)] {
+        scratch.forge_run(
+            "soak",
+            &format!("soak/{name}"),
+            serde_json::json!({"lengths": 16}),
+            header,
+            &rows(ms),
+        );
+    }
+    scratch.write("soak/clients.json", r#"{"clients": 3}"#);
+    assert_eq!(scratch.run("check soak --json").exits(1).json()["shared_server"]["worst_client"], 2);
+    scratch.run("check soak/client-1").exits(0);
+    std::fs::remove_dir_all(scratch.path("soak/client-2")).unwrap();
+    scratch.run("check soak").refuses(&["client-2"]);
+}
+
+#[test]
+fn losing_the_server_stops_every_client() {
+    let Some((scratch, mut server)) = slow_server() else { return };
+    let flags = format!("soak {} {BRIEF} --target-hz 2 --clients 2 --duration 1h --out soak", server.model);
+    let soak = scratch.command(&flags).spawn().unwrap();
+    wait_until(|| scratch.read("soak/client-2/samples.csv").contains("measure"));
+    server.process.kill().unwrap();
+    assert_eq!(soak.wait_with_output().unwrap().status.code(), Some(2));
+    assert_ne!(scratch.run("check soak").code, 0);
+}
+
+#[test]
+fn clients_need_a_server_and_a_usable_number() {
+    let scratch = Scratch::new();
+    scratch.run("soak --clients 2").refuses(&["needs a server"]);
+    scratch.run("limit --clients 1,4").refuses(&["needs a server"]);
+    scratch.run("soak --clients 0").refuses(&["from 1 to"]);
+    scratch.run("soak --clients 1,4").refuses(&["one number"]);
+    scratch.write("sweep.toml", "clients = 4");
+    scratch.run("run sweep.toml").refuses(&["one client"]);
+}

@@ -2,9 +2,11 @@
 
 mod bags;
 mod calibration;
+mod clients;
 mod comparisons;
 mod datasets;
 mod devices;
+mod examples;
 mod figures;
 mod hub;
 mod images;
@@ -18,6 +20,7 @@ mod outputs;
 mod pitfalls;
 mod properties;
 mod python;
+mod refill;
 mod runs;
 mod servers;
 mod soaks;

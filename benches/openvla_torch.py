@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 IS_REHEARSAL = os.environ.get("VLAPROF_PEER_REHEARSAL") == "1"
-DEVICE = "cpu" if IS_REHEARSAL else "cuda"
+DEVICE = "cpu" if IS_REHEARSAL else os.environ.get("VLAPROF_PEER_DEVICE", "cuda")
 DTYPE = torch.float32 if IS_REHEARSAL else torch.bfloat16
 WIDTH, HEADS, HEAD_SIZE, MLP, VOCABULARY, CONTEXT = 4096, 32, 128, 11_008, 32_064, 2048
 TEMPLATE_TOKENS, ACTION_TOKENS, PATCHES = 15, 7, 256

@@ -1,14 +1,15 @@
 """Everything that a first run on a GPU has to show: `python scripts/check_card.py VLAPROF OUT`.
 
 It needs a vlaprof built with the GPU's feature, this repository's fixtures, and a Python with torch and NumPy. Each
-phase is stopped before eight minutes are over, and writes OUT/phase-N.json as it ends. The last one goes on from where
-it stopped if it is run again. The exit status is 0 only if every phase that was asked for passed.
+phase is stopped before eight minutes are over, and writes OUT/phase-N.json as it ends. The last two go on from where
+they stopped if run again. The exit status is 0 only if every phase that was asked for passed.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -148,15 +149,30 @@ def models_beside_pytorch(phase: Phase) -> Result:
         lines += [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
     sweep_file, folder = phase.out / "models.toml", phase.out / "models"
     sweep_file.write_text("\n".join(lines) + "\n")
-    shutil.rmtree(folder, ignore_errors=True)
-    phase.vlaprof("run", sweep_file, "--out", folder)
-    summaries = {name: summary_of(folder / name) for name in scenarios}
+    os.environ["VLAPROF_PEER_DEVICE"] = phase.device if phase.device.startswith("cuda") else "cuda"
+    phase.vlaprof("run", sweep_file, *(["--resume"] if folder.exists() else []), "--out", folder)
+    summaries, errors = {}, []
+    for name in scenarios:
+        try:
+            summaries[name] = summary_of(folder / name)
+        except PhaseError as error:
+            errors.append(str(error))
     medians_ms = {name: summary["summary"][0]["e2e_ms_median"] for name, summary in summaries.items()}
+    warnings = {name: [warning["code"] for warning in found["warnings"]] for name, found in summaries.items()}
+    ours = summaries.get("openvla-7b", {}).get("policy", {})
+    is_rehearsal = os.environ.get("VLAPROF_PEER_REHEARSAL") == "1" or ours.get("has_wrong_kernels", False)
+    # The peer is in bf16 on CUDA.
+    is_like_for_like = not is_rehearsal and ours.get("precision") == "bf16" and "openvla-7b-pytorch" in summaries
+    speed_up = medians_ms["openvla-7b-pytorch"] / medians_ms["openvla-7b"] if is_like_for_like else None
     return {
-        "passed": True,
+        "passed": not errors,
+        "error": "; ".join(errors) or None,
+        "is_rehearsal": is_rehearsal,
+        "gpu": ours.get("gpu"),
+        "precision": ours.get("precision"),
         "e2e_ms_median": medians_ms,
-        "speed_up_over_pytorch": medians_ms["openvla-7b-pytorch"] / medians_ms["openvla-7b"],
-        "warnings": {name: [warning["code"] for warning in found["warnings"]] for name, found in summaries.items()},
+        "speed_up_over_pytorch": speed_up,
+        "warnings": warnings,
     }
 
 

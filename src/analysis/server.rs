@@ -6,6 +6,17 @@ use crate::schema::*;
 use crate::stats::median;
 use crate::steps::Steps;
 
+/// How often the robot would call. LeRobot's client asks earlier, and so more often, the slower its calls are.
+pub fn asking_interval_ms(summary: &Summary) -> f64 {
+    let control = &summary.control_loop;
+    let replayed_ms = |row: &VariantSummary| {
+        let intervals =
+            row.n_steps?.checked_sub(1).filter(|&count| count > 0 && control.mode == Mode::Lerobot)?;
+        Some(row.queue.as_ref()?.ticks as f64 * control.period_ms() / intervals as f64).filter(|&ms| ms > 0.0)
+    };
+    summary.variants.iter().filter_map(replayed_ms).fold(control.call_interval_ms(), f64::min)
+}
+
 pub fn link(summary: &Summary) -> Option<Link> {
     let sent_bytes_per_call = summary.policy.as_ref()?.sent_bytes_per_call?;
     let mbit_per_sec_within = |ms: f64| 8.0 * sent_bytes_per_call as f64 / (1000.0 * ms);
@@ -13,7 +24,7 @@ pub fn link(summary: &Summary) -> Option<Link> {
     let rest_ms =
         |row: &VariantSummary| Some(row.median("e2e_ms")? - row.median("transport_ms").unwrap_or(0.0));
     let left_ms = summary.budget_ms - summary.variants.iter().filter_map(rest_ms).reduce(f64::max)?;
-    let steady_mbit_per_sec = mbit_per_sec_within(summary.control_loop.call_interval_ms());
+    let steady_mbit_per_sec = mbit_per_sec_within(asking_interval_ms(summary));
     Some(Link {
         sent_bytes_per_call,
         steady_mbit_per_sec,
@@ -44,7 +55,12 @@ impl RoundTrips {
 }
 
 /// The soak of the client with the worst verdict, with what the others add.
-pub fn worst_client(soaks: Vec<SoakSummary>, shared: RoundTrips, alone: RoundTrips) -> Result<SoakSummary> {
+pub fn worst_client(
+    soaks: Vec<SoakSummary>,
+    shared: RoundTrips,
+    alone: RoundTrips,
+    warnings_alone: Vec<Warning>,
+) -> Result<SoakSummary> {
     let summarise = |(soak, client): (&SoakSummary, usize)| ClientSummary {
         client,
         verdict: soak.verdict,
@@ -75,6 +91,11 @@ pub fn worst_client(soaks: Vec<SoakSummary>, shared: RoundTrips, alone: RoundTri
         queue_ms: with_and_without.map(|(shared_ms, alone_ms)| (shared_ms - alone_ms).max(0.0)),
         by_client,
     });
+    // The clients warm up at once, so their slow first calls show only the queue.
+    let is_of_first_calls =
+        |warning: &Warning| matches!(warning.code, WarningCode::ColdStart | WarningCode::NewLengthStall);
+    soak.warnings.retain(|warning| !is_of_first_calls(warning));
+    soak.warnings.extend(warnings_alone.into_iter().filter(is_of_first_calls));
     soak.verdict_reason = format!("for the worst of {clients} clients, {}", soak.verdict_reason);
     if let Some(link) = &mut soak.link {
         link.steady_mbit_per_sec *= clients as f64;

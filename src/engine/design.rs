@@ -22,6 +22,8 @@ pub struct Design {
     /// Tensors of the published checkpoint that no layer asks for.
     pub unused: Vec<(String, Vec<usize>)>,
     pub notes: Vec<String>,
+    /// It was read as plain OpenVLA from only some of its files.
+    pub may_be_oft: bool,
 }
 
 #[derive(Clone, Debug)]

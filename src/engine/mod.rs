@@ -96,6 +96,7 @@ pub fn load(
         denoise_steps: matches!(design.head, HeadDesign::Flow(_)).then_some(design.knobs.denoise_steps),
         threads: Some(rayon::current_num_threads()),
         has_wrong_kernels,
+        may_be_oft: design.may_be_oft,
         notes: design.notes.iter().cloned().chain(hardware.notes).chain(overflow_note).collect(),
         ..PolicyInfo::default()
     };

@@ -53,9 +53,9 @@ impl Client {
     }
 
     /// Follows redirects within the hub only: the answer that points to a file server has the hashes.
-    pub fn head(&self, path: &str, progress: &dyn Progress) -> Result<Response<Body>> {
+    pub fn head(&self, path: &str, retries: u32, progress: &dyn Progress) -> Result<Response<Body>> {
         let ask = |path: &str| {
-            with_retries(progress, || {
+            with_retries(retries, progress, || {
                 let request = self.authorised(self.agent.head(format!("{}{path}", self.endpoint)));
                 request.config().max_redirects(0).build().call()
             })
@@ -71,7 +71,7 @@ impl Client {
     }
 
     pub fn get(&self, path: &str, first_byte: u64, progress: &dyn Progress) -> Result<Response<Body>> {
-        with_retries(progress, || {
+        with_retries(MOST_RETRIES, progress, || {
             let request = self.authorised(self.agent.get(format!("{}{path}", self.endpoint)));
             match first_byte {
                 0 => request.call(),
@@ -83,11 +83,12 @@ impl Client {
 
 /// A hub that cannot be reached at all is not waited for, since the cache may do.
 fn with_retries(
+    retries: u32,
     progress: &dyn Progress,
     request: impl Fn() -> Result<Response<Body>, ureq::Error>,
 ) -> Result<Response<Body>> {
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
-    for retry in 0..MOST_RETRIES {
+    for retry in 0..retries {
         match request() {
             Ok(response) if matches!(response.status().as_u16(), 429 | 500 | 502 | 503 | 504) => {
                 let asked = header(&response, "retry-after").and_then(|seconds| seconds.parse().ok());

@@ -64,19 +64,16 @@ impl<'a> Repository<'a> {
         self.hub.as_ref().map(Snapshot::commit)
     }
 
-    /// Whether only the cached part of a hub repository can be seen.
-    pub fn is_cache_only(&self) -> bool {
-        self.hub.as_ref().and_then(Snapshot::why_offline).is_some()
+    /// `None` for a hub repository that cannot be listed.
+    pub fn file_names(&self) -> Result<Option<Vec<String>>> {
+        match &self.hub {
+            Some(hub) => Ok(hub.list(self.progress)),
+            None => self.names_on_disk().map(Some),
+        }
     }
 
-    pub fn file_names(&self) -> Result<Vec<String>> {
-        let folder = match &self.hub {
-            None => PathBuf::from(&self.name),
-            Some(hub) => match hub.list(self.progress)? {
-                Some(names) => return Ok(names),
-                None => hub.folder(),
-            },
-        };
+    pub fn names_on_disk(&self) -> Result<Vec<String>> {
+        let folder = self.hub.as_ref().map_or_else(|| PathBuf::from(&self.name), Snapshot::folder);
         let entries =
             std::fs::read_dir(&folder).with_context(|| format!("cannot list {}", folder.display()))?;
         Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect())

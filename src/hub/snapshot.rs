@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::client::{Client, hash_header, refusal};
+use super::client::{Client, MOST_RETRIES, hash_header, refusal};
 use super::download::{Download, unwritable};
 use super::environment;
 use crate::schema::Progress;
@@ -29,7 +29,9 @@ impl Snapshot {
         let cache = environment::cache_folder().join(format!("models--{}", id.replace('/', "--")));
         let reference = cache.join("refs").join(revision);
         let cached_commit = std::fs::read_to_string(&reference).ok().map(|commit| commit.trim().to_owned());
-        let (commit, client) = match connect(id, revision, progress) {
+        // A hub that is busy is waited for only if the cache will not do.
+        let is_patient = cached_commit.is_none() || has_unfinished_download(&cache);
+        let (commit, client) = match connect(id, revision, is_patient, progress) {
             Ok((commit, client)) => {
                 if commit != revision && cached_commit.as_ref() != Some(&commit) {
                     // A read-only cache may still hold all that is needed. If not, the download says so.
@@ -61,19 +63,27 @@ impl Snapshot {
         self.client.as_ref().err().map(String::as_str)
     }
 
-    /// The names of all its files, cached or not; `None` without the hub.
-    pub fn list(&self, progress: &dyn Progress) -> Result<Option<Vec<String>>> {
-        let Ok(client) = &self.client else { return Ok(None) };
-        let list = || {
-            let response =
-                client.get(&format!("/api/models/{}/revision/{}", self.id, self.commit), 0, progress)?;
-            ensure!(response.status().is_success(), "the hub answered {}", response.status());
-            let description: Value = serde_json::from_slice(&response.into_body().read_to_vec()?)?;
-            let files = description["siblings"].as_array().context("the answer lists none")?;
-            Ok(files.iter().filter_map(|file| file["rfilename"].as_str()).map(str::to_owned).collect())
-        };
-        let advice = || format!("cannot list the files of {}; download it, and give its folder", self.id);
-        list().with_context(advice).map(Some)
+    /// Beside the snapshots, since a commit's files never change and the hub may be away the next time.
+    fn listing_file(&self) -> PathBuf {
+        self.cache.join("listings").join(&self.commit)
+    }
+
+    /// The names of all its files, cached or not; `None` if the hub does not give them, and never has.
+    pub fn list(&self, progress: &dyn Progress) -> Option<Vec<String>> {
+        let file = self.listing_file();
+        if let Ok(names) = crate::text::read_json(&file) {
+            return Some(names);
+        }
+        let path = format!("/api/models/{}/revision/{}", self.id, self.commit);
+        let response = self.client.as_ref().ok()?.get(&path, 0, progress).ok()?;
+        let description: Value = serde_json::from_slice(&response.into_body().read_to_vec().ok()?).ok()?;
+        let files = description["siblings"].as_array()?;
+        let names: Vec<String> =
+            files.iter().filter_map(|file| file["rfilename"].as_str()).map(str::to_owned).collect();
+        // The cache may be read-only.
+        let _ = std::fs::create_dir_all(file.with_file_name(""))
+            .and_then(|()| std::fs::write(&file, Value::from(&names[..]).to_string()));
+        Some(names)
     }
 
     /// The file's place in the cache; `None` if the repository has no such file.
@@ -84,7 +94,7 @@ impl Snapshot {
         };
         let url_path = &format!("/{}/resolve/{}/{name}", self.id, self.commit);
         let cannot_download = || format!("cannot download {name} of {}", self.id);
-        let response = client.head(url_path, progress).with_context(cannot_download)?;
+        let response = client.head(url_path, MOST_RETRIES, progress).with_context(cannot_download)?;
         match response.status().as_u16() {
             404 => return Ok(None),
             400.. => bail!(refusal(&self.id, &response)),
@@ -106,14 +116,28 @@ impl Snapshot {
     }
 }
 
+fn has_unfinished_download(cache: &Path) -> bool {
+    let mut blobs = std::fs::read_dir(cache.join("blobs")).into_iter().flatten().flatten();
+    blobs.any(|blob| blob.path().extension().is_some_and(|extension| extension == "incomplete"))
+}
+
 /// The revision's commit, or why the hub does not give it.
-fn connect(id: &str, revision: &str, progress: &dyn Progress) -> Result<(String, Client), String> {
+fn connect(
+    id: &str,
+    revision: &str,
+    is_patient: bool,
+    progress: &dyn Progress,
+) -> Result<(String, Client), String> {
     if environment::is_offline() {
         return Err("HF_HUB_OFFLINE is set; unset it".into());
     }
     let client = Client::new();
     let response = client
-        .head(&format!("/{id}/resolve/{revision}/config.json"), progress)
+        .head(
+            &format!("/{id}/resolve/{revision}/config.json"),
+            if is_patient { MOST_RETRIES } else { 0 },
+            progress,
+        )
         .map_err(|error| format!("the hub cannot be reached ({error}); check the network"))?;
     // A repository without that file, such as a tokenizer's, still names its commit.
     let commit = hash_header(&response, "x-repo-commit")

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Layered, Overrides, SoakRecord, WeightsKind, WorkloadSettings};
+use super::{Doubt, Layered, Overrides, SoakRecord, Warning, WarningCode, WeightsKind, WorkloadSettings};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -118,6 +118,8 @@ pub struct PolicyInfo {
     pub threads: Option<usize>,
     /// The GPU failed its kernel check, and the run was told to go on.
     pub has_wrong_kernels: bool,
+    /// It ran as plain OpenVLA from a hub repository that could not be listed, and so may hide an OFT head.
+    pub may_be_oft: bool,
     /// A dataset may decide the cameras and the state's size.
     #[serde(skip)]
     pub takes_any_inputs: bool,
@@ -128,10 +130,27 @@ pub struct PolicyInfo {
 }
 
 impl PolicyInfo {
-    pub fn wrong_kernels_warning(&self) -> Option<super::Warning> {
-        let message =
-            "The device's kernels disagree with the CPU's, so these are not the model's times or outputs.";
-        self.has_wrong_kernels.then(|| super::Warning::new(super::WarningCode::WrongKernels, message))
+    /// Why what ran may not be the model that was named.
+    pub fn doubts(&self) -> Vec<(Warning, Doubt)> {
+        let mut doubts = Vec::new();
+        if self.has_wrong_kernels {
+            let code = WarningCode::WrongKernels;
+            let message = "The device's kernels disagree with the CPU's, so these are not the model's times or outputs.";
+            doubts.push((
+                Warning::new(code, message),
+                Doubt { code, reason: "the device's kernels are wrong".into() },
+            ));
+        }
+        if self.may_be_oft {
+            let code = WarningCode::Mismatch;
+            let warning = Warning {
+                code,
+                message: "It ran as plain OpenVLA, but the hub did not list its files, so it may have an OFT head.".into(),
+                advice: "Load it once with the hub at hand, or give its folder. If it is plain, give --accept mismatch.".into(),
+            };
+            doubts.push((warning, Doubt { code, reason: "the checkpoint may be OFT's".into() }));
+        }
+        doubts
     }
 }
 

@@ -13,6 +13,9 @@ pub struct SoakRecord {
     pub duration_ms: f64,
     /// The calls that were due before it ended, whether or not the policy got to them.
     pub calls_due: u64,
+    /// Other clients called the same server meanwhile.
+    #[serde(default)]
+    pub shares_its_server: bool,
 }
 
 /// One line of `resources.csv`, read between steps.

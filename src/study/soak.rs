@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Session;
 use super::recording::{Recorder, record};
-use crate::analysis::{RoundTrips, analyse_soak, worst_client};
+use crate::analysis::{Depth, RoundTrips, analyse, analyse_soak, worst_client};
 use crate::engine::device::Device;
 use crate::measure::{Pace, Planned, ResourceProbe, host_available_mb};
 use crate::run::{self, Claim, ResourceLog};
@@ -57,7 +57,11 @@ pub fn measure(
     progress: &dyn Progress,
 ) -> Result<()> {
     let (workload, mut manifest) = session.plan(settings)?;
-    manifest.soak = Some(SoakRecord { duration_ms: milliseconds(plan.duration.0), calls_due: 0 });
+    manifest.soak = Some(SoakRecord {
+        duration_ms: milliseconds(plan.duration.0),
+        calls_due: 0,
+        shares_its_server: plan.clients.is_some_and(|clients| clients.most > 1),
+    });
     let soak = |recorder: &mut Recorder, steps: &[Planned], manifest: &mut Manifest| {
         let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
         let outcome = Watch::new(settings, claim.folder(), plan).and_then(|watch| {
@@ -170,8 +174,10 @@ pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
         shared.add(&timings.steps);
         soaks.push(soak);
     }
-    alone.add(&run::load_timings(&run::alone_folder(folder))?.steps);
-    worst_client(soaks, shared, alone)
+    let timings = run::load_timings(&run::alone_folder(folder))?;
+    alone.add(&timings.steps);
+    let warnings_alone = analyse(&timings, &VerdictSettings::defaults(), Depth::Verdicts)?.summary.warnings;
+    worst_client(soaks, shared, alone, warnings_alone)
 }
 
 fn review_one(folder: &Path, flags: &Overrides) -> Result<(SoakSummary, Timings)> {

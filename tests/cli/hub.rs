@@ -36,6 +36,7 @@ impl Hub {
         let (owner, folder) = (parts[1], self.root.join(parts[2]));
         let file = match parts.get(5) {
             Some(name) => std::fs::read(folder.join(name)).ok(),
+            None if owner == "mirror" => None,
             None => {
                 let names = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name());
                 let files: Vec<_> = names.map(|name| json!({"rfilename": name.to_str()})).collect();
@@ -142,6 +143,9 @@ fn a_rate_limit_is_waited_out_but_not_for_ever() {
     let (scratch, _) = serve(&["smolvlm"]);
     assert!(scratch.run("act --model busy/model").exits(0).stderr.contains("429"));
     scratch.run("act --model swamped/model").refuses(&["HTTP 429", "later"]);
+    let cache = |owner: &str| scratch.path(&format!("hub/hub/models--{owner}--model"));
+    std::fs::rename(cache("busy"), cache("swamped")).unwrap();
+    assert!(!scratch.run("act --model swamped/model").exits(0).stderr.contains("trying again"));
 }
 
 #[test]
@@ -170,6 +174,22 @@ fn an_oft_head_of_any_step_is_found_on_the_hub() {
     assert_matches_upstream(&scratch, "owner/model", cases.to_str().unwrap(), "");
     scratch.variables.push(("HF_HUB_OFFLINE", "1".into()));
     assert_matches_upstream(&scratch, "owner/model", cases.to_str().unwrap(), "");
+}
+
+#[test]
+fn an_openvla_that_cannot_be_listed_runs_and_does_not_pass() {
+    let (mut scratch, _) = serve(&["openvla"]);
+    for is_offline in ["0", "1"] {
+        scratch.variables.push(("HF_HUB_OFFLINE", is_offline.into()));
+        for (owner, verdict) in [("owner", "pass"), ("mirror", "inconclusive")] {
+            let flags =
+                "--lengths 8 --samples 8 --repeats 1 --target-hz 0.1 --fixed-inputs --max-miss-rate 90%";
+            assert_eq!(
+                scratch.run(&format!("run --model {owner}/model {flags} --json")).json()["verdict"],
+                verdict
+            );
+        }
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Warnings that show in the figures, or in how the run was made.
 
 use super::{Found, Run};
+use crate::analysis::server::asking_interval_ms;
 use crate::schema::*;
 use crate::steps::Steps;
 use crate::text::escape::excerpt;
@@ -19,11 +20,12 @@ pub fn find(run: &Run, found: &mut Found) {
     found.warn(WarningCode::Outliers, outliers(rows));
     found.warn(WarningCode::Unpaired, unpaired(rows));
     chunk_mismatch(run, found);
+    too_light_a_load(run, found);
     found.warn(WarningCode::BusyMachine, manifest.and_then(busy_machine));
     found.warn(WarningCode::DebugBuild, manifest.and_then(debug_build));
-    if let Some(warning) = manifest.and_then(|manifest| manifest.policy.wrong_kernels_warning()) {
+    for (warning, doubt) in manifest.iter().flat_map(|manifest| manifest.policy.doubts()) {
         found.warnings.push(warning);
-        found.doubt_all(WarningCode::WrongKernels, "the device's kernels are wrong");
+        found.doubt_all(doubt.code, &doubt.reason);
     }
 }
 
@@ -142,6 +144,28 @@ fn chunk_mismatch(run: &Run, found: &mut Found) {
             counted(fewest_of_all, "action")
         );
         found.warn(WarningCode::ChunkMismatch, Some(message));
+    }
+}
+
+/// A soak keeps one schedule, and a shared server that holds it may not hold a denser one.
+fn too_light_a_load(run: &Run, found: &mut Found) {
+    const LEAST_SHARE_OF_THE_INTERVAL: f64 = 0.95;
+    let soak = run.timings.manifest.as_ref().and_then(|manifest| manifest.soak);
+    let (driven_ms, asked_ms) =
+        (run.summary.control_loop.call_interval_ms(), asking_interval_ms(run.summary));
+    if soak.is_some_and(|soak| soak.shares_its_server) && asked_ms < LEAST_SHARE_OF_THE_INTERVAL * driven_ms {
+        let reason = format!(
+            "at these latencies LeRobot's client would call every {} ms, and each called only every {} ms",
+            short(asked_ms),
+            short(driven_ms)
+        );
+        found.warnings.push(Warning {
+            code: WarningCode::Mismatch,
+            message: format!("No pass is given, since {reason}."),
+            advice: "Soak again with a --refill-s as long as the slowest calls, and under half the chunk."
+                .into(),
+        });
+        found.doubt_all(WarningCode::Mismatch, &reason);
     }
 }
 

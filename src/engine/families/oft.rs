@@ -30,7 +30,9 @@ pub fn full_size() -> Result<Design> {
 
 /// The two share a config; only an action head beside the shards tells them apart.
 pub fn read_either(published: &Published) -> Result<(Design, Checkpoint)> {
-    let (repository, names) = (published.repository, published.repository.file_names()?);
+    let (repository, listed) = (published.repository, published.repository.file_names()?);
+    let is_listed = listed.is_some();
+    let names = listed.map_or_else(|| repository.names_on_disk(), Ok)?;
     let fetch_part = |part: &str| find_part(&names, part)?.map(|name| repository.file(name)).transpose();
     ensure!(
         find_part(&names, "vision_backbone")?.is_none(),
@@ -43,12 +45,11 @@ pub fn read_either(published: &Published) -> Result<(Design, Checkpoint)> {
          time it with --model python:FILE"
     );
     let (head, projector) = (fetch_part("action_head")?, fetch_part("proprio_projector")?);
-    let (mut base, mut checkpoint, statistics) = openvla::read(published)?;
+    let (base, mut checkpoint, statistics) = openvla::read(published)?;
     let Some(head) = head else {
-        let note = "Without the hub only the cached files are seen. They hold no action head, so this ran as \
-             plain OpenVLA, not as OFT.";
-        base.notes.extend(repository.is_cache_only().then(|| note.into()));
-        return Ok((base, checkpoint));
+        let is_the_original =
+            ["openvla-7b", "openvla/openvla-7b"].contains(&published.settings.model.as_str());
+        return Ok((Design { may_be_oft: !is_listed && !is_the_original, ..base }, checkpoint));
     };
     checkpoint.add_pytorch(&head, "action_head")?;
     projector.iter().try_for_each(|path| checkpoint.add_pytorch(path, "proprio_projector"))?;

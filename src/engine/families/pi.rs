@@ -75,6 +75,7 @@ fn design(
             vec![VOCABULARY, expert.width],
         )],
         notes: Vec::new(),
+        may_be_oft: false,
     }
 }
 

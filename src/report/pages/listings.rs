@@ -26,7 +26,7 @@ pub fn action_page(action: &Action) -> Page {
     Page {
         title: subject(Some(&action.policy)),
         notes: action.policy.notes.clone(),
-        warnings: Vec::from_iter(action.policy.wrong_kernels_warning()),
+        warnings: action.policy.doubts().into_iter().map(|(warning, _)| warning).collect(),
         tables: vec![Table::of("One cold step; `vlaprof run` measures the steady state", &times, columns)],
         findings: lines,
         ..Page::default()

@@ -75,7 +75,12 @@ pub fn soak(
 ) -> Result<()> {
     let _claim = Claim::take_for(folder, run::CLIENTS)?;
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
-    measure_alone(settings, &run::alone_folder(folder), inputs.clone(), progress)?;
+    let alone = run::alone_folder(folder);
+    if let Err(error) = measure_alone(settings, &alone, inputs.clone(), progress) {
+        // It is no soak yet, so the same command may use the folder again.
+        let _ = std::fs::remove_dir_all(&alone);
+        return Err(error);
+    }
     run::write_clients(folder, clients)?;
     let fleet = Fleet {
         settings,
@@ -102,8 +107,10 @@ fn measure_alone(settings: &Settings, folder: &Path, inputs: Inputs, progress: &
     (short.workload.samples, short.workload.repeats, short.workload.paced) = (samples, 1, false);
     let claim = Claim::take(folder, false)?;
     let mut session = Session::open(inputs, &short, progress)?;
-    let status =
-        sweep::measure(&mut session, &short, &claim, Allowance { time: None, samples: None }, progress)?;
+    let allowance = Allowance { time: None, samples: None };
+    // Without the advice to resume it.
+    let status = sweep::measure(&mut session, &short, &claim, allowance, progress)
+        .map_err(|error| anyhow!("{}", error.root_cause()))?;
     ensure!(status == RunStatus::Complete, "interrupted");
     Ok(())
 }

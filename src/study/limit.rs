@@ -135,9 +135,15 @@ impl Search<'_> {
         let began = Instant::now();
         while let Some(value) = next_value(&found, self.options.resolution) {
             let time = self.time_limit.map(|time| time.saturating_sub(began.elapsed()));
-            found.stopped_early = found.steps_used + probe_steps > self.options.max_steps
-                || time.is_some_and(|time| time.is_zero())
-                || probe(value, time, &mut found)? != RunStatus::Complete;
+            let is_spent = found.steps_used + probe_steps > self.options.max_steps
+                || time.is_some_and(|time| time.is_zero());
+            let status = if is_spent { Ok(RunStatus::TimeLimit) } else { probe(value, time, &mut found) };
+            found.stopped_early = !matches!(status, Ok(RunStatus::Complete));
+            if status.is_err() && !found.probes.is_empty() {
+                report::write_limit(&found, self.folder)?;
+                self.progress.notice(&format!("What the search had found is in {}.", self.folder.display()));
+            }
+            status?;
             let Some(last) = found.probes.last().filter(|_| !found.stopped_early) else { break };
             self.progress.notice(&format!("{}: {}", found.words(value), last.verdict.name()));
             judge::search::conclude(&mut found);

@@ -99,7 +99,10 @@ pub fn measure(
         }
         drive(recorder, plan, settings, allowance).with_context(|| {
             let folder = folder.display();
-            format!("the run stopped; once that is mended, go on with `vlaprof run --resume --out {folder}`")
+            format!(
+                "the run stopped; once that is mended, go on with `vlaprof run --resume --out {folder}`, \
+                 or start again if it needs other flags"
+            )
         })
     };
     record(&mut *session.policy, (workload, manifest), settings, folder, progress, measure_the_rest)

@@ -72,6 +72,36 @@ fn the_worst_client_decides() {
 }
 
 #[test]
+fn a_load_lighter_than_lerobots_own_is_no_pass() {
+    let header = "step,phase,status,error,sample_id,variant_id,scheduled_ms,start_ms,e2e_ms";
+    // With 200 ms calls it asks 21 ticks ahead, whatever the setting.
+    for (refill_s, interval_ms, exit) in [(0.03, 460, 3), (0.21, 280, 0)] {
+        let scratch = Scratch::new();
+        let settings = serde_json::json!({"lengths": 16, "mode": "lerobot", "chunk": 50, "target_hz": 100, "refill_s": refill_s});
+        let rows: Vec<String> = (0..100)
+            .map(|call| format!("{call},measure,ok,,{call},L016,{0},{0},200", interval_ms * call))
+            .collect();
+        scratch.forge_run("soak", "client", settings, header, &rows);
+        let mut manifest = read_json(scratch.path("client/run.json"));
+        manifest["soak"]["shares_its_server"] = true.into();
+        scratch.write("client/run.json", manifest.to_string());
+        scratch.run("check client").exits(exit);
+    }
+}
+
+#[test]
+fn a_search_keeps_what_it_found_before_the_server_died() {
+    let Some((scratch, mut server)) = slow_server() else { return };
+    let flags =
+        format!("limit {} {BRIEF} --target-hz 2 --clients 1,4 --duration 4s --out search", server.model);
+    let search = scratch.command(&flags).spawn().unwrap();
+    wait_until(|| scratch.read("search/clients-4/alone/samples.csv").contains("measure"));
+    server.process.kill().unwrap();
+    assert_eq!(search.wait_with_output().unwrap().status.code(), Some(2));
+    assert_eq!(read_json(scratch.path("search/limit.json"))["max_passing_value"], 1);
+}
+
+#[test]
 fn losing_the_server_stops_every_client() {
     let Some((scratch, mut server)) = slow_server() else { return };
     let flags = format!("soak {} {BRIEF} --target-hz 2 --clients 2 --duration 1h --out soak", server.model);

@@ -2,7 +2,7 @@
 
 use super::{environment_facts, goal, overruled, server, subject, watched};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{Drift, SoakSummary, SoakVariant, Verdict};
+use crate::schema::{Drift, Mode, RunStatus, SoakSummary, SoakVariant, Verdict};
 use crate::text::number::{percent, plain, short};
 
 pub fn soak_headline(soak: &SoakSummary) -> String {
@@ -68,11 +68,11 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
             with_interval(per_minute?, ci95_low.zip(ci95_high))
         ))
     };
-    let behind = (soak.calls_never_started > 0).then(|| {
+    let behind = (soak.calls_never_started > 0 && soak.status != RunStatus::Failed).then(|| {
         let flags = if soak.shared_server.is_some() { "--clients or --target-hz" } else { "--target-hz" };
-        format!(
-            "The policy fell behind its schedule and never caught up; lower {flags}, or queue a chunk with --mode async."
-        )
+        let other_way =
+            if soak.control_loop.mode == Mode::Step { ", or queue a chunk with --mode async" } else { "" };
+        format!("The policy fell behind its schedule and never caught up; lower {flags}{other_way}.")
     });
     let mut tables = Vec::from_iter(soak.shared_server.as_ref().map(server::by_client));
     tables.extend([

@@ -90,7 +90,11 @@ pub fn of_run(analysis: &Analysis, subtitle: &str) -> Option<Chart> {
 }
 
 pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
-    let (track, subtitle) = (Track { windows: &soak.timeline, has_clock: true }, subject(Some(&soak.policy)));
+    let track = Track { windows: &soak.timeline, has_clock: true };
+    let mut subtitle = subject(Some(&soak.policy));
+    subtitle.extend(
+        soak.shared_server.as_ref().map(|shared| format!(", the worst of {} clients", shared.clients)),
+    );
     let latency = track
         .chart("timeline", "Latency over the soak", &subtitle, "time to a result (ms)")
         .with(track.latency(soak.budget_ms, true).into_iter().chain([Series::budget(soak.budget_ms)]));

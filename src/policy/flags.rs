@@ -8,8 +8,10 @@ use crate::schema::{Axis, Layered, PolicyInfo, PolicySettings, Robot, RobotChoic
 pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<PolicyInfo> {
     // Where neither a robot nor a dataset gives the state: a pose and a gripper, as in LIBERO.
     const DEFAULT_STATE_SIZE: usize = 8;
-    let (robot, has_own_inputs) = (settings.robot.as_ref().map(RobotChoice::robot), stated.cameras > 0);
-    let own_cameras = robot.as_ref().map_or(stated.cameras.max(1), |robot| robot.cameras.len());
+    let robot = settings.robot.as_ref().map(RobotChoice::robot);
+    let has_own_inputs = stated.cameras > 0 || stated.state_size > 0;
+    let usual_cameras = if has_own_inputs { stated.cameras } else { 1 };
+    let own_cameras = robot.as_ref().map_or(usual_cameras, |robot| robot.cameras.len());
     let cameras = settings.knob(Axis::Cameras).unwrap_or(own_cameras);
     ensure!(
         !has_own_inputs || cameras <= own_cameras,

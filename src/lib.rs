@@ -19,6 +19,7 @@ mod measure;
 mod net;
 mod panics;
 mod policy;
+mod python_package;
 mod report;
 mod run;
 mod schema;

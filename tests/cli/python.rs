@@ -181,3 +181,26 @@ fn limit_finds_the_longest_instruction_within_its_budget() {
         (&15.into(), &32.into(), &true.into())
     );
 }
+
+#[test]
+fn a_policy_runs_in_the_environment_that_vlaprof_was_installed_in() {
+    let (Some(python), scratch) = (python_with("sys"), Scratch::new()) else { return };
+    let at = |program: &str| {
+        let mut command = std::process::Command::new(program);
+        command.current_dir(scratch.path(""));
+        command
+    };
+    for name in ["own", "active"] {
+        finish(at(&python).args(["-m", "venv", "--without-pip", name])).exits(0);
+    }
+    finish(at("cp").args([env!("CARGO_BIN_EXE_vlaprof"), "own/bin/vlaprof"])).exits(0);
+    scratch.write("policy.py", "");
+    // Neither has NumPy, and the error says which was tried.
+    for (binary, tried) in
+        [("own/bin/vlaprof", "own/bin/python"), (env!("CARGO_BIN_EXE_vlaprof"), "active/bin/python")]
+    {
+        let mut command = at(scratch.path(binary).to_str().unwrap());
+        command.args(["act", "--model", "python:policy.py"]).env("VIRTUAL_ENV", scratch.path("active"));
+        finish(&mut command).refuses(&[tried, "NumPy"]);
+    }
+}

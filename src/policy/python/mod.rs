@@ -16,6 +16,7 @@ use super::counter::InstructionCounter;
 use super::faults::Timeouts;
 use super::flags::with_inputs;
 use super::{Policy, Readiness};
+use crate::python_package::default_interpreter;
 use crate::schema::*;
 
 pub struct PythonPolicy {
@@ -40,25 +41,6 @@ struct StepReply {
     readings: Map<String, Value>,
     /// Each without the stages inside it.
     stages_ms: Vec<(String, f64)>,
-}
-
-/// `--python`, or the interpreter of the active environment, or the one on the PATH.
-fn interpreter(settings: &PolicySettings) -> PathBuf {
-    let in_environment = |variable: &str| {
-        Some(PathBuf::from(std::env::var_os(variable)?).join("bin/python")).filter(|path| path.exists())
-    };
-    let on_path = || {
-        std::env::split_paths(&std::env::var_os("PATH")?)
-            .map(|folder| folder.join("python3"))
-            .find(|path| path.exists())
-    };
-    settings
-        .python
-        .as_ref()
-        .map(PathBuf::from)
-        .or_else(|| in_environment("VIRTUAL_ENV"))
-        .or_else(on_path)
-        .unwrap_or_else(|| "python".into())
 }
 
 impl PythonPolicy {
@@ -87,7 +69,8 @@ impl PythonPolicy {
             "denoise_steps": denoise_steps,
             "seed": request.seed,
         });
-        let launch = Launch { interpreter: interpreter(settings), config, threads: *threads };
+        let interpreter = settings.python.as_ref().map_or_else(default_interpreter, PathBuf::from);
+        let launch = Launch { interpreter, config, threads: *threads };
         let (worker, greeting) = Worker::start(&launch, None, progress)
             .map_err(|failure| anyhow!(failure.message))
             .with_context(|| format!("cannot load {}", settings.model))?;

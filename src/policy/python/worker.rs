@@ -13,26 +13,12 @@ use serde_json::{Value, json};
 
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::without_keys;
+use crate::python_package;
 use crate::schema::{Frame, Progress, StepFailure};
 use crate::text::escape;
 
-const MODULES: [(&str, &str); 7] = [
-    ("vlaprof", include_str!("../../../python/vlaprof.py")),
-    ("vlaprof_adapters", include_str!("../../../python/vlaprof_adapters.py")),
-    ("vlaprof_lerobot_types", include_str!("../../../python/vlaprof_lerobot_types.py")),
-    ("vlaprof_lerobot_inputs", include_str!("../../../python/vlaprof_lerobot_inputs.py")),
-    ("vlaprof_lerobot_loading", include_str!("../../../python/vlaprof_lerobot_loading.py")),
-    ("vlaprof_lerobot", include_str!("../../../python/vlaprof_lerobot.py")),
-    ("vlaprof_worker", include_str!("../../../python/vlaprof_worker.py")),
-];
 /// The modules arrive on stdin, so nothing is installed and no file is left behind.
-const BOOTSTRAP: &str = "\
-import json, sys, types
-modules, config = json.loads(sys.stdin.buffer.readline())
-for name, source in modules:
-    module = sys.modules[name] = types.ModuleType(name)
-    exec(compile(source, '<' + name + '>', 'exec'), vars(module))
-module.main(config)";
+const START: &str = "start(*json.loads(sys.stdin.buffer.readline()))";
 const GREETING: &[u8] = b"vlaprof-worker-1\n";
 const POLL: Duration = Duration::from_millis(100);
 
@@ -111,7 +97,7 @@ impl Worker {
     ) -> Result<(Self, Value), StepFailure> {
         let mut command = Command::new(&launch.interpreter);
         command
-            .args(["-u", "-B", "-c", BOOTSTRAP])
+            .args(["-u", "-B", "-c", &format!("{}\n{START}", python_package::LOADER)])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -129,7 +115,7 @@ impl Worker {
         let printer = process.stderr.take().map(|stderr| std::thread::spawn(move || forward_prints(stderr)));
         let mut worker =
             Self { pid: process.id(), requests: process.stdin.take(), process, guard, replies, printer };
-        worker.send(&json!([MODULES, launch.config]), &[]);
+        worker.send(&json!([python_package::sources(|_| true), "_worker", launch.config]), &[]);
         let greeting = worker.receive(limit.unwrap_or(Duration::MAX), progress)?;
         worker.pid = greeting["pid"].as_u64().map_or(worker.pid, |pid| pid as u32);
         Ok((worker, greeting))

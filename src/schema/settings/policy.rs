@@ -111,7 +111,7 @@ pub struct PolicySettings {
     /// Decode on this device, or on a second instance of the same one, after handing over the KV cache
     #[arg(long, value_name = "DEVICE")]
     pub decode_device: Option<String>,
-    /// The interpreter of Python policies [default: the active one]
+    /// The interpreter of Python policies [default: that of vlaprof's own environment, or the active one]
     #[arg(long, value_name = "PATH")]
     pub python: Option<String>,
     /// Run a transformers: or lerobot: model through torch.compile

@@ -15,8 +15,11 @@ import traceback
 from typing import Any, BinaryIO
 
 import vlaprof
-from vlaprof_adapters import Transformers
-from vlaprof_lerobot import LeRobot
+
+from . import _stage
+from ._adapters import Transformers
+from ._lerobot import LeRobot
+from ._step_clock import StepClock
 
 # Whatever a start-up script printed before this line is no reply.
 GREETING = b"\nvlaprof-worker-1\n"
@@ -92,13 +95,13 @@ def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict
     observation = {"instruction": request["instruction"], "images": images, "state": state, **request["knobs"]}
     if hasattr(policy, "_vlaprof_prepare"):
         policy._vlaprof_prepare(observation)
-    clock = vlaprof._clock = vlaprof._Clock()
+    clock = _stage.timer = StepClock()
     try:
         result = policy.infer(observation)
         reply = result if isinstance(result, vlaprof.Reply) else vlaprof.Reply(to_host(result))
         readings = clock.stop()
     finally:
-        vlaprof._clock = None
+        _stage.timer = None
     if hasattr(policy, "_vlaprof_confirm"):
         policy._vlaprof_confirm()
     actions = [] if reply.actions is None else to_rows(to_host(reply.actions))

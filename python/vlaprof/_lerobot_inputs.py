@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from vlaprof_lerobot_types import PolicyType
+from ._lerobot_types import PolicyType
 
 STATE = "observation.state"
 

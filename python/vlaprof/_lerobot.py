@@ -7,10 +7,11 @@ import functools
 from typing import Any
 
 import vlaprof
-from vlaprof_adapters import allow_recompiling, confirm_compiled, describe, mark, set_up_torch
-from vlaprof_lerobot_inputs import STATE, Inputs
-from vlaprof_lerobot_loading import load_config, load_policy, load_processors
-from vlaprof_lerobot_types import compiles_itself, locate, policy_type
+
+from ._adapters import allow_recompiling, confirm_compiled, describe, mark, set_up_torch
+from ._lerobot_inputs import STATE, Inputs
+from ._lerobot_loading import load_config, load_policy, load_processors
+from ._lerobot_types import compiles_itself, locate, policy_type
 
 
 def choose_precision(torch: Any, config: Any, asked: Any) -> Any:

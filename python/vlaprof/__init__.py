@@ -1,0 +1,18 @@
+"""Times a robot's control loop, and reads the results. It needs only the standard library.
+
+with vlaprof.record("runs/loop", target_hz=30) as loop:
+    while running:
+        with loop.tick():
+            with vlaprof.stage("camera"):
+                ...
+        sleep_until_the_next_tick()
+
+print(vlaprof.load("runs/loop").verdict)
+"""
+
+from ._recorder import Recorder, record
+from ._reply import Reply
+from ._run import Run, load
+from ._stage import stage
+
+__all__ = ["Recorder", "Reply", "Run", "load", "record", "stage"]

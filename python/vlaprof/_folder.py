@@ -1,0 +1,136 @@
+"""A recording's run folder. After it is made, only a thread of its own touches the disk."""
+
+from __future__ import annotations
+
+import collections
+import json
+import os
+import platform
+import threading
+import time
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+FORMAT_VERSION = 1
+WRITE_INTERVAL_S = 0.1
+# A disk that hangs must neither fill the memory nor keep the robot's program from ending.
+MOST_WAITING_LINES = 500_000
+CLOSING_PATIENCE_S = 5
+COPY_BYTES = 1 << 16
+
+
+class Header(NamedTuple):
+    """Among the lines: those after it have so many more cells."""
+
+    line: str
+    new_columns: int
+
+
+def describe_machine(backend: str) -> dict[str, Any]:
+    from importlib import metadata
+
+    versions = [found.version for found in metadata.distributions(name="vlaprof")]
+    cpu_info = Path("/proc/cpuinfo")
+    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
+    cpus = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "tool_version": versions[0] if versions else "recorder",
+        "os": f"{platform.system()} {platform.release()}",
+        "cpu": cpus[0] if cpus else platform.machine(),
+        "cpu_cores": os.cpu_count() or 1,
+        "backend": backend,
+    }
+
+
+def new_manifest(name: str, target_hz: float, backend: str) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": "running",
+        "created_utc": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "host": platform.node(),
+        "settings": {"target_hz": target_hz},
+        "policy": {"model": name, "family": "loop", "backend": backend},
+        "workload_sha256": "",
+        "notes": [],
+        "environment": {**describe_machine(backend), "model_id": name},
+        "resident_memory": {},
+        "rounds": [],
+        "recording": {"silent_at_end_ms": 0},
+    }
+
+
+class RunFolder:
+    def __init__(self, path: Path, on_fault: Callable[[BaseException], None]) -> None:
+        self.path, self.on_fault = path, on_fault
+        self.manifest: dict[str, Any] = {}
+        self.waiting: collections.deque[str | Header] = collections.deque()
+        self.is_closing = threading.Event()
+        self.writer = threading.Thread(target=self.keep_writing, name="vlaprof", daemon=True)
+
+    def is_taken(self) -> bool:
+        own_files = ["run.json", "samples.csv", "scenarios.json", "limit.json", "clients.json"]
+        return any(os.path.exists(self.path / name) for name in own_files)
+
+    def open(self, manifest: dict[str, Any], header: str) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        # Of two programs that start at once, only one gets this file.
+        with open(self.path / "samples.csv", "xb") as samples:
+            samples.write(header.encode())
+        self.manifest = manifest
+        self.write_manifest()
+        self.writer.start()
+
+    def append(self, line: str | Header) -> None:
+        if len(self.waiting) >= MOST_WAITING_LINES:
+            raise OSError("the disk does not keep up")
+        self.waiting.append(line)
+
+    def close(self, status: str, silent_at_end_ms: float) -> None:
+        self.manifest = {**self.manifest, "status": status, "recording": {"silent_at_end_ms": silent_at_end_ms}}
+        self.is_closing.set()
+        if self.writer.is_alive():
+            self.writer.join(CLOSING_PATIENCE_S)
+        if self.writer.is_alive():
+            raise OSError("the disk does not answer")
+
+    def keep_writing(self) -> None:
+        try:
+            while not self.is_closing.wait(WRITE_INTERVAL_S):
+                self.write_waiting_lines()
+            self.write_waiting_lines()
+            self.write_manifest()
+        except Exception as error:
+            # The manifest goes on saying "running", which withholds a pass.
+            self.on_fault(error)
+
+    def write_waiting_lines(self) -> None:
+        lines: list[str] = []
+        for _ in range(len(self.waiting)):
+            line = self.waiting.popleft()
+            if isinstance(line, Header):
+                self.write_lines(lines)
+                self.widen(line)
+                lines = []
+            else:
+                lines.append(line)
+        self.write_lines(lines)
+
+    def write_lines(self, lines: list[str]) -> None:
+        if lines:
+            with open(os.open(self.path / "samples.csv", os.O_WRONLY | os.O_APPEND), "wb") as samples:
+                samples.write("".join(lines).encode())
+
+    def widen(self, header: Header) -> None:
+        """Writes the file anew beside the old one, so that a reader or a kill meets one or the other whole."""
+        partial = self.path / "samples.partial"
+        with open(self.path / "samples.csv", "rb") as old, open(partial, "wb") as new:
+            old.readline()
+            new.write(header.line.encode())
+            while block := old.read(COPY_BYTES):
+                new.write(block.replace(b"\n", b"," * header.new_columns + b"\n"))
+        partial.replace(self.path / "samples.csv")
+
+    def write_manifest(self) -> None:
+        partial = self.path / "run.partial"
+        partial.write_text(json.dumps(self.manifest, indent=2) + "\n")
+        partial.replace(self.path / "run.json")

@@ -1,0 +1,138 @@
+"""Records LeRobot's own control loop, through the timer that all its loops call."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any, Callable
+
+from ._recorder import Recorder
+from ._stage import stage
+
+KNOWN_VERSIONS = ["0.7.1"]
+STARVED = "starved: there was no action to send."
+
+
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` gets the original, and then its arguments."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*arguments: Any, **keywords: Any) -> Any:
+        return wrapper(original, *arguments, **keywords)
+
+    setattr(owner, name, wrapped)
+
+
+class Section:
+    """LeRobot's own section, and a stage."""
+
+    def __init__(self, section: Any, name: str) -> None:
+        self.section, self.stage = section, stage(name)
+
+    def __enter__(self) -> None:
+        self.section.__enter__()
+        self.stage.__enter__()
+
+    def __exit__(self, *failure: Any) -> Any:
+        self.stage.__exit__(*failure)
+        return self.section.__exit__(*failure)
+
+
+class LoopWatcher:
+    def __init__(self, folder: str, command_name: str, version: str) -> None:
+        self.folder, self.command_name, self.version = folder, command_name, version
+        self.recorder: Recorder | None = None
+        # The timer whose ticks are being recorded.
+        self.timer: Any = None
+        self.is_in_tick = self.is_starved = self.has_acted = False
+
+    def attach(self) -> None:
+        timer = importlib.import_module("lerobot.utils.cycle_timer").CycleTimer
+        wrap(timer, "__init__", self.on_new_timer)
+        wrap(timer, "tick", self.on_tick)
+        wrap(timer, "wait", self.on_wait)
+        wrap(timer, "section", lambda original, own, name: Section(original(own, name), name))
+        wrap(timer, "note_starved_tick", self.on_starved_tick)
+        wrap(timer, "restart", self.on_pause)
+        wrap(timer, "log_episode_summary", self.on_pause)
+        wrap(timer, "log_run_summary", self.on_loop_end)
+        # The timer is not told of ticks that are held after the queue has run dry, or while the policy compiles.
+        core = importlib.import_module("lerobot.rollout.strategies.core")
+        wrap(core, "next_interpolated_action", self.on_next_action)
+        wrap(core.RolloutStrategy, "_handle_warmup", self.on_compile_warm_up)
+        rtc: Any = importlib.import_module("lerobot.inference.rtc")
+        rtc.predict_chunk = stage("infer")(rtc.predict_chunk)
+
+    def on_new_timer(self, original: Callable[..., None], timer: Any, *arguments: Any, **keywords: Any) -> None:
+        """The first one gives the rate, before its loop begins."""
+        original(timer, *arguments, **keywords)
+        if self.recorder is None:
+            self.recorder = Recorder(self.folder, timer.fps * timer.multiplier)
+            self.recorder._name, self.recorder._backend = self.command_name, f"LeRobot {self.version}"
+            try:
+                self.recorder.__enter__()
+            except Exception as fault:
+                self.recorder._give_up(fault)
+
+    def on_tick(self, original: Callable[..., None], timer: Any, *arguments: Any, **keywords: Any) -> None:
+        if self.recorder is not None:
+            if timer is not self.timer:
+                self.pause()
+                self.timer = timer
+            self.end_tick()
+            # Between episodes, a loop at another rate may reset the scene.
+            if timer.fps * timer.multiplier == self.recorder._target_hz:
+                self.recorder._begin_tick()
+                self.is_in_tick, self.is_starved = True, False
+        original(timer, *arguments, **keywords)
+
+    def on_wait(self, original: Callable[..., None], timer: Any) -> None:
+        self.end_tick()
+        original(timer)
+
+    def on_starved_tick(self, original: Callable[..., None], timer: Any) -> None:
+        self.is_starved = True
+        original(timer)
+
+    def on_next_action(self, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        action = original(*arguments, **keywords)
+        self.is_starved |= action is None
+        return action
+
+    def on_compile_warm_up(self, original: Callable[..., bool], *arguments: Any, **keywords: Any) -> bool:
+        was_starved, self.is_starved = self.is_starved, True
+        is_compiling = original(*arguments, **keywords)
+        self.is_starved = was_starved
+        return is_compiling
+
+    def on_pause(self, original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        self.pause()
+        original(*arguments, **keywords)
+
+    def on_loop_end(self, original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        """The loop was left in the middle of a tick, which counts only if it was already late."""
+        self.end_tick(cut_short_by=GeneratorExit())
+        self.on_pause(original, *arguments, **keywords)
+
+    def end_tick(self, cut_short_by: BaseException | None = None) -> None:
+        if self.recorder is None or not self.is_in_tick:
+            return
+        # As in LeRobot's own summary, an episode's start is no steady state. It lasts until its first action.
+        self.recorder._warmup_ticks = 0 if self.has_acted else 1
+        if self.is_starved:
+            self.recorder.fail_tick(STARVED)
+        self.recorder._end_tick(cut_short_by)
+        self.is_in_tick, self.has_acted = False, self.has_acted or not self.is_starved
+
+    def pause(self) -> None:
+        """LeRobot saves and resets inside a tick, and then tells its timer that this was on purpose."""
+        if self.recorder is not None:
+            self.recorder._drop_tick()
+            self.recorder.new_episode()
+        self.is_in_tick = self.has_acted = False
+
+    def close(self, error: BaseException | None) -> None:
+        self.end_tick(cut_short_by=GeneratorExit())
+        if self.recorder is not None:
+            self.recorder.__exit__(None, error, None)

@@ -1,0 +1,221 @@
+"""Watches a control loop. Nothing that the loop calls waits, touches a file or raises."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import gc
+import os
+import platform
+import sys
+import time
+from pathlib import Path
+from threading import get_ident
+from typing import Any, ContextManager, Hashable
+
+from . import _stage
+from ._columns import MOST_STAGES, Apart, Columns, as_cell
+from ._devices import wait_for_devices
+from ._folder import Header, RunFolder, new_manifest
+
+# Stages that end outside a tick wait for the next one, which may never come.
+MOST_WAITING_STAGES = 1024
+MOST_ERROR_CHARS = 500
+
+
+def record(folder: str | os.PathLike[str], target_hz: float, *, warmup_ticks: int = 0, sync: bool = False) -> Recorder:
+    """Records a loop's ticks into a new run folder, for as long as the `with` block lasts.
+
+    `sync=True` waits for torch's and JAX's devices at each boundary. That gives a GPU's work to the right stage, and
+    changes the loop.
+    """
+    return Recorder(folder, target_hz, warmup_ticks=warmup_ticks, sync=sync)
+
+
+class Tick:
+    __slots__ = ("recorder",)
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+
+    def __enter__(self) -> None:
+        self.recorder._begin_tick()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.recorder._end_tick(error)
+
+
+class Recorder:
+    """What `vlaprof.record` gives."""
+
+    def __init__(
+        self, folder: str | os.PathLike[str], target_hz: float, *, warmup_ticks: int = 0, sync: bool = False
+    ) -> None:
+        if not 1e-6 <= target_hz <= 1e6:
+            raise ValueError(f"target_hz is {target_hz}; give the loop's rate, from 0.000001 to 1000000")
+        self.folder = Path(folder).absolute()
+        self._target_hz, self._warmup_ticks, self._sync = float(target_hz), int(warmup_ticks), sync
+        self._name, self._backend = os.path.basename(sys.argv[0]), f"Python {platform.python_version()}"
+        self._run_folder, self._columns, self._tick = RunFolder(self.folder, self._give_up), Columns(), Tick(self)
+        self._is_recording = self._has_warned = self._has_given_up = False
+        self._origin_ns = self._episode = self._gc_ns = self._gc_start_ns = self._reported_gc_ns = 0
+        # None at the start of an episode.
+        self._last_end_ns: int | None = None
+        self._apart: collections.deque[tuple[Apart, int]] = collections.deque(maxlen=MOST_WAITING_STAGES)
+
+        # The tick under way. Its dictionary of stages also tells it from every other tick.
+        self._stages_ns: dict[Hashable, int] | None = None
+        self._thread = self._start_ns = self._staged_ns = self._tick_episode = 0
+        self._failure = ""
+
+    def __enter__(self) -> Recorder:
+        if _stage.timer is not None:
+            raise RuntimeError("vlaprof is already timing this process; record one loop at a time")
+        if self._run_folder.is_taken():
+            raise FileExistsError(f"{self.folder} already holds a run, which is never overwritten; name another folder")
+        try:
+            self._run_folder.open(new_manifest(self._name, self._target_hz, self._backend), self._columns.header())
+        except Exception as error:
+            self._give_up(error)
+            return self
+        self._is_recording, self._origin_ns, self._pid = True, time.perf_counter_ns(), os.getpid()
+        gc.callbacks.append(self._note_collection)
+        _stage.timer = self
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if _stage.timer is not self:
+            return
+        _stage.timer, self._is_recording = None, False
+        try:
+            gc.callbacks.remove(self._note_collection)
+            silent_ns = 0 if self._last_end_ns is None else time.perf_counter_ns() - self._last_end_ns
+            status = "interrupted" if isinstance(error, KeyboardInterrupt) else "complete"
+            exits_in_failure = isinstance(error, SystemExit) and error.code not in (0, None)
+            if isinstance(error, Exception) or exits_in_failure or self._has_given_up:
+                status = "failed"
+            # A forked child has no writer, and the folder is its parent's.
+            if os.getpid() == self._pid:
+                self._run_folder.close(status, silent_ns / 1e6)
+        except Exception as fault:
+            self._give_up(fault)
+
+    def tick(self) -> ContextManager[None]:
+        """One pass of the loop, without its sleep. An exception makes it a failed tick, and goes on its way."""
+        return self._tick
+
+    def new_episode(self) -> None:
+        """Says that the time before the next tick is a pause on purpose, such as a reset, and no gap."""
+        self._episode += 1
+        self._last_end_ns = None
+
+    def fail_tick(self, reason: str) -> None:
+        """Makes the tick under way a miss however short it is, as when it has no action to send."""
+        self._failure = reason
+
+    def _begin_tick(self) -> None:
+        try:
+            if self._stages_ns is not None:
+                raise RuntimeError("a tick began inside another; record one loop at a time")
+            if self._is_recording:
+                if self._sync:
+                    wait_for_devices()
+                if self._last_end_ns is None:
+                    self._reported_gc_ns = self._gc_ns
+                self._stages_ns, self._staged_ns, self._failure = {}, 0, ""
+                self._thread, self._tick_episode = get_ident(), self._episode
+                self._start_ns = time.perf_counter_ns()
+        except Exception as fault:
+            self._give_up(fault)
+
+    def _end_tick(self, error: BaseException | None) -> None:
+        try:
+            stages_ns = self._stages_ns
+            if stages_ns is None or not self._is_recording:
+                return
+            if self._sync:
+                wait_for_devices()
+            end_ns, self._stages_ns = time.perf_counter_ns(), None
+            if isinstance(error, Exception):
+                self._failure = type(error).__name__
+                with contextlib.suppress(Exception):
+                    self._failure += f": {error}"
+            elif error is not None and end_ns - self._start_ns < 1e9 / self._target_hz:
+                # Ctrl-C cut it short, so its time says nothing. One that was already late is a miss.
+                return
+            self._last_end_ns = end_ns if self._tick_episode == self._episode else None
+            self._store(stages_ns, end_ns - self._start_ns)
+        except Exception as fault:
+            self._give_up(fault)
+
+    def _drop_tick(self) -> None:
+        self._stages_ns = None
+
+    def _store(self, stages_ns: dict[Hashable, int], elapsed_ns: int) -> None:
+        for _ in range(len(self._apart)):
+            key, apart_ns = self._apart.popleft()
+            stages_ns[key] = max(apart_ns, stages_ns.get(key, 0))
+        columns = self._columns
+        if not stages_ns.keys() <= columns.cells_by_key.keys():
+            self._add_columns(stages_ns)
+        phase = "measure"
+        if self._warmup_ticks > 0:
+            phase, self._warmup_ticks = "warmup", self._warmup_ticks - 1
+        outcome = "error," + as_cell(str(self._failure)[:MOST_ERROR_CHARS]) if self._failure else "ok,"
+        all_gc_ns = self._gc_ns
+        gc_ns, self._reported_gc_ns = all_gc_ns - self._reported_gc_ns, all_gc_ns
+        start_ms, cells = (self._start_ns - self._origin_ns) / 1e6, columns.stage_cells(stages_ns)
+        values = (phase, outcome, self._tick_episode, start_ms, elapsed_ns / 1e6, gc_ns / 1e6, cells)
+        self._run_folder.append("%s,%s,%d,%.4f,%.4f,%.4f%s\n" % values)
+
+    def _add_columns(self, stages_ns: dict[Hashable, int]) -> None:
+        before = len(self._columns.cells_by_key)
+        if not self._columns.add(stages_ns):
+            self._warn(f"the stages beyond the first {MOST_STAGES} are pooled; keep a stage's name from tick to tick")
+        if new_columns := len(self._columns.cells_by_key) - before:
+            self._run_folder.append(Header(self._columns.header(), new_columns))
+
+    def _begin_stage(self, name: str) -> Any:
+        try:
+            if self._sync:
+                wait_for_devices()
+        except Exception as fault:
+            self._give_up(fault)
+        return self._stages_ns, self._staged_ns, time.perf_counter_ns()
+
+    def _end_stage(self, name: str, beginning: Any) -> None:
+        try:
+            if self._sync:
+                wait_for_devices()
+            stages_ns, staged_before_ns, start_ns = beginning
+            elapsed_ns = time.perf_counter_ns() - start_ns
+            is_loops_thread = get_ident() == self._thread
+            if is_loops_thread and stages_ns is self._stages_ns and stages_ns is not None:
+                own_ns = max(0, elapsed_ns - (self._staged_ns - staged_before_ns))
+                stages_ns[name] = stages_ns.get(name, 0) + own_ns
+                self._staged_ns += own_ns
+            elif self._thread:
+                # One that outlasts a tick is a coroutine's, which is as good as another thread.
+                is_between = is_loops_thread and stages_ns is None and (self._last_end_ns or 0) <= start_ns
+                self._apart.append((Apart(name, "_between_ticks" if is_between else "_background"), elapsed_ns))
+        except Exception as fault:
+            self._give_up(fault)
+
+    def _note_collection(self, phase: str, _: object) -> None:
+        """A collection in any thread stops them all."""
+        if phase == "start":
+            self._gc_start_ns = time.perf_counter_ns()
+        elif self._gc_start_ns:
+            self._gc_ns += time.perf_counter_ns() - self._gc_start_ns
+
+    def _give_up(self, fault: BaseException) -> None:
+        if not self._has_given_up:
+            self._has_given_up, self._is_recording, self._has_warned = True, False, False
+            self._warn(f"the recording in {self.folder} has stopped, and the loop goes on: {fault!r}")
+
+    def _warn(self, message: str) -> None:
+        """Not through `warnings`, which a program may have told to raise."""
+        if not self._has_warned:
+            self._has_warned = True
+            with contextlib.suppress(Exception):
+                print(f"vlaprof warning: {message}", file=sys.stderr, flush=True)

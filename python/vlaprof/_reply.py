@@ -1,0 +1,17 @@
+"""A step's result, with more than its actions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Reply:
+    """What the built-in adapters return in place of bare actions."""
+
+    actions: Any = None
+    tokens: list[int] = field(default_factory=list)
+    input_ids: list[int] = field(default_factory=list)
+    text: str | None = None
+    readings: dict[str, float] = field(default_factory=dict)

@@ -5,6 +5,7 @@ mod compare;
 mod difference;
 mod evidence;
 mod figures;
+mod garbage;
 mod groups;
 mod metrics;
 mod queue;
@@ -20,7 +21,7 @@ mod ticks;
 mod warnings;
 mod windows;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
 pub use self::compare::{CompareOptions, Side, compare};
@@ -52,6 +53,10 @@ pub enum Depth {
 /// A pure function of the timings and the settings.
 pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> Result<Analysis> {
     let control = settings.control_loop()?;
+    ensure!(
+        timings.kind != LogKind::Recorded || control.mode == Mode::Step,
+        "a recorded loop's ticks are judged as they came, whatever fills its queue; drop --mode"
+    );
     let steps = &timings.steps;
     let all_rows = steps.time_order();
     let rows = steps.measured(all_rows.iter().copied());
@@ -115,6 +120,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     summary.watched_s = clock_ms.last().map(|ms| ms / 1000.0);
     let course = windows::course(observed.timeline, &at_rate, &clock_ms, control.call_interval_ms());
     describe_pace(&mut summary, observed.timeline, &at_rate);
+    summary.garbage_collection = garbage::find(observed.timeline, &at_rate, control.period_ms());
 
     let found = warnings::find(&warnings::Run {
         timings,
@@ -180,7 +186,7 @@ fn look_beyond_the_target(
 ) {
     // Ticks alone, or a loop that stopped, do not show what another rate or a longer chunk would give.
     let has_gaps = at_rate.as_loop.as_ref().is_some_and(|found| !found.gaps.is_empty());
-    let shows_other_rates = !matches!(observed.timeline.kind, LogKind::Ticks { .. })
+    let shows_other_rates = !matches!(observed.timeline.kind, LogKind::Ticks { .. } | LogKind::Recorded)
         && (!has_gaps || summary.verdict == Verdict::Pass);
     let is_free_of_doubt = doubts.iter().flatten().all(|doubt| summary.accepted.contains(&doubt.code));
     let passing_budget_ms = if shows_other_rates && is_free_of_doubt {
@@ -190,8 +196,13 @@ fn look_beyond_the_target(
     };
     summary.max_hz = passing_budget_ms
         .and_then(|budget_ms| observed.highest_hz(budget_ms, &summary.control_loop, settings));
-    summary.remedy = remedy::find(summary, passing_budget_ms).map(|mut remedy| {
+    summary.remedy = remedy::find(summary, observed.timeline.kind, passing_budget_ms).map(|mut remedy| {
         remedy::name_stage_behind_misses(&mut remedy, observed, at_rate);
+        if let Some(collections) = summary.garbage_collection.filter(GarbageCollection::is_behind_most_misses)
+        {
+            remedy.stage_behind_misses = Some(GC_STAGE.into());
+            remedy.stage_behind_misses_growth_ms = collections.mean_ms_in_misses;
+        }
         if !shows_other_rates {
             (remedy.smallest_chunk, remedy.smallest_chunk_horizon) = (None, None);
             remedy.smallest_chunk_refill_s = None;

@@ -3,6 +3,7 @@
 use super::evidence::{AtRate, Observed};
 use crate::schema::*;
 use crate::stats::{mean, median};
+use crate::steps::LogKind;
 
 /// With fewer steps on time, a stage's usual time is its median over all.
 const FEWEST_USUAL_STEPS: usize = 5;
@@ -12,9 +13,11 @@ const LEAST_GROWTH_SHARE: f64 = 0.02;
 const LEAST_SHARE_OF_EXCESS: f64 = 0.25;
 
 /// `passing_budget_ms` is the smallest budget that passes. Without one, the slowest step stands in.
-pub fn find(summary: &Summary, passing_budget_ms: Option<f64>) -> Option<Remedy> {
+pub fn find(summary: &Summary, kind: LogKind, passing_budget_ms: Option<f64>) -> Option<Remedy> {
     let latency_ms = |row: &VariantSummary| row.median("e2e_ms").unwrap_or(0.0);
-    let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail);
+    // A robot that stutters now and then has a cause too, even within the allowed rate.
+    let has_stuttered = |row: &VariantSummary| kind == LogKind::Recorded && row.deadline_misses > Some(0);
+    let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail || has_stuttered(row));
     let slowest = failing.max_by(|a, b| latency_ms(a).total_cmp(&latency_ms(b)))?;
     let largest = pieces_of_a_step(&summary.columns)
         .into_iter()
@@ -54,6 +57,13 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
     };
     let successes = variant.rows_in_time_order.iter().copied().filter(|&row| steps.latency_ms(row).is_some());
     let (mut missed, mut usual): (Vec<usize>, Vec<usize>) = successes.partition(|&row| at_rate.is_miss(row));
+    // A few slow steps do not explain a run that mostly failed, or lost its ticks between steps.
+    let failed = variant.rows_in_time_order.len() - missed.len() - usual.len();
+    let gaps = at_rate.as_loop.iter().flat_map(|found| &found.gaps);
+    let is_between_steps = |(place, _): &&(usize, usize)| !at_rate.is_miss(observed.timeline.rows[*place]);
+    if failed + gaps.filter(is_between_steps).count() > missed.len() {
+        return;
+    }
     if usual.len() < FEWEST_USUAL_STEPS {
         usual.extend(&missed);
     }

@@ -9,6 +9,8 @@ use crate::steps::LogKind;
 const MOST_PERIOD_RATIO: f64 = 1.25;
 /// A loop whose usual interval is this many periods is not keeping the rate, gaps or none.
 pub const SLOW_LOOP_PERIODS: f64 = 1.1;
+/// A recorded loop is known to aim at the rate, so it is allowed only what a sleep may overshoot.
+const SLOW_RECORDED_LOOP_PERIODS: f64 = 1.03;
 /// Keeps the counts of a log with a wild timestamp from overflowing.
 const MOST_TICKS_IN_A_GAP: f64 = 1e11;
 
@@ -32,9 +34,30 @@ impl Loop {
             return None;
         }
         // Calls that are surely a loop's, and steadily too far apart, lose a tick every so often.
-        let falls_behind = timeline.kind == LogKind::Loop && usual_periods > SLOW_LOOP_PERIODS;
+        let falls_behind = match timeline.kind {
+            LogKind::Loop => usual_periods > SLOW_LOOP_PERIODS,
+            // Ticks that are each too little late for a gap still add up.
+            LogKind::Recorded => {
+                let periods = intervals_ms.iter().map(|ms| ms / period_ms);
+                let without_gaps: Vec<f64> = periods.filter(|periods| periods.round() < 2.0).collect();
+                mean(&without_gaps).is_none_or(|periods| periods > SLOW_RECORDED_LOOP_PERIODS)
+            }
+            _ => false,
+        };
         let (mut gaps, mut carried_periods) = (Vec::new(), 0.0);
-        for (place, interval_ms) in intervals_ms.iter().enumerate().filter(|(_, ms)| !ms.is_nan()) {
+        for (place, &row) in timeline.rows.iter().enumerate() {
+            // No tick follows the last of an episode, but it may have hung for many periods.
+            let own_ms = || {
+                timeline
+                    .steps
+                    .get(Field::E2eMs, row)
+                    .filter(|&ms| ms > period_ms && timeline.kind == LogKind::Recorded)
+            };
+            let Some(interval_ms) =
+                intervals_ms.get(place).copied().filter(|ms| !ms.is_nan()).or_else(own_ms)
+            else {
+                continue;
+            };
             let periods = interval_ms / period_ms + carried_periods;
             if falls_behind {
                 carried_periods = (periods - periods.round().max(1.0)).max(-0.5);

@@ -44,6 +44,7 @@ pub fn check(summary: &Summary) -> Value {
         "max_passing_value": summary.max_passing_value,
         "max_hz": summary.max_hz,
         "remedy": summary.remedy,
+        "garbage_collection": summary.garbage_collection,
         "link": summary.link,
         "seeded_weights": summary.environment.as_ref().map(|environment| environment.seeded_weights),
         "notes": summary.notes,

@@ -82,6 +82,9 @@ pub fn is_soak(folder: &Path) -> bool {
 
 pub fn load_timings(folder: &Path) -> Result<Timings> {
     let mut manifest = read_manifest(folder)?;
+    if manifest.recording.is_some() {
+        return super::recording::load(folder, manifest);
+    }
     let settings = manifest.workload()?;
     let (mut steps, is_torn) = read_steps(folder)?;
     let mut notes =

@@ -43,6 +43,7 @@ pub struct Manifest {
     pub resident_memory: ResidentMemory,
     pub rounds: Vec<Round>,
     pub soak: Option<SoakRecord>,
+    pub recording: Option<Recording>,
     /// How often the policy was lost and started again.
     #[serde(default)]
     pub restarts: usize,
@@ -52,6 +53,13 @@ impl Manifest {
     pub fn workload(&self) -> anyhow::Result<WorkloadSettings> {
         WorkloadSettings::defaults().with_own(&self.settings)
     }
+}
+
+/// What marks a run folder as a live loop's, written by the Python package.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Recording {
+    /// From the end of the last tick to the end of the recording, unless an episode ended between them.
+    pub silent_at_end_ms: f64,
 }
 
 /// One process's share of a run: a scenario's turn, or a resumption.

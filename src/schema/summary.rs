@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, Link, PolicyInfo, ResidentMemory, TimeWindow,
-    Warning, WarningCode,
+    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, GarbageCollection, Link, PolicyInfo,
+    ResidentMemory, TimeWindow, Warning, WarningCode,
 };
 
 /// Whether a policy holds its control rate; ordered from best to worst.
@@ -60,6 +60,7 @@ pub struct Summary {
     pub max_hz: Option<f64>,
     pub remedy: Option<Remedy>,
     pub link: Option<Link>,
+    pub garbage_collection: Option<GarbageCollection>,
     pub notes: Vec<String>,
     pub warnings: Vec<Warning>,
     pub axis: String,

@@ -32,6 +32,7 @@ pub enum WarningCode {
     Gaps,
     MixedRows,
     WrongKernels,
+    GarbageCollection,
 }
 
 impl WarningCode {
@@ -88,6 +89,9 @@ impl WarningCode {
             }
             Self::MixedRows => "Choose the rows that time the policy's call with --where COLUMN=VALUE.",
             Self::WrongKernels => "See `vlaprof devices --check`, and measure on a device that passes it.",
+            Self::GarbageCollection => {
+                "Call gc.freeze() before the loop, or gc.disable() and collect between episodes."
+            }
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }

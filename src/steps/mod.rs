@@ -139,6 +139,8 @@ pub enum LogKind {
     Calls,
     /// Calls of a control loop, at whatever rate.
     Loop,
+    /// The ticks of a live loop, timed from within it. Nothing that it did is left out.
+    Recorded,
     /// Start times alone: `e2e_ms` is the time to the next tick, which may exceed the period by this share.
     Ticks { jitter: f64 },
 }

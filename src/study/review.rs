@@ -8,7 +8,7 @@ use crate::analysis::{self, Depth};
 use crate::import::{self, Source, TableOptions};
 use crate::run;
 use crate::schema::*;
-use crate::steps::Timings;
+use crate::steps::{LogKind, Timings};
 use crate::text::number::counted;
 
 pub struct Review {
@@ -81,6 +81,11 @@ fn load(path: &Path, table: &TableOptions, progress: &dyn Progress) -> Result<So
 fn load_folder(folder: &Path, table: &TableOptions) -> Result<Timings> {
     table.refuse_topics()?;
     let mut timings = run::load_timings(folder)?;
+    ensure!(
+        timings.kind != LogKind::Recorded || !table.reshapes(),
+        "a recorded loop is judged whole, but for --skip; to choose among its rows, copy its samples.csv elsewhere \
+         and check that"
+    );
     if table.reshapes()
         && let Source::Timings(reshaped) = import::read(&folder.join(run::SAMPLES), table, &Silent)?
     {

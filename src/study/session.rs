@@ -127,6 +127,7 @@ impl<'a> Session<'a> {
             resident_memory: self.resident_memory,
             rounds: Vec::new(),
             soak: None,
+            recording: None,
             restarts: 0,
         };
         Ok((workload, manifest))

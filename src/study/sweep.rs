@@ -39,6 +39,7 @@ pub fn run(
         "{} holds a soak, which cannot be resumed; choose another --out",
         folder.display()
     );
+    ensure!(!run::is_recording(folder), "{} holds a recorded loop; choose another --out", folder.display());
     refuse_changes(settings, folder)?;
     if resume && allowance.samples.is_none() && !run::holds_run(folder) {
         progress.notice(&format!("There is no run to resume in {}, so this starts one.", folder.display()));

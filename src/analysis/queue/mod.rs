@@ -31,8 +31,8 @@ pub fn describe(
     let chunk = control.chunk.map(f64::from).into_iter().chain(returned).reduce(f64::min);
     row.calls_per_sec = mean(&latencies_ms).filter(|&ms| ms > 0.0).map(|ms| 1000.0 / ms);
     row.actions_per_sec = row.calls_per_sec.zip(chunk).map(|(calls, chunk)| calls * chunk);
-    // The time between ticks is no latency.
-    if let LogKind::Ticks { .. } = timings.kind {
+    // The time between ticks is no latency, and a recorded loop needs no replay.
+    if let LogKind::Ticks { .. } | LogKind::Recorded = timings.kind {
         return Vec::new();
     }
     if control.mode == Mode::Sync {

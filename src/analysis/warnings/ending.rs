@@ -12,6 +12,7 @@ pub fn find(run: &Run, found: &mut Found) {
     let manifest = run.timings.manifest.as_ref();
     match manifest {
         Some(manifest) if manifest.soak.is_some() => stopped_soak(manifest, found),
+        Some(manifest) if manifest.recording.is_some() => stopped_recording(manifest, found),
         Some(manifest) => stopped_sweep(manifest, &run.summary.variants, found),
         None => {}
     }
@@ -40,6 +41,18 @@ fn stopped_sweep(manifest: &Manifest, rows: &[VariantSummary], found: &mut Found
     } else if rows.len() < planned.variants().len() {
         found.doubt_all(WarningCode::IncompleteRun, "the run stopped before it had measured every variant");
     }
+}
+
+/// Ctrl-C is how a robot's loop usually ends. After any other break, what the loop did next is not known.
+fn stopped_recording(manifest: &Manifest, found: &mut Found) {
+    let Some(cause) = cause(manifest.status).filter(|_| manifest.status != RunStatus::Interrupted) else {
+        return;
+    };
+    found.warnings.push(Warning {
+        advice: "To judge the ticks that there are, give --accept incomplete_run.".into(),
+        ..Warning::new(WarningCode::IncompleteRun, format!("The recording {cause}."))
+    });
+    found.doubt_all(WarningCode::IncompleteRun, &format!("the recording {cause}"));
 }
 
 /// A soak's claim is its duration, so any early end withholds its pass.

@@ -10,7 +10,13 @@ use crate::text::number::{counted, short};
 const MOST_TICKS_IN_A_PERIOD: f64 = 200.0;
 
 pub fn find(run: &Run, found: &mut Found) {
-    found.warn(WarningCode::Gaps, gaps(run));
+    if let Some(message) = gaps(run) {
+        let mut warning = Warning::new(WarningCode::Gaps, message);
+        if run.timings.kind == LogKind::Recorded {
+            warning.advice = advice_on_recorded_gaps(run).into();
+        }
+        found.warnings.push(warning);
+    }
     let Some(as_loop) = &run.at_rate.as_loop else { return };
     let advice = match run.timings.kind {
         LogKind::Calls
@@ -33,6 +39,17 @@ pub fn find(run: &Run, found: &mut Found) {
         advice: advice.into(),
     });
     found.doubt_all(WarningCode::Mismatch, &reason);
+}
+
+fn advice_on_recorded_gaps(run: &Run) -> &'static str {
+    let follows_a_late_tick =
+        |&(place, _): &(usize, usize)| run.at_rate.is_miss(run.observed.timeline.rows[place]);
+    if run.at_rate.as_loop.iter().flat_map(|found| &found.gaps).all(follows_a_late_tick) {
+        "They fell due while a slow tick was still running."
+    } else {
+        "Time was lost between ticks: look for too long a sleep, or work outside tick(). Before a pause on purpose, \
+         call loop.new_episode()."
+    }
 }
 
 fn gaps(run: &Run) -> Option<String> {

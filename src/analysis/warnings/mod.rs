@@ -4,6 +4,7 @@ mod ending;
 mod figures;
 mod loops;
 mod patterns;
+mod recording;
 mod trends;
 
 use super::evidence::{AtRate, Observed};
@@ -46,6 +47,7 @@ pub fn find(run: &Run) -> Found {
     let mut found = Found { warnings: Vec::new(), doubts: vec![Vec::new(); run.summary.variants.len()] };
     patterns::find(run, &mut found);
     loops::find(run, &mut found);
+    recording::find(run, &mut found);
     figures::find(run, &mut found);
     ending::find(run, &mut found);
     for (warning, doubt) in &run.timings.doubts {

@@ -49,7 +49,7 @@ pub fn find(run: &Run, found: &mut Found) {
     if let Some(message) = cached_repeats(steps, run.observed.groups) {
         found.warn(WarningCode::CachedRepeats, Some(message));
         found.doubt_all(WarningCode::CachedRepeats, "repeats look cached");
-    } else if !matches!(run.timings.kind, LogKind::Ticks { .. }) {
+    } else if !matches!(run.timings.kind, LogKind::Ticks { .. } | LogKind::Recorded) {
         find_queue_pops(&sequence, variants, found);
     }
 }

@@ -36,8 +36,10 @@ pub fn all(summary: &Summary) -> Vec<String> {
     if let Some(remedy) = &summary.remedy {
         let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id);
         findings.extend([
-            stage_behind_misses(remedy),
-            largest_stage(remedy),
+            // Collections have a warning of their own.
+            stage_behind_misses(remedy)
+                .filter(|_| !summary.garbage_collection.is_some_and(|found| found.is_behind_most_misses())),
+            largest_stage(summary, remedy),
             chunk_advice(summary, remedy),
             row.and_then(|row| headroom(summary, row)),
         ]);
@@ -111,9 +113,10 @@ fn stage_behind_misses(remedy: &Remedy) -> Option<String> {
     ))
 }
 
-fn largest_stage(remedy: &Remedy) -> Option<String> {
+fn largest_stage(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let (stage, share) = (stage_label(remedy.largest_stage.as_ref()?), percent(remedy.largest_stage_share?));
-    Some(format!("The largest part of a step is {stage}: {share} at {}.", remedy.variant_id))
+    let place = if summary.variants.len() > 1 { format!(" at {}", remedy.variant_id) } else { String::new() };
+    Some(format!("The largest part of a step is {stage}: {share}{place}."))
 }
 
 fn chunk_advice(summary: &Summary, remedy: &Remedy) -> Option<String> {

@@ -84,6 +84,11 @@ fn environment_facts(environment: &Environment, policy: Option<&PolicyInfo>) -> 
     let Environment { tool_version, build_profile, cpu, cpu_cores, .. } = environment;
     let commit =
         environment.tool_commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
+    let features = match environment.cpu_features.join(" ") {
+        features if features.is_empty() => features,
+        features => format!("; {features}"),
+    };
+    let build = if build_profile.is_empty() { String::new() } else { format!(", {build_profile} build") };
     let facts = [
         ("Model", Some(environment.model_id.clone())),
         ("Revision", environment.model_revision.clone()),
@@ -91,16 +96,13 @@ fn environment_facts(environment: &Environment, policy: Option<&PolicyInfo>) -> 
         ("Largest step", policy.and_then(work_of_a_step)),
         ("Backend", Some(environment.backend.clone())),
         ("Precision", environment.precision.clone()),
-        (
-            "CPU",
-            Some(format!("{cpu}, {}; {}", counted(*cpu_cores, "core"), environment.cpu_features.join(" "))),
-        ),
+        ("CPU", Some(format!("{cpu}, {}{features}", counted(*cpu_cores, "core")))),
         ("Governor", environment.cpu_governor.clone()),
         ("Threads", environment.threads.map(|threads| threads.to_string())),
         ("GPU", environment.gpu.clone()),
         ("GPU driver", environment.gpu_driver.clone()),
         ("System", Some(environment.os.clone())),
-        ("vlaprof", Some(format!("{tool_version}, {build_profile} build{commit}"))),
+        ("vlaprof", Some(format!("{tool_version}{build}{commit}"))),
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::{environment_facts, findings, subject};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{ColumnInfo, Role, StageLimit, Summary, Unit, VariantSummary};
+use crate::schema::{ColumnInfo, GC_COLUMN, Role, StageLimit, Summary, Unit, VariantSummary};
 use crate::text::number::{percent, plain, short};
 
 const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
@@ -111,8 +111,13 @@ fn stages(summary: &Summary) -> Table {
 
 /// The terminal shows them only if some are the log's own.
 fn other_times(summary: &Summary) -> Table {
-    let times =
-        || summary.columns.iter().filter(|column| column.role == Role::Measure && column.unit == Unit::Ms);
+    // Most ticks have no collection, so their median says nothing.
+    let is_shown = |column: &&ColumnInfo| {
+        column.role == Role::Measure
+            && column.unit == Unit::Ms
+            && (summary.garbage_collection.is_none() || column.name != GC_COLUMN)
+    };
+    let times = || summary.columns.iter().filter(is_shown);
     let table = medians("Other times, median ms", summary, &times().map(labelled).collect::<Vec<_>>());
     Table { is_detail: times().all(|column| column.field().is_some()), ..table }
 }

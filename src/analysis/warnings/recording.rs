@@ -1,0 +1,62 @@
+//! Warnings on a loop that was recorded live.
+
+use super::{Found, Run};
+use crate::schema::{Warning, WarningCode};
+use crate::text::number::{counted, short};
+
+/// A loop may take this long to wind up after its last tick, and as many periods.
+const MOST_SILENCE_MS: f64 = 1000.0;
+const MOST_SILENT_PERIODS: f64 = 3.0;
+
+pub fn find(run: &Run, found: &mut Found) {
+    let Some(recording) = run.timings.manifest.as_ref().and_then(|manifest| manifest.recording) else {
+        return;
+    };
+    let mut withhold = |code: WarningCode, reason: &str, advice: &str| {
+        let message = format!("No pass is given, since {reason}.");
+        found.warnings.push(Warning { code, message, advice: advice.into() });
+        found.doubt_all(code, reason);
+    };
+    let period_ms = run.summary.control_loop.period_ms();
+    if recording.silent_at_end_ms > MOST_SILENCE_MS.max(MOST_SILENT_PERIODS * period_ms) {
+        withhold(
+            WarningCode::IncompleteRun,
+            &format!(
+                "no tick came in the last {} s of the recording",
+                short(recording.silent_at_end_ms / 1000.0)
+            ),
+            "If the loop did not hang, end the `with` block with it, or give --accept incomplete_run.",
+        );
+    }
+    if run.at_rate.as_loop.is_none() {
+        withhold(
+            WarningCode::Mismatch,
+            "no episode has two ticks, so the loop's rate is not known",
+            "Call new_episode() only before a pause.",
+        );
+    }
+    found.warn(WarningCode::GarbageCollection, collections(run));
+    found.warnings.extend(sleep_inside_ticks(run, period_ms));
+}
+
+fn collections(run: &Run) -> Option<String> {
+    let found = run.summary.garbage_collection?;
+    Some(format!(
+        "Of the {} that missed, {} fall on Python's garbage collections, and would have been on time without them. \
+         Those took {} ms on average.",
+        counted(found.misses, "tick"),
+        found.misses_caused,
+        short(found.mean_ms_in_misses?)
+    ))
+}
+
+/// A loop that paces itself inside its ticks makes each of them one period and a little.
+fn sleep_inside_ticks(run: &Run, period_ms: f64) -> Option<Warning> {
+    let periods = run.summary.variants[0].e2e_ms_pooled_p50? / period_ms;
+    let is_users_own = !run.summary.policy.as_ref()?.backend.starts_with("LeRobot");
+    (is_users_own && (0.99..1.05).contains(&periods)).then(|| Warning {
+        code: WarningCode::Mismatch,
+        message: "The usual tick takes just one period, as if it held the loop's sleep.".into(),
+        advice: "Sleep after `with loop.tick()`, not inside it.".into(),
+    })
+}

@@ -20,6 +20,8 @@ mod outputs;
 mod pitfalls;
 mod properties;
 mod python;
+mod record_command;
+mod recorder;
 mod refill;
 mod runs;
 mod servers;

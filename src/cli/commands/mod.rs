@@ -2,6 +2,7 @@
 
 mod devices;
 mod measure;
+mod record;
 mod review;
 mod tools;
 
@@ -19,6 +20,7 @@ pub fn dispatch(command: Command, console: &Console) -> Result<Exit> {
         Command::Run(arguments) => measure::run(&arguments, console),
         Command::Soak(arguments) => measure::soak(&arguments, console),
         Command::Limit(arguments) => measure::limit(&arguments, console),
+        Command::Record(arguments) => record::record(&arguments),
         Command::Act(arguments) => measure::act(*arguments, console),
         Command::ScenarioTurn => measure::scenario_turn(console),
         Command::Report(arguments) => review::report(&arguments, console),

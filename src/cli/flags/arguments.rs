@@ -124,3 +124,16 @@ pub struct ActArgs {
     #[command(flatten)]
     pub policy: PolicySettings,
 }
+
+#[derive(Args)]
+pub struct RecordArgs {
+    /// The run folder [default: runs/<time>-<command>]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// The interpreter that has LeRobot [default: the command's own]
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+    /// One of LeRobot's commands, or python with a script or -m MODULE, and its arguments
+    #[arg(required = true, last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+}

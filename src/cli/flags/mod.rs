@@ -94,6 +94,15 @@ Examples:
     )]
     Soak(SoakArgs),
 
+    /// Record the control loop of a LeRobot command, with no edit to it, and report on it
+    #[command(after_help = "\
+Examples:
+  vlaprof record --out runs/loop -- lerobot-rollout --robot.type=so101_follower --policy.path=my/policy
+  vlaprof record -- python my_rollout.py
+
+It exits as the command does. For a loop of your own, see `vlaprof.record` in the Python package")]
+    Record(RecordArgs),
+
     /// Take one step, and print its ids, tokens, actions and stage times
     #[command(after_help = "\
 Examples:

@@ -1,0 +1,76 @@
+"""Records the real lerobot-rollout on a robot with no hardware: `python scripts/check_lerobot_loop.py VLAPROF`.
+
+It needs LeRobot 0.7.1 in this interpreter, with its dataset and smolvla extras, and no network.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+SCRIPTS = Path(__file__).resolve().parent
+SMOLVLA = SCRIPTS.parent / "tests/fixtures/smolvla"
+PLUGIN = "lerobot_robot_stalling"
+
+
+def install_robot(folder: Path) -> None:
+    """LeRobot finds its plugins by the names of their distributions."""
+    shutil.copy(SCRIPTS / "lerobot_checks/stalling_robot.py", folder / f"{PLUGIN}.py")
+    (folder / f"{PLUGIN}-0.dist-info").mkdir()
+    (folder / f"{PLUGIN}-0.dist-info/METADATA").write_text(f"Name: {PLUGIN}\nVersion: 0\n")
+
+
+def make_act(folder: Path) -> None:
+    from lerobot.configs.types import FeatureType, PolicyFeature
+    from lerobot.policies.act.configuration_act import ACTConfig
+    from lerobot.policies.act.modeling_act import ACTPolicy
+    from lerobot.policies.factory import make_pre_post_processors
+
+    inputs = {f"observation.images.camera{index}": PolicyFeature(FeatureType.VISUAL, (3, 64, 64)) for index in (1, 2)}
+    inputs["observation.state"] = PolicyFeature(FeatureType.STATE, (6,))
+    sizes = {"dim_model": 32, "dim_feedforward": 32, "n_encoder_layers": 1, "chunk_size": 7, "n_action_steps": 7}
+    outputs = {"action": PolicyFeature(FeatureType.ACTION, (6,))}
+    config = ACTConfig(
+        input_features=inputs, output_features=outputs, pretrained_backbone_weights=None, device="cpu", **sizes
+    )
+    for part in [ACTPolicy(config), *make_pre_post_processors(config)]:
+        part.save_pretrained(folder)
+
+
+def record(folder: Path, name: str, *flags: str) -> Any:
+    rollout = [str(Path(sys.executable).with_name("lerobot-rollout")), "--robot.type=stalling", "--task=wave", *flags]
+    variables = {"PYTHONPATH": str(folder), "HF_HOME": str(folder), "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+    vlaprof = os.path.abspath(shutil.which(sys.argv[1]) or sys.argv[1])
+    # The SmolVLA fixture names its backbone by a relative path.
+    subprocess.run([vlaprof, "record", "--out", folder / name, "--", *rollout], cwd=SMOLVLA, env=os.environ | variables)
+    return json.loads((folder / name / "reports/summary.json").read_text())
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        install_robot(folder)
+        make_act(folder / "act")
+        act = [f"--policy.path={folder / 'act'}", "--fps=10", "--duration=20"]
+
+        steady = record(folder, "steady", *act)
+        assert steady["verdict"] == "pass", steady["summary"][0]["verdict_reason"]
+        stalling = record(folder, "stalling", *act, "--robot.stall_s=0.25")
+        assert (stalling["verdict"], stalling["remedy"]["stage_behind_misses"]) == ("fail", "observe"), stalling
+
+        # At this rate a chunk is over before the next has come.
+        rtc = ["--inference.type=rtc", "--fps=250", "--duration=10"]
+        starving = record(folder, "starving", f"--policy.path={SMOLVLA}", *rtc)
+        row = starving["summary"][0]
+        assert starving["verdict"] == "fail" and row["failed_steps"] > 0 and row["infer_background_ms_median"], row
+    print("A steady loop passes, a stalling camera is named, and starved ticks are misses.")
+
+
+if __name__ == "__main__":
+    main()

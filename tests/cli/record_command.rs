@@ -1,0 +1,73 @@
+//! `vlaprof record`, on a stand-in with the names of LeRobot's loop. scripts/check_lerobot_loop.py runs the real one.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::python::SCRIPTED_CLOCK;
+use crate::support::*;
+
+const TIMER: &str = "
+import contextlib
+class CycleTimer:
+    def __init__(self, fps, multiplier=1): self.fps, self.multiplier = fps, multiplier
+    def section(self, name): return contextlib.nullcontext()
+    tick = wait = restart = note_starved_tick = log_episode_summary = log_run_summary = lambda self: None";
+const CORE: &str = "
+def next_interpolated_action(action): return action
+class RolloutStrategy:
+    _handle_warmup = None";
+/// Two episodes. Each has no action for its first 5 ticks, 100 to 103 are starved, and every 25th camera stalls.
+const ROLLOUT: &str = "
+from lerobot.rollout.strategies import core
+from lerobot.utils.cycle_timer import CycleTimer
+open('ran', 'w').write(' '.join(sys.argv[1:]))
+timer = CycleTimer(25, 2)
+for episode in range(2):
+    for tick in range(206):
+        timer.tick()
+        with timer.section('observe'):
+            spend(22 if tick % 25 == 20 else 2)
+        core.next_interpolated_action(None if tick < 5 or 100 <= tick < 104 else 0)
+        timer.wait()
+        spend(0 if tick % 25 == 20 else 18)
+    timer.tick()
+    spend(9000)
+    timer.restart()
+sys.exit(7)";
+
+fn with_lerobot(version: &str) -> Option<(Scratch, String)> {
+    let (python, mut scratch) = (python_with("sys")?, Scratch::new());
+    scratch.write("site/lerobot/__init__.py", format!("__version__ = '{version}'"));
+    scratch.write("site/lerobot/utils/cycle_timer.py", TIMER);
+    scratch.write("site/lerobot/rollout/strategies/core.py", CORE);
+    scratch.write("site/lerobot/inference/rtc.py", "def predict_chunk(): pass");
+    let source = format!("#!/usr/bin/env {python}\nimport sys, time{SCRIPTED_CLOCK}{ROLLOUT}");
+    scratch.write("site/rollout.py", &source);
+    scratch.write("lerobot-rollout", &source);
+    std::fs::set_permissions(scratch.path("lerobot-rollout"), PermissionsExt::from_mode(0o755)).unwrap();
+    scratch.variables.push(("PYTHONPATH", "site".into()));
+    Some((scratch, python))
+}
+
+#[test]
+fn its_sections_and_starved_ticks_are_recorded_however_it_is_started() {
+    for start in ["./lerobot-rollout", "PYTHON site/rollout.py", "PYTHON -m rollout"] {
+        let Some((scratch, python)) = with_lerobot("0.7.1") else { return };
+        let command = format!("record --out loop -- {} --fps=25 --out x", start.replace("PYTHON", &python));
+        assert!(scratch.run(&command).exits(7).stdout.contains("behind the misses is observe"));
+        assert_eq!(scratch.read("ran"), "--fps=25 --out x");
+        let report = read_json(scratch.path("loop/reports/summary.json"));
+        let row = &report["summary"][0];
+        assert_eq!([&report["target_control_hz"], &row["n_steps"], &row["failed_steps"]], [50, 400, 8]);
+        assert_eq!([&row["deadline_misses"], &row["calls_never_started"]], [24, 0]);
+        scratch.run(&command).refuses(&["already holds"]);
+    }
+}
+
+#[test]
+fn an_unknown_version_or_program_runs_nothing() {
+    let Some((scratch, _)) = with_lerobot("0.8.0") else { return };
+    scratch.run("record --out loop -- ./lerobot-rollout").refuses(&["LeRobot 0.8.0", "nothing was run"]);
+    scratch.run("record --out loop -- touch ran").refuses(&["no Python program"]);
+    scratch.run("record --out loop -- lerobot-absent").refuses(&["no command"]);
+    assert!(!scratch.path("ran").exists() && !scratch.path("loop").exists());
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs from the unpacked package and from a git URL, and runs the default job with each, offline.
+# Installs in every way that the README names, with cargo and with pip, and runs the default job with each, offline.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repository=$PWD
@@ -18,4 +18,9 @@ cargo install --locked --root "$out/from-git" --git "file://$repository"
 for root in from-archive from-git; do
     mkdir "$out/$root/empty"
     (cd "$out/$root/empty" && HF_HUB_OFFLINE=1 ../bin/vlaprof run | tail -n 1)
+done
+
+python3 -m pip wheel -q --no-deps --wheel-dir "$out/wheels" .
+for source in "$out"/wheels/*.whl "$repository" "git+file://$repository"; do
+    scripts/check-wheel.sh "$source"
 done

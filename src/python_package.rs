@@ -16,6 +16,7 @@ const MODULES: &[(&str, &str)] = modules![
     "_columns",
     "_devices",
     "_folder",
+    "_garbage",
     "_lerobot",
     "_lerobot_inputs",
     "_lerobot_loading",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Hashable, NamedTuple
 
-FIXED = ["phase", "status", "error", "episode", "start_ms", "e2e_ms", "gc_ms"]
+FIXED = ["phase", "status", "error", "episode", "start_ms", "e2e_ms", "gc_ms", "gc_between_ticks_ms"]
 MOST_STAGES = 64
 OVERFLOW = "further stages"
 # These columns mean something else in a run folder.
@@ -29,9 +29,9 @@ def as_cell(text: str) -> str:
 
 def stem_of(key: Hashable) -> str:
     name = str(key.name if isinstance(key, Apart) else key)[:80].strip() or "unnamed"
-    if isinstance(key, Apart):
-        return name + key.suffix
-    return f"{name} stage" if name in RESERVED or name.endswith(APART_SUFFIXES) else name
+    if name in RESERVED or name.endswith(APART_SUFFIXES):
+        name += " stage"
+    return name + key.suffix if isinstance(key, Apart) else name
 
 
 class Columns:

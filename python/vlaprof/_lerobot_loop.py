@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 from typing import Any, Callable
 
 from ._recorder import Recorder
 from ._stage import stage
 
 KNOWN_VERSIONS = ["0.7.1"]
+# LeRobot itself waits this long for an action before it gives up.
+MOST_RESTART_S = 1.0
 STARVED = "starved: there was no action to send."
 
 
@@ -45,7 +48,9 @@ class LoopWatcher:
         self.recorder: Recorder | None = None
         # The timer whose ticks are being recorded.
         self.timer: Any = None
-        self.is_in_tick = self.is_starved = self.has_acted = False
+        self.is_in_tick = self.is_starved = self.has_asked_policy = self.drives_a_policy = self.has_acted = False
+        # The run's first action may take any time, since the policy may compile.
+        self.warm_up_ticks_left = math.inf
 
     def attach(self) -> None:
         timer = importlib.import_module("lerobot.utils.cycle_timer").CycleTimer
@@ -60,6 +65,7 @@ class LoopWatcher:
         # The timer is not told of ticks that are held after the queue has run dry, or while the policy compiles.
         core = importlib.import_module("lerobot.rollout.strategies.core")
         wrap(core, "next_interpolated_action", self.on_next_action)
+        wrap(core, "commit_action", self.on_commit)
         wrap(core.RolloutStrategy, "_handle_warmup", self.on_compile_warm_up)
         rtc: Any = importlib.import_module("lerobot.inference.rtc")
         rtc.predict_chunk = stage("infer")(rtc.predict_chunk)
@@ -77,14 +83,14 @@ class LoopWatcher:
 
     def on_tick(self, original: Callable[..., None], timer: Any, *arguments: Any, **keywords: Any) -> None:
         if self.recorder is not None:
-            if timer is not self.timer:
-                self.pause()
-                self.timer = timer
-            self.end_tick()
-            # Between episodes, a loop at another rate may reset the scene.
-            if timer.fps * timer.multiplier == self.recorder._target_hz:
+            self.timer = self.timer or timer
+            # A second timer, while the first has not ended, paces the reset between two episodes.
+            if timer is self.timer and timer.fps * timer.multiplier == self.recorder._target_hz:
+                self.end_tick()
                 self.recorder._begin_tick()
-                self.is_in_tick, self.is_starved = True, False
+                self.is_in_tick, self.is_starved, self.has_asked_policy = True, False, False
+            else:
+                self.pause()
         original(timer, *arguments, **keywords)
 
     def on_wait(self, original: Callable[..., None], timer: Any) -> None:
@@ -97,8 +103,14 @@ class LoopWatcher:
 
     def on_next_action(self, original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         action = original(*arguments, **keywords)
+        self.has_asked_policy = self.drives_a_policy = True
         self.is_starved |= action is None
         return action
+
+    def on_commit(self, original: Callable[..., bool], *arguments: Any, **keywords: Any) -> bool:
+        was_sent = original(*arguments, **keywords)
+        self.is_starved |= not was_sent
+        return was_sent
 
     def on_compile_warm_up(self, original: Callable[..., bool], *arguments: Any, **keywords: Any) -> bool:
         was_starved, self.is_starved = self.is_starved, True
@@ -114,23 +126,30 @@ class LoopWatcher:
         """The loop was left in the middle of a tick, which counts only if it was already late."""
         self.end_tick(cut_short_by=GeneratorExit())
         self.on_pause(original, *arguments, **keywords)
+        self.timer = None
 
     def end_tick(self, cut_short_by: BaseException | None = None) -> None:
         if self.recorder is None or not self.is_in_tick:
             return
+        if self.drives_a_policy and not self.has_asked_policy and cut_short_by is None:
+            # The policy is paused, or a person has taken over.
+            return self.pause()
         # As in LeRobot's own summary, an episode's start is no steady state. It lasts until its first action.
-        self.recorder._warmup_ticks = 0 if self.has_acted else 1
+        self.recorder._warmup_ticks = int(self.warm_up_ticks_left > 0)
         if self.is_starved:
             self.recorder.fail_tick(STARVED)
         self.recorder._end_tick(cut_short_by)
         self.is_in_tick, self.has_acted = False, self.has_acted or not self.is_starved
+        self.warm_up_ticks_left = self.warm_up_ticks_left - 1 if self.is_starved else 0
 
     def pause(self) -> None:
         """LeRobot saves and resets inside a tick, and then tells its timer that this was on purpose."""
+        self.is_in_tick = False
         if self.recorder is not None:
             self.recorder._drop_tick()
             self.recorder.new_episode()
-        self.is_in_tick = self.has_acted = False
+            if self.has_acted:
+                self.warm_up_ticks_left = MOST_RESTART_S * self.recorder._target_hz
 
     def close(self, error: BaseException | None) -> None:
         self.end_tick(cut_short_by=GeneratorExit())

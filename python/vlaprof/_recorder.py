@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import gc
 import os
 import platform
+import signal
 import sys
 import time
+import traceback
 from pathlib import Path
-from threading import get_ident
 from typing import Any, ContextManager, Hashable
 
 from . import _stage
 from ._columns import MOST_STAGES, Apart, Columns, as_cell
 from ._devices import wait_for_devices
 from ._folder import Header, RunFolder, new_manifest
+from ._garbage import Collections
 
 # Stages that end outside a tick wait for the next one, which may never come.
 MOST_WAITING_STAGES = 1024
@@ -30,6 +31,21 @@ def record(folder: str | os.PathLike[str], target_hz: float, *, warmup_ticks: in
     changes the loop.
     """
     return Recorder(folder, target_hz, warmup_ticks=warmup_ticks, sync=sync)
+
+
+def came_from_a_signal_handler(error: BaseException) -> bool:
+    """A handler runs in the middle of any code, ours too, and what it raises is the program's own."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def forget_the_parents_recording() -> None:
+    if isinstance(_stage.timer, Recorder):
+        _stage.timer._detach()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget_the_parents_recording)
 
 
 class Tick:
@@ -58,14 +74,16 @@ class Recorder:
         self._name, self._backend = os.path.basename(sys.argv[0]), f"Python {platform.python_version()}"
         self._run_folder, self._columns, self._tick = RunFolder(self.folder, self._give_up), Columns(), Tick(self)
         self._is_recording = self._has_warned = self._has_given_up = False
-        self._origin_ns = self._episode = self._gc_ns = self._gc_start_ns = self._reported_gc_ns = 0
+        self._origin_ns = self._episode = self._gc_before_ns = 0
+        self._collections = Collections()
         # None at the start of an episode.
         self._last_end_ns: int | None = None
         self._apart: collections.deque[tuple[Apart, int]] = collections.deque(maxlen=MOST_WAITING_STAGES)
 
         # The tick under way. Its dictionary of stages also tells it from every other tick.
         self._stages_ns: dict[Hashable, int] | None = None
-        self._thread = self._start_ns = self._staged_ns = self._tick_episode = 0
+        self._task: object = None
+        self._start_ns = self._staged_ns = self._tick_episode = 0
         self._failure = ""
 
     def __enter__(self) -> Recorder:
@@ -78,25 +96,22 @@ class Recorder:
         except Exception as error:
             self._give_up(error)
             return self
-        self._is_recording, self._origin_ns, self._pid = True, time.perf_counter_ns(), os.getpid()
-        gc.callbacks.append(self._note_collection)
+        self._is_recording, self._origin_ns = True, time.perf_counter_ns()
+        self._collections.watch()
         _stage.timer = self
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if _stage.timer is not self:
             return
-        _stage.timer, self._is_recording = None, False
         try:
-            gc.callbacks.remove(self._note_collection)
+            self._detach()
             silent_ns = 0 if self._last_end_ns is None else time.perf_counter_ns() - self._last_end_ns
             status = "interrupted" if isinstance(error, KeyboardInterrupt) else "complete"
             exits_in_failure = isinstance(error, SystemExit) and error.code not in (0, None)
             if isinstance(error, Exception) or exits_in_failure or self._has_given_up:
                 status = "failed"
-            # A forked child has no writer, and the folder is its parent's.
-            if os.getpid() == self._pid:
-                self._run_folder.close(status, silent_ns / 1e6)
+            self._run_folder.close(status, silent_ns / 1e6)
         except Exception as fault:
             self._give_up(fault)
 
@@ -110,8 +125,12 @@ class Recorder:
         self._last_end_ns = None
 
     def fail_tick(self, reason: str) -> None:
-        """Makes the tick under way a miss however short it is, as when it has no action to send."""
-        self._failure = reason
+        """Makes the tick under way, or else the next, a miss however short it is, as when it has no action to send."""
+        self._failure = reason or "failed"
+
+    def _detach(self) -> None:
+        _stage.timer, self._is_recording = None, False
+        self._collections.stop_watching()
 
     def _begin_tick(self) -> None:
         try:
@@ -120,11 +139,10 @@ class Recorder:
             if self._is_recording:
                 if self._sync:
                     wait_for_devices()
-                if self._last_end_ns is None:
-                    self._reported_gc_ns = self._gc_ns
-                self._stages_ns, self._staged_ns, self._failure = {}, 0, ""
-                self._thread, self._tick_episode = get_ident(), self._episode
-                self._start_ns = time.perf_counter_ns()
+                gc_ns = self._collections.take_ns()
+                self._gc_before_ns = 0 if self._last_end_ns is None else gc_ns
+                self._task, self._tick_episode, self._staged_ns = _stage.running_task(), self._episode, 0
+                self._start_ns, self._stages_ns = time.perf_counter_ns(), {}
         except Exception as fault:
             self._give_up(fault)
 
@@ -136,7 +154,7 @@ class Recorder:
             if self._sync:
                 wait_for_devices()
             end_ns, self._stages_ns = time.perf_counter_ns(), None
-            if isinstance(error, Exception):
+            if error is not None and not isinstance(error, (KeyboardInterrupt, SystemExit, GeneratorExit)):
                 self._failure = type(error).__name__
                 with contextlib.suppress(Exception):
                     self._failure += f": {error}"
@@ -149,7 +167,7 @@ class Recorder:
             self._give_up(fault)
 
     def _drop_tick(self) -> None:
-        self._stages_ns = None
+        self._stages_ns, self._failure = None, ""
 
     def _store(self, stages_ns: dict[Hashable, int], elapsed_ns: int) -> None:
         for _ in range(len(self._apart)):
@@ -162,11 +180,10 @@ class Recorder:
         if self._warmup_ticks > 0:
             phase, self._warmup_ticks = "warmup", self._warmup_ticks - 1
         outcome = "error," + as_cell(str(self._failure)[:MOST_ERROR_CHARS]) if self._failure else "ok,"
-        all_gc_ns = self._gc_ns
-        gc_ns, self._reported_gc_ns = all_gc_ns - self._reported_gc_ns, all_gc_ns
-        start_ms, cells = (self._start_ns - self._origin_ns) / 1e6, columns.stage_cells(stages_ns)
-        values = (phase, outcome, self._tick_episode, start_ms, elapsed_ns / 1e6, gc_ns / 1e6, cells)
-        self._run_folder.append("%s,%s,%d,%.4f,%.4f,%.4f%s\n" % values)
+        self._failure = ""
+        start_ms, gc_ms = (self._start_ns - self._origin_ns) / 1e6, self._collections.take_ns() / 1e6
+        times_ms = "%.4f,%.4f,%.4f,%.4f" % (start_ms, elapsed_ns / 1e6, gc_ms, self._gc_before_ns / 1e6)
+        self._run_folder.append(f"{phase},{outcome},{self._tick_episode},{times_ms}{columns.stage_cells(stages_ns)}\n")
 
     def _add_columns(self, stages_ns: dict[Hashable, int]) -> None:
         before = len(self._columns.cells_by_key)
@@ -189,26 +206,20 @@ class Recorder:
                 wait_for_devices()
             stages_ns, staged_before_ns, start_ns = beginning
             elapsed_ns = time.perf_counter_ns() - start_ns
-            is_loops_thread = get_ident() == self._thread
-            if is_loops_thread and stages_ns is self._stages_ns and stages_ns is not None:
+            is_loops_own = _stage.running_task() == self._task
+            if is_loops_own and stages_ns is self._stages_ns and stages_ns is not None:
                 own_ns = max(0, elapsed_ns - (self._staged_ns - staged_before_ns))
                 stages_ns[name] = stages_ns.get(name, 0) + own_ns
                 self._staged_ns += own_ns
-            elif self._thread:
-                # One that outlasts a tick is a coroutine's, which is as good as another thread.
-                is_between = is_loops_thread and stages_ns is None and (self._last_end_ns or 0) <= start_ns
+            elif self._task is not None:
+                is_between = is_loops_own and stages_ns is None and (self._last_end_ns or 0) <= start_ns
                 self._apart.append((Apart(name, "_between_ticks" if is_between else "_background"), elapsed_ns))
         except Exception as fault:
             self._give_up(fault)
 
-    def _note_collection(self, phase: str, _: object) -> None:
-        """A collection in any thread stops them all."""
-        if phase == "start":
-            self._gc_start_ns = time.perf_counter_ns()
-        elif self._gc_start_ns:
-            self._gc_ns += time.perf_counter_ns() - self._gc_start_ns
-
     def _give_up(self, fault: BaseException) -> None:
+        if came_from_a_signal_handler(fault):
+            raise fault
         if not self._has_given_up:
             self._has_given_up, self._is_recording, self._has_warned = True, False, False
             self._warn(f"the recording in {self.folder} has stopped, and the loop goes on: {fault!r}")

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import sys
+from threading import get_ident
 from typing import Any, Callable, Protocol, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,30 +21,47 @@ class StageTimer(Protocol):
 timer: StageTimer | None = None
 
 
+def running_task() -> object:
+    """The asyncio task that is running, or else the thread."""
+    asyncio = sys.modules.get("asyncio")
+    event_loop = asyncio and hasattr(asyncio, "current_task") and asyncio._get_running_loop()
+    return (asyncio and event_loop and asyncio.current_task(event_loop)) or get_ident()
+
+
 class stage:
     """Marks a stage of a step or a tick, by any name, as a `with` block or a decorator.
 
     A stage inside another is taken out of it. While nothing is being timed, it does nothing.
     """
 
-    __slots__ = ("_beginning", "_name", "_timer")
+    __slots__ = ("_name", "_open")
 
     def __init__(self, name: str) -> None:
         self._name = name
+        # One object may be entered by several threads or tasks at once.
+        self._open: list[tuple[object, StageTimer, Any]] = []
 
     def __enter__(self) -> None:
-        self._timer = running = timer
+        running = timer
         if running is not None:
-            self._beginning = running._begin_stage(self._name)
+            self._open.append((running_task(), running, running._begin_stage(self._name)))
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if self._timer is not None:
-            self._timer._end_stage(self._name, self._beginning)
+        task = running_task()
+        for entry in self._open[::-1]:
+            if entry[0] == task:
+                self._open.remove(entry)
+                entry[1]._end_stage(self._name, entry[2])
+                return
 
     def __call__(self, function: Function) -> Function:
-        @functools.wraps(function)
         def staged(*arguments: Any, **keywords: Any) -> Any:
-            with stage(self._name):
+            with self:
                 return function(*arguments, **keywords)
 
-        return cast(Function, staged)
+        async def staged_coroutine(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return await function(*arguments, **keywords)
+
+        wrapper = staged_coroutine if inspect.iscoroutinefunction(function) else staged
+        return cast(Function, functools.wraps(function)(wrapper))

@@ -2,13 +2,14 @@
 
 use super::evidence::AtRate;
 use super::schedule::Timeline;
-use crate::schema::{Field, GC_COLUMN, GarbageCollection};
+use crate::schema::{Field, GC_BEFORE_COLUMN, GC_COLUMN, GarbageCollection};
 use crate::stats::mean;
 use crate::steps::LogKind;
 
 pub fn find(timeline: Timeline, at_rate: &AtRate, period_ms: f64) -> Option<GarbageCollection> {
     let Timeline { steps, rows, kind, .. } = timeline;
     let gc_ms = Some(steps.values(GC_COLUMN)).filter(|ms| kind == LogKind::Recorded && !ms.is_empty())?;
+    let before_ms = |row: usize| steps.values(GC_BEFORE_COLUMN).get(row).copied().unwrap_or(0.0);
     let (mut misses, mut misses_caused, mut causes_ms) = (0, 0, Vec::new());
     for (place, &row) in rows.iter().enumerate() {
         let is_late = at_rate.is_miss(row);
@@ -17,7 +18,7 @@ pub fn find(timeline: Timeline, at_rate: &AtRate, period_ms: f64) -> Option<Garb
         let is_late_for_it = is_late && at_rate.responses_ms[row] - gc_ms[row] <= at_rate.budget_ms;
         // A collection between two ticks is stored with the second.
         let collection_ms = match rows.get(place + 1) {
-            Some(&next) if !is_late => gc_ms[next],
+            Some(&next) if !is_late => gc_ms[row] + before_ms(next),
             _ => gc_ms[row],
         };
         let start_ms = |row: &usize| steps.get(Field::StartMs, *row);
@@ -31,8 +32,8 @@ pub fn find(timeline: Timeline, at_rate: &AtRate, period_ms: f64) -> Option<Garb
         causes_ms.extend((is_late_for_it || is_gap_for_it).then_some(collection_ms));
     }
     Some(GarbageCollection {
-        ticks: rows.iter().filter(|&&row| gc_ms[row] > 0.0).count(),
-        longest_ms: rows.iter().map(|&row| gc_ms[row]).fold(0.0, f64::max),
+        ticks: rows.iter().filter(|&&row| gc_ms[row] + before_ms(row) > 0.0).count(),
+        longest_ms: rows.iter().map(|&row| gc_ms[row].max(before_ms(row))).fold(0.0, f64::max),
         misses,
         misses_caused,
         mean_ms_in_misses: mean(&causes_ms),

@@ -33,39 +33,15 @@ impl Loop {
         if timeline.kind == LogKind::Calls && !is_near_the_rate {
             return None;
         }
-        // Calls that are surely a loop's, and steadily too far apart, lose a tick every so often.
-        let falls_behind = match timeline.kind {
-            LogKind::Loop => usual_periods > SLOW_LOOP_PERIODS,
-            // Ticks that are each too little late for a gap still add up.
-            LogKind::Recorded => {
-                let periods = intervals_ms.iter().map(|ms| ms / period_ms);
-                let without_gaps: Vec<f64> = periods.filter(|periods| periods.round() < 2.0).collect();
-                mean(&without_gaps).is_none_or(|periods| periods > SLOW_RECORDED_LOOP_PERIODS)
-            }
-            _ => false,
+        let gaps = if timeline.kind == LogKind::Recorded {
+            recorded_gaps(timeline, &intervals_ms, period_ms)
+        } else {
+            gaps(
+                &intervals_ms,
+                period_ms,
+                timeline.kind == LogKind::Loop && usual_periods > SLOW_LOOP_PERIODS,
+            )
         };
-        let (mut gaps, mut carried_periods) = (Vec::new(), 0.0);
-        for (place, &row) in timeline.rows.iter().enumerate() {
-            // No tick follows the last of an episode, but it may have hung for many periods.
-            let own_ms = || {
-                timeline
-                    .steps
-                    .get(Field::E2eMs, row)
-                    .filter(|&ms| ms > period_ms && timeline.kind == LogKind::Recorded)
-            };
-            let Some(interval_ms) =
-                intervals_ms.get(place).copied().filter(|ms| !ms.is_nan()).or_else(own_ms)
-            else {
-                continue;
-            };
-            let periods = interval_ms / period_ms + carried_periods;
-            if falls_behind {
-                carried_periods = (periods - periods.round().max(1.0)).max(-0.5);
-            }
-            if periods.round() >= 2.0 {
-                gaps.push((place, periods.round().min(MOST_TICKS_IN_A_GAP) as usize - 1));
-            }
-        }
         Some(Self { mean_interval_ms: mean(&intervals_ms)?, usual_periods, gaps })
     }
 
@@ -76,6 +52,50 @@ impl Loop {
     pub fn missing_after(&self, place: usize) -> usize {
         self.gaps.binary_search_by_key(&place, |gap| gap.0).map_or(0, |gap| self.gaps[gap].1)
     }
+}
+
+/// Calls that are surely a loop's, and steadily too far apart, lose a tick every so often: it `falls_behind`.
+fn gaps(intervals_ms: &[f64], period_ms: f64, falls_behind: bool) -> Vec<(usize, usize)> {
+    let (mut gaps, mut carried_periods) = (Vec::new(), 0.0);
+    for (place, interval_ms) in intervals_ms.iter().enumerate().filter(|(_, ms)| !ms.is_nan()) {
+        let periods = interval_ms / period_ms + carried_periods;
+        if falls_behind {
+            carried_periods = (periods - periods.round().max(1.0)).max(-0.5);
+        }
+        if periods.round() >= 2.0 {
+            gaps.push((place, periods.round().min(MOST_TICKS_IN_A_GAP) as usize - 1));
+        }
+    }
+    gaps
+}
+
+/// Lateness adds up until it makes a tick, unless the loop catches up first.
+fn recorded_gaps(timeline: Timeline, intervals_ms: &[f64], period_ms: f64) -> Vec<(usize, usize)> {
+    let periods_after =
+        |place: usize| intervals_ms.get(place).map(|ms| ms / period_ms).filter(|periods| !periods.is_nan());
+    let (mut gaps, mut lag_periods) = (Vec::new(), 0.0f64);
+    for (place, &row) in timeline.rows.iter().enumerate() {
+        // No tick follows the last of an episode, but it may have hung for many periods.
+        let own_periods = || (timeline.steps.get(Field::E2eMs, row).unwrap_or(0.0) / period_ms).max(1.0);
+        let periods = periods_after(place).unwrap_or_else(own_periods);
+        let is_made_up_at_once = periods < 2.0
+            && periods_after(place + 1).is_some_and(|next| periods + next < 2.0 * SLOW_RECORDED_LOOP_PERIODS);
+        if periods < 1.0 {
+            // A fast stretch earns no credit against a slow one.
+            lag_periods = (lag_periods + periods - 1.0).max(lag_periods.min(0.0));
+        } else if periods > SLOW_RECORDED_LOOP_PERIODS && !is_made_up_at_once {
+            lag_periods += periods - 1.0;
+        }
+        let lost = lag_periods.round();
+        if lost >= 1.0 {
+            gaps.push((place, lost.min(MOST_TICKS_IN_A_GAP) as usize));
+            lag_periods -= lost;
+        }
+        if periods_after(place).is_none() {
+            lag_periods = 0.0;
+        }
+    }
+    gaps
 }
 
 /// From each step to the next, by the schedule if there is one; NaN where the loop was not meant to go on.

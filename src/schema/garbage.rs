@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The collections since the tick before. Their time is also in whatever stage they stopped.
+/// The collections during a tick. Their time is also in whatever stage they stopped.
 pub const GC_COLUMN: &str = "gc_ms";
+/// Those since the tick before.
+pub const GC_BEFORE_COLUMN: &str = "gc_between_ticks_ms";
 pub const GC_STAGE: &str = "gc";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

@@ -13,9 +13,11 @@ class CycleTimer:
     tick = wait = restart = note_starved_tick = log_episode_summary = log_run_summary = lambda self: None";
 const CORE: &str = "
 def next_interpolated_action(action): return action
+def commit_action(): return True
 class RolloutStrategy:
     _handle_warmup = None";
 /// Two episodes. Each has no action for its first 5 ticks, 100 to 103 are starved, and every 25th camera stalls.
+/// A third never gets an action, and only its first second is warm-up.
 const ROLLOUT: &str = "
 from lerobot.rollout.strategies import core
 from lerobot.utils.cycle_timer import CycleTimer
@@ -30,8 +32,12 @@ for episode in range(2):
         timer.wait()
         spend(0 if tick % 25 == 20 else 18)
     timer.tick()
-    spend(9000)
+    reset = CycleTimer(25, 2)
+    for tick in range(450):
+        reset.tick(); reset.wait(); spend(20)
     timer.restart()
+for tick in range(60):
+    timer.tick(); core.next_interpolated_action(None); timer.wait(); spend(20)
 sys.exit(7)";
 
 fn with_lerobot(version: &str) -> Option<(Scratch, String)> {
@@ -53,12 +59,13 @@ fn its_sections_and_starved_ticks_are_recorded_however_it_is_started() {
     for start in ["./lerobot-rollout", "PYTHON site/rollout.py", "PYTHON -m rollout"] {
         let Some((scratch, python)) = with_lerobot("0.7.1") else { return };
         let command = format!("record --out loop -- {} --fps=25 --out x", start.replace("PYTHON", &python));
-        assert!(scratch.run(&command).exits(7).stdout.contains("behind the misses is observe"));
+        assert!(scratch.run(&command).exits(7).stdout.contains("FAIL"));
         assert_eq!(scratch.read("ran"), "--fps=25 --out x");
         let report = read_json(scratch.path("loop/reports/summary.json"));
         let row = &report["summary"][0];
-        assert_eq!([&report["target_control_hz"], &row["n_steps"], &row["failed_steps"]], [50, 400, 8]);
-        assert_eq!([&row["deadline_misses"], &row["calls_never_started"]], [24, 0]);
+        assert_eq!([&report["target_control_hz"], &row["n_steps"], &row["failed_steps"]], [50, 410, 18]);
+        // Eight stalls of a tenth of a period each add up to a tick.
+        assert_eq!([&row["deadline_misses"], &row["calls_never_started"]], [36, 2]);
         scratch.run(&command).refuses(&["already holds"]);
     }
 }

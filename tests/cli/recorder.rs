@@ -125,7 +125,7 @@ def body(tick):
     with vlaprof.stage('camera'):
         spend(25 if tick == 1 else 5)
     if tick % 4 == 0:
-        loop.fail_tick('no action')
+        loop.fail_tick('')
 ticks(loop, 200, body)";
     let Some((_, _, report)) = recorded(body) else { return };
     assert_eq!(
@@ -144,6 +144,10 @@ fn ticks_that_never_came_are_misses_but_a_reset_is_no_gap() {
     // Every third is 8 ms late, which is no gap, and the loop runs at 44 Hz.
     let slow = "\nfor tick in range(300):\n    ticks(loop, 1); spend(8 * (tick % 3 == 0)); due_ns = now_ns";
     assert_eq!(recorded(slow).unwrap().2["verdict"], "fail");
+    let slow_stretch = "\nticks(loop, 2000)\nfor _ in range(100):\n    ticks(loop, 1); spend(8); due_ns = now_ns\nticks(loop, 9)";
+    assert_eq!(counts(&recorded(slow_stretch).unwrap().2)[1], 40.0);
+    let catching_up = "\nfor tick in range(200):\n    with loop.tick(): spend(5 if tick % 2 else 31)\n    spend(tick % 2 * 4)\nticks(loop, 1)";
+    assert_eq!(counts(&recorded(catching_up).unwrap().2), [201.0, 0.0, 100.0]);
     let hung_in_the_last = "\nticks(loop, 300)\nticks(loop, 1, lambda tick: spend(4000))";
     assert_eq!(counts(&recorded(hung_in_the_last).unwrap().2), [301.0, 199.0, 200.0]);
     assert_eq!(recorded("\nticks(loop, 300)\nspend(4000)").unwrap().2["verdict"], "inconclusive");
@@ -199,6 +203,67 @@ ticks(loop, 300, body)"
     let innocent = recorded(&source(1, 34)).unwrap().2;
     assert!(!warning_codes(&innocent).contains(&"garbage_collection"));
     assert_eq!(innocent["remedy"]["stage_behind_misses"], "policy");
+
+    let in_the_sleep = "
+gc.callbacks.append(lambda phase, info: phase == 'start' and spend(12))
+for _ in range(30):
+    ticks(loop, 8)
+    with loop.tick(): spend(5)
+    gc.collect(); pace()
+    ticks(loop, 1, lambda tick: spend(30))";
+    assert_eq!(recorded(in_the_sleep).unwrap().2["garbage_collection"]["misses_caused"], 0);
+}
+
+#[test]
+fn a_signal_during_a_collection_or_a_tick_reaches_the_program() {
+    let source = "
+import _thread, signal
+time.perf_counter_ns = time.monotonic_ns
+class Garbage:
+    __del__ = _thread.interrupt_main
+def bark(*_):
+    raise TimeoutError
+with vlaprof.record('loop', target_hz=50) as loop:
+    try:
+        cycle = Garbage(); cycle.own = cycle; del cycle
+        gc.collect()
+        ticks(loop, 9)
+    except KeyboardInterrupt:
+        print('stopped')
+    signal.signal(signal.SIGALRM, bark)
+    loop._columns.stage_cells = lambda _: signal.raise_signal(signal.SIGALRM)
+    try:
+        ticks(loop, 9)
+    except TimeoutError:
+        print('barked')";
+    let scratch = Scratch::new();
+    let Some(mut command) = python(&scratch, source) else { return };
+    let ran = finish(&mut command).exits(0);
+    assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("stopped\nbarked\n", ""));
+}
+
+#[test]
+fn another_tasks_stage_takes_nothing_from_the_ticks_own() {
+    let Some((_, _, report)) = recorded(
+        "
+import asyncio
+@vlaprof.stage('upload')
+async def upload():
+    await asyncio.sleep(0); spend(3)
+@vlaprof.stage('policy')
+async def policy():
+    spend(2); await asyncio.ensure_future(upload())
+async def main():
+    for _ in range(100):
+        with loop.tick():
+            await policy()
+        pace()
+asyncio.run(main())",
+    ) else {
+        return;
+    };
+    let row = &report["summary"][0];
+    assert_eq!([&row["policy_ms_median"], &row["upload_background_ms_median"]], [5, 3]);
 }
 
 #[test]

@@ -14,11 +14,12 @@ use crate::run::Claim;
 use crate::study::default_folder;
 
 /// One argument may have 128 KiB on Linux, so the worker's modules stay behind.
-const MODULES: [&str; 10] = [
+const MODULES: [&str; 11] = [
     "__init__",
     "_columns",
     "_devices",
     "_folder",
+    "_garbage",
     "_lerobot_loop",
     "_record_command",
     "_recorder",

@@ -2,7 +2,9 @@
 
 use super::{environment_facts, findings, subject};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{ColumnInfo, GC_COLUMN, Role, StageLimit, Summary, Unit, VariantSummary};
+use crate::schema::{
+    ColumnInfo, GC_BEFORE_COLUMN, GC_COLUMN, Role, StageLimit, Summary, Unit, VariantSummary,
+};
 use crate::text::number::{percent, plain, short};
 
 const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
@@ -115,7 +117,8 @@ fn other_times(summary: &Summary) -> Table {
     let is_shown = |column: &&ColumnInfo| {
         column.role == Role::Measure
             && column.unit == Unit::Ms
-            && (summary.garbage_collection.is_none() || column.name != GC_COLUMN)
+            && (summary.garbage_collection.is_none()
+                || ![GC_COLUMN, GC_BEFORE_COLUMN].contains(&column.name.as_str()))
     };
     let times = || summary.columns.iter().filter(is_shown);
     let table = medians("Other times, median ms", summary, &times().map(labelled).collect::<Vec<_>>());

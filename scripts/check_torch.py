@@ -38,6 +38,17 @@ def assert_every_stage_is_marked(step: Any) -> None:
     assert 0 <= step["unaccounted_ms"] < 0.1 * step["e2e_ms"], step
 
 
+def assert_layers_add_up(model: str, *flags: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        small = ["--lengths", "16", "--samples", "5", "--repeats", "1", "--warmup", "1", "--out", folder, *flags]
+        command = [sys.argv[1], "run", "--json", "--layers", "--python", sys.executable, "--model", model, *small]
+        summary = json.loads(subprocess.check_output(command))
+    rows = [row for row in summary["layers"]["rows"] if row["stage"] == "prefill"]
+    share = sum(row["ms"] for row in rows) / summary["summary"][0]["prefill_ms_median"]
+    products = [row for row in rows if row["operation"] == "aten::linear" and "layers.*" in row["module"]]
+    assert abs(share - 1) < 0.1 and sum(row["share"] for row in products) > 0.3, (share, rows)
+
+
 def main() -> None:
     for frame, instruction in [("frame0.png", "What is on the table?"), ("frame1.png", "Pick up the red block.")]:
         flags = ["--image", str(FIXTURES / "openvla" / frame), "--instruction", instruction]
@@ -45,6 +56,9 @@ def main() -> None:
         assert (ours["input_ids"], ours["tokens"]) == (theirs["input_ids"], theirs["tokens"]), (ours, theirs)
         assert_every_stage_is_marked(theirs)
     print("transformers gives the engine's ids and tokens")
+
+    assert_layers_add_up(f"transformers:{SMOLVLM}")
+    print("its layers add up to its prefill")
 
     case = json.loads((FIXTURES / "smolvla/expected.json").read_text())["cases"][0]
     step = act(f"lerobot:{FIXTURES / 'smolvla'}", "--instruction", case["instruction"])

@@ -42,6 +42,7 @@ pub use schema::{Stage, Verdict};
 pub mod internals {
     pub use crate::analysis::{Depth, analyse, analyse_soak};
     pub use crate::import::TableOptions;
+    pub use crate::judge::settling::is_time_to_look;
     pub use crate::run::load_timings;
     pub use crate::schema::{Field, Layered, Row, Silent, Status, Summary, VerdictSettings, WarningCode};
     pub use crate::seeds::stream;

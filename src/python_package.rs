@@ -17,6 +17,7 @@ const MODULES: &[(&str, &str)] = modules![
     "_devices",
     "_folder",
     "_garbage",
+    "_layers",
     "_lerobot",
     "_lerobot_inputs",
     "_lerobot_loading",

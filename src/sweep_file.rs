@@ -22,6 +22,8 @@ fn command_keys() -> Overrides {
     let groups = [
         schema_for!(RunOptions),
         schema_for!(ScenarioOptions),
+        schema_for!(SweepOptions),
+        schema_for!(TuneOptions),
         schema_for!(SearchOptions),
         schema_for!(SoakOptions),
     ];
@@ -98,7 +100,7 @@ fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Ove
             toml::Value::String(word) if WORD_KEYS.contains(&key.as_str()) => {
                 word.trim().to_lowercase().into()
             }
-            toml::Value::String(name) if key == "only" => json!([name.trim()]),
+            toml::Value::String(name) if key == "only" || key == "try" => json!([name.trim()]),
             toml::Value::String(codes) if key == "accept" => codes.split(',').map(str::trim).collect(),
             toml::Value::String(text) if text.ends_with('%') && key != "name" => {
                 parse_share(&text).map_or(text.into(), Value::from)

@@ -105,6 +105,9 @@ class Transformers:
     def count(self, text: str) -> int:
         return len(self.processor.tokenizer(text, add_special_tokens=False).input_ids)
 
+    def cuts(self, instruction: str, state: list[float]) -> bool:
+        return False
+
     def smolvlm_inputs(self, instruction: str, frames: list[Any]) -> dict[str, Any]:
         from PIL import Image
 

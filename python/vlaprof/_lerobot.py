@@ -140,6 +140,13 @@ class LeRobot:
             return len(text.split())
         return len(self.tokenizing.input_tokenizer(text, add_special_tokens=False).input_ids)
 
+    def cuts(self, instruction: str, state: list[float]) -> bool:
+        """Its own steps up to the tokenizer make the prompt, which for pi0.5 holds the state."""
+        if self.tokenizing is None or self.config.type not in ("smolvla", "pi0", "pi05", "pi0_fast"):
+            return False
+        batch = self.before({STATE: self.torch.tensor([state], device=self.device), "task": instruction})
+        return int(batch["observation.language.attention_mask"].sum()) >= self.tokenizing.max_length
+
     def _vlaprof_prepare(self, observation: dict[str, Any]) -> None:
         self.inputs.fit(observation)
         self.set_denoise_steps(observation.get("denoise_steps"))

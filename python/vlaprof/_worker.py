@@ -12,12 +12,13 @@ import json
 import os
 import sys
 import traceback
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Callable
 
 import vlaprof
 
 from . import _stage
 from ._adapters import Transformers
+from ._layers import profile_layers
 from ._lerobot import LeRobot
 from ._step_clock import StepClock
 
@@ -87,7 +88,9 @@ def to_rows(actions: Any) -> Any:
     return actions.reshape(-1, actions.shape[-1] if actions.ndim else 1).tolist()
 
 
-def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
+def step(
+    policy: Any, request: dict[str, Any], buffers: list[bytearray], start_clock: Callable[[], StepClock]
+) -> dict[str, Any]:
     import numpy
 
     images = [numpy.frombuffer(data, numpy.uint8).reshape(shape) for data, shape in zip(buffers, request["images"])]
@@ -95,7 +98,7 @@ def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict
     observation = {"instruction": request["instruction"], "images": images, "state": state, **request["knobs"]}
     if hasattr(policy, "_vlaprof_prepare"):
         policy._vlaprof_prepare(observation)
-    clock = _stage.timer = StepClock()
+    clock = _stage.timer = start_clock()
     try:
         result = policy.infer(observation)
         reply = result if isinstance(result, vlaprof.Reply) else vlaprof.Reply(to_host(result))
@@ -107,6 +110,16 @@ def step(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict
     actions = [] if reply.actions is None else to_rows(to_host(reply.actions))
     readings = {**reply.readings, **readings}
     return {**vars(reply), "actions": actions, "readings": readings, "stages_ms": clock.stages_ms()}
+
+
+def answer(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
+    if "count" in request:
+        return {"count": policy.count(request["count"])}
+    if "cuts" in request:
+        return {"count": policy.count(request["cuts"]), "cuts": policy.cuts(request["cuts"], request["state"])}
+    if request.get("layers"):
+        return {"layers": profile_layers(lambda clock: step(policy, request, buffers, clock))}
+    return step(policy, request, buffers, StepClock)
 
 
 def describe(error: BaseException) -> str:
@@ -136,6 +149,6 @@ def main(config: dict[str, Any]) -> None:
         for buffer in buffers:
             requests.readinto(buffer)
         try:
-            send({"count": policy.count(request["count"])} if "count" in request else step(policy, request, buffers))
+            send(answer(policy, request, buffers))
         except Exception as error:
             send({"error": describe(error)})

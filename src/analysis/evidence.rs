@@ -8,7 +8,7 @@ use super::groups::Variant;
 use super::schedule::Timeline;
 use super::ticks::Loop;
 use crate::judge::deadline::{self, Evidence, Judgement};
-use crate::judge::{self, Calls, Criteria};
+use crate::judge::{self, Calls, Criteria, settling};
 use crate::schema::{ControlLoop, Doubt, Field, Mode, Verdict, VerdictSettings};
 use crate::steps::{Groups, LogKind};
 
@@ -35,6 +35,17 @@ pub struct AtRate {
 }
 
 impl AtRate {
+    /// One settled failure settles the whole, and a pass needs every variant's.
+    pub fn is_settled(&self, verdicts: &[Verdict], settings: &VerdictSettings) -> bool {
+        let criteria = Criteria::new(settings, self.budget_ms);
+        let settled_as = |wanted: Verdict| {
+            let is_it =
+                move |(&verdict, calls)| verdict == wanted && settling::is_settled(verdict, calls, &criteria);
+            verdicts.iter().zip(&self.calls).map(is_it)
+        };
+        settled_as(Verdict::Fail).any(|is_it| is_it) || settled_as(Verdict::Pass).all(|is_it| is_it)
+    }
+
     pub fn is_miss(&self, row: usize) -> bool {
         self.responses_ms[row] > self.budget_ms || self.starved_rows.contains(&row)
     }
@@ -111,6 +122,17 @@ impl Observed<'_> {
         self.variants.par_iter().enumerate().map(judge_variant).collect()
     }
 
+    pub fn verdict_at(
+        &self,
+        control: &ControlLoop,
+        doubts: &[Vec<Doubt>],
+        settings: &VerdictSettings,
+    ) -> Verdict {
+        judge::worst(
+            self.judge(&self.at(control), doubts, settings).iter().map(|judgement| judgement.ruling.verdict),
+        )
+    }
+
     /// For each variant's number, the longest run of misses among all calls that it took part in.
     fn miss_runs(&self, at_rate: &AtRate) -> Vec<usize> {
         let Timeline { steps, rows, .. } = self.timeline;
@@ -158,8 +180,7 @@ impl Observed<'_> {
     ) -> Option<f64> {
         let without_backlog_hz = control.highest_hz_with(budget_ms)?;
         let passes = |target_hz: f64| {
-            let judgements = self.judge(&self.at(&ControlLoop { target_hz, ..*control }), &[], settings);
-            judge::worst(judgements.iter().map(|judgement| judgement.ruling.verdict)) == Verdict::Pass
+            self.verdict_at(&ControlLoop { target_hz, ..*control }, &[], settings) == Verdict::Pass
         };
         let may_be_a_loop =
             self.timeline.kind != LogKind::Measured && self.timeline.steps.has(Field::StartMs);

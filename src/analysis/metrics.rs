@@ -109,7 +109,9 @@ impl<'a> Metric<'a> {
                 statistics[0] = groups.means(values.clone())?;
                 statistics[MEDIAN..].swap_with_slice(&mut groups.quantiles(values, &[0.5, 0.95, 0.99])?);
             }
-            Depth::Verdicts => statistics[MEDIAN] = groups.quantiles(values, &[0.5])?.remove(0),
+            Depth::Verdicts | Depth::Settling => {
+                statistics[MEDIAN] = groups.quantiles(values, &[0.5])?.remove(0)
+            }
         }
         Ok(variants.iter().map(|variant| statistics.each_ref().map(|values| own(values, variant))).collect())
     }

@@ -1,5 +1,6 @@
 //! From raw rows to per-sample rows to the summary, its verdicts and its warnings.
 
+mod chunked;
 mod cliffs;
 mod compare;
 mod difference;
@@ -24,10 +25,11 @@ mod windows;
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
-pub use self::compare::{CompareOptions, Side, compare};
+pub use self::compare::{CompareOptions, Side, agreement, compare};
 use self::evidence::{AtRate, Observed};
 use self::groups::Variant;
 use self::metrics::SampleTable;
+pub use self::roofline::add_layer_shares;
 use self::schedule::Timeline;
 pub use self::server::{RoundTrips, worst_client};
 pub use self::soak::analyse_soak;
@@ -35,7 +37,7 @@ pub use self::summary_only::recheck;
 use crate::judge;
 use crate::schema::*;
 use crate::stats::sorted;
-use crate::steps::{LogKind, Timings};
+use crate::steps::{LogKind, Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
 
@@ -48,15 +50,19 @@ pub enum Depth {
     Full,
     /// The verdicts, the warnings and each sample's medians, which are all that a soak or a comparison uses.
     Verdicts,
+    /// Those, and whether the verdict is safe to stop on.
+    Settling,
 }
 
 /// A pure function of the timings and the settings.
 pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> Result<Analysis> {
-    let control = settings.control_loop()?;
     ensure!(
-        timings.kind != LogKind::Recorded || control.mode == Mode::Step,
+        timings.kind != LogKind::Recorded || settings.mode == Mode::Step,
         "a recorded loop's ticks are judged as they came, whatever fills its queue; drop --mode"
     );
+    let returned_actions = fewest_actions(&timings.steps);
+    let settings = &settings.with_usable_chunk(returned_actions)?;
+    let control = settings.control_loop()?;
     let steps = &timings.steps;
     let all_rows = steps.time_order();
     let rows = steps.measured(all_rows.iter().copied());
@@ -132,12 +138,21 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     summary.warnings = found.warnings;
     give_verdicts(&mut summary, &observed, &at_rate, &found.doubts, settings);
     if depth == Depth::Full {
+        summary.returned_actions = returned_actions;
         look_beyond_the_target(&mut summary, &observed, &at_rate, &found.doubts, settings);
+        summary.under_async = chunked::under_async(&summary, &observed, &found.doubts, settings);
     }
+    let verdicts: Vec<Verdict> = summary.variants.iter().map(|row| row.verdict).collect();
+    let is_settled = depth == Depth::Settling && at_rate.is_settled(&verdicts, settings);
     details.iter_mut().zip(found.doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
     summary.link = server::link(&summary);
     let (sample_ids, starved_rows) = (steps.sample_ids.clone(), at_rate.starved_rows);
-    Ok(Analysis { summary, details, rows, sample_ids, course, starved_rows })
+    Ok(Analysis { summary, details, rows, sample_ids, course, starved_rows, is_settled })
+}
+
+fn fewest_actions(steps: &Steps) -> Option<u32> {
+    let counts = steps.values(Field::ActionRows.name()).iter().filter(|count| !count.is_nan());
+    counts.map(|&count| count as u32).min()
 }
 
 /// A soak that falls behind ends before it gets to its last calls.
@@ -206,6 +221,8 @@ fn look_beyond_the_target(
         if !shows_other_rates {
             (remedy.smallest_chunk, remedy.smallest_chunk_horizon) = (None, None);
             remedy.smallest_chunk_refill_s = None;
+        } else {
+            chunked::add_passing_settings(&mut remedy, summary, observed, doubts, settings);
         }
         remedy
     });
@@ -229,6 +246,14 @@ fn judged_summary(settings: &VerdictSettings, control: &ControlLoop) -> Summary 
 fn describe_source(summary: &mut Summary, timings: &Timings) {
     if let Some(manifest) = &timings.manifest {
         summary.notes = [&manifest.policy.notes[..], &manifest.notes[..]].concat();
+        summary.status = Some(manifest.status);
+        if manifest.status == RunStatus::Settled {
+            summary.notes.push(
+                "The run stopped as soon as its verdict was settled, so its figures rest on few samples."
+                    .into(),
+            );
+        }
+        summary.layers = manifest.layers.clone();
         summary.load_time_ms = manifest.load_time_ms;
         summary.resident_memory = Some(manifest.resident_memory);
         summary.device_limits = manifest.device_limits;

@@ -1,6 +1,6 @@
 //! How near each stage comes to the device's limits.
 
-use crate::schema::{DeviceLimits, Stage, StageLimit, VariantSummary};
+use crate::schema::{DeviceLimits, LayerTime, Stage, StageLimit, VariantSummary};
 
 pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
     let limit = |(stage, passes): (Stage, Option<f64>)| {
@@ -26,4 +26,18 @@ pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
         .into_iter()
         .filter_map(limit)
         .collect()
+}
+
+/// Gives each row its share of its stage, and where its work is counted, of the device's limits.
+pub fn add_layer_shares(rows: &mut [LayerTime], limits: Option<&DeviceLimits>) {
+    for stage in rows.chunk_by_mut(|a, b| a.stage == b.stage) {
+        let stage_ms: f64 = stage.iter().map(|row| row.ms).sum();
+        for row in stage.iter_mut().filter(|row| row.ms > 0.0) {
+            row.share = row.ms / stage_ms;
+            let Some((limits, (gflop, gb))) = limits.zip(row.gflop.zip(row.gb)) else { continue };
+            // Weights that come from the cache can beat the memory's bandwidth, and have then shown a better limit.
+            let least_ms = 1000.0 * (gflop / limits.gemm_gflop_per_sec).max(gb / limits.memory_gb_per_sec);
+            row.roofline_share = Some((least_ms / row.ms).min(1.0));
+        }
+    }
 }

@@ -78,6 +78,13 @@ impl Progress for Console {
         self.bar.replace(Some(bar));
     }
 
+    fn part(&self, name: &str) {
+        match &*self.bar.borrow() {
+            Some(bar) => bar.set_message(name.to_owned()),
+            None => say(name),
+        }
+    }
+
     fn advance(&self, amount: u64) {
         self.bar.borrow().iter().for_each(|bar| bar.inc(amount));
     }

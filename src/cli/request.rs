@@ -34,7 +34,7 @@ impl Request {
             .sweep_file
             .as_ref()
             .filter(|path| arguments.options.keys.contains_key("resume") && path.is_dir());
-        let file_keys = match &arguments.sweep_file {
+        let mut file_keys = match &arguments.sweep_file {
             _ if resumed_folder.is_some() => {
                 Overrides::from_iter([("out".to_owned(), serde_json::to_value(resumed_folder)?)])
             }
@@ -44,11 +44,16 @@ impl Request {
         let groups = [&arguments.options.keys, &arguments.settings.keys, own_flags];
         let mut flags: Overrides = groups.into_iter().flat_map(Overrides::clone).collect();
         sweep_file::anchor_paths(&mut flags, Path::new(""))?;
+        let given: Overrides = file_keys.clone().into_iter().chain(flags.clone()).collect();
+        let RunOptions { out, resume, .. } = RunOptions::defaults().with_own(&given)?;
+        let tuning = out.filter(|_| resume).map(|folder| run::read_tuning(&folder)).transpose()?.flatten();
+        let resumes_a_tuning = tuning.is_some();
+        file_keys = tuning.into_iter().flatten().chain(file_keys).collect();
         let keys: Overrides = file_keys.clone().into_iter().chain(flags.clone()).collect();
 
         let control = RunOptions::defaults().with_own(&keys)?;
         let mut settings = Settings::defaults();
-        if control.resume {
+        if control.resume && !resumes_a_tuning {
             let folder =
                 control.out.as_ref().context("--resume needs --out, the folder of the run to finish")?;
             ensure!(
@@ -74,7 +79,8 @@ impl Request {
                 );
             }
         }
-        let settings = settings.with_own(&keys)?;
+        let mut settings = settings.with_own(&keys)?;
+        settings.workload.leaves_out_cut_lengths = !keys.contains_key("lengths");
         let study_name = arguments
             .sweep_file
             .as_ref()
@@ -85,6 +91,11 @@ impl Request {
             .clone()
             .unwrap_or_else(|| default_folder(study_name.unwrap_or(&settings.policy.model)));
         Ok(Self { settings, control, folder, file_keys, flags })
+    }
+
+    /// The flags over the sweep file's keys.
+    pub fn given_keys(&self) -> Overrides {
+        self.file_keys.clone().into_iter().chain(self.flags.clone()).collect()
     }
 
     /// A group of the command's own flags, over their keys in the sweep file.
@@ -106,7 +117,7 @@ impl Request {
                 !merged.contains_key("clients"),
                 "scenarios have one client each; use `vlaprof soak --clients`"
             );
-            Ok(Scenario { entry, settings: Settings::defaults().with_own(&merged)?, soak: soak.transpose()? })
+            Ok(Scenario { entry, settings: Settings::from_given(&merged)?, soak: soak.transpose()? })
         };
         self.file_keys
             .get(SCENARIOS)

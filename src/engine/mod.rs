@@ -29,6 +29,8 @@ use self::heads::TokenHead;
 pub use self::kernel_check::check_every_kernel;
 use self::kernels::Kernels;
 use self::layers::Vision;
+use self::layers::work::Listener;
+pub use self::layers::work::Operation;
 use self::pipeline::Pipeline;
 use self::weights::{Census, Loader, Role, Source};
 use crate::schema::*;
@@ -38,6 +40,13 @@ pub trait Model {
     fn design(&mut self) -> &mut Design;
     fn set_noise(&mut self, noise: Vec<f32>);
     fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output>;
+    /// The listener hears of each operation once the device has finished it.
+    fn step_with_listener(
+        &mut self,
+        observation: &Observation,
+        stages: &mut dyn StageSink,
+        listener: Listener,
+    ) -> Result<Output>;
     /// Adds the allocator's figures, on a device that has them.
     fn device_memory(&self, readings: &mut Readings);
 }

@@ -90,6 +90,23 @@ impl<B: Kernels> Model for Pipeline<B> {
         self.noise = noise;
     }
 
+    fn step_with_listener(
+        &mut self,
+        observation: &Observation,
+        stages: &mut dyn StageSink,
+        listener: work::Listener,
+    ) -> Result<Output> {
+        let (finish_work, device) = (self.finish_work, self.device.clone());
+        work::set_listener(Some(Box::new(move |operation| {
+            // A device's error is met again where the stage ends.
+            let _ = finish_work(&device);
+            listener(operation);
+        })));
+        let output = self.step(observation, stages);
+        work::set_listener(None);
+        output
+    }
+
     fn device_memory(&self, readings: &mut Readings) {
         if let Some(memory) = B::read_memory(&self.device) {
             readings.set_mb(Field::PeakGpuMemoryMb, memory.peak_bytes);

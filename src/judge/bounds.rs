@@ -22,7 +22,7 @@ impl MissCount {
         Self { calls_per_independent: self.calls_per_independent / factor, ..self }
     }
 
-    fn effective(self) -> (f64, f64) {
+    pub fn effective(self) -> (f64, f64) {
         let weight = 1.0 / self.calls_per_independent;
         (self.misses * weight, self.calls * weight)
     }

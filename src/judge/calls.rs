@@ -26,7 +26,7 @@ pub struct Misses {
     /// Of the steps of one input.
     pub correlation: f64,
     /// A fail says that this run missed too often, so it allows only for shared inputs.
-    in_this_run: MissCount,
+    pub(super) in_this_run: MissCount,
     /// A pass speaks of the steps to come, so it also allows for latency that wanders or comes in spells.
     with_wander: MissCount,
     /// That alone would never pass a wandering machine, however fast. So the calls beyond a budget halfway
@@ -104,6 +104,18 @@ impl Calls {
     fn dependence_beyond(&self, limit_ms: f64) -> Dependence {
         let is_beyond: Vec<f64> = self.response_ms.iter().map(|&ms| f64::from(ms > limit_ms)).collect();
         self.layout.dependence(&is_beyond)
+    }
+
+    /// The calls that are not well within the budget, counted in two ways of which either may show room: those beyond
+    /// halfway to it, allowing for all wander, and those beyond a quarter of the way, allowing for their own.
+    pub(super) fn counts_without_room(&self, budget_ms: f64) -> [MissCount; 2] {
+        let halfway_ms = self.halfway_ms(budget_ms);
+        [(halfway_ms, self.of_ranks.overall), (self.halfway_ms(halfway_ms), self.of_ranks.by_input)].map(
+            |(limit_ms, of_ranks)| MissCount {
+                calls_per_independent: self.dependence_beyond(limit_ms).overall.max(of_ranks),
+                ..self.plain_count(limit_ms)
+            },
+        )
     }
 
     pub fn misses(&self, budget_ms: f64) -> Misses {

@@ -50,6 +50,13 @@ pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
     Judgement { ruling, misses, more_samples_needed: more_samples_needed.filter(|_| lacks_only_samples) }
 }
 
+/// No further call can undo that.
+pub(super) fn breaches_a_gate(calls: &Calls, misses: &Misses, criteria: &Criteria) -> bool {
+    let rulings =
+        [rule_on_slowest_call(calls, false, criteria), rule_on_miss_run(misses.longest_run, criteria)];
+    Ruling::of_all(rulings).verdict == Verdict::Fail
+}
+
 fn rule_on_slowest_call(calls: &Calls, is_scheduled: bool, criteria: &Criteria) -> Ruling {
     let Some(limit_ms) = criteria.max_latency_ms else { return Ruling::pass("no --max-latency-ms is set") };
     let breach = match calls.slowest_ms() {

@@ -8,6 +8,7 @@ mod calls;
 pub mod deadline;
 pub mod gate;
 pub mod search;
+pub mod settling;
 
 pub use self::calls::Calls;
 use crate::schema::{Doubt, KernelCheck, Verdict, VerdictSettings, WarningCode};

@@ -1,6 +1,6 @@
 //! What the probes of a search show together.
 
-use crate::schema::{LENGTH_AXIS, LimitOutcome, LimitReport, Verdict};
+use crate::schema::{LENGTH_AXIS, LimitOutcome, LimitReport, Trial, Verdict};
 
 /// Sets the search's result from the verdicts of its probes.
 pub fn conclude(search: &mut LimitReport) {
@@ -15,5 +15,17 @@ pub fn conclude(search: &mut LimitReport) {
     if search.axis == LENGTH_AXIS {
         (search.max_passing_length, search.min_failing_length) =
             (search.max_passing_value, search.min_failing_value);
+    }
+}
+
+/// Only a confirmation passes. A fail needs a finished search in which everything that could run failed.
+pub fn of_tuning(tried: &[Trial], stopped_early: bool) -> Verdict {
+    let mut measured = tried.iter().filter(|trial| trial.error.is_none());
+    if tried.iter().any(|trial| trial.is_confirmation && trial.verdict == Verdict::Pass) {
+        Verdict::Pass
+    } else if !stopped_early && measured.all(|trial| trial.verdict == Verdict::Fail) {
+        Verdict::Fail
+    } else {
+        Verdict::Inconclusive
     }
 }

@@ -1,9 +1,10 @@
 //! The engine's models as policies.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
+use super::layer_clock::LayerClock;
 use super::{Policy, Purpose, Readiness};
-use crate::engine::{self, Design, HeadDesign, Model};
+use crate::engine::{self, Design, HeadDesign, Model, Operation};
 use crate::schema::*;
 
 pub struct Builtin {
@@ -59,6 +60,15 @@ impl Policy for Builtin {
         Ok(crate::panics::catch(|| self.model.step(observation, stages)).map_err(lost)??)
     }
 
+    fn time_layers(&mut self, observation: &Observation) -> Result<Vec<LayerTime>> {
+        let clock = LayerClock::start();
+        let (mut stages, operations) = (clock.clone(), clock.clone());
+        let listener = Box::new(move |operation: Operation| operations.end_operation(operation));
+        crate::panics::catch(|| self.model.step_with_listener(observation, &mut stages, listener))
+            .map_err(|panic| anyhow!(engine::device::explain_panic(&panic)))??;
+        Ok(clock.rows())
+    }
+
     fn after_step(&mut self, readings: &mut Readings) {
         let _ = crate::panics::catch(|| self.model.device_memory(readings));
     }
@@ -67,6 +77,10 @@ impl Policy for Builtin {
 impl TokenCounter for Builtin {
     fn instruction_tokens(&self, instruction: &str) -> Result<usize> {
         self.design.prompter.instruction_tokens(instruction)
+    }
+
+    fn cuts(&self, instruction: &str, state: &[f32], cameras: usize) -> Result<bool> {
+        Ok(self.design.prompter.encode(instruction, &self.design.state.normalise(state), cameras)?.truncated)
     }
 
     fn input_tokens(&self, instruction: &str, state: &[f32], cameras: usize) -> Result<Option<usize>> {

@@ -5,6 +5,7 @@ mod counter;
 mod faults;
 mod flags;
 mod keys;
+mod layer_clock;
 mod python;
 mod servers;
 
@@ -42,6 +43,11 @@ pub trait Policy {
 
     /// Adds readings that would take too long to get inside the step.
     fn after_step(&mut self, _readings: &mut Readings) {}
+
+    /// One step by module and operation, which is slower than a measured one.
+    fn time_layers(&mut self, _observation: &Observation) -> Result<Vec<LayerTime>> {
+        bail!("this kind of policy cannot be split by layer")
+    }
 
     /// Adds what only its calls so far could show.
     fn describe_calls(&self, _info: &mut PolicyInfo) {}

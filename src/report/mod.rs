@@ -20,7 +20,7 @@ use rayon::prelude::*;
 pub use self::page::Page;
 pub use self::pages::*;
 use self::plots::Format;
-use crate::schema::{Analysis, Comparison, LimitReport, SoakSummary};
+use crate::schema::{Analysis, Comparison, LimitReport, SoakSummary, Tuning};
 
 fn create(path: &Path) -> std::io::Result<File> {
     std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| File::create(path))
@@ -53,12 +53,15 @@ pub fn write_run(analysis: &Analysis, out: &Path) -> Result<()> {
     write(&out.join("reports/summary.csv"), tabular::summary_csv(&analysis.summary)?)?;
     let charts = plots::of_run(analysis);
     // What an earlier report left here would pass for part of this one.
-    let per_sample = out.join("reports/per_sample.csv");
+    let (per_sample, layers) = (out.join("reports/per_sample.csv"), out.join("reports/layers.csv"));
     let undrawn = plots::RUN_CHARTS.iter().filter(|name| charts.iter().all(|chart| chart.name != **name));
     let stale = undrawn.flat_map(|name| {
         ["svg", "png"].map(|extension| out.join("plots").join(name).with_extension(extension))
     });
-    stale.chain([per_sample.clone()]).for_each(|path| drop(std::fs::remove_file(path)));
+    stale.chain([per_sample.clone(), layers.clone()]).for_each(|path| drop(std::fs::remove_file(path)));
+    if let Some(pass) = &analysis.summary.layers {
+        write(&layers, tabular::layers_csv(pass)?)?;
+    }
     if !analysis.details.is_empty() {
         let write = || tabular::write_per_sample(analysis, &mut create(&per_sample)?);
         write().with_context(|| cannot_write(&per_sample))?;
@@ -79,4 +82,9 @@ pub fn write_comparison(comparison: &Comparison, out: &Path) -> Result<()> {
 pub fn write_limit(found: &LimitReport, out: &Path) -> Result<()> {
     write(&out.join("limit.json"), json::pretty(found)?)?;
     write_page(&limit_page(found), Vec::from_iter(plots::of_limit(found)).as_slice(), out)
+}
+
+pub fn write_tuning(found: &Tuning, out: &Path) -> Result<()> {
+    write(&out.join("reports/tune.json"), json::pretty(found)?)?;
+    write_page(&tuning_page(found), &[], out)
 }

@@ -1,4 +1,4 @@
-//! `summary.csv` and `per_sample.csv`. An empty cell is a figure that was not measured.
+//! `summary.csv`, `layers.csv` and `per_sample.csv`. An empty cell is a figure that was not measured.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde_json::{Map, Value};
 
-use crate::schema::{Analysis, Summary, VariantDetail};
+use crate::schema::{Analysis, LayerPass, LayerTime, Summary, VariantDetail};
 use crate::text::escape::spreadsheet;
 use crate::text::number::write_exact;
 
@@ -43,6 +43,16 @@ pub fn summary_csv(summary: &Summary) -> Result<Vec<u8>> {
     writer.write_record(columns.iter().map(|key| spreadsheet(key)))?;
     for row in &rows {
         writer.write_record(columns.iter().map(|key| cell(row.get(*key))))?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+pub fn layers_csv(pass: &LayerPass) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in &pass.rows {
+        let [stage, module, operation] =
+            [&row.stage, &row.module, &row.operation].map(|text| spreadsheet(text));
+        writer.serialize(LayerTime { stage, module, operation, ..row.clone() })?;
     }
     Ok(writer.into_inner()?)
 }

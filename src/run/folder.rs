@@ -28,6 +28,11 @@ pub fn read_manifest(folder: &Path) -> Result<Manifest> {
         folder.display()
     );
     ensure!(
+        !folder.join(super::TUNING).exists(),
+        "{} holds a tuning, whose result is reports/tune.json; give one of its trials' folders",
+        folder.display()
+    );
+    ensure!(
         !folder.join(super::CLIENTS).exists(),
         "{} holds a soak of several clients; give one client's folder",
         folder.display()

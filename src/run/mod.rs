@@ -8,6 +8,7 @@ mod recording;
 mod resources;
 mod samples;
 mod scenarios;
+mod tuning;
 mod writer;
 
 use std::path::Path;
@@ -19,7 +20,8 @@ pub use self::recording::is_recording;
 pub use self::resources::{ResourceLog, read_resources};
 pub use self::samples::SAMPLES;
 pub use self::scenarios::{read_scenarios, read_skip, scenario_folder, write_scenarios, write_skip};
-pub use self::writer::{Claim, RunWriter};
+pub use self::tuning::{TUNING, read_tuning, write_tuning, write_winner};
+pub use self::writer::{Claim, RunWriter, write_manifest};
 
 /// The run folder that `path` is, or is the `samples.csv` or `run.json` of.
 pub fn folder_of(path: &Path) -> Option<&Path> {

@@ -43,6 +43,11 @@ impl Claim {
         let claim = Self { folder: folder.to_owned(), _lock: lock };
         if folder::holds_run(folder) {
             ensure!(resume, "{shown} already holds a run; finish it with --resume, or choose another --out");
+        } else if folder.join(super::TUNING).exists() {
+            ensure!(
+                resume,
+                "{shown} already holds a tuning; finish it with `vlaprof tune --resume`, or choose another --out"
+            );
         } else if let Some(name) =
             [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots", "scenarios.json", "limit.json", super::CLIENTS]
                 .iter()
@@ -185,7 +190,7 @@ fn open_to_append(folder: &Path, name: &str) -> Result<File> {
     file.with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn write_manifest(folder: &Path, manifest: &Manifest) -> Result<()> {
+pub fn write_manifest(folder: &Path, manifest: &Manifest) -> Result<()> {
     write_atomically(&folder.join(MANIFEST), (serde_json::to_string_pretty(manifest)? + "\n").as_bytes())
 }
 

@@ -64,6 +64,8 @@ pub struct Agreement {
     pub steps: usize,
     pub token_match_rate: Option<f64>,
     pub max_action_error: Option<f64>,
+    /// From the lowest of the baseline's values to the highest.
+    pub action_range: Option<f64>,
     /// Equal tokens, and actions within a thousandth of their dimension's range.
     pub agrees: bool,
 }

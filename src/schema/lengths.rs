@@ -17,6 +17,11 @@ impl Lengths {
         Self(vec![tokens])
     }
 
+    /// Those below `tokens`, and in any case the shortest.
+    pub fn below(&self, tokens: u32) -> Self {
+        Self(self.0[..self.0.partition_point(|&own| own < tokens).max(1)].to_vec())
+    }
+
     pub fn tokens(&self) -> &[u32] {
         &self.0
     }

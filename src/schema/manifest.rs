@@ -3,22 +3,32 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Layered, Overrides, SoakRecord, Warning, WarningCode, WeightsKind, WorkloadSettings};
+use super::{
+    Doubt, LayerPass, Layered, Overrides, SoakRecord, Warning, WarningCode, WeightsKind, WorkloadSettings,
+};
 
 pub const FORMAT_VERSION: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
     /// Still measuring, or killed before it could say otherwise.
     Running,
     Complete,
+    /// It stopped early, since more steps would not have changed its verdict.
+    Settled,
     Interrupted,
     /// It used up its time, or its round.
     TimeLimit,
     /// A soak was stopped before the host's memory ran out.
     Safeguard,
     Failed,
+}
+
+impl RunStatus {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Complete | Self::Settled)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +54,7 @@ pub struct Manifest {
     pub rounds: Vec<Round>,
     pub soak: Option<SoakRecord>,
     pub recording: Option<Recording>,
+    pub layers: Option<LayerPass>,
     /// How often the policy was lost and started again.
     #[serde(default)]
     pub restarts: usize,

@@ -88,6 +88,12 @@ pub trait TokenCounter {
         Ok(None)
     }
 
+    /// Whether the policy is known to cut this prompt short.
+    fn cuts(&self, instruction: &str, _state: &[f32], _cameras: usize) -> anyhow::Result<bool> {
+        let tokens = self.instruction_tokens(instruction)?;
+        Ok(self.truncates_beyond().is_some_and(|limit| tokens > limit))
+    }
+
     /// The instruction length beyond which a policy truncates without saying so.
     fn truncates_beyond(&self) -> Option<usize> {
         None

@@ -9,6 +9,8 @@ pub enum ProgressUnit {
 /// Never called inside a timed step.
 pub trait Progress {
     fn begin(&self, _task: &str, _total: u64, _unit: ProgressUnit) {}
+    /// A new part of the task, which goes on being counted as one.
+    fn part(&self, _name: &str) {}
     fn advance(&self, _amount: u64) {}
     fn finish(&self) {}
     fn notice(&self, _message: &str) {}

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, GarbageCollection, Link, PolicyInfo,
-    ResidentMemory, TimeWindow, Warning, WarningCode,
+    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, GarbageCollection, LayerPass, Link, Mode,
+    PolicyInfo, ResidentMemory, RunStatus, TimeWindow, Warning, WarningCode,
 };
 
 /// Whether a policy holds its control rate; ordered from best to worst.
@@ -40,6 +40,8 @@ impl Verdict {
 pub struct Summary {
     pub format_version: u32,
     pub verdict: Verdict,
+    /// Of a run folder.
+    pub status: Option<RunStatus>,
     pub budget_ms: f64,
     pub target_control_hz: f64,
     pub max_miss_rate: f64,
@@ -59,6 +61,10 @@ pub struct Summary {
     pub max_passing_value: Option<f64>,
     pub max_hz: Option<f64>,
     pub remedy: Option<Remedy>,
+    /// The fewest that a call returned.
+    pub returned_actions: Option<u32>,
+    pub under_async: Option<UnderAsync>,
+    pub layers: Option<LayerPass>,
     pub link: Option<Link>,
     pub garbage_collection: Option<GarbageCollection>,
     pub notes: Vec<String>,
@@ -180,6 +186,33 @@ pub struct Remedy {
     pub smallest_chunk: Option<u32>,
     pub smallest_chunk_horizon: Option<u32>,
     pub smallest_chunk_refill_s: Option<f64>,
+    /// Or else the steps are too few to certify it, or something casts doubt on them.
+    #[serde(default)]
+    pub does_smallest_chunk_pass: bool,
+    /// `--chunk`, or what the policy returned if that is fewer. The next two are the ends of what passes with it.
+    pub chunk: Option<u32>,
+    pub passing_thresholds: Option<[f64; 2]>,
+    pub passing_horizons: Option<[u32; 2]>,
+}
+
+impl Remedy {
+    /// The loop that `smallest_chunk` is for.
+    pub fn smallest_loop(&self, given: &ControlLoop) -> Option<ControlLoop> {
+        let chunk = Some(self.smallest_chunk?);
+        Some(match (self.smallest_chunk_refill_s, self.smallest_chunk_horizon) {
+            (Some(refill_s), _) => ControlLoop { chunk: chunk.max(given.chunk), refill_s, ..*given },
+            (None, Some(horizon)) => ControlLoop { chunk, horizon: Some(horizon), ..*given },
+            (None, None) => ControlLoop { mode: Mode::Async, chunk, ..*given },
+        })
+    }
+}
+
+/// A chunked policy's verdict in async mode, where it was judged in step mode.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct UnderAsync {
+    pub chunk: u32,
+    pub budget_ms: f64,
+    pub verdict: Verdict,
 }
 
 /// One stage beside the least time that the device's measured rates allow.
@@ -306,6 +339,8 @@ pub struct Analysis {
     pub course: Course,
     /// Misses, even where they are within the budget.
     pub starved_rows: HashSet<usize>,
+    /// Only where that was asked.
+    pub is_settled: bool,
 }
 
 /// The steps in time order, for a timeline.

@@ -27,6 +27,13 @@ pub fn refuse_other_policies(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+/// With what only the server can tell, so that all clients have the same.
+pub fn completed(settings: &Settings, inputs: Inputs) -> Result<Settings> {
+    let mut session = Session::open(inputs, settings, &Silent)?;
+    let settings = session.without_cut_lengths(settings)?;
+    session.with_chunk(&settings)
+}
+
 /// What the clients share.
 struct Fleet<'a> {
     settings: &'a Settings,
@@ -75,6 +82,7 @@ pub fn soak(
 ) -> Result<()> {
     let _claim = Claim::take_for(folder, run::CLIENTS)?;
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
+    let settings = &completed(settings, inputs.clone())?;
     let alone = run::alone_folder(folder);
     if let Err(error) = measure_alone(settings, &alone, inputs.clone(), progress) {
         // It is no soak yet, so the same command may use the folder again.
@@ -107,7 +115,7 @@ fn measure_alone(settings: &Settings, folder: &Path, inputs: Inputs, progress: &
     (short.workload.samples, short.workload.repeats, short.workload.paced) = (samples, 1, false);
     let claim = Claim::take(folder, false)?;
     let mut session = Session::open(inputs, &short, progress)?;
-    let allowance = Allowance { time: None, samples: None };
+    let allowance = Allowance::default();
     // Without the advice to resume it.
     let status = sweep::measure(&mut session, &short, &claim, allowance, progress)
         .map_err(|error| anyhow!("{}", error.root_cause()))?;

@@ -46,13 +46,6 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn at_length(self, tokens: u32) -> Settings {
-        let mut probe = self.settings.clone();
-        probe.workload.lengths = Lengths::single(tokens);
-        probe.verdict.reference = None;
-        probe
-    }
-
     fn refuse_beyond_max_steps(self, probe_steps: usize) -> Result<()> {
         ensure!(
             self.options.max_steps >= probe_steps,
@@ -69,15 +62,18 @@ impl Search<'_> {
         self.refuse_beyond_max_steps(probe_steps)?;
         let mut session =
             Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
+        let settings = session.without_cut_lengths(settings)?;
+        let settings = &session.with_chunk(&settings)?;
         let ends: [u32; 2] = settings.workload.lengths.range().into();
-        let (_, manifest) = session.plan(&self.at_length(ends[1]))?;
+        let (_, manifest) = session.plan(&at_length(settings, ends[1]))?;
         let control = settings.verdict.control_loop()?;
         let found = LimitReport::new(LENGTH_AXIS, ends, &control, options.max_steps, manifest.policy);
         self.bisect(found, probe_steps, |tokens, time, found| {
             let claim = Claim::take(&folder.join(length_variant_id(tokens.into())), false)?;
-            let allowance = Allowance { time, samples: None };
-            let status = sweep::measure(&mut session, &self.at_length(tokens), &claim, allowance, progress)?;
-            if status == RunStatus::Complete {
+            let allowance = Allowance { time, samples: None, until_settled: !settings.workload.paced };
+            let status =
+                sweep::measure(&mut session, &at_length(settings, tokens), &claim, allowance, progress)?;
+            if status.is_finished() {
                 let review = review_folder(claim.folder())?;
                 report::write_run(&review.analysis, claim.folder())?;
                 let steps = review.timings.map_or(0, |timings| timings.steps.len());
@@ -90,9 +86,10 @@ impl Search<'_> {
     /// Every client sends the longest of the lengths.
     fn over_clients(self, clients: Clients) -> Result<LimitReport> {
         let Self { folder, options, progress, .. } = self;
-        let settings = self.at_length(self.settings.workload.lengths.range().1);
-        crate::policy::check(&settings.policy)?;
-        super::clients::refuse_other_policies(&settings)?;
+        super::clients::refuse_other_policies(self.settings)?;
+        let inputs = Inputs::load(&self.settings.workload, self.settings.verdict.seed)?;
+        let settings = super::clients::completed(self.settings, inputs)?;
+        let settings = at_length(&settings, settings.workload.lengths.range().1);
         let control = settings.verdict.control_loop()?;
         let usual_s = (settings.workload.samples * settings.workload.repeats) as f64
             * control.call_interval_ms()
@@ -138,7 +135,7 @@ impl Search<'_> {
             let is_spent = found.steps_used + probe_steps > self.options.max_steps
                 || time.is_some_and(|time| time.is_zero());
             let status = if is_spent { Ok(RunStatus::TimeLimit) } else { probe(value, time, &mut found) };
-            found.stopped_early = !matches!(status, Ok(RunStatus::Complete));
+            found.stopped_early = !status.as_ref().is_ok_and(|status| status.is_finished());
             if status.is_err() && !found.probes.is_empty() {
                 report::write_limit(&found, self.folder)?;
                 self.progress.notice(&format!("What the search had found is in {}.", self.folder.display()));
@@ -163,4 +160,11 @@ fn next_value(found: &LimitReport, resolution: u32) -> Option<u32> {
             (beyond - passing > resolution.max(1)).then_some(passing.midpoint(beyond))
         }
     }
+}
+
+fn at_length(settings: &Settings, tokens: u32) -> Settings {
+    let mut probe = settings.clone();
+    probe.workload.lengths = Lengths::single(tokens);
+    probe.verdict.reference = None;
+    probe
 }

@@ -3,6 +3,9 @@
 pub mod act;
 mod clients;
 pub mod compare;
+mod defaults;
+pub mod forecast;
+mod layers;
 pub mod limit;
 mod recording;
 pub mod review;
@@ -10,6 +13,7 @@ pub mod scenarios;
 mod session;
 pub mod soak;
 pub mod sweep;
+pub mod tune;
 
 use std::path::PathBuf;
 use std::time::SystemTime;

@@ -36,7 +36,14 @@ pub fn record(
     let load = LoadWatch::start(policy.info().location);
     let harness = Harness::new(policy, &mut workload, settings.verdict.seed, &done);
     let warm_up = &plan[..plan.partition_point(|planned| planned.phase == Phase::Warmup)];
-    let mut recorder = Recorder { harness, writer, warm_up, failures: Failures::default(), progress };
+    let mut recorder = Recorder {
+        harness,
+        writer,
+        warm_up,
+        failures: Failures::default(),
+        returned_actions: None,
+        progress,
+    };
     let outcome = drive(&mut recorder, &plan, &mut manifest);
     progress.finish();
 
@@ -60,6 +67,8 @@ pub struct Recorder<'a> {
     writer: RunWriter,
     warm_up: &'a [Planned],
     failures: Failures,
+    /// By the latest step that worked.
+    pub returned_actions: Option<u32>,
     pub progress: &'a dyn Progress,
 }
 
@@ -84,6 +93,9 @@ impl Recorder<'_> {
             // time-out is one: a hang is often what the user has interrupted.
             if row.status == Status::Error && self.progress.interrupted() {
                 break;
+            }
+            if let Ok(output) = &outcome {
+                self.returned_actions = Some(output.actions.len() as u32);
             }
             self.writer.append(&row, outcome.as_ref().ok())?;
             self.failures.note(row.phase, outcome.as_ref().err(), self.progress)?;

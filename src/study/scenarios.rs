@@ -35,6 +35,7 @@ pub struct Schedule {
     pub only: Vec<String>,
     pub resume: bool,
     pub time: Option<Duration>,
+    pub options: SweepOptions,
 }
 
 /// What one process is to do.
@@ -45,6 +46,42 @@ struct Turn {
     until_sample: usize,
     time: Option<Duration>,
     soak: Option<SoakOptions>,
+    options: SweepOptions,
+    /// It is not stored with the settings.
+    leaves_out_cut_lengths: bool,
+}
+
+impl Turn {
+    fn new(
+        scenario: &Scenario,
+        study: &Path,
+        until_sample: usize,
+        time: Option<Duration>,
+        options: SweepOptions,
+    ) -> Self {
+        Self {
+            settings: scenario.settings.clone(),
+            folder: scenario_folder(study, &scenario.entry.name),
+            until_sample,
+            time,
+            soak: scenario.soak.clone(),
+            options,
+            leaves_out_cut_lengths: scenario.settings.workload.leaves_out_cut_lengths,
+        }
+    }
+}
+
+/// One scenario by itself, from where it stands until its verdict is settled. Returns why it failed, if it did.
+pub fn settle(
+    scenario: &Scenario,
+    study: &Path,
+    time: Option<Duration>,
+    progress: &dyn Progress,
+) -> Result<Option<String>> {
+    let options =
+        SweepOptions { until_settled: !scenario.settings.workload.paced, ..SweepOptions::default() };
+    let turn = Turn::new(scenario, study, scenario.settings.workload.samples, time, options);
+    if is_done(&turn) { Ok(None) } else { take_turn(&turn, progress) }
 }
 
 pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: &dyn Progress) -> Result<()> {
@@ -77,13 +114,7 @@ pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: 
         if progress.interrupted() || time.is_some_and(|time| time.is_zero()) {
             break;
         }
-        let turn = Turn {
-            settings: scenario.settings.clone(),
-            folder: scenario_folder(study, name),
-            until_sample,
-            time,
-            soak: scenario.soak.clone(),
-        };
+        let turn = Turn::new(scenario, study, until_sample, time, schedule.options);
         if given_up.contains(&name) || is_done(&turn) {
             continue;
         }
@@ -159,16 +190,19 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
 }
 
 fn is_done(turn: &Turn) -> bool {
-    let measured = |timings: Timings| timings.steps.measured(0..timings.steps.len()).len();
-    match turn.soak {
-        Some(_) => run::holds_run(&turn.folder),
-        None => {
-            run::load_timings(&turn.folder).map_or(0, measured)
-                >= turn.until_sample
-                    * turn.settings.workload.repeats
-                    * turn.settings.workload.variants().len()
-        }
+    if turn.soak.is_some() {
+        return run::holds_run(&turn.folder);
     }
+    let Ok(Timings { steps, manifest: Some(manifest), .. }) = run::load_timings(&turn.folder) else {
+        return false;
+    };
+    let Ok(stored) = manifest.workload() else { return false };
+    if turn.options.layers && manifest.layers.is_none() && manifest.status.is_finished() {
+        return false;
+    }
+    (turn.options.until_settled && manifest.status == RunStatus::Settled)
+        || steps.measured(0..steps.len()).len()
+            >= turn.until_sample * stored.repeats * stored.variants().len()
 }
 
 /// Runs the turn in a new process, and returns why it failed, if it did. That process stops when its stdin
@@ -194,7 +228,9 @@ fn take_turn(turn: &Turn, progress: &dyn Progress) -> Result<Option<String>> {
 pub fn serve_turn(progress: &dyn Progress, stop: fn()) -> Result<()> {
     let mut line = String::new();
     std::io::stdin().lock().read_line(&mut line)?;
-    let Turn { settings, folder, until_sample, time, soak } = serde_json::from_str(&line)?;
+    let Turn { mut settings, folder, until_sample, time, soak, options, leaves_out_cut_lengths } =
+        serde_json::from_str(&line)?;
+    settings.workload.leaves_out_cut_lengths = leaves_out_cut_lengths;
     std::thread::spawn(move || {
         let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
         stop();
@@ -202,8 +238,9 @@ pub fn serve_turn(progress: &dyn Progress, stop: fn()) -> Result<()> {
     match soak {
         Some(plan) => soak::run(&settings, &folder, &plan, progress),
         None => {
-            sweep::run(&settings, &folder, true, Allowance { time, samples: Some(until_sample) }, progress)
-                .map(drop)
+            let allowance =
+                Allowance { time, samples: Some(until_sample), until_settled: options.until_settled };
+            sweep::run(&settings, &folder, true, allowance, options.layers, progress).map(drop)
         }
     }
 }

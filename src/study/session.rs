@@ -128,6 +128,7 @@ impl<'a> Session<'a> {
             rounds: Vec::new(),
             soak: None,
             recording: None,
+            layers: None,
             restarts: 0,
         };
         Ok((workload, manifest))

@@ -44,6 +44,8 @@ pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dy
     let claim = Claim::take(folder, false)?;
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
+    let settings = session.without_cut_lengths(settings)?;
+    let settings = &session.with_chunk(&settings)?;
     measure(&mut session, settings, &claim, plan, &|| Instant::now() + TIME_TO_PREPARE, progress)
 }
 

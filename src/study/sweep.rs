@@ -6,8 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, ensure};
 
 use super::Session;
+use super::forecast::Announcer;
 use super::recording::{Recorder, record};
-use crate::analysis::check_reference;
+use crate::analysis::{Depth, analyse, check_reference};
+use crate::judge::settling::is_time_to_look;
 use crate::measure::{Pace, Planned};
 use crate::run::{self, Claim};
 use crate::schema::*;
@@ -20,6 +22,7 @@ pub struct Allowance {
     pub time: Option<Duration>,
     /// Stop before the sample of this number.
     pub samples: Option<usize>,
+    pub until_settled: bool,
 }
 
 /// Everything that can be wrong without a model is checked before one loads.
@@ -28,9 +31,19 @@ pub fn run(
     folder: &Path,
     resume: bool,
     allowance: Allowance,
+    wants_layers: bool,
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
+    let settings = &with_stored_defaults(settings, folder)?;
     settings.validate()?;
+    ensure!(
+        !(allowance.until_settled && settings.workload.paced),
+        "--until-settled pauses to judge, which would break the schedule of --paced; drop one"
+    );
+    ensure!(
+        !(wants_layers && crate::policy::is_server(&settings.policy.model)),
+        "--layers cannot see inside a server; load its model with lerobot:, transformers: or python:"
+    );
     crate::policy::check(&settings.policy_request().settings)?;
     check_reference(&settings.workload.variants(), &settings.verdict)?;
     let claim = Claim::take(folder, resume)?;
@@ -46,7 +59,29 @@ pub fn run(
     }
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
-    measure(&mut session, settings, &claim, allowance, progress)
+    let mut settings = session.without_cut_lengths(settings)?;
+    check_reference(&settings.workload.variants(), &settings.verdict)?;
+    if settings.workload.paced {
+        settings = session.with_chunk(&settings)?;
+    }
+    let status = measure(&mut session, &settings, &claim, allowance, progress)?;
+    if wants_layers && status.is_finished() {
+        super::layers::add_to_run(&mut session, &settings, folder, progress)?;
+    }
+    Ok(status)
+}
+
+/// A run in `folder` keeps what its model decided when it began.
+fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> {
+    let mut settings = settings.clone();
+    if run::holds_run(folder) {
+        let stored = Settings::defaults().with(&run::read_manifest(folder)?.settings)?;
+        if std::mem::take(&mut settings.workload.leaves_out_cut_lengths) {
+            settings.workload.lengths = stored.workload.lengths;
+        }
+        settings.verdict = settings.verdict.with_chunk(stored.verdict.chunk);
+    }
+    Ok(settings)
 }
 
 /// A run in `folder` can go on only with the settings that it began with.
@@ -54,7 +89,8 @@ pub fn refuse_changes(settings: &Settings, folder: &Path) -> Result<()> {
     if !run::holds_run(folder) {
         return Ok(());
     }
-    let changes = Settings::defaults().with(&run::read_manifest(folder)?.settings)?.differences(settings);
+    let stored = Settings::defaults().with(&run::read_manifest(folder)?.settings)?;
+    let changes = stored.differences(&with_stored_defaults(settings, folder)?);
     ensure!(
         changes.is_empty(),
         "cannot resume {} with changed settings: {}. Drop those flags, or start a new run with another --out",
@@ -86,6 +122,9 @@ pub fn measure(
         }
         check_same_experiment(&earlier, &manifest)
             .with_context(|| format!("cannot resume {}", folder.display()))?;
+        if allowance.until_settled && earlier.status == RunStatus::Settled {
+            return Ok(RunStatus::Settled);
+        }
         manifest = Manifest { status: RunStatus::Running, ..earlier };
     }
     let measure_the_rest = |recorder: &mut Recorder, plan: &[Planned], manifest: &mut Manifest| {
@@ -98,7 +137,7 @@ pub fn measure(
                 resident_memory,
             });
         }
-        drive(recorder, plan, settings, allowance).with_context(|| {
+        drive(recorder, plan, settings, allowance, folder).with_context(|| {
             let folder = folder.display();
             format!(
                 "the run stopped; once that is mended, go on with `vlaprof run --resume --out {folder}`, \
@@ -142,28 +181,49 @@ fn drive(
     plan: &[Planned],
     settings: &Settings,
     allowance: Allowance,
+    folder: &Path,
 ) -> Result<RunStatus> {
     let (began, progress) = (Instant::now(), recorder.progress);
-    let mut pace = settings.workload.paced.then_some(Pace::new(&settings.verdict.control_loop()?));
-    for steps in plan.chunk_by(|a, b| a.phase == b.phase) {
-        let is_measured = steps[0].phase == Phase::Measure;
-        let is_allowed = |planned: &Planned| {
-            !is_measured || allowance.samples.is_none_or(|samples| planned.sample < samples)
-        };
-        progress.begin(
-            if is_measured { "Measuring" } else { "Warming up" },
-            steps.partition_point(is_allowed) as u64,
-            ProgressUnit::Steps,
-        );
-        for &planned in steps {
-            if !is_allowed(&planned) || allowance.time.is_some_and(|time| began.elapsed() >= time) {
-                return Ok(RunStatus::TimeLimit);
-            }
-            let due = pace.as_mut().filter(|_| is_measured).map(|pace| pace.approach_next(progress));
-            if !recorder.step(planned, due)? {
-                return Ok(RunStatus::Interrupted);
-            }
+    let control = settings.workload.paced.then(|| settings.verdict.control_loop()).transpose()?;
+    let (mut pace, mut announcer) =
+        (control.as_ref().map(Pace::new), Announcer::new(allowance.until_settled));
+    let is_allowed = |planned: &Planned| {
+        planned.phase == Phase::Warmup || allowance.samples.is_none_or(|end| planned.sample < end)
+    };
+    progress.begin("Running", plan.partition_point(is_allowed) as u64, ProgressUnit::Steps);
+    for (place, &planned) in plan.iter().enumerate() {
+        if !is_allowed(&planned) || allowance.time.is_some_and(|time| began.elapsed() >= time) {
+            return Ok(RunStatus::TimeLimit);
+        }
+        let is_measured = planned.phase == Phase::Measure;
+        if place == 0 || plan[place - 1].phase != planned.phase {
+            progress.part(if is_measured { "Measuring" } else { "Warming up" });
+        }
+        let step_began = Instant::now();
+        let due = pace.as_mut().filter(|_| is_measured).map(|pace| pace.approach_next(progress));
+        if !recorder.step(planned, due)? {
+            return Ok(RunStatus::Interrupted);
+        }
+        settings.verdict.with_usable_chunk(recorder.returned_actions)?;
+        let forecast = announcer.after_step(plan, place, step_began.elapsed().as_secs_f64(), settings);
+        forecast.inspect(|sentence| progress.notice(sentence));
+        let ends_a_sample =
+            is_measured && plan.get(place + 1).is_some_and(|next| next.sample != planned.sample);
+        if allowance.until_settled
+            && ends_a_sample
+            && recorder.returned_actions.is_some()
+            && is_time_to_look(planned.sample + 1)
+            && has_settled(folder, settings)?
+        {
+            return Ok(RunStatus::Settled);
         }
     }
     recorder.complete()
+}
+
+/// By the steps on disk, so that `check` gives the verdict that was seen here.
+fn has_settled(folder: &Path, settings: &Settings) -> Result<bool> {
+    let mut timings = run::load_timings(folder)?;
+    timings.manifest.iter_mut().for_each(|manifest| manifest.status = RunStatus::Settled);
+    Ok(analyse(&timings, &settings.verdict, Depth::Settling)?.is_settled)
 }

@@ -28,6 +28,15 @@ pub fn bytes(count: u64) -> String {
     if mib < 1024.0 { format!("{mib:.0} MiB") } else { format!("{:.1} GiB", mib / 1024.0) }
 }
 
+/// `40 s`, `12 min`, `1.5 h`.
+pub fn duration_words(seconds: f64) -> String {
+    match seconds {
+        ..100.0 => format!("{:.0} s", seconds.max(1.0)),
+        ..6000.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
 pub fn percent(share: f64) -> String {
     format!("{}%", plain(100.0 * share))
 }

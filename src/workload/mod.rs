@@ -111,6 +111,13 @@ impl Workload {
         })
     }
 
+    /// One sample of one variant, without the noise that a measured step gets.
+    pub fn observation(&self, sample: usize, variant: usize) -> Observation<'_> {
+        let (Sample { scene, state, .. }, variant) = (&self.samples[sample], &self.variants[variant]);
+        let images = &self.scenes[*scene].frames[..variant.cameras];
+        Observation { instruction: &variant.prompts[sample].instruction, images, state }
+    }
+
     /// A variant's exact inputs as JSON Lines, one for each sample.
     pub fn describe(&self, variant: &Variant) -> String {
         let line = |(index, (sample, prompt)): (usize, (&Sample, &Prompt))| {

@@ -1,5 +1,6 @@
 //! The real binary, driven as a user would. One test binary, since each takes long to link.
 
+mod advice;
 mod bags;
 mod calibration;
 mod clients;
@@ -11,6 +12,7 @@ mod figures;
 mod hub;
 mod images;
 mod judge;
+mod layers;
 mod logs;
 mod models;
 mod mutations;
@@ -18,6 +20,7 @@ mod mutations;
 mod nvidia;
 mod outputs;
 mod pitfalls;
+mod plans;
 mod properties;
 mod python;
 mod record_command;
@@ -29,5 +32,6 @@ mod soaks;
 mod stages;
 mod support;
 mod tables;
+mod tuning;
 #[cfg(feature = "wgpu")]
 mod wgpu;

@@ -204,3 +204,16 @@ fn a_policy_runs_in_the_environment_that_vlaprof_was_installed_in() {
         finish(&mut command).refuses(&[tried, "NumPy"]);
     }
 }
+
+/// A policy whose step takes `ms`, a Python expression, on the scripted clock, and returns `chunk` actions.
+pub fn scripted_policy(ms: &str, chunk: usize) -> Option<(Scratch, String)> {
+    with_policy(&format!(
+        "{SCRIPTED_CLOCK}
+def infer(observation):
+    global calls
+    calls += 1
+    cameras, steps = len(observation['images']), observation.get('denoise_steps', 10)
+    spend({ms} + calls * 37 % 11 / 100)
+    return [[1 / steps, 10]] * {chunk}"
+    ))
+}

@@ -63,7 +63,10 @@ pub fn between(baseline: &Evidence, other: &Evidence) -> Option<Agreement> {
         return None;
     }
     let max_action_error = dimensions.iter().map(|dimension| dimension.max_error).reduce(f64::max);
+    let lowest = dimensions.iter().map(|dimension| dimension.lowest).reduce(f64::min);
+    let highest = dimensions.iter().map(|dimension| dimension.highest).reduce(f64::max);
     Some(Agreement {
+        action_range: highest.zip(lowest).map(|(highest, lowest)| highest - lowest),
         steps,
         token_match_rate: (tokens > 0).then(|| matching as f64 / tokens as f64),
         max_action_error: max_action_error.filter(|_| same_shape),

@@ -1,6 +1,6 @@
 //! Runs side by side. Timings of different runs are set against each other, and never pooled.
 
-mod agreement;
+pub mod agreement;
 mod contrast;
 mod figures;
 mod pairing;

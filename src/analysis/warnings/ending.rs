@@ -22,7 +22,7 @@ pub fn find(run: &Run, found: &mut Found) {
 
 fn cause(status: RunStatus) -> Option<&'static str> {
     match status {
-        RunStatus::Complete => None,
+        RunStatus::Complete | RunStatus::Settled => None,
         RunStatus::Running => Some("was killed or is still going"),
         RunStatus::Interrupted => Some("was interrupted"),
         RunStatus::TimeLimit => Some("reached its time limit"),

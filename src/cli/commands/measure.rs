@@ -1,4 +1,4 @@
-//! The commands that run a policy: `run`, `soak`, `limit` and `act`.
+//! The commands that run a policy: `run`, `soak`, `limit`, `tune` and `act`.
 
 use anyhow::{Result, ensure};
 
@@ -14,8 +14,19 @@ use crate::study::scenarios::{Scenario, Schedule};
 use crate::study::sweep::Allowance;
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
-    let request = Request::resolve(&arguments.measure, &arguments.scenarios.keys)?;
+    let own_flags =
+        arguments.scenarios.keys.clone().into_iter().chain(arguments.sweep.keys.clone()).collect();
+    let request = Request::resolve(&arguments.measure, &own_flags)?;
+    let options: SweepOptions = request.options()?;
     let (Request { settings, control, folder, .. }, scenarios) = (&request, request.scenarios()?);
+    ensure!(
+        crate::run::read_tuning(folder)?.is_none(),
+        "{} holds a tuning; go on with `vlaprof tune --resume`, or choose another --out",
+        folder.display()
+    );
+    if options.dry_run {
+        return dry_run(&request, &scenarios, console);
+    }
     console.stop_gently();
     if !scenarios.is_empty() {
         return run_scenarios(&request, &scenarios, console);
@@ -25,13 +36,9 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
         request.options::<SoakOptions>()?.clients.is_none(),
         "`run` has one client; use `vlaprof soak` or `vlaprof limit` with this sweep file, or remove its clients"
     );
-    study::sweep::run(
-        settings,
-        folder,
-        control.resume,
-        Allowance { time: control.time_limit.map(|span| span.0), samples: None },
-        console,
-    )?;
+    let time = control.time_limit.map(|span| span.0);
+    let allowance = Allowance { time, samples: None, until_settled: options.until_settled };
+    study::sweep::run(settings, folder, control.resume, allowance, options.layers, console)?;
     let analysis = study::review::review_folder(folder)?.analysis;
     report::write_run(&analysis, folder)?;
     announce(folder, console);
@@ -41,11 +48,22 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+fn dry_run(request: &Request, scenarios: &[Scenario], console: &Console) -> Result<Exit> {
+    ensure!(!request.control.resume, "--dry-run plans a whole run; drop --resume");
+    let ScenarioOptions { only, .. } = request.options()?;
+    let forecast = match scenarios {
+        [] => study::forecast::dry_run(&request.settings, console)?,
+        _ => study::forecast::of_scenarios(scenarios, &only, console)?,
+    };
+    let text = if request.control.json { json::pretty(&forecast)? } else { forecast.sentence() + "\n" };
+    console.print(&text).map(|()| Exit::Done)
+}
+
 fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -> Result<Exit> {
     let Request { control, folder, .. } = request;
     let ScenarioOptions { only, rounds, gate, .. } = request.options()?;
-    let schedule =
-        Schedule { rounds, only, resume: control.resume, time: control.time_limit.map(|span| span.0) };
+    let time = control.time_limit.map(|span| span.0);
+    let schedule = Schedule { rounds, only, resume: control.resume, time, options: request.options()? };
     study::scenarios::run(scenarios, folder, &schedule, console)?;
     // Each scenario keeps its own criteria, but the gate needs to know what the whole study accepts.
     let mut accepted = request.settings.verdict.to_overrides();
@@ -113,6 +131,19 @@ pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
         study::limit::search(settings, folder, &options, control.time_limit.map(|span| span.0), console)?;
     announce(folder, console);
     console.show(&report::limit_page(&found), &found, control.json)?;
+    Ok(found.verdict.into())
+}
+
+pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
+    let request = Request::resolve(&arguments.measure, &arguments.tune.keys)?;
+    let Request { control, folder, .. } = &request;
+    ensure!(request.scenarios()?.is_empty(), "tune makes its own scenarios; remove those of the sweep file");
+    console.stop_gently();
+    let time_limit = control.time_limit.map(|span| span.0);
+    let found = study::tune::run(&request.given_keys(), folder, control.resume, time_limit, console)?;
+    report::write_tuning(&found, folder)?;
+    announce(folder, console);
+    console.show(&report::tuning_page(&found), &found, control.json)?;
     Ok(found.verdict.into())
 }
 

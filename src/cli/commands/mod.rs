@@ -21,6 +21,7 @@ pub fn dispatch(command: Command, console: &Console) -> Result<Exit> {
         Command::Soak(arguments) => measure::soak(&arguments, console),
         Command::Limit(arguments) => measure::limit(&arguments, console),
         Command::Record(arguments) => record::record(&arguments),
+        Command::Tune(arguments) => measure::tune(&arguments, console),
         Command::Act(arguments) => measure::act(*arguments, console),
         Command::ScenarioTurn => measure::scenario_turn(console),
         Command::Report(arguments) => review::report(&arguments, console),

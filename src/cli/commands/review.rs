@@ -93,14 +93,14 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
             .map(|timings| &timings.steps)
             .context("--trace and --parquet need the steps of one run")
     };
+    let layers = timings.as_ref().and_then(|timings| timings.manifest.as_ref()?.layers.as_ref());
     let target = |file: &Option<std::path::PathBuf>, name: &str| {
         let target = file.clone().unwrap_or_else(|| out.join("reports").join(name));
         refuse_to_overwrite(&target, path).map(|()| target)
     };
-    arguments
-        .trace
-        .iter()
-        .try_for_each(|file| exports::write_trace(steps()?, &page.title, &target(file, "trace.json")?))?;
+    arguments.trace.iter().try_for_each(|file| {
+        exports::write_trace(steps()?, layers, &page.title, &target(file, "trace.json")?)
+    })?;
     arguments
         .parquet
         .iter()

@@ -25,6 +25,8 @@ pub struct RunArgs {
     #[command(flatten)]
     pub measure: MeasureArgs,
     #[command(flatten)]
+    pub sweep: Given<SweepOptions>,
+    #[command(flatten)]
     pub scenarios: Given<ScenarioOptions>,
 }
 
@@ -32,6 +34,14 @@ pub struct RunArgs {
 pub struct LimitArgs {
     #[command(flatten)]
     pub search: Given<SearchOptions>,
+    #[command(flatten)]
+    pub measure: MeasureArgs,
+}
+
+#[derive(Args)]
+pub struct TuneArgs {
+    #[command(flatten)]
+    pub tune: Given<TuneOptions>,
     #[command(flatten)]
     pub measure: MeasureArgs,
 }

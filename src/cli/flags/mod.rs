@@ -37,7 +37,8 @@ pub enum Command {
 Examples:
   vlaprof run
   vlaprof run --model HuggingFaceTB/SmolVLM-256M-Instruct --images frames/ --lengths 16,64,128
-  vlaprof run --model smolvla --weights seeded --sweep cameras=1,2,3 --mode async --chunk 50
+  vlaprof run --model smolvla --weights seeded --sweep cameras=1,2,3 --mode async
+  vlaprof run --model smolvla --weights seeded --until-settled --layers
   vlaprof run --resume --out runs/mine"
     )]
     Run(RunArgs),
@@ -72,6 +73,16 @@ Examples:
   vlaprof limit --model openpi:ws://localhost:8000 --clients 1,16"
     )]
     Limit(LimitArgs),
+
+    /// Find the set-up nearest to the preferred one that holds the rate; exits as `check` does
+    #[command(
+        allow_negative_numbers = true,
+        after_help = "\
+Examples:
+  vlaprof tune --model smolvla --mode async --target-hz 30 --try denoise-steps=10,5,2 --try cameras=3,2
+  vlaprof tune --resume --out runs/tuning"
+    )]
+    Tune(TuneArgs),
 
     /// Compare runs against the first, by sample, and rank them
     #[command(

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use burn::prelude::Tensor;
 
 use super::rope::Rope;
+use super::work::Work;
 use super::{KvCache, Linear, Norm, NormKind, Residual, work};
-use crate::engine::kernels::{Activation, Heads, Kernels, Mask};
+use crate::engine::kernels::{Activation, Heads, Kernels, Mask, NormTerms};
 use crate::engine::weights::Loader;
 use crate::schema::Precision;
 
@@ -67,6 +68,7 @@ struct Layer<B: Kernels> {
 
 pub struct Decoder<B: Kernels> {
     pub sizes: DecoderSizes,
+    layers_module: String,
     layers: Vec<Layer<B>>,
     norm: Norm<B>,
     rope: Rope,
@@ -129,6 +131,7 @@ impl<B: Kernels> Decoder<B> {
         };
         Ok(Self {
             sizes: *sizes,
+            layers_module: loader.module("layers.0"),
             layers: (0..sizes.layers).map(layer).collect::<Result<_>>()?,
             norm: Norm::load(loader, "norm", sizes.norm, sizes.width, sizes.norm_epsilon)?,
             rope: Rope::new(sizes.rope_base, size),
@@ -162,30 +165,40 @@ impl<B: Kernels> Decoder<B> {
         keep: Keep,
     ) -> Tensor<B, 2> {
         let (heads, condition, tokens) = (self.sizes.heads, pass.condition.as_ref(), rows.dims()[0]);
-        let mut stream = Residual::new(rows);
+        let (mut stream, module) = (Residual::new(rows), &self.layers_module);
+        let sum_and_norm = |stream: Residual<B>, terms: &NormTerms<B>| {
+            work::run(module, "residual and norm", Work::UNCOUNTED, || {
+                stream.sum_and_norm(terms, self.precision)
+            })
+        };
         for (index, layer) in self.layers.iter().enumerate() {
             let keep = if index + 1 == self.layers.len() { keep } else { Keep::AllRows };
             let (terms, gate) = layer.attention_norm.terms(condition);
-            let [mut hidden, normalised] = stream.sum_and_norm(&terms, self.precision);
+            let [mut hidden, normalised] = sum_and_norm(stream, &terms);
             let projected = layer.attention_in.forward(normalised);
-            let ([query, keys, values], mask) =
-                self.attention_inputs(index, projected, pass, cache.as_deref_mut());
+            let ([query, keys, values], mask) = work::run(module, "rope and cache", Work::UNCOUNTED, || {
+                self.attention_inputs(index, projected, pass, cache.as_deref_mut())
+            });
             if keep == Keep::CacheOnly {
                 return hidden;
             }
-            work::add(
+            let work = Work::of(
                 2 * heads.query * heads.size * mask.visible().sum::<usize>(),
                 (2 * keys.shape().num_elements() * keys.dtype().size()) as u64,
             );
-            let mut mixed = B::attend(query, keys, values, heads, mask);
+            let mut mixed =
+                work::run(module, "attention", work, || B::attend(query, keys, values, heads, mask));
             if keep == Keep::LastRow {
                 [hidden, mixed] = [hidden, mixed].map(|rows| B::view(&rows, 0, tokens - 1..tokens));
             }
             stream = Residual::plus(hidden, layer.attention_out.forward(mixed), gate);
 
             let (terms, gate) = layer.mlp_norm.terms(condition);
-            let [hidden, normalised] = stream.sum_and_norm(&terms, self.precision);
-            let gated = B::gate(layer.gate_and_up.forward(normalised), self.sizes.activation, self.precision);
+            let [hidden, normalised] = sum_and_norm(stream, &terms);
+            let both = layer.gate_and_up.forward(normalised);
+            let gated = work::run(module, "gate", Work::UNCOUNTED, || {
+                B::gate(both, self.sizes.activation, self.precision)
+            });
             stream = Residual::plus(hidden, layer.down.forward(gated), gate);
         }
         let [_, normalised] = stream.sum_and_norm(&self.norm.terms(condition).0, Precision::F32);

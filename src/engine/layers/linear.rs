@@ -3,12 +3,13 @@
 use anyhow::Result;
 use burn::prelude::{Int, Tensor};
 
-use super::work;
+use super::work::{self, Work};
 use crate::engine::kernels::{Activation, Kernels};
 use crate::engine::weights::Loader;
 use crate::schema::Precision;
 
 pub struct Linear<B: Kernels> {
+    module: String,
     matrix: B::Matrix,
     bias: Option<Tensor<B, 2>>,
     precision: Precision,
@@ -38,7 +39,10 @@ impl<B: Kernels> Linear<B> {
         let biases =
             || parts.iter().flat_map(|(name, outputs)| loader.values(&format!("{name}.bias"), &[*outputs]));
         let outputs: usize = parts.iter().map(|(_, outputs)| outputs).sum();
+        let further_names =
+            parts[1..].iter().map(|(name, _)| format!("+{}", name.rsplit('.').next().unwrap_or(name)));
         Ok(Self {
+            module: loader.module(parts[0].0) + &further_names.collect::<String>(),
             matrix: loader.matrix(&weights, input_shape)?,
             bias: has_bias.then(|| loader.rows(biases().collect(), outputs)),
             precision: loader.precision,
@@ -64,8 +68,11 @@ impl<B: Kernels> Linear<B> {
     }
 
     fn project(&self, input: Tensor<B, 2>, activation: Activation, output: Precision) -> Tensor<B, 2> {
-        work::add(input.dims()[0] * self.weight_count, self.weight_count as u64 * self.precision.bytes());
-        B::project(input, &self.matrix, self.bias.as_ref(), activation, output)
+        let work =
+            Work::of(input.dims()[0] * self.weight_count, self.weight_count as u64 * self.precision.bytes());
+        work::run(&self.module, "product", work, || {
+            B::project(input, &self.matrix, self.bias.as_ref(), activation, output)
+        })
     }
 }
 

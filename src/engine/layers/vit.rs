@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use burn::prelude::Tensor;
 
+use super::work::Work;
 use super::{Linear, Norm, NormKind, Residual, work};
 use crate::engine::kernels::{Activation, Heads, Kernels, Mask};
 use crate::engine::weights::{Loader, Role};
@@ -44,6 +45,7 @@ impl VitSizes {
 }
 
 struct Block<B: Kernels> {
+    module: String,
     attention_norm: Norm<B>,
     attention_in: Linear<B>,
     attention_out: Linear<B>,
@@ -65,6 +67,7 @@ impl<B: Kernels> Block<B> {
             |number: u8| Norm::load(loader, &format!("{norm}{number}"), NormKind::Layer, width, NORM_EPSILON);
         let scale = |name: &str| (layout == VitLayout::TimmDinoV2).then(|| loader.factors(name, width));
         Ok(Self {
+            module: loader.module(""),
             attention_norm: norm(1)?,
             attention_in: Linear::load_stacked(loader, attention_in, &[width], true)?,
             attention_out: Linear::load(loader, attention_out, width, width, true)?,
@@ -83,16 +86,24 @@ impl<B: Kernels> Block<B> {
         precision: Precision,
     ) -> Residual<B> {
         let (width, [attention_scale, mlp_scale]) = (sizes.width, self.branch_scales.clone());
-        let [hidden, normalised] = stream.sum_and_norm(&self.attention_norm.terms(None).0, precision);
+        let sum_and_norm = |stream: Residual<B>, norm: &Norm<B>| {
+            let terms = norm.terms(None).0;
+            work::run(&self.module, "residual and norm", Work::UNCOUNTED, || {
+                stream.sum_and_norm(&terms, precision)
+            })
+        };
+        let [hidden, normalised] = sum_and_norm(stream, &self.attention_norm);
         let projected = self.attention_in.feeding_product(normalised, Activation::Identity);
         let [query, key, value] =
             [0, 1, 2].map(|part| B::view(&projected, 1, part * width..(part + 1) * width));
         drop(projected);
-        work::add(2 * query.dims()[0] * mask.keys() * width, 0);
-        let mixed = B::attend(query, key, value, sizes.attention_heads(), mask);
+        let work = Work::of(2 * query.dims()[0] * mask.keys() * width, 0);
+        let mixed = work::run(&self.module, "attention", work, || {
+            B::attend(query, key, value, sizes.attention_heads(), mask)
+        });
         let stream = Residual::plus(hidden, self.attention_out.forward(mixed), attention_scale);
 
-        let [hidden, normalised] = stream.sum_and_norm(&self.mlp_norm.terms(None).0, precision);
+        let [hidden, normalised] = sum_and_norm(stream, &self.mlp_norm);
         let activation =
             if sizes.layout == VitLayout::Siglip { Activation::GeluTanh } else { Activation::Gelu };
         Residual::plus(hidden, self.down.forward(self.up.feeding_product(normalised, activation)), mlp_scale)

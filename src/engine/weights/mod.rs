@@ -78,6 +78,16 @@ impl<'a, B: Kernels> Loader<'a, B> {
         Self { prefix: format!("{}{name}.", self.prefix), ..*self }
     }
 
+    /// `name` in full, with `*` for each layer's number.
+    pub fn module(&self, name: &str) -> String {
+        let full = format!("{}{name}", self.prefix);
+        let parts: Vec<&str> = full.split('.').filter(|part| !part.is_empty()).collect();
+        let is_layer = |place: usize| place > 0 && ["layers", "blocks"].contains(&parts[place - 1]);
+        let pooled =
+            |(place, part): (usize, &&str)| if is_layer(place) { "*".to_owned() } else { (*part).to_owned() };
+        parts.iter().enumerate().map(pooled).collect::<Vec<_>>().join(".")
+    }
+
     /// A loader that lists what it is asked for as unused, and loads nothing.
     pub fn unused(&self) -> Self {
         Self { source: None, is_unused: true, prefix: self.prefix.clone(), ..*self }

@@ -103,6 +103,12 @@ impl PythonPolicy {
         })
     }
 
+    fn request(&self, observation: &Observation) -> Value {
+        let shapes: Vec<[u32; 3]> =
+            observation.images.iter().map(|frame| [frame.height, frame.width, 3]).collect();
+        json!({"instruction": observation.instruction, "state": observation.state, "images": shapes, "knobs": self.knobs})
+    }
+
     /// A worker that is lost is ended at once, so that it cannot answer a later request.
     fn ask(&self, request: &Value, images: &[Frame], timeout: Duration) -> Result<Value, StepFailure> {
         let mut worker = self.worker.borrow_mut();
@@ -141,15 +147,22 @@ impl Policy for PythonPolicy {
         Ok(Readiness::Ready)
     }
 
+    fn time_layers(&mut self, observation: &Observation) -> Result<Vec<LayerTime>> {
+        let mut request = self.request(observation);
+        request["layers"] = true.into();
+        // Starting the profiler and reading its events takes far longer than the step.
+        self.timeouts.start_over();
+        let timeout = self.timeouts.next();
+        let mut reply =
+            self.ask(&request, observation.images, timeout).map_err(|failure| anyhow!(failure.message))?;
+        let times: Vec<LayerTime> = serde_json::from_value(reply["layers"].take())?;
+        let mut rows = Vec::new();
+        times.into_iter().for_each(|time| pool_layer_time(&mut rows, time));
+        Ok(rows)
+    }
+
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
-        let shapes: Vec<[u32; 3]> =
-            observation.images.iter().map(|frame| [frame.height, frame.width, 3]).collect();
-        let request = json!({
-            "instruction": observation.instruction,
-            "state": observation.state,
-            "images": shapes,
-            "knobs": self.knobs,
-        });
+        let request = self.request(observation);
         let timeout = self.timeouts.next();
         let reply: StepReply = serde_json::from_value(self.ask(&request, observation.images, timeout)?)
             .context("the worker's reply is malformed")?;
@@ -176,6 +189,14 @@ impl TokenCounter for PythonPolicy {
             .ask(&json!({"count": instruction}), &[], Duration::from_secs(60))
             .map_err(|failure| anyhow!(failure.message))?;
         Ok(reply["count"].as_u64().context("the worker's token count is malformed")? as usize)
+    }
+
+    fn cuts(&self, instruction: &str, state: &[f32], _: usize) -> Result<bool> {
+        let reply = self
+            .ask(&json!({"cuts": instruction, "state": state}), &[], Duration::from_secs(60))
+            .map_err(|failure| anyhow!(failure.message))?;
+        Ok(reply["cuts"] == true
+            || self.truncates_beyond().is_some_and(|limit| reply["count"].as_u64() > Some(limit as u64)))
     }
 
     fn truncates_beyond(&self) -> Option<usize> {

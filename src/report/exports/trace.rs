@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::report::{cannot_write, create};
-use crate::schema::Field;
+use crate::schema::{Field, LayerPass, LayerTime};
 use crate::steps::Steps;
 
 /// Chrome trace events: a slice for each step, and inside it one for each stage, laid end to end.
-pub fn write_trace(steps: &Steps, title: &str, path: &Path) -> Result<()> {
+pub fn write_trace(steps: &Steps, layers: Option<&LayerPass>, title: &str, path: &Path) -> Result<()> {
     let write = || {
         let mut file = BufWriter::new(create(path)?);
         let name = json!({"name": "process_name", "ph": "M", "pid": 1, "tid": 1, "args": {"name": title}});
@@ -24,19 +24,49 @@ pub fn write_trace(steps: &Steps, title: &str, path: &Path) -> Result<()> {
             end_ms = start_ms + wall_ms;
             slices(steps, row, start_ms, wall_ms).iter().try_for_each(|slice| write!(file, ",\n{slice}"))?;
         }
+        let of_layers = layers.map(|pass| layer_slices(pass, end_ms)).unwrap_or_default();
+        of_layers.iter().try_for_each(|slice| write!(file, ",\n{slice}"))?;
         writeln!(file, "\n]}}")?;
         file.flush()
     };
     write().with_context(|| cannot_write(path))
 }
 
-fn slices(steps: &Steps, row: usize, start_ms: f64, wall_ms: f64) -> Vec<Value> {
-    let slice = |name: &str, category: &str, at_ms: f64, ms: f64, details: Value| {
-        let (ts, dur) = (1000.0 * at_ms, 1000.0 * ms);
-        json!({
-            "name": name, "cat": category, "ph": "X", "ts": ts, "dur": dur, "pid": 1, "tid": 1, "args": details
-        })
+fn slice(name: &str, category: &str, at_ms: f64, ms: f64, details: Value) -> Value {
+    let (ts, dur) = (1000.0 * at_ms, 1000.0 * ms);
+    json!({"name": name, "cat": category, "ph": "X", "ts": ts, "dur": dur, "pid": 1, "tid": 1, "args": details})
+}
+
+/// The pass after the last step: its stages, their modules, and each one's operations with all their calls as one.
+fn layer_slices(pass: &LayerPass, start_ms: f64) -> Vec<Value> {
+    // In whole microseconds, so that rounding lets no slice stick out of its parent.
+    let length_us = |rows: &[LayerTime]| rows.iter().map(|row| (1000.0 * row.ms).round()).sum::<f64>();
+    let span = |name: &str, category: &str, at_us: f64, rows: &[LayerTime], details: Value| {
+        let mut event = slice(name, category, 0.0, 0.0, details);
+        (event["ts"], event["dur"]) = (at_us.into(), length_us(rows).into());
+        event
     };
+    let mut at_us = (1000.0 * start_ms).ceil() + 1.0;
+    let mut slices =
+        vec![span(&format!("layers of {}", pass.variant_id), "layers", at_us, &pass.rows, json!({}))];
+    for stage in pass.rows.chunk_by(|a, b| a.stage == b.stage) {
+        slices.push(span(&stage[0].stage, "layers stage", at_us, stage, json!({})));
+        let mut by_module = stage.to_vec();
+        by_module.sort_by_key(|row| stage.iter().position(|first| first.module == row.module));
+        for module in by_module.chunk_by(|a, b| a.module == b.module) {
+            let name = if module[0].module.is_empty() { "no module" } else { &module[0].module };
+            slices.push(span(name, "module", at_us, module, json!({})));
+            for operation in module.chunks(1) {
+                let LayerTime { operation: name, calls, .. } = &operation[0];
+                slices.push(span(name, "operation", at_us, operation, json!({"calls": calls})));
+                at_us += length_us(operation);
+            }
+        }
+    }
+    slices
+}
+
+fn slices(steps: &Steps, row: usize, start_ms: f64, wall_ms: f64) -> Vec<Value> {
     let details = json!({
         "phase": steps.phase(row).name(),
         "status": steps.status(row).name(),

@@ -1,6 +1,6 @@
 //! A summary in sentences.
 
-use super::{axis_words, goal, overruled, watched};
+use super::{advice, axis_words, goal, overruled, watched};
 use crate::report::page::with_interval;
 use crate::schema::*;
 use crate::text::number::{counted, floored, percent, plain, short};
@@ -40,10 +40,11 @@ pub fn all(summary: &Summary) -> Vec<String> {
             stage_behind_misses(remedy)
                 .filter(|_| !summary.garbage_collection.is_some_and(|found| found.is_behind_most_misses())),
             largest_stage(summary, remedy),
-            chunk_advice(summary, remedy),
+            advice::on_chunks(summary, remedy),
             row.and_then(|row| headroom(summary, row)),
         ]);
     }
+    findings.push(advice::under_async(summary));
     findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
     findings.push(summary.max_hz.map(|hz| format!("The highest rate that passes is {} Hz.", floored(hz))));
     findings.extend(
@@ -68,6 +69,8 @@ pub fn all(summary: &Summary) -> Vec<String> {
     };
     findings.extend(summary.slopes_between_cliffs.iter().map(stretch));
     findings.extend(slowest.into_iter().flat_map(|row| [rates(summary, row), robot(summary, row)]));
+    findings.push(advice::on_a_fail_without_idling(summary));
+    findings.push(super::layers::finding(summary));
     findings.push(starved_calls(summary));
     findings.push(summary.link.as_ref().map(super::server::link_sentence));
     findings.push(widened_intervals(summary));
@@ -117,24 +120,6 @@ fn largest_stage(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let (stage, share) = (stage_label(remedy.largest_stage.as_ref()?), percent(remedy.largest_stage_share?));
     let place = if summary.variants.len() > 1 { format!(" at {}", remedy.variant_id) } else { String::new() };
     Some(format!("The largest part of a step is {stage}: {share}{place}."))
-}
-
-fn chunk_advice(summary: &Summary, remedy: &Remedy) -> Option<String> {
-    let (chunk, hz) = (remedy.smallest_chunk?, summary.target_control_hz);
-    if let Some(refill_s) = remedy.smallest_chunk_refill_s {
-        let chunk = chunk.max(summary.control_loop.chunk_actions());
-        return Some(format!(
-            "At these latencies LeRobot's client would hold {hz} Hz with a chunk of {chunk} actions, asking \
-             {refill_s} s ahead (--mode lerobot --chunk {chunk} --refill-s {refill_s})."
-        ));
-    }
-    let flags = match remedy.smallest_chunk_horizon {
-        Some(horizon) => format!("--mode rtc --chunk {chunk} --horizon {horizon}"),
-        None => format!("--mode async --chunk {chunk}"),
-    };
-    Some(format!(
-        "The smallest chunk that would hold {hz} Hz at these latencies is {chunk} actions ({flags})."
-    ))
 }
 
 fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {

@@ -1,13 +1,16 @@
 //! What each kind of result says.
 
+mod advice;
 mod comparison;
 mod devices;
 mod findings;
+mod layers;
 mod limit;
 mod listings;
 mod run;
 mod server;
 mod soak;
+mod tuning;
 
 pub use self::comparison::comparison_page;
 pub use self::devices::{devices_page, kernel_check_page};
@@ -15,6 +18,7 @@ pub use self::limit::limit_page;
 pub use self::listings::{action_page, models_page};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
+pub use self::tuning::tuning_page;
 use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WarningCode, WeightsKind};
 use crate::text::number::{counted, plain};
 

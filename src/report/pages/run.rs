@@ -28,6 +28,9 @@ pub fn run_page(summary: &Summary) -> Page {
         ),
     ];
     environment.extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+    let mut tables = vec![stages(summary), other_times(summary), latency(summary)];
+    tables.extend(super::layers::table(summary));
+    tables.extend([deadline(summary), robot(summary), memory(summary), roofline(summary)]);
     Page {
         title: subject(summary.policy.as_ref()),
         verdict: Some(summary.verdict),
@@ -35,15 +38,7 @@ pub fn run_page(summary: &Summary) -> Page {
         notes: summary.notes.clone(),
         findings: findings::all(summary),
         warnings: summary.warnings.clone(),
-        tables: vec![
-            stages(summary),
-            other_times(summary),
-            latency(summary),
-            deadline(summary),
-            robot(summary),
-            memory(summary),
-            roofline(summary),
-        ],
+        tables,
         environment,
     }
 }

@@ -28,6 +28,28 @@ pub struct RunOptions {
     pub json: bool,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+#[command(next_help_heading = "The run")]
+pub struct SweepOptions {
+    /// Load and warm up, print the steps and their expected time, and stop
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Stop as soon as the verdict is settled
+    #[arg(long)]
+    pub until_settled: bool,
+    /// Afterwards, split each stage by module and operation, in a pass of its own
+    #[arg(long)]
+    pub layers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+pub struct TuneOptions {
+    /// A setting and its values, from most to least preferred; repeat it for each setting
+    #[arg(id = "try", long = "try", value_name = "KEY=A,B,C")]
+    #[serde(rename = "try")]
+    pub tries: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 #[command(next_help_heading = "Scenarios")]
 pub struct ScenarioOptions {

@@ -79,6 +79,13 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// From the keys that a user gave, of which any others are left alone.
+    pub fn from_given(keys: &Overrides) -> Result<Self> {
+        let mut settings = Self::defaults().with_own(keys)?;
+        settings.workload.leaves_out_cut_lengths = !keys.contains_key("lengths");
+        Ok(settings)
+    }
+
     pub fn policy_request(&self) -> PolicyRequest {
         let mut settings = self.policy.clone();
         if let Some(sweep) = &self.workload.sweep {

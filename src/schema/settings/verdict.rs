@@ -1,6 +1,6 @@
 //! What the steps are held against, and how they are analysed.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ pub struct VerdictSettings {
     /// How the robot executes actions, which sets the budget
     #[arg(long, ignore_case = true, default_value = "step")]
     pub mode: Mode,
-    /// The actions that one call returns
+    /// The actions that one call returns [default: as many as the policy does]
     #[arg(long, value_name = "N")]
     pub chunk: Option<u32>,
     /// async: the share of the chunk left when the next is requested
@@ -81,7 +81,26 @@ impl VerdictSettings {
             self.max_miss_rate
         );
         ensure!(self.max_latency_ms.is_none_or(|ms| ms > 0.0), "--max-latency-ms must be above 0");
-        self.control_loop().map(drop)
+        // The policy may yet tell its chunk.
+        self.with_chunk(Some(u32::MAX)).control_loop().map(drop)
+    }
+
+    pub fn lacks_its_chunk(&self) -> bool {
+        self.mode != Mode::Step && self.chunk.is_none()
+    }
+
+    /// A chunked mode without `--chunk` takes the actions that a call returned.
+    pub fn with_chunk(&self, returned_actions: Option<u32>) -> Self {
+        Self { chunk: if self.lacks_its_chunk() { returned_actions } else { self.chunk }, ..self.clone() }
+    }
+
+    /// The same, refusing a policy that returns too few.
+    pub fn with_usable_chunk(&self, returned_actions: Option<u32>) -> Result<Self> {
+        let settings = self.with_chunk(returned_actions);
+        if let Some(actions) = returned_actions.filter(|_| self.lacks_its_chunk()) {
+            settings.control_loop().with_context(|| format!("the policy returns a chunk of {actions}"))?;
+        }
+        Ok(settings)
     }
 
     pub fn control_loop(&self) -> Result<ControlLoop> {

@@ -12,7 +12,7 @@ use crate::schema::{LENGTH_AXIS, Lengths, Sweep, VariantPlan, length_variant_id}
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 #[command(next_help_heading = "The workload")]
 pub struct WorkloadSettings {
-    /// Instruction lengths in tokens: a list, or from:to:step
+    /// Instruction lengths in tokens: a list, or from:to:step. By default, those that the model would cut are left out
     #[arg(long, default_value = "16:128:16")]
     #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
     pub lengths: Lengths,
@@ -41,6 +41,10 @@ pub struct WorkloadSettings {
     /// Call the policy at the control rate instead of back to back; lateness then counts
     #[arg(long)]
     pub paced: bool,
+    /// Nobody gave `lengths`. A run stores those that are left.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub leaves_out_cut_lengths: bool,
 }
 
 impl WorkloadSettings {

@@ -1,0 +1,47 @@
+//! Whether a verdict is safe to stop on. A 95% bound that is looked at again and again is crossed far more often than
+//! 5% of the time, so stopping takes a likelihood ratio, whose bound holds however often it is looked at.
+
+use super::bounds::MissCount;
+use super::deadline::breaches_a_gate;
+use super::{Calls, Criteria};
+use crate::schema::Verdict;
+
+/// Three samples that all miss are just enough.
+const ODDS_TO_FAIL: f64 = 1000.0;
+/// Against a rate of this share of the allowed one. That takes 88 independent calls at 5%, where 59 would certify it.
+const ODDS_TO_PASS: f64 = 80.0;
+const GOOD_SHARE_OF_THE_RATE: f64 = 0.02;
+/// The bad rates, as shares of the way from the allowed one to 100%.
+const BAD_SHARES: [f64; 3] = [0.95, 0.5, 0.15];
+
+/// After every sample at first, and then every 3% or so, since a look reads all the steps.
+pub fn is_time_to_look(samples: usize) -> bool {
+    samples <= 128 || samples.is_multiple_of((samples / 64).next_power_of_two())
+}
+
+/// How much likelier the count is at `rate` than at `allowed`.
+fn odds(count: MissCount, rate: f64, allowed: f64) -> f64 {
+    let (misses, calls) = count.effective();
+    (misses * (rate / allowed).ln() + (calls - misses) * ((1.0 - rate) / (1.0 - allowed)).ln()).exp()
+}
+
+pub fn is_settled(verdict: Verdict, calls: &Calls, criteria: &Criteria) -> bool {
+    let allowed = criteria.max_miss_rate;
+    match verdict {
+        Verdict::Inconclusive => false,
+        Verdict::Fail => {
+            let misses = calls.misses(criteria.budget_ms);
+            // So few inputs hardly show how alike their repeats are, so each counts as one call.
+            let repeats = misses.calls as f64 / calls.inputs() as f64;
+            let by_input = MissCount { calls_per_independent: repeats, ..misses.in_this_run };
+            let all_odds = BAD_SHARES.map(|share| odds(by_input, allowed + share * (1.0 - allowed), allowed));
+            breaches_a_gate(calls, &misses, criteria)
+                || all_odds.iter().sum::<f64>() / all_odds.len() as f64 >= ODDS_TO_FAIL
+        }
+        // A short run sees little of how latency wanders, so it has to show room as well.
+        Verdict::Pass => calls
+            .counts_without_room(criteria.budget_ms)
+            .into_iter()
+            .any(|count| odds(count, GOOD_SHARE_OF_THE_RATE * allowed, allowed) >= ODDS_TO_PASS),
+    }
+}

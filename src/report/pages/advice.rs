@@ -1,0 +1,90 @@
+//! What to do about chunks, in flags that can be pasted. Flags are given only where they are known to pass.
+
+use crate::schema::*;
+use crate::text::number::{counted, plain};
+
+fn flags(control: &ControlLoop) -> String {
+    let chunk = control.chunk_actions();
+    match control.mode {
+        Mode::Lerobot => format!("--mode lerobot --chunk {chunk} --refill-s {}", control.refill_s),
+        Mode::Rtc => format!("--mode rtc --chunk {chunk} --horizon {}", control.horizon.unwrap_or(0)),
+        _ => format!("--mode async --chunk {chunk} --threshold {}", control.threshold),
+    }
+}
+
+pub fn on_chunks(summary: &Summary, remedy: &Remedy) -> Option<String> {
+    // Thresholds and horizons are no settings of LeRobot's client.
+    let with_this_chunk =
+        passing_settings(summary, remedy).filter(|_| summary.control_loop.mode != Mode::Lerobot);
+    with_this_chunk.or_else(|| smallest_chunk(summary, remedy))
+}
+
+fn passing_settings(summary: &Summary, remedy: &Remedy) -> Option<String> {
+    let (chunk, given) = (remedy.chunk?, summary.control_loop);
+    let thresholds = remedy.passing_thresholds.map(|[lowest, highest]| {
+        let threshold = 0.5f64.clamp(lowest, highest);
+        let flags = flags(&ControlLoop { mode: Mode::Async, chunk: Some(chunk), threshold, ..given });
+        format!("thresholds from {lowest} to {highest} ({flags})")
+    });
+    let horizons = remedy.passing_horizons.map(|[lowest, highest]| {
+        let flags =
+            flags(&ControlLoop { mode: Mode::Rtc, chunk: Some(chunk), horizon: Some(chunk / 2), ..given });
+        format!("horizons from {lowest} to {highest} ({flags})")
+    });
+    let ways: Vec<String> = thresholds.into_iter().chain(horizons).collect();
+    (!ways.is_empty())
+        .then(|| format!("With this chunk of {chunk} actions it passes at {}.", ways.join(", and at ")))
+}
+
+fn smallest_chunk(summary: &Summary, remedy: &Remedy) -> Option<String> {
+    let control = remedy.smallest_loop(&summary.control_loop)?;
+    let (chunk, hz) = (control.chunk_actions(), summary.target_control_hz);
+    let need = format!("At these latencies, {hz} Hz takes a chunk of {chunk} actions");
+    Some(match (summary.returned_actions, remedy.does_smallest_chunk_pass) {
+        (Some(returned), _) if chunk > returned => {
+            format!("{need}. The policy returns {returned}, so that means retraining it; or make it faster.")
+        }
+        (Some(_), true) => format!("{need} ({}).", flags(&control)),
+        (None, true) => {
+            format!("{need} ({}). If the policy returns fewer, that means retraining it.", flags(&control))
+        }
+        (Some(_), false) => format!(
+            "{need}, which the policy has. These steps cannot certify that; measure in a chunked --mode."
+        ),
+        (None, false) => {
+            format!(
+                "{need}, though these steps cannot certify it. If the policy returns fewer, that means retraining it."
+            )
+        }
+    })
+}
+
+pub fn under_async(summary: &Summary) -> Option<String> {
+    let UnderAsync { chunk, budget_ms, verdict } = summary.under_async?;
+    Some(format!(
+        "The policy returns {chunk} actions a call. Under async, with {} ms a call, its verdict is {}.",
+        plain(budget_ms),
+        verdict.name()
+    ))
+}
+
+/// The replay counts only an empty queue, and the verdict more than that.
+pub fn on_a_fail_without_idling(summary: &Summary) -> Option<String> {
+    let never_idles = |row: &&VariantSummary| row.queue.as_ref().is_some_and(|queue| queue.idle_ticks == 0);
+    let row = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail).find(never_idles)?;
+    let late = counted(row.deadline_misses.filter(|&misses| misses > 0)?, "late call");
+    let control = &summary.control_loop;
+    let consequence = match control.mode {
+        Mode::Step | Mode::Sync => return None,
+        Mode::Rtc => format!(
+            "it would run on with its old chunk beyond the horizon of {} actions. It would react later than that \
+             horizon promises, and its chunks may no longer join smoothly",
+            control.horizon?
+        ),
+        Mode::Async | Mode::Lerobot => {
+            "it would have used up its reserve. Two such calls in a row would leave it without an action"
+                .into()
+        }
+    };
+    Some(format!("The robot would not stand still, but on {late} {consequence}."))
+}

@@ -1,0 +1,26 @@
+//! A tuning's folder: the keys that it was asked with, a run folder for each trial, and the winner's sweep file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::folder::write_atomically;
+use crate::schema::Overrides;
+use crate::text;
+
+pub const TUNING: &str = "tuning.json";
+
+/// `None` if the folder is no tuning's.
+pub fn read_tuning(folder: &Path) -> Result<Option<Overrides>> {
+    let path = folder.join(TUNING);
+    path.is_file().then(|| text::read_json(&path)).transpose()
+}
+
+pub fn write_tuning(folder: &Path, keys: &Overrides) -> Result<()> {
+    write_atomically(&folder.join(TUNING), &serde_json::to_vec_pretty(keys)?)
+}
+
+pub fn write_winner(folder: &Path, keys: &Overrides) -> Result<PathBuf> {
+    let path = folder.join("best.toml");
+    write_atomically(&path, toml::to_string(keys)?.as_bytes()).map(|()| path)
+}

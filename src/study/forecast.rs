@@ -1,0 +1,158 @@
+//! How long a run will take, from its first steps.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Session;
+use super::scenarios::Scenario;
+use crate::measure::{Planned, schedule};
+use crate::schema::*;
+use crate::steps::StepsBuilder;
+use crate::text::number::{counted, duration_words};
+use crate::workload::Inputs;
+
+const LONG_S: f64 = 600.0;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Forecast {
+    /// With the warm-up.
+    pub steps: usize,
+    /// Without loading.
+    pub expected_s: f64,
+    /// For a run of over ten minutes.
+    pub shortening_flags: Vec<&'static str>,
+}
+
+impl Forecast {
+    fn new(steps: usize, expected_s: f64, workload: &WorkloadSettings, is_until_settled: bool) -> Self {
+        let flags = [
+            ("--until-settled", !is_until_settled && !workload.paced),
+            ("--lengths with fewer values", workload.sweep.is_none() && workload.variants().len() > 1),
+            ("--repeats 1", workload.repeats > 1),
+            ("fewer --samples, though a pass needs 59", true),
+            ("--time-limit", true),
+        ];
+        let helping = flags.into_iter().filter(|(_, helps)| *helps && expected_s > LONG_S);
+        Self { steps, expected_s, shortening_flags: helping.map(|(flag, _)| flag).collect() }
+    }
+
+    pub fn sentence(&self) -> String {
+        let time = duration_words(self.expected_s);
+        let plan = format!("The run has {}, which will take about {time}.", counted(self.steps, "step"));
+        match self.shortening_flags.is_empty() {
+            true => plan,
+            false => format!("{plan} To shorten it: {}.", self.shortening_flags.join("; ")),
+        }
+    }
+}
+
+/// The latest time of each variant.
+#[derive(Default)]
+struct StepTimes {
+    by_variant_s: HashMap<usize, f64>,
+    latest_s: f64,
+}
+
+impl StepTimes {
+    fn note(&mut self, variant: usize, seconds: f64) {
+        self.by_variant_s.insert(variant, seconds);
+        self.latest_s = seconds;
+    }
+
+    fn expected_s(&self, steps: &[Planned], settings: &Settings) -> f64 {
+        let control = settings.verdict.control_loop().ok().filter(|_| settings.workload.paced);
+        let least_s = control.map_or(0.0, |control| control.call_interval_ms() / 1000.0);
+        let step_s =
+            |step: &Planned| self.by_variant_s.get(&step.variant).unwrap_or(&self.latest_s).max(least_s);
+        steps.iter().map(step_s).sum()
+    }
+}
+
+/// Tells the forecast after the second step, since the first may compile, and after the warm-up if it has changed.
+pub struct Announcer {
+    times: StepTimes,
+    began: Instant,
+    told_s: Option<f64>,
+    is_until_settled: bool,
+}
+
+impl Announcer {
+    pub fn new(is_until_settled: bool) -> Self {
+        Self { times: StepTimes::default(), began: Instant::now(), told_s: None, is_until_settled }
+    }
+
+    /// What to say once the step at `place` has taken `seconds`.
+    pub fn after_step(
+        &mut self,
+        plan: &[Planned],
+        place: usize,
+        seconds: f64,
+        settings: &Settings,
+    ) -> Option<String> {
+        const WORTH_TELLING: f64 = 1.25;
+        self.times.note(plan[place].variant, seconds);
+        let rest = &plan[place + 1..];
+        let ends_warm_up = rest.first().is_some_and(|next| next.phase != plan[place].phase);
+        if place != 1 && !(place > 1 && ends_warm_up) {
+            return None;
+        }
+        let expected_s = self.began.elapsed().as_secs_f64() + self.times.expected_s(rest, settings);
+        if self.told_s.is_some_and(|told_s| told_s.max(expected_s) < WORTH_TELLING * told_s.min(expected_s)) {
+            return None;
+        }
+        self.told_s = Some(expected_s);
+        let sentence =
+            Forecast::new(plan.len(), expected_s, &settings.workload, self.is_until_settled).sentence();
+        Some(if self.is_until_settled {
+            sentence + " It stops sooner if its verdict settles."
+        } else {
+            sentence
+        })
+    }
+}
+
+/// One step to warm up, and one each of the first variant and the last. Those between are taken to lie between.
+pub fn dry_run(settings: &Settings, progress: &dyn Progress) -> Result<Forecast> {
+    settings.validate()?;
+    let mut session =
+        Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
+    let mut settings = session.without_cut_lengths(settings)?;
+    session.notes.iter().for_each(|note| progress.notice(note));
+    let (workload, _) = session.plan(&settings)?;
+    let plan =
+        schedule(&workload, &settings.workload, settings.verdict.seed, &StepsBuilder::default().finish()?);
+    let (last, samples) = (workload.variants.len() - 1, workload.samples.len());
+    let mut seconds = [0.0; 3];
+    for (step, variant) in [0, 0, last].into_iter().enumerate() {
+        let began = Instant::now();
+        let (_, output) = session.try_step(&workload, step % samples, variant)?;
+        seconds[step] = began.elapsed().as_secs_f64();
+        settings.verdict = settings.verdict.with_usable_chunk(Some(output.actions.len() as u32))?;
+    }
+    let ([cold_s, first_s, last_s], mut times) = (seconds, StepTimes::default());
+    for variant in 0..=last {
+        times.note(variant, first_s + (last_s - first_s) * variant as f64 / last.max(1) as f64);
+    }
+    Ok(Forecast::new(plan.len(), cold_s + times.expected_s(&plan[1..], &settings), &settings.workload, false))
+}
+
+/// Without their loading and warming up again in each round.
+pub fn of_scenarios(scenarios: &[Scenario], only: &[String], progress: &dyn Progress) -> Result<Forecast> {
+    let (mut steps, mut expected_s) = (0, 0.0);
+    for Scenario { entry, settings, soak } in scenarios {
+        if !only.is_empty() && !only.contains(&entry.name) {
+            continue;
+        }
+        if let Some(soak) = soak {
+            expected_s += soak.duration.0.as_secs_f64();
+            continue;
+        }
+        let own = dry_run(settings, progress)?;
+        progress.notice(&format!("Scenario {}: {}", entry.name, own.sentence()));
+        (steps, expected_s) = (steps + own.steps, expected_s + own.expected_s);
+    }
+    Ok(Forecast::new(steps, expected_s, &scenarios[0].settings.workload, false))
+}

@@ -1,6 +1,7 @@
-//! Prints the calibration tables of `docs/statistics.md`: `cargo bench --bench calibration`.
+//! Prints the calibration tables of `docs/statistics.md`: `cargo bench --bench calibration`. With `-- settling`, only that one.
 
 mod cliffs;
+mod settling;
 mod simulation;
 
 use cliffs::{Curve, find_cliffs};
@@ -17,7 +18,15 @@ fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+fn truth(miss_rate: f64) -> String {
+    if miss_rate == SIX_DEVIATIONS { "6 deviations".into() } else { format!("{:.0}%", 100.0 * miss_rate) }
+}
+
 fn main() {
+    settling::print_table();
+    if std::env::args().any(|argument| argument == "settling") {
+        return;
+    }
     sweeps();
     wander_and_stalls();
     real_trace();
@@ -75,11 +84,7 @@ fn wander_and_stalls() {
     ] {
         let rates = shapes.map(|shape| calibrate(noise, shape, miss_rate, RUNS));
         let shares = rates.iter().map(|rates| rates.passed).chain(rates[3].median_coverage);
-        let truth = if miss_rate == SIX_DEVIATIONS {
-            "6 deviations".into()
-        } else {
-            format!("{}%", 100.0 * miss_rate)
-        };
+        let truth = truth(miss_rate);
         println!("| {noise:?} | {truth} | {} |", shares.map(percent).collect::<Vec<_>>().join(" | "));
     }
 }

@@ -180,7 +180,8 @@ struct Outcome {
     intervals: [Option<(f64, f64)>; 3],
 }
 
-fn simulate(noise: Noise, shape: Shape, miss_rate: f64, run: u64) -> Outcome {
+/// The steps of one run, and the budget that its longest length misses at `miss_rate`.
+pub fn draw_run(noise: Noise, shape: Shape, miss_rate: f64, run: u64) -> (Vec<Row>, f64) {
     let mut rng = stream(run, &[&format!("{noise:?} {shape:?} {miss_rate}")]);
     let (samples, lengths): (Vec<usize>, Vec<f64>) = shape.plan(&mut rng).into_iter().unzip();
     let limit_score = Normal::standard().inverse_cdf(1.0 - miss_rate);
@@ -194,6 +195,11 @@ fn simulate(noise: Noise, shape: Shape, miss_rate: f64, run: u64) -> Outcome {
         let sample = (!matches!(shape, Shape::Log { .. })).then_some(samples[step]);
         rows.push(row(sample, lengths[step], &[(Field::E2eMs, e2e_ms)]));
     }
+    (rows, budget_ms)
+}
+
+fn simulate(noise: Noise, shape: Shape, miss_rate: f64, run: u64) -> Outcome {
+    let (rows, budget_ms) = draw_run(noise, shape, miss_rate, run);
     if let Shape::Soak { .. } = shape {
         let (verdict, warnings) = soak(rows, budget_ms);
         return Outcome { verdict, warnings, intervals: [None; 3] };

@@ -5,6 +5,8 @@ from __future__ import annotations
 import bisect
 import collections
 import contextlib
+import gc
+import os
 import re
 import sys
 import threading
@@ -44,19 +46,27 @@ class MarkingClock(StepClock):
         self.mark()
 
 
+def module_names(torch: Any) -> dict[int, str]:
+    """By id, each under its outermost model. A policy may call a model's layers without ever calling the model."""
+    modules = [found for found in gc.get_objects() if issubclass(type(found), torch.nn.Module)]
+    inner_ids = {id(child) for module in modules for child in module.children()}
+    names: dict[int, str] = {}
+    for root in [module for module in modules if id(module) not in inner_ids]:
+        for name, module in root.named_modules(prefix=type(root).__name__):
+            names.setdefault(id(module), re.sub(r"(?<=layers\.)\d+|(?<=blocks\.)\d+", "*", name))
+    return names
+
+
 @contextlib.contextmanager
 def modules_as_ranges(torch: Any) -> Iterator[None]:
-    names: dict[int, str] = {}
+    names = module_names(torch)
     open_ranges: list[Any] = []
     own_thread = threading.get_ident()
 
     def begin(module: Any, _: object) -> None:
-        if threading.get_ident() != own_thread:
-            return
-        if id(module) not in names:
-            for name, inner in module.named_modules(prefix=type(module).__name__):
-                names.setdefault(id(inner), re.sub(r"(?<=layers\.)\d+|(?<=blocks\.)\d+", "*", name))
-        open_ranges.append(torch.profiler.record_function(MODULE + names[id(module)]).__enter__())
+        if threading.get_ident() == own_thread:
+            name = names.get(id(module), type(module).__name__)
+            open_ranges.append(torch.profiler.record_function(MODULE + name).__enter__())
 
     def end(*_: object) -> None:
         if threading.get_ident() == own_thread:
@@ -78,15 +88,17 @@ def outermost_operations(events: Any) -> Iterator[tuple[str, Any]]:
             yield event.cpu_parent.name[len(MODULE) :], event
 
 
-def operation_times(torch: Any, step: Callable[[], Any]) -> tuple[Any, list[dict[str, Any]]]:
+def operation_times(torch: Any, step: Callable[[], Any]) -> list[dict[str, Any]]:
+    # The profiler would log every start and stop.
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     activity, is_on_cuda = torch.profiler.ProfilerActivity, torch.cuda.is_initialized()
     activities = [activity.CPU, activity.CUDA] if is_on_cuda else [activity.CPU]
     # Hooks would make a compiled model compile again, as another model.
     dynamo = sys.modules.get("torch._dynamo.utils")
     is_compiled = dynamo is not None and dynamo.counters["stats"]["unique_graphs"] > 0
     hooks = contextlib.nullcontext() if is_compiled else modules_as_ranges(torch)
-    with torch.profiler.profile(activities=activities) as profile, hooks:
-        reply = step()
+    with hooks, torch.profiler.profile(activities=activities) as profile:
+        step()
     events = profile.events()
     marks = sorted(
         (event.time_range.start, event.name[len(STAGE) :]) for event in events if event.name.startswith(STAGE)
@@ -99,17 +111,19 @@ def operation_times(torch: Any, step: Callable[[], Any]) -> tuple[Any, list[dict
             elapsed_us = event.device_time_total if is_on_cuda else event.cpu_time_total
             rows[marks[place - 1][1], module, event.name].append(elapsed_us / 1000)
     keys = ("stage", "module", "operation")
-    return reply, [{**dict(zip(keys, key)), "calls": len(times), "ms": sum(times)} for key, times in rows.items()]
+    return [{**dict(zip(keys, key)), "calls": len(times), "ms": sum(times)} for key, times in rows.items()]
 
 
 def profile_layers(step: Callable[[Callable[[], StepClock]], Any]) -> list[dict[str, Any]]:
     """`step` takes the clock to start. Without torch, each stage is one row."""
     torch = sys.modules.get("torch")
-    reply, rows = operation_times(torch, lambda: step(MarkingClock)) if torch else (step(StepClock), [])
+    # The profiler's own cost falls between the operations, so that time comes from a step without it.
+    reply = step(StepClock)
+    rows = operation_times(torch, lambda: step(MarkingClock)) if torch else []
     rest_ms = {UNSTAGED: reply["readings"]["e2e_ms"]}
     for name, ms in reply["stages_ms"]:
         rest_ms[stage_of([name])] = rest_ms.get(stage_of([name]), 0) + ms
         rest_ms[UNSTAGED] -= ms
     for row in rows:
-        rest_ms[row["stage"]] -= row["ms"]
+        rest_ms[row["stage"]] = rest_ms.get(row["stage"], 0) - row["ms"]
     return rows + [{"stage": stage, "operation": OTHER, "calls": 1, "ms": max(0, ms)} for stage, ms in rest_ms.items()]

@@ -18,12 +18,11 @@ pub fn conclude(search: &mut LimitReport) {
     }
 }
 
-/// Only a confirmation passes. A fail needs a finished search in which everything that could run failed.
+/// Only a confirmation passes. A fail needs a finished search in which every trial ran and failed.
 pub fn of_tuning(tried: &[Trial], stopped_early: bool) -> Verdict {
-    let mut measured = tried.iter().filter(|trial| trial.error.is_none());
     if tried.iter().any(|trial| trial.is_confirmation && trial.verdict == Verdict::Pass) {
         Verdict::Pass
-    } else if !stopped_early && measured.all(|trial| trial.verdict == Verdict::Fail) {
+    } else if !stopped_early && tried.iter().all(|trial| trial.verdict == Verdict::Fail) {
         Verdict::Fail
     } else {
         Verdict::Inconclusive

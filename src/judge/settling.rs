@@ -38,6 +38,14 @@ pub fn is_settled(verdict: Verdict, calls: &Calls, criteria: &Criteria) -> bool 
             breaches_a_gate(calls, &misses, criteria)
                 || all_odds.iter().sum::<f64>() / all_odds.len() as f64 >= ODDS_TO_FAIL
         }
+        // Fixed inputs have all to be seen, and a gate asks about every step that was planned.
+        Verdict::Pass
+            if criteria.fixed_inputs
+                || criteria.max_latency_ms.is_some()
+                || criteria.max_consecutive_misses.is_some() =>
+        {
+            false
+        }
         // A short run sees little of how latency wanders, so it has to show room as well.
         Verdict::Pass => calls
             .counts_without_room(criteria.budget_ms)

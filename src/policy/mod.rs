@@ -65,6 +65,14 @@ pub fn is_builtin(model: &str) -> bool {
     external(model).is_none()
 }
 
+/// The revision that `--model` would have now, where that is known without loading it.
+pub fn current_revision(model: &str) -> Result<Option<String>> {
+    external(model)
+        .filter(|(kind, _)| *kind == "python")
+        .map(|(_, path)| python::file_revision(path))
+        .transpose()
+}
+
 pub fn is_server(model: &str) -> bool {
     external(model).is_some_and(|(kind, _)| SERVER_KINDS.contains(&kind))
 }

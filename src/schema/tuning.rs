@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Overrides, PolicyInfo, Verdict, Warning, WarningCode};
 
@@ -50,12 +51,10 @@ impl Trial {
 
 /// `--cameras 2 --precision int8`.
 pub fn flags_of(settings: &Overrides) -> String {
-    let flag = |(key, value): (&String, &serde_json::Value)| {
-        format!(
-            "--{} {}",
-            key.replace('_', "-"),
-            value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-        )
+    let flag = |(key, value): (&String, &Value)| match (key.replace('_', "-"), value) {
+        (name, Value::Bool(true)) => format!("--{name}"),
+        (name, Value::Bool(false)) => format!("without --{name}"),
+        (name, other) => format!("--{name} {}", other.to_string().trim_matches(['"', '[', ']'])),
     };
     settings.iter().map(flag).collect::<Vec<_>>().join(" ")
 }

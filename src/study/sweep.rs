@@ -26,6 +26,20 @@ pub struct Allowance {
 }
 
 /// Everything that can be wrong without a model is checked before one loads.
+pub fn check(settings: &Settings, until_settled: bool, wants_layers: bool) -> Result<()> {
+    settings.validate()?;
+    ensure!(
+        !(until_settled && settings.workload.paced),
+        "--until-settled pauses to judge, which would break the schedule of --paced; drop one"
+    );
+    ensure!(
+        !(wants_layers && crate::policy::is_server(&settings.policy.model)),
+        "--layers cannot see inside a server; load its model with lerobot:, transformers: or python:"
+    );
+    crate::policy::check(&settings.policy_request().settings)?;
+    check_reference(&settings.workload.variants(), &settings.verdict)
+}
+
 pub fn run(
     settings: &Settings,
     folder: &Path,
@@ -35,17 +49,7 @@ pub fn run(
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
     let settings = &with_stored_defaults(settings, folder)?;
-    settings.validate()?;
-    ensure!(
-        !(allowance.until_settled && settings.workload.paced),
-        "--until-settled pauses to judge, which would break the schedule of --paced; drop one"
-    );
-    ensure!(
-        !(wants_layers && crate::policy::is_server(&settings.policy.model)),
-        "--layers cannot see inside a server; load its model with lerobot:, transformers: or python:"
-    );
-    crate::policy::check(&settings.policy_request().settings)?;
-    check_reference(&settings.workload.variants(), &settings.verdict)?;
+    check(settings, allowance.until_settled, wants_layers)?;
     let claim = Claim::take(folder, resume)?;
     ensure!(
         !run::is_soak(folder),
@@ -60,7 +64,8 @@ pub fn run(
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
     let mut settings = session.without_cut_lengths(settings)?;
-    check_reference(&settings.workload.variants(), &settings.verdict)?;
+    check_reference(&settings.workload.variants(), &settings.verdict)
+        .context("the lengths that the model would cut are left out, unless --lengths names them")?;
     if settings.workload.paced {
         settings = session.with_chunk(&settings)?;
     }
@@ -137,7 +142,12 @@ pub fn measure(
                 resident_memory,
             });
         }
-        drive(recorder, plan, settings, allowance, folder).with_context(|| {
+        let outcome = drive(recorder, plan, settings, allowance, folder);
+        // A scenario's turn is resumed through its study.
+        if allowance.samples.is_some() {
+            return outcome;
+        }
+        outcome.with_context(|| {
             let folder = folder.display();
             format!(
                 "the run stopped; once that is mended, go on with `vlaprof run --resume --out {folder}`, \

@@ -51,7 +51,11 @@ fn following_any_advice_gives_a_pass() {
 
 #[test]
 fn a_chunk_beyond_the_models_means_retraining_and_too_few_samples_get_no_flags() {
-    for (ms, flags, words) in [("5000", "", "retraining"), ("310", "--until-settled", "cannot certify")] {
+    for (ms, flags, words) in [
+        ("5000", "", "retraining"),
+        ("310", "--until-settled", "certify"),
+        ("610", "--until-settled --mode async --threshold 0.1", "certify"),
+    ] {
         let Some((scratch, model)) = scripted_policy(ms, 50) else { return };
         let page =
             scratch.run(&format!("run {model} --lengths 8 --repeats 1 {flags} --out run")).exits(0).stdout;

@@ -41,6 +41,12 @@ fn a_run_stops_when_its_verdict_is_settled_and_not_before() {
         assert_eq!(scratch.run("check run --json").json()["verdict"], verdict);
         assert_eq!(scratch.run("run --resume --out run --json").json()["summary"][0]["n_samples"], 150);
     }
+    for all_steps_count in ["--fixed-inputs", "--max-latency-ms 90", "--max-consecutive-misses 1"] {
+        let (scratch, model) = scripted_policy("10", 1).unwrap();
+        let flags = format!("--lengths 8 --samples 100 --until-settled {all_steps_count} --json");
+        assert_eq!(scratch.run(&format!("run {model} {flags}")).json()["status"], "complete");
+    }
+    Scratch::new().run("run --until-settled --paced --dry-run").refuses(&["--paced"]);
     Scratch::new().run("run --until-settled --paced").refuses(&["--paced"]);
 }
 

@@ -27,6 +27,8 @@ fn the_nearest_passing_set_up_is_found_confirmed_and_written() {
     let mut elsewhere = scratch.command("run best.toml --json --out again");
     assert_eq!(finish(elsewhere.current_dir(scratch.path("tuning"))).exits(0).json()["verdict"], "pass");
     scratch.run(&format!("tune {model} {GRID} --out tuning")).refuses(&["--resume"]);
+    scratch.write("policy.py", scratch.read("policy.py").replace("30 *", "300 *"));
+    scratch.run("tune --resume --out tuning").refuses(&["has changed"]);
 }
 
 #[test]
@@ -59,6 +61,13 @@ fn with_nothing_passing_it_says_how_far_off_the_best_was() {
     );
     assert_eq!(found["closest"]["settings"], json!({"denoise_steps": 2, "cameras": 1}));
     assert_near(&found["closest"]["e2e_ms_median"], 42.0, 0.2);
+}
+
+#[test]
+fn a_trial_that_cannot_run_shows_why_and_is_no_failure() {
+    let Some((scratch, model)) = scripted_policy("150 / (cameras - 1)", 1) else { return };
+    let found = scratch.run(&format!("tune {model} --try cameras=2,1 --lengths 8 --json")).exits(3).json();
+    assert!(found["tried"][1]["error"].as_str().unwrap()[..80].contains("ZeroDivision"), "{found}");
 }
 
 #[test]

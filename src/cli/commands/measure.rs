@@ -52,7 +52,11 @@ fn dry_run(request: &Request, scenarios: &[Scenario], console: &Console) -> Resu
     ensure!(!request.control.resume, "--dry-run plans a whole run; drop --resume");
     let ScenarioOptions { only, .. } = request.options()?;
     let forecast = match scenarios {
-        [] => study::forecast::dry_run(&request.settings, console)?,
+        [] => {
+            let SweepOptions { until_settled, layers, .. } = request.options()?;
+            study::sweep::check(&request.settings, until_settled, layers)?;
+            study::forecast::dry_run(&request.settings, console)?
+        }
         _ => study::forecast::of_scenarios(scenarios, &only, console)?,
     };
     let text = if request.control.json { json::pretty(&forecast)? } else { forecast.sentence() + "\n" };
@@ -138,6 +142,10 @@ pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
     let request = Request::resolve(&arguments.measure, &arguments.tune.keys)?;
     let Request { control, folder, .. } = &request;
     ensure!(request.scenarios()?.is_empty(), "tune makes its own scenarios; remove those of the sweep file");
+    ensure!(
+        !request.options::<SweepOptions>()?.dry_run,
+        "tune has no dry run; remove dry_run from the sweep file"
+    );
     console.stop_gently();
     let time_limit = control.time_limit.map(|span| span.0);
     let found = study::tune::run(&request.given_keys(), folder, control.resume, time_limit, console)?;

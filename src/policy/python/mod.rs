@@ -43,6 +43,11 @@ struct StepReply {
     stages_ms: Vec<(String, f64)>,
 }
 
+pub fn file_revision(path: &str) -> Result<String> {
+    let source = std::fs::read(path).with_context(|| format!("cannot read {path}"))?;
+    Ok(format!("{:.12x}", Sha256::digest(source)))
+}
+
 impl PythonPolicy {
     pub fn start(
         kind: &str,
@@ -78,7 +83,7 @@ impl PythonPolicy {
         let mut info = with_inputs(serde_json::from_value(greeting["info"].clone())?, settings)?;
         info.location = Location::Child(worker.pid);
         if !is_adapter {
-            info.revision = Some(format!("{:.12x}", Sha256::digest(std::fs::read(location)?)));
+            info.revision = Some(file_revision(location)?);
         }
         info.notes.extend((!is_adapter).then(|| counter.note()));
         if kind == "transformers" {

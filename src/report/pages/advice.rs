@@ -38,31 +38,40 @@ fn passing_settings(summary: &Summary, remedy: &Remedy) -> Option<String> {
 
 fn smallest_chunk(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let control = remedy.smallest_loop(&summary.control_loop)?;
-    let (chunk, hz) = (control.chunk_actions(), summary.target_control_hz);
-    let need = format!("At these latencies, {hz} Hz takes a chunk of {chunk} actions");
+    // At the best threshold or horizon, a chunk has only to outlast two calls.
+    let least_chunk = match control.mode {
+        Mode::Lerobot => control.chunk_actions(),
+        _ => 2 * (control.budget_ticks() + control.slack_ticks),
+    };
+    let need = |chunk: u32| {
+        format!("At these latencies, {} Hz takes a chunk of {chunk} actions", summary.target_control_hz)
+    };
+    let (chunk, unknown) =
+        (control.chunk_actions(), "If the policy returns fewer, that means retraining it.");
     Some(match (summary.returned_actions, remedy.does_smallest_chunk_pass) {
-        (Some(returned), _) if chunk > returned => {
-            format!("{need}. The policy returns {returned}, so that means retraining it; or make it faster.")
-        }
-        (Some(_), true) => format!("{need} ({}).", flags(&control)),
-        (None, true) => {
-            format!("{need} ({}). If the policy returns fewer, that means retraining it.", flags(&control))
-        }
-        (Some(_), false) => format!(
-            "{need}, which the policy has. These steps cannot certify that; measure in a chunked --mode."
-        ),
-        (None, false) => {
+        (Some(returned), _) if least_chunk > returned => {
             format!(
-                "{need}, though these steps cannot certify it. If the policy returns fewer, that means retraining it."
+                "{}. The policy returns {returned}, so that means retraining it; or make it faster.",
+                need(least_chunk)
             )
         }
+        (Some(returned), true) if chunk <= returned => format!("{} ({}).", need(chunk), flags(&control)),
+        (Some(returned), _) => format!(
+            "{}, and the policy returns {returned}. It may pass if it asks for the next with half a chunk left, but these \
+             steps cannot certify that; measure more of them.",
+            need(least_chunk)
+        ),
+        (None, true) => format!("{} ({}). {unknown}", need(chunk), flags(&control)),
+        (None, false) => format!("{}, though these steps cannot certify it. {unknown}", need(least_chunk)),
     })
 }
 
 pub fn under_async(summary: &Summary) -> Option<String> {
     let UnderAsync { chunk, budget_ms, verdict } = summary.under_async?;
+    let was_cut_short = verdict == Verdict::Inconclusive && summary.status == Some(RunStatus::Settled);
+    let hint = if was_cut_short { "; --resume measures the samples that it lacks" } else { "" };
     Some(format!(
-        "The policy returns {chunk} actions a call. Under async, with {} ms a call, its verdict is {}.",
+        "The policy returns {chunk} actions a call. Under async, with {} ms a call, its verdict is {}{hint}.",
         plain(budget_ms),
         verdict.name()
     ))

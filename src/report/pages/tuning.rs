@@ -31,7 +31,7 @@ fn headline(found: &Tuning) -> String {
         );
     }
     let start = match (found.verdict, found.stopped_early) {
-        (Verdict::Fail, _) => "FAIL: no set-up holds the rate.",
+        (Verdict::Fail, _) => "FAIL: none of the set-ups that were measured holds the rate.",
         (_, true) => {
             "INCONCLUSIVE: the search stopped before it had confirmed a set-up; go on with --resume."
         }
@@ -55,7 +55,7 @@ pub fn tuning_page(found: &Tuning) -> Page {
             Some(trial.error.as_ref().map_or(trial.verdict.name().into(), |error| excerpt(error, 80)))
         }),
     ];
-    let measured = found.tried.iter().filter(|trial| !trial.is_confirmation).count();
+    let measured = found.tried.iter().filter(|trial| !trial.is_confirmation && trial.error.is_none()).count();
     let mut findings = vec![
         format!(
             "It measured {measured} of {}, nearest first. It passes over those that its single changes show to be too slow.",

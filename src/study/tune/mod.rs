@@ -95,6 +95,7 @@ impl Tuner<'_> {
         let mut search = Search::new(&grid.sizes());
         while let Some(choice) = search.next() {
             let Some(mut trial) = self.measure(grid.keys(&choice), &choice, None)? else { return Ok(false) };
+            refuse_another_experiment(&trial, &found.tried)?;
             if let Some(preferred) = found.tried.first() {
                 compare_with(&mut trial, preferred)?;
             }
@@ -107,6 +108,7 @@ impl Tuner<'_> {
                 let Some(again) = self.measure(grid.keys(&choice), &choice, fresh_seed)? else {
                     return Ok(false);
                 };
+                refuse_another_experiment(&again, &found.tried)?;
                 let is_confirmed = again.verdict == Verdict::Pass;
                 found.tried.push(again);
                 if is_confirmed {
@@ -168,6 +170,27 @@ fn with_results(trial: Trial) -> Result<Trial> {
         accepted: summary.accepted,
         ..trial
     })
+}
+
+/// A resumed tuning reads its earlier trials, which must still be of the same policy on the same machine.
+fn refuse_another_experiment(trial: &Trial, earlier: &[Trial]) -> Result<()> {
+    let Some(policy) = &trial.policy else { return Ok(()) };
+    let current = crate::policy::current_revision(&policy.model)?;
+    let mut of_this_model =
+        earlier.iter().filter_map(|trial| trial.policy.as_ref()).filter(|other| other.model == policy.model);
+    ensure!(
+        (current.is_none() || current == policy.revision)
+            && of_this_model.all(|other| other.revision == policy.revision),
+        "{} has changed since this tuning began; restore it, or start a new tuning with another --out",
+        policy.model
+    );
+    let (cpu, this_cpu) =
+        (run::read_manifest(&trial.folder)?.environment.cpu, crate::measure::environment(policy).cpu);
+    ensure!(
+        cpu == this_cpu,
+        "this tuning began on {cpu}, and this is {this_cpu}; start a new one with another --out"
+    );
+    Ok(())
 }
 
 fn compare_with(trial: &mut Trial, preferred: &Trial) -> Result<()> {

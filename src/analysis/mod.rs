@@ -90,7 +90,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
         }
         let queue_trace = queue::describe(&mut row, timings, variant, &control);
         row.roofline =
-            summary.device_limits.map(|limits| roofline::stages(&row, &limits)).unwrap_or_default();
+            summary.device_limits.as_ref().map(|limits| roofline::stages(&row, limits)).unwrap_or_default();
         let sorted_latencies_ms =
             sorted(variant.rows_in_time_order.iter().filter_map(|&row| steps.latency_ms(row)));
         tail::describe(&mut row, &sorted_latencies_ms, variant.rows_in_time_order.len());
@@ -256,7 +256,7 @@ fn describe_source(summary: &mut Summary, timings: &Timings) {
         summary.layers = manifest.layers.clone();
         summary.load_time_ms = manifest.load_time_ms;
         summary.resident_memory = Some(manifest.resident_memory);
-        summary.device_limits = manifest.device_limits;
+        summary.device_limits.clone_from(&manifest.device_limits);
         summary.policy = Some(manifest.policy.clone());
         summary.environment = Some(manifest.environment.clone());
     }

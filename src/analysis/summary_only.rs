@@ -27,7 +27,7 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
         load_time_ms: stored.load_time_ms,
         cold_start_ms: stored.cold_start_ms,
         resident_memory: stored.resident_memory,
-        device_limits: stored.device_limits,
+        device_limits: stored.device_limits.clone(),
         policy: stored.policy,
         environment: stored.environment,
         slopes: stored.slopes,

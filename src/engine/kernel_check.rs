@@ -1,13 +1,13 @@
-//! Whether a GPU's kernels are right: in full for `devices --check`, and quickly before every run on one.
+//! Whether a device's kernels are right: quickly before every run, and a GPU's in full for `devices --check`.
 
 use anyhow::{Result, bail, ensure};
 
 use super::design::{Design, HeadDesign};
 use super::device::{Device, OnDevice};
-use super::kernels::Kernels;
 use super::kernels::check::{self, Case};
+use super::kernels::{CpuUnit, Kernels};
 use super::probes;
-use crate::schema::{KernelCheck, Precision, Progress, ProgressUnit, Silent};
+use crate::schema::{Arithmetic, KernelCheck, Precision, Progress, ProgressUnit, Silent};
 
 /// For a driver that only records. The run goes on, with a warning that withholds its pass.
 const IGNORE_VARIABLE: &str = "VLAPROF_IGNORE_WRONG_KERNELS";
@@ -78,4 +78,16 @@ pub fn are_kernels_right(device: Device, design: &Design, precision: Precision) 
         }
     }
     Ok(checks.iter().all(|check| check.matches))
+}
+
+/// Some units' instructions have run on no CPU of ours, so each is compared with its portable twin.
+pub fn checked_cpu_unit(arithmetic: Arithmetic) -> Result<&'static CpuUnit> {
+    let unit = CpuUnit::of(arithmetic);
+    ensure!(
+        unit.matches_its_twin(),
+        "the {} kernel for {} gives wrong sums on this CPU, so nothing was timed; try another --arithmetic",
+        unit.name,
+        arithmetic.name()
+    );
+    Ok(unit)
 }

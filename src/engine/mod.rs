@@ -28,6 +28,7 @@ pub use self::frontend::Vocabulary;
 use self::heads::TokenHead;
 pub use self::kernel_check::check_every_kernel;
 use self::kernels::Kernels;
+pub use self::kernels::ceiling;
 use self::layers::Vision;
 use self::layers::work::Listener;
 pub use self::layers::work::Operation;
@@ -39,6 +40,8 @@ use crate::schema::*;
 pub trait Model {
     fn design(&mut self) -> &mut Design;
     fn set_noise(&mut self, noise: Vec<f32>);
+    /// Each token is then predicted after these, and not after the model's own.
+    fn follow_tokens(&mut self, tokens: Vec<u32>);
     fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output>;
     /// The listener hears of each operation once the device has finished it.
     fn step_with_listener(
@@ -56,9 +59,11 @@ pub trait Model {
 pub enum Purpose {
     Timing,
     Acting,
+    /// No time is reported, so an arithmetic that the CPU lacks may run on its twin.
+    Untimed,
 }
 
-/// Checks the device, the checkpoint, the memory and a GPU's kernels, in that order, and only then allocates.
+/// Checks the device, the checkpoint, the memory and the kernels, in that order, and only then allocates.
 pub fn load(
     request: &PolicyRequest,
     purpose: Purpose,
@@ -67,8 +72,23 @@ pub fn load(
     let settings = &request.settings;
     let device: Device = settings.device.parse()?;
     let decode_device: Option<Device> = settings.decode_device.as_deref().map(str::parse).transpose()?;
+    ensure!(
+        device == Device::Cpu || settings.arithmetic == Arithmetic::F32,
+        "--arithmetic is for the CPU; on {device}, --precision sets what is multiplied"
+    );
     let hardware = device.probe()?;
-    let precision = hardware.precision(settings.precision)?;
+    let precision = hardware.precision(settings.asked_precision())?;
+    ensure!(
+        settings.arithmetic == Arithmetic::F32 || precision == settings.arithmetic.precision(),
+        "--arithmetic {0} multiplies {0} weights, not {1}; drop --precision",
+        settings.arithmetic.name(),
+        precision.name()
+    );
+    if purpose != Purpose::Untimed {
+        hardware.check_arithmetic(settings.arithmetic)?;
+    }
+    let cpu_unit =
+        (device == Device::Cpu).then(|| kernel_check::checked_cpu_unit(settings.arithmetic)).transpose()?;
     if let Some(other) = decode_device {
         other.probe()?.precision(Some(precision))?;
     }
@@ -98,6 +118,8 @@ pub fn load(
         backend: device.backend().into(),
         device: Some(device.to_string()),
         precision: Some(precision.name().into()),
+        arithmetic: cpu_unit.map(|unit| unit.arithmetic),
+        cpu_instructions: cpu_unit.map(|unit| unit.name.into()),
         gpu: hardware.gpu,
         gpu_driver: hardware.driver,
         cameras: design.knobs.cameras,
@@ -141,7 +163,9 @@ impl Build<'_> {
     ) -> Result<Pipeline<B>> {
         let Self { design, source, precision, settings, seed } = self;
         let census = RefCell::default();
-        let loader_on = |device| Loader::<B>::new(Some(source), &census, precision, device);
+        let loader_on = |device| {
+            Loader::<B>::new(Some(source), &census, precision, device).multiplying_in(settings.arithmetic)
+        };
         ensure!(
             matches!(design.head, HeadDesign::Tokens { .. })
                 || (settings.decode == Decoding::Greedy && decode_device.is_none()),

@@ -90,6 +90,10 @@ impl<B: Kernels> Model for Pipeline<B> {
         self.noise = noise;
     }
 
+    fn follow_tokens(&mut self, tokens: Vec<u32>) {
+        self.head.follow_tokens(tokens);
+    }
+
     fn step_with_listener(
         &mut self,
         observation: &Observation,
@@ -168,11 +172,13 @@ impl<B: Kernels> Model for Pipeline<B> {
         self.end(Stage::HostToDevice, stages)?;
 
         work::take();
-        let images = batches.into_iter().flat_map(|patches| self.vision.forward(patches)).collect();
+        let images = B::in_quick_succession(|| {
+            batches.into_iter().flat_map(|patches| self.vision.forward(patches)).collect()
+        });
         (self.finish_work)(device)?;
         stages.mark(Mark::VisionEnd);
-        let sequence_tokens =
-            self.head.prefill(Inputs { prompt: &prompt, ids, images, state, noise }, design)?;
+        let inputs = Inputs { prompt: &prompt, ids, images, state, noise };
+        let sequence_tokens = B::in_quick_succession(|| self.head.prefill(inputs, design))?;
         let prefill_work = work::take();
         self.end(Stage::Prefill, stages)?;
 

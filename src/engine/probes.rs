@@ -1,19 +1,15 @@
-//! Small workloads that show a device's limits. The caller times them.
+//! Small workloads that show a GPU's limits. The caller times them.
 
 use anyhow::Result;
 
 use super::device::{Device, OnDevice};
 use super::kernels::{Activation, Kernels, MatrixSource};
 use super::layers::upload;
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 
-/// A product to be run again and again, with its cost.
-pub struct Probe {
-    /// Operations or bytes, whichever bounds it.
-    pub amount: f64,
-    /// Returns once the device has finished.
-    pub run: Box<dyn FnMut() -> Result<()>>,
-}
+/// A product to be run again and again. Once the device has finished, it returns the operations or the bytes,
+/// whichever bound it.
+pub type Probe = Box<dyn FnMut() -> Result<f64>>;
 
 struct Product {
     rows: usize,
@@ -50,16 +46,17 @@ impl OnDevice for Product {
         let matrix = B::hold(
             &MatrixSource { outputs, inputs, read_rows: &|_, values| values.fill(0.01) },
             precision,
+            Arithmetic::F32,
             &device,
         )?;
         let input = upload::<B>(vec![0.5; rows * inputs], inputs, &device);
-        let run = move || {
-            B::project(input.clone(), &matrix, None, Activation::Identity, Precision::F32);
-            Ok(B::sync(&device)?)
-        };
         let weights = (inputs * outputs) as f64;
         let amount = weights * if rows == 1 { precision.bytes() as f64 } else { 2.0 * rows as f64 };
-        Ok(Probe { amount, run: Box::new(run) })
+        Ok(Box::new(move || {
+            B::project(input.clone(), &matrix, None, Activation::Identity, Precision::F32);
+            B::sync(&device)?;
+            Ok(amount)
+        }))
     }
 }
 

@@ -42,7 +42,7 @@ fn vector_features() -> Vec<String> {
     let features: &[(&str, bool)] = std::cfg_select! {
         target_arch = "x86_64" => {
             detected!(is_x86_feature_detected:
-                "avx", "avx2", "fma", "f16c", "avx512f", "avx512vnni", "avx512bf16")
+                "avx", "avx2", "fma", "f16c", "avx512f", "avx512vnni", "avx512bf16", "avxvnni")
         }
         target_arch = "aarch64" => {
             detected!(is_aarch64_feature_detected: "neon", "fp16", "dotprod", "i8mm", "bf16", "sve")

@@ -1,28 +1,33 @@
-//! The device's GEMM rate and memory bandwidth, for the roofline: as rated for a card, or else as measured.
+//! The device's arithmetic rate and memory bandwidth, for the roofline: as rated for a card, or else as measured.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use crate::engine::ceiling;
 use crate::engine::device::Device;
 use crate::engine::probes::{self, Probe};
 use crate::host_memory::free_host_bytes;
 use crate::panics::catch;
-use crate::schema::{DeviceLimits, Precision};
+use crate::schema::{CpuCeiling, DeviceLimits, Precision};
 use crate::text::MIB;
 
 /// No less than the last-level cache of NVIDIA's GPUs; it stands in where a GPU does not tell its own.
 const GPU_CACHE_BYTES: u64 = 128 * MIB;
 /// Every adapter allows a buffer this large. A cache may flatter it, which only lowers the least time.
 const SURE_BUFFER_BYTES: u64 = 120 * MIB;
-const TIME_PER_PROBE: Duration = Duration::from_millis(300);
+const TIME_PER_GPU_PROBE: Duration = Duration::from_millis(300);
+const TIME_PER_CPU_PROBE: Duration = Duration::from_millis(50);
 
 /// `None` where a probe cannot run: the run itself does not depend on it.
 pub fn device_limits(device: Device, precision: Option<Precision>) -> Option<DeviceLimits> {
     let hardware = device.probe().ok()?;
     let precision = hardware.precision(precision).ok()?;
-    let Some(peaks) = hardware.peaks else { return measured_limits(device, precision) };
+    if device == Device::Cpu {
+        return cpu_limits(precision);
+    }
+    let Some(peaks) = hardware.peaks else { return kernel_limits(device, precision) };
     Some(DeviceLimits {
         gemm_gflop_per_sec: if precision == Precision::F32 {
             peaks.f32_gflop_per_sec
@@ -32,15 +37,35 @@ pub fn device_limits(device: Device, precision: Option<Precision>) -> Option<Dev
         memory_gb_per_sec: peaks.memory_gb_per_sec,
         cache_gb: peaks.cache_gb,
         is_rated: true,
+        cpu_ceiling: None,
     })
 }
 
-fn measured_limits(device: Device, precision: Precision) -> Option<DeviceLimits> {
-    let cache_bytes =
-        if device == Device::Cpu { cpu_cache_bytes().unwrap_or(64 * MIB) } else { GPU_CACHE_BYTES };
-    let matrix_bytes = (8 * cache_bytes).clamp(128 * MIB, 1024 * MIB);
-    free_host_bytes().is_none_or(|free_bytes| free_bytes > 2 * matrix_bytes).then_some(())?;
-    let rate = |probe: &dyn Fn() -> Result<Probe>| catch(|| best_rate(probe()?)).ok()?.ok();
+fn cpu_limits(precision: Precision) -> Option<DeviceLimits> {
+    let cache_bytes = cpu_cache_bytes().unwrap_or(64 * MIB);
+    let rate = |work: &dyn Fn() -> f64| best_rate(TIME_PER_CPU_PROBE, || Ok(work())).unwrap_or(0.0);
+    let unit_rates =
+        ceiling::units_for(precision).map(|unit| (unit, rate(&|| ceiling::multiply_in_registers(unit))));
+    let (unit, gemm_gflop_per_sec) = unit_rates.max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    let memory = ceiling::Unread::new(uncached_bytes(cache_bytes)? as usize).ok()?;
+    let read_rates = ceiling::WAYS_TO_READ.map(|way| rate(&|| memory.read(way)));
+    Some(DeviceLimits {
+        gemm_gflop_per_sec,
+        memory_gb_per_sec: read_rates.into_iter().fold(0.0, f64::max),
+        cache_gb: cache_bytes as f64 / 1e9,
+        is_rated: false,
+        cpu_ceiling: Some(CpuCeiling {
+            unit: format!("{} in {}", unit.name, unit.arithmetic.name()),
+            threads: rayon::current_num_threads(),
+            unprobed_units: ceiling::unprobed_units().into_iter().map(str::to_owned).collect(),
+        }),
+    })
+}
+
+/// The best rates of the engine's own kernels, on a GPU that tells no peaks.
+fn kernel_limits(device: Device, precision: Precision) -> Option<DeviceLimits> {
+    let matrix_bytes = uncached_bytes(GPU_CACHE_BYTES)?;
+    let rate = |make: &dyn Fn() -> Result<Probe>| catch(|| best_rate(TIME_PER_GPU_PROBE, make()?)).ok()?.ok();
     let gemm_gflop_per_sec = rate(&|| probes::arithmetic(device, precision));
     let memory_gb_per_sec = [matrix_bytes, SURE_BUFFER_BYTES]
         .into_iter()
@@ -49,21 +74,28 @@ fn measured_limits(device: Device, precision: Precision) -> Option<DeviceLimits>
     Some(DeviceLimits {
         gemm_gflop_per_sec: gemm_gflop_per_sec?,
         memory_gb_per_sec: memory_gb_per_sec?,
-        cache_gb: cache_bytes as f64 / 1e9,
+        cache_gb: GPU_CACHE_BYTES as f64 / 1e9,
         is_rated: false,
+        cpu_ceiling: None,
     })
 }
 
-/// In thousands of millions a second, over the fastest of a few runs.
-fn best_rate(mut probe: Probe) -> Result<f64> {
-    (probe.run)()?;
-    let (began, mut runs, mut best) = (Instant::now(), 0, Duration::MAX);
-    while runs < 2 || began.elapsed() < TIME_PER_PROBE {
+/// Far more than the cache holds, if the host has room for that.
+fn uncached_bytes(cache_bytes: u64) -> Option<u64> {
+    let bytes = (8 * cache_bytes).clamp(128 * MIB, 1024 * MIB);
+    free_host_bytes().is_none_or(|free_bytes| free_bytes > 2 * bytes).then_some(bytes)
+}
+
+/// In thousands of millions a second, over the fastest of a few runs. Each returns the amount that it did.
+fn best_rate(duration: Duration, mut run: impl FnMut() -> Result<f64>) -> Result<f64> {
+    run()?;
+    let (began, mut runs, mut best) = (Instant::now(), 0, 0.0f64);
+    while runs < 2 || began.elapsed() < duration {
         let start = Instant::now();
-        (probe.run)()?;
-        (runs, best) = (runs + 1, best.min(start.elapsed()));
+        let amount = run()?;
+        (runs, best) = (runs + 1, best.max(amount / start.elapsed().as_secs_f64() / 1e9));
     }
-    Ok(probe.amount / best.as_secs_f64() / 1e9)
+    Ok(best)
 }
 
 /// All the last-level caches together: a large CPU has one for each group of cores.

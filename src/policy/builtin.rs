@@ -33,6 +33,25 @@ impl Builtin {
         self.model.set_noise(rows.concat());
         Ok(())
     }
+
+    /// Predicts each token after these, so that one slip changes no later token.
+    pub fn follow_tokens(&mut self, tokens: &[u32], decoding: Decoding) -> Result<()> {
+        let Design { head, knobs, language, family, .. } = &self.design;
+        ensure!(
+            matches!(head, HeadDesign::Tokens { .. }),
+            "--follow is for models that decode tokens, and {family} does not"
+        );
+        ensure!(decoding == Decoding::Greedy, "--follow decodes one token at a time; drop --decode");
+        ensure!(
+            tokens.len() == knobs.action_tokens
+                && tokens.iter().all(|&id| (id as usize) < language.vocabulary),
+            "--follow must hold {} token ids, each below {}; see --action-tokens",
+            knobs.action_tokens,
+            language.vocabulary
+        );
+        self.model.follow_tokens(tokens.to_vec());
+        Ok(())
+    }
 }
 
 impl Policy for Builtin {

@@ -36,6 +36,7 @@ pub fn refuse_unused_flags(settings: &PolicySettings, kind: &str, usable: &[&str
         "weights",
         "device",
         "precision",
+        "arithmetic",
         "threads",
         "compile",
         "unnorm_key",

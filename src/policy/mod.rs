@@ -91,6 +91,7 @@ pub fn check(settings: &PolicySettings) -> Result<()> {
             "weights",
             "device",
             "precision",
+            "arithmetic",
             "threads",
             "unnorm_key",
             "padding",

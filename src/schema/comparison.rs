@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnInfo, ResidentMemory, SoakSummary, Verdict, Warning, WarningCode, WeightsKind};
+use super::{
+    Arithmetic, ColumnInfo, ResidentMemory, SoakSummary, Verdict, Warning, WarningCode, WeightsKind,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
@@ -113,6 +115,7 @@ pub struct ComparedRun {
     pub backend: Option<String>,
     pub device: Option<String>,
     pub precision: Option<String>,
+    pub arithmetic: Option<Arithmetic>,
     pub weights: Option<WeightsKind>,
     pub n_steps: usize,
     pub failed_steps: usize,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Precision;
+use super::{Arithmetic, Precision};
 
 #[derive(Serialize)]
 pub struct ModelSize {
@@ -33,6 +33,8 @@ pub struct DeviceStatus {
     pub free_bytes: Option<u64>,
     /// The first is the default.
     pub precisions: Vec<Precision>,
+    /// What `--arithmetic` takes, on the CPU.
+    pub arithmetics: Vec<Arithmetic>,
     /// Why it cannot run.
     pub reason: Option<String>,
     /// For a GPU under `--check`.

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Doubt, LayerPass, Layered, Overrides, SoakRecord, Warning, WarningCode, WeightsKind, WorkloadSettings,
+    Arithmetic, Doubt, LayerPass, Layered, Overrides, SoakRecord, Warning, WarningCode, WeightsKind,
+    WorkloadSettings,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -84,7 +85,7 @@ pub struct Round {
 }
 
 /// A card's rated peaks, or else the best rates seen on the device just after the model was loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceLimits {
     pub gemm_gflop_per_sec: f64,
     pub memory_gb_per_sec: f64,
@@ -92,6 +93,18 @@ pub struct DeviceLimits {
     pub cache_gb: f64,
     #[serde(default)]
     pub is_rated: bool,
+    /// Where there is none and the rates are not rated, they are those of the engine's own kernels.
+    pub cpu_ceiling: Option<CpuCeiling>,
+}
+
+/// The rates are the CPU's own: of a loop that never leaves the registers, and of a plain read of memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CpuCeiling {
+    /// The fastest for weights of the run's precision.
+    pub unit: String,
+    pub threads: usize,
+    /// These may be faster still.
+    pub unprobed_units: Vec<String>,
 }
 
 /// Of the process that holds the policy.
@@ -123,6 +136,9 @@ pub struct PolicyInfo {
     pub backend: String,
     pub device: Option<String>,
     pub precision: Option<String>,
+    /// What the engine multiplied in on a CPU, and with which instructions.
+    pub arithmetic: Option<Arithmetic>,
+    pub cpu_instructions: Option<String>,
     pub gpu: Option<String>,
     pub gpu_driver: Option<String>,
     pub cameras: usize,

@@ -17,6 +17,7 @@ pub struct Request {
     pub instruction: Option<String>,
     pub state: Option<Vec<f32>>,
     pub noise: Option<PathBuf>,
+    pub follow: Option<Vec<u32>>,
 }
 
 pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> Result<Action> {
@@ -31,17 +32,20 @@ pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> R
         .context("--noise takes a JSON array of rows of numbers")?;
     ensure!(request.state.iter().flatten().all(|value| value.is_finite()), "--state must be finite numbers");
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
-    let mut policy: Box<dyn Policy> = match noise {
-        Some(rows) => {
-            ensure!(
-                policy::is_builtin(&settings.policy.model),
-                "--noise works only with the built-in engine"
-            );
-            let mut policy = Builtin::load(&settings.policy_request(), Purpose::Acting, progress)?;
-            policy.set_noise(&rows)?;
-            Box::new(policy)
+    let mut policy: Box<dyn Policy> = if noise.is_some() || request.follow.is_some() {
+        let flag = if noise.is_some() { "--noise" } else { "--follow" };
+        ensure!(policy::is_builtin(&settings.policy.model), "{flag} works only with the built-in engine");
+        let purpose = if request.follow.is_some() { Purpose::Untimed } else { Purpose::Acting };
+        let mut policy = Builtin::load(&settings.policy_request(), purpose, progress)?;
+        if let Some(rows) = &noise {
+            policy.set_noise(rows)?;
         }
-        None => policy::load(&settings.policy_request(), Purpose::Acting, progress)?,
+        if let Some(tokens) = &request.follow {
+            policy.follow_tokens(tokens, settings.policy.decode)?;
+        }
+        Box::new(policy)
+    } else {
+        policy::load(&settings.policy_request(), Purpose::Acting, progress)?
     };
 
     let info = policy.info().clone();
@@ -53,9 +57,12 @@ pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> R
     };
     let state = request.state.clone().unwrap_or_else(|| vec![0.0; info.state_size]);
     let instruction = request.instruction.as_deref().unwrap_or(inputs.task(0));
-    let (readings, outcome) =
+    let (mut readings, outcome) =
         time_step(&mut *policy, &Observation { instruction, images: &frames, state: &state });
     let output = outcome.map_err(|failure| anyhow!(failure.message))?;
+    if request.follow.is_some() {
+        Field::ALL.iter().filter(|field| field.is_duration()).for_each(|&field| readings[field] = None);
+    }
     let mut info = PolicyInfo { cameras: frames.len(), ..info };
     policy.describe_calls(&mut info);
     Ok(Action { policy: info, instruction: instruction.to_owned(), output: Output { readings, ..output } })

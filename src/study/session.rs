@@ -80,7 +80,7 @@ impl<'a> Session<'a> {
         if policy::is_builtin(&settings.policy.model) {
             let device: Device = settings.policy.device.parse()?;
             session.resident_memory.before_load_mb = before_load_mb;
-            session.device_limits = device_limits(device, settings.policy.precision);
+            session.device_limits = device_limits(device, settings.policy.asked_precision());
             keep_freed_memory();
         }
         Ok(session)
@@ -123,7 +123,7 @@ impl<'a> Session<'a> {
             notes: [&workload.notes[..], &self.notes[..]].concat(),
             environment: measure::environment(info),
             other_busy_cores: None,
-            device_limits: self.device_limits,
+            device_limits: self.device_limits.clone(),
             resident_memory: self.resident_memory,
             rounds: Vec::new(),
             soak: None,

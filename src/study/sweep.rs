@@ -177,6 +177,9 @@ fn check_same_experiment(earlier: &Manifest, now: &Manifest) -> Result<()> {
             == (&now.policy.revision, now.policy.parameters),
         "the model has changed since it began; restore it, or start a new run"
     );
+    if let (Some(began), Some(present)) = (&earlier.policy.cpu_instructions, &now.policy.cpu_instructions) {
+        ensure!(began == present, "it began with {began}, and would go on with {present}; start a new run");
+    }
     ensure!(
         machine(earlier) == machine(now),
         "it began on {}, and this is {}; start a new run",

@@ -1,4 +1,4 @@
-//! What is said of GPUs, as far as that needs none.
+//! What is said of devices and their limits, as far as that needs no GPU.
 
 use serde_json::json;
 
@@ -68,4 +68,31 @@ fn a_cards_rated_peaks_are_named_as_such() {
     let (fast, slow) = (shown(25_000), shown(5000));
     assert!(fast.contains("rated peaks") && fast.contains("10.0 times as fast"), "{fast}");
     assert!(slow.contains("no runtime that does this work reaches 10 Hz"), "{slow}");
+}
+
+#[test]
+fn only_a_whole_ceiling_says_that_no_software_reaches_the_rate() {
+    let shown = |gflop_per_sec: u32, ceiling: serde_json::Value, busy_cores: u32| {
+        let limits = json!({"gemm_gflop_per_sec": gflop_per_sec, "memory_gb_per_sec": 20, "cache_gb": 0.03, "cpu_ceiling": ceiling});
+        let scratch = forged(400, |manifest| {
+            manifest["device_limits"] = limits;
+            manifest["other_busy_cores"] = busy_cores.into();
+        });
+        scratch.run("check run").exits(1).stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let ceiling =
+        |unprobed: &[&str]| json!({"unit": "AVX2 in f32", "threads": 2, "unprobed_units": unprobed});
+    let whole = shown(5000, ceiling(&[]), 0);
+    assert!(whole.contains("about 200 ms: no software that does this work reaches 10 Hz"), "{whole}");
+    for (text, reason) in [
+        (shown(5000, ceiling(&["AMX"]), 0), "AMX could not be probed"),
+        (shown(5000, ceiling(&[]), 64), "other programs may have slowed the probes"),
+        (shown(2000, ceiling(&[]), 0), "prefill beat the probes"),
+        (shown(8000, ceiling(&[]), 0), "would hardly reach 10 Hz"),
+        (shown(25_000, ceiling(&[]), 0), "10.0 times as fast"),
+        // As in a run from a release that probed its own kernels.
+        (shown(5000, json!(null), 0), "another runtime may"),
+    ] {
+        assert!(text.contains(reason) && !text.contains("no software"), "{text}");
+    }
 }

@@ -1,6 +1,7 @@
 //! The real binary, driven as a user would. One test binary, since each takes long to link.
 
 mod advice;
+mod arithmetic;
 mod bags;
 mod calibration;
 mod clients;

@@ -41,9 +41,7 @@ fn a_run_leaves_a_whole_folder() {
         .exits(0)
         .stdout;
     assert!(
-        stdout.lines().last().unwrap().starts_with("FAIL: ")
-            && stdout.contains("this engine cannot reach 5000 Hz")
-            && !stdout.contains("software"),
+        stdout.lines().last().unwrap().starts_with("FAIL: ") && stdout.contains("At this CPU's ceiling"),
         "{stdout}"
     );
     assert_whole(&scratch, 12);

@@ -79,6 +79,7 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
         backend: policy.map(|policy| policy.backend.clone()),
         device: policy.and_then(|policy| policy.device.clone()),
         precision: policy.and_then(|policy| policy.precision.clone()),
+        arithmetic: policy.and_then(|policy| policy.arithmetic),
         weights: policy.and_then(|policy| policy.weights),
         n_steps: summary.variants.iter().filter_map(|row| row.n_steps).sum(),
         failed_steps: summary.variants.iter().filter_map(|row| row.failed_steps).sum(),

@@ -63,6 +63,7 @@ fn status(device: Device) -> DeviceStatus {
         driver: hardware.driver,
         free_bytes: hardware.free_bytes,
         precisions: hardware.precisions,
+        arithmetics: hardware.arithmetics,
         reason,
         kernel_checks: None,
     }

@@ -156,11 +156,14 @@ pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
 }
 
 pub fn act(arguments: ActArgs, console: &Console) -> Result<Exit> {
-    let ActArgs { images, instruction, state, noise, seed, json, policy } = arguments;
+    let ActArgs { images, instruction, state, noise, follow, seed, json, policy } = arguments;
     let mut settings = Settings { policy, ..Settings::defaults() };
     settings.verdict.seed = seed;
-    let action =
-        study::act::act(&settings, &study::act::Request { images, instruction, state, noise }, console)?;
+    let action = study::act::act(
+        &settings,
+        &study::act::Request { images, instruction, state, noise, follow },
+        console,
+    )?;
     console.show(&report::action_page(&action), &json::action(&action), json)?;
     Ok(Exit::Done)
 }

@@ -125,6 +125,9 @@ pub struct ActArgs {
     /// The starting noise of a flow model, as a JSON array of rows [default: drawn by --seed]
     #[arg(long, value_name = "FILE.json")]
     pub noise: Option<PathBuf>,
+    /// Predict each token after these ids, as from another precision, and not after the model's own; no times
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    pub follow: Option<Vec<u32>>,
     /// The seed of weights and noise
     #[arg(long, default_value_t = DEFAULT_SEED)]
     pub seed: u64,

@@ -50,6 +50,7 @@ pub fn probe_wgpu(index: usize) -> anyhow::Result<super::Hardware> {
         let has_f16 = <burn::backend::Wgpu>::supports_dtype(&wgpu_device(Device::Wgpu(index)), DType::F16);
         Some(super::Hardware {
             precisions: [Precision::F32].into_iter().chain(has_f16.then_some(Precision::F16)).collect(),
+            arithmetics: Vec::new(),
             peaks: None,
             gpu: Some(adapter.name),
             driver: Some(format!("{} {} ({})", adapter.driver, adapter.driver_info, adapter.backend)),

@@ -7,12 +7,12 @@ mod gpu;
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use burn::backend::Flex;
 
-use super::kernels::Kernels;
+use super::kernels::{CpuUnit, Kernels};
 use crate::host_memory::free_host_bytes;
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 use crate::text::escape::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Hardware {
     pub free_bytes: Option<u64>,
     /// The first is the default.
     pub precisions: Vec<Precision>,
+    /// Those that the CPU has instructions for; a GPU has none.
+    pub arithmetics: Vec<Arithmetic>,
     pub peaks: Option<RatedPeaks>,
     pub notes: Vec<String>,
 }
@@ -52,6 +54,18 @@ impl Hardware {
             bail!("this device has no {}; on it, --precision takes {}", precision.name(), names.join(", "));
         }
         Ok(precision)
+    }
+
+    pub fn check_arithmetic(&self, arithmetic: Arithmetic) -> Result<()> {
+        let names: Vec<&str> = self.arithmetics.iter().map(|arithmetic| arithmetic.name()).collect();
+        ensure!(
+            arithmetic == Arithmetic::F32 || self.arithmetics.contains(&arithmetic),
+            "vlaprof has no {name} instructions for this CPU, and emulating them would time nothing real; \
+             here --arithmetic takes {}. --precision {name} narrows the weights alone",
+            names.join(", "),
+            name = arithmetic.name()
+        );
+        Ok(())
     }
 }
 
@@ -102,6 +116,10 @@ impl Device {
             Self::Cpu => Ok(Hardware {
                 free_bytes: free_host_bytes(),
                 precisions: vec![Precision::F32, Precision::F16, Precision::Bf16, Precision::Int8],
+                arithmetics: Arithmetic::ALL
+                    .into_iter()
+                    .filter(|&arithmetic| !CpuUnit::of(arithmetic).is_twin)
+                    .collect(),
                 ..Hardware::default()
             }),
             Self::Cuda(index) if cfg!(feature = "cuda") => cuda::probe(index),

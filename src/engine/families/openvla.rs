@@ -147,7 +147,7 @@ fn choose_dataset(published: &Published, notes: &mut Vec<String>) -> Result<Conf
         (Some(name), _) if names.contains(&name) => name,
         (Some(name), _) => bail!("--unnorm-key {name:?} is not one of its datasets: {}", names.join(", ")),
         (None, [only]) => only,
-        (None, _) if published.purpose == Purpose::Acting => {
+        (None, _) if published.purpose != Purpose::Timing => {
             bail!("it was trained on several datasets; choose with --unnorm-key from: {}", names.join(", "))
         }
         (None, [first, ..]) => {

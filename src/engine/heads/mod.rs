@@ -36,6 +36,9 @@ pub trait Head<B: Kernels> {
         output: &mut Output,
         stages: &mut dyn StageSink,
     ) -> Result<Option<Tensor<B, 2>>>;
+
+    /// For a head that decodes greedily: the tokens to feed back in place of its own.
+    fn follow_tokens(&mut self, _tokens: Vec<u32>) {}
 }
 
 pub fn load<B: Kernels>(loader: &Loader<B>, design: &Design, decoding: Decoding) -> Result<Box<dyn Head<B>>> {

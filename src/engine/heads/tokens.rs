@@ -66,17 +66,22 @@ impl<B: Kernels> TokenModel<B> {
         (0..logits.dims()[0]).map(best).collect()
     }
 
-    /// Each token feeds the next pass on the device, and all are read at the end.
+    /// Each token feeds the next pass on the device, unless a `followed` one does. All are read at the end.
     fn decode_greedily(
         &mut self,
         first: Token<B>,
+        followed: &[u32],
         prompt_tokens: usize,
         design: &Design,
         stages: &mut dyn StageSink,
     ) -> Result<Decoded> {
         let mut tokens = vec![first];
         for generated in 1..design.knobs.action_tokens {
-            let row = self.language.embedding.forward(tokens[generated - 1].clone());
+            let last = match followed.get(generated - 1) {
+                Some(&id) => upload_ids(&[id], &self.device),
+                None => tokens[generated - 1].clone(),
+            };
+            let row = self.language.embedding.forward(last);
             tokens.extend(self.extend(row, prompt_tokens + generated - 1, Keep::AllRows, generated, design));
             // A token that is only queued has no time yet.
             if !B::IS_ASYNCHRONOUS {
@@ -139,6 +144,7 @@ pub struct TokenHead<B: Kernels> {
     decoding: Decoding,
     prompt_tokens: usize,
     first_token: Option<Token<B>>,
+    followed: Vec<u32>,
 }
 
 impl<B: Kernels> TokenHead<B> {
@@ -149,6 +155,7 @@ impl<B: Kernels> TokenHead<B> {
             decoding,
             prompt_tokens: 0,
             first_token: None,
+            followed: Vec::new(),
         })
     }
 
@@ -184,7 +191,9 @@ impl<B: Kernels> Head<B> for TokenHead<B> {
         }
         let model = self.decoder.as_mut().unwrap_or(&mut self.prefiller);
         let Decoded { tokens, passes, drafted } = match self.decoding {
-            Decoding::Greedy => model.decode_greedily(first, self.prompt_tokens, design, stages)?,
+            Decoding::Greedy => {
+                model.decode_greedily(first, &self.followed, self.prompt_tokens, design, stages)?
+            }
             Decoding::Speculative => model.decode_speculatively(first, self.prompt_tokens, design, stages)?,
         };
         let readings = &mut output.readings;
@@ -195,5 +204,9 @@ impl<B: Kernels> Head<B> for TokenHead<B> {
         readings.set_mb(Field::KvCacheMb, model.cache.bytes_for(self.prompt_tokens + count - 1));
         output.tokens = tokens;
         Ok(None)
+    }
+
+    fn follow_tokens(&mut self, tokens: Vec<u32>) {
+        self.followed = tokens;
     }
 }

@@ -19,8 +19,9 @@ use std::ops::Range;
 use anyhow::Result;
 use burn::prelude::{Backend, Int, Tensor, TensorData};
 
+pub use self::cpu::{Unit as CpuUnit, ceiling};
 pub use self::mask::Mask;
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
@@ -75,7 +76,13 @@ pub trait Kernels: Backend {
     /// Work is queued and done later, so the host should queue few, large kernels and seldom wait.
     const IS_ASYNCHRONOUS: bool;
 
-    fn hold(source: &MatrixSource, precision: Precision, device: &Self::Device) -> Result<Self::Matrix>;
+    /// Here and in [`Self::attend`], `arithmetic` is the CPU's; a GPU multiplies in its precision.
+    fn hold(
+        source: &MatrixSource,
+        precision: Precision,
+        arithmetic: Arithmetic,
+        device: &Self::Device,
+    ) -> Result<Self::Matrix>;
 
     /// `activation(input x matrixᵀ + bias)`.
     fn project(
@@ -143,6 +150,7 @@ pub trait Kernels: Backend {
         value: Tensor<Self, 2>,
         heads: Heads,
         mask: &Mask,
+        arithmetic: Arithmetic,
     ) -> Tensor<Self, 2>;
 
     /// Room for [`Self::store`] to write in.

@@ -47,7 +47,7 @@ fn products_and_look_ups_match_in_every_precision() {
         for (precision, tolerance) in
             [(Precision::F32, 2e-6), (Precision::F16, 1e-3), (Precision::Bf16, 8e-3), (Precision::Int8, 1e-2)]
         {
-            let packed = Flex::hold(&source, precision, &device).unwrap();
+            let packed = Flex::hold(&source, precision, Arithmetic::F32, &device).unwrap();
             assert_close(
                 Flex::look_up(&packed, ids.clone()),
                 dense.clone().select(0, ids.clone()),
@@ -65,18 +65,86 @@ fn products_and_look_ups_match_in_every_precision() {
     }
 }
 
+/// Where the CPU lacks an arithmetic, these tests run its twin.
+const NARROW_TOLERANCES: [(Arithmetic, f32); 2] = [(Arithmetic::Bf16, 8e-3), (Arithmetic::Int8, 3e-2)];
+
+fn held(
+    weights: &Tensor<Flex, 2>,
+    precision: Precision,
+    arithmetic: Arithmetic,
+) -> <Flex as Kernels>::Matrix {
+    let ([outputs, inputs], values) = (weights.dims(), weights.to_data().iter().collect::<Vec<f32>>());
+    let read_rows =
+        |first: usize, rows: &mut [f32]| rows.copy_from_slice(&values[first * inputs..][..rows.len()]);
+    let source = MatrixSource { outputs, inputs, read_rows: &read_rows };
+    Flex::hold(&source, precision, arithmetic, &weights.device()).unwrap()
+}
+
+fn multiplied(input: &Tensor<Flex, 2>, weights: &Tensor<Flex, 2>, arithmetic: Arithmetic) -> Tensor<Flex, 2> {
+    let packed = held(weights, arithmetic.precision(), arithmetic);
+    Flex::project(input.clone(), &packed, None, Activation::Identity, Precision::F32)
+}
+
 #[test]
-fn a_weight_that_is_no_number_spoils_its_output_in_every_precision() {
-    let read_rows = |_: usize, rows: &mut [f32]| rows.copy_from_slice(&[1.0, f32::NAN, 1.0, 1.0]);
-    let source = MatrixSource { outputs: 2, inputs: 2, read_rows: &read_rows };
-    for precision in [Precision::F32, Precision::F16, Precision::Bf16, Precision::Int8] {
-        let packed = Flex::hold(&source, precision, &Default::default()).unwrap();
-        for activation in ACTIVATIONS {
-            let found =
-                Flex::project(random(1, 2, "input"), &packed, None, activation, precision).into_data();
-            assert!(found.iter::<f32>().map(f32::is_nan).eq([true, false]), "{precision:?} {activation:?}");
+fn products_match_in_every_arithmetic() {
+    for (rows, inputs, outputs) in [(1, 1, 1), (1, 603, 277), (2, 7, 17), (13, 4201, 33), (131, 130, 419)] {
+        let (input, bias) = (random(rows, inputs, "input"), random(1, outputs, "bias"));
+        let weights = random(outputs, inputs, "weights");
+        let expected = plain::project(input.clone(), weights.clone(), Some(&bias), Activation::Silu);
+        for (arithmetic, tolerance) in NARROW_TOLERANCES {
+            let packed = held(&weights, arithmetic.precision(), arithmetic);
+            let found = Flex::project(input.clone(), &packed, Some(&bias), Activation::Silu, Precision::F32);
+            assert_close(found, expected.clone(), tolerance);
         }
     }
+}
+
+/// With one scale for the row and no mixing, every other input would round to zero.
+#[test]
+fn one_large_input_leaves_the_others_their_say_in_int8() {
+    let input = random(8, 256, "input").slice_fill([0..8, 5..6], 600.0);
+    let weights = random(64, 256, "weights").slice_fill([0..64, 5..6], 0.0);
+    let expected = plain::project(input.clone(), weights.clone(), None, Activation::Identity);
+    let size = |values: Tensor<Flex, 2>| values.abs().mean().into_scalar();
+    let error = multiplied(&input, &weights, Arithmetic::Int8) - expected.clone();
+    assert!(size(error) < 0.7 * size(expected));
+}
+
+#[test]
+fn a_weight_or_an_input_that_is_no_number_spoils_its_outputs() {
+    let weights = random(2, 2, "weights").slice_fill([0..1, 1..2], f32::NAN);
+    let input = random(2, 2, "input").slice_fill([1..2, 0..1], f32::NAN);
+    let widened =
+        [Precision::F16, Precision::Bf16, Precision::Int8].map(|precision| (precision, Arithmetic::F32));
+    let own = Arithmetic::ALL.map(|arithmetic| (arithmetic.precision(), arithmetic));
+    for (precision, arithmetic) in widened.into_iter().chain(own) {
+        let packed = held(&weights, precision, arithmetic);
+        for (activation, rows) in
+            ACTIVATIONS.into_iter().flat_map(|activation| [(activation, 1), (activation, 2)])
+        {
+            let input = input.clone().narrow(0, 0, rows);
+            let found = Flex::project(input, &packed, None, activation, precision).into_data();
+            let spoilt: Vec<bool> = found.iter::<f32>().map(f32::is_nan).collect();
+            assert_eq!(
+                spoilt,
+                [true, false, true, true][..2 * rows],
+                "{precision:?} {arithmetic:?} {activation:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_best_token_is_the_first_of_the_largest_that_are_allowed() {
+    let mut logits = vec![0.0f32; 100];
+    (logits[3], logits[70], logits[98]) = (9.0, 5.0, 5.0);
+    let best = |logits: &[f32], allowed: Range<usize>| {
+        let logits =
+            Tensor::<Flex, 2>::from_data(TensorData::new(logits.to_vec(), [1, 100]), &Default::default());
+        Flex::best_token(logits, allowed).into_data().iter::<i64>().next()
+    };
+    assert_eq!([0..100, 4..100, 71..100].map(|allowed| best(&logits, allowed)), [3, 70, 98].map(Some));
+    assert_eq!(best(&[f32::NAN; 100], 0..100), Some(-1));
 }
 
 #[test]
@@ -100,6 +168,17 @@ fn row_kernels_match() {
                 plain::gate(input.clone() * gain, activation),
                 2e-6,
             );
+        }
+        for gate in [None, Some(scale.clone())] {
+            let values = random(rows, width, "branch");
+            let sum = input.clone() + gate.clone().map_or(values.clone(), |gate| values.clone() * gate);
+            let branch = || Branch { values: values.clone(), gate: gate.clone() };
+            let terms = NormTerms { scale: scale.clone(), shift: None, takes_off_mean: true, epsilon: 1e-5 };
+            let [added, normalised] =
+                Flex::add_and_normalise(input.clone(), branch(), &terms, Precision::F32);
+            assert_close(Flex::add(input.clone(), branch()), sum.clone(), 1e-6);
+            assert_close(added, sum.clone(), 1e-6);
+            assert_close(normalised, plain::normalise(sum, &terms), 2e-6);
         }
         let angles = random(rows, width / 3, "angles");
         assert_close(
@@ -140,7 +219,10 @@ fn attention_matches_under_every_kind_of_mask() {
             Mask::causal(keys - queries..keys).with_padding(keys.div_ceil(3)..keys.div_ceil(2)),
         ] {
             let expected = plain::attend(q.clone(), k.clone(), v.clone(), heads, &mask);
-            assert_close(Flex::attend(q.clone(), k.clone(), v.clone(), heads, &mask), expected, 5e-6);
+            for (arithmetic, tolerance) in [(Arithmetic::F32, 5e-6)].into_iter().chain(NARROW_TOLERANCES) {
+                let found = Flex::attend(q.clone(), k.clone(), v.clone(), heads, &mask, arithmetic);
+                assert_close(found, expected.clone(), tolerance);
+            }
         }
     }
 }
@@ -154,5 +236,9 @@ fn sequences_that_attend_together_do_not_see_one_another() {
         plain::attend(q, k, v, heads, &mask)
     };
     let [q, k, v] = parts.clone();
-    assert_close(Flex::attend(q, k, v, heads, &mask), Tensor::cat((0..3).map(alone).collect(), 0), 5e-6);
+    assert_close(
+        Flex::attend(q, k, v, heads, &mask, Arithmetic::F32),
+        Tensor::cat((0..3).map(alone).collect(), 0),
+        5e-6,
+    );
 }

@@ -8,7 +8,7 @@ use super::work::Work;
 use super::{KvCache, Linear, Norm, NormKind, Residual, work};
 use crate::engine::kernels::{Activation, Heads, Kernels, Mask, NormTerms};
 use crate::engine::weights::Loader;
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 
 #[derive(Clone, Copy, Debug)]
 pub struct DecoderSizes {
@@ -186,8 +186,10 @@ impl<B: Kernels> Decoder<B> {
                 2 * heads.query * heads.size * mask.visible().sum::<usize>(),
                 (2 * keys.shape().num_elements() * keys.dtype().size()) as u64,
             );
-            let mut mixed =
-                work::run(module, "attention", work, || B::attend(query, keys, values, heads, mask));
+            // It reads the cache, which stays f32, and is a small share of the work.
+            let mut mixed = work::run(module, "attention", work, || {
+                B::attend(query, keys, values, heads, mask, Arithmetic::F32)
+            });
             if keep == Keep::LastRow {
                 [hidden, mixed] = [hidden, mixed].map(|rows| B::view(&rows, 0, tokens - 1..tokens));
             }

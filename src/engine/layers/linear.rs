@@ -6,7 +6,7 @@ use burn::prelude::{Int, Tensor};
 use super::work::{self, Work};
 use crate::engine::kernels::{Activation, Kernels};
 use crate::engine::weights::Loader;
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 
 pub struct Linear<B: Kernels> {
     module: String,
@@ -82,6 +82,8 @@ pub struct Embedding<B: Kernels> {
 
 impl<B: Kernels> Embedding<B> {
     pub fn load(loader: &Loader<B>, name: &str, vocabulary: usize, width: usize) -> Result<Self> {
+        // Its rows are looked up, and never multiplied.
+        let loader = loader.multiplying_in(Arithmetic::F32);
         Ok(Self { table: loader.matrix(&[(format!("{name}.weight"), vocabulary)], &[width])? })
     }
 

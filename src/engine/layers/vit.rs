@@ -7,7 +7,7 @@ use super::work::Work;
 use super::{Linear, Norm, NormKind, Residual, work};
 use crate::engine::kernels::{Activation, Heads, Kernels, Mask};
 use crate::engine::weights::{Loader, Role};
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 
 const NORM_EPSILON: f32 = 1e-6;
 const DINO_REGISTERS: usize = 4;
@@ -53,6 +53,7 @@ struct Block<B: Kernels> {
     up: Linear<B>,
     down: Linear<B>,
     branch_scales: [Option<Tensor<B, 2>>; 2],
+    arithmetic: Arithmetic,
 }
 
 impl<B: Kernels> Block<B> {
@@ -75,6 +76,7 @@ impl<B: Kernels> Block<B> {
             up: Linear::load(loader, "mlp.fc1", width, mlp, true)?,
             down: Linear::load(loader, "mlp.fc2", mlp, width, true)?,
             branch_scales: ["ls1.scale_factor", "ls2.scale_factor"].map(scale),
+            arithmetic: loader.arithmetic,
         })
     }
 
@@ -99,7 +101,7 @@ impl<B: Kernels> Block<B> {
         drop(projected);
         let work = Work::of(2 * query.dims()[0] * mask.keys() * width, 0);
         let mixed = work::run(&self.module, "attention", work, || {
-            B::attend(query, key, value, sizes.attention_heads(), mask)
+            B::attend(query, key, value, sizes.attention_heads(), mask, self.arithmetic)
         });
         let stream = Residual::plus(hidden, self.attention_out.forward(mixed), attention_scale);
 

@@ -11,7 +11,7 @@ use burn::prelude::{Tensor, TensorData};
 pub use self::checkpoint::Checkpoint;
 use self::seeded::Spread;
 use super::kernels::{Kernels, MatrixSource};
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 
 pub enum Source {
     Checkpoint(Checkpoint),
@@ -60,6 +60,7 @@ pub struct Loader<'a, B: Kernels> {
     is_unused: bool,
     prefix: String,
     pub precision: Precision,
+    pub arithmetic: Arithmetic,
     pub device: &'a B::Device,
 }
 
@@ -70,7 +71,19 @@ impl<'a, B: Kernels> Loader<'a, B> {
         precision: Precision,
         device: &'a B::Device,
     ) -> Self {
-        Self { source, census, is_unused: false, prefix: String::new(), precision, device }
+        Self {
+            source,
+            census,
+            is_unused: false,
+            prefix: String::new(),
+            precision,
+            arithmetic: Arithmetic::F32,
+            device,
+        }
+    }
+
+    pub fn multiplying_in(&self, arithmetic: Arithmetic) -> Self {
+        Self { arithmetic, prefix: self.prefix.clone(), ..*self }
     }
 
     /// The loader for the tensors under `name`.
@@ -110,6 +123,7 @@ impl<'a, B: Kernels> Loader<'a, B> {
             return B::hold(
                 &MatrixSource { outputs: 1, inputs: 1, read_rows: &|_, _| {} },
                 Precision::F32,
+                Arithmetic::F32,
                 self.device,
             );
         };
@@ -122,7 +136,12 @@ impl<'a, B: Kernels> Loader<'a, B> {
             }
         };
         let outputs = parts.iter().map(|(_, outputs)| outputs).sum();
-        B::hold(&MatrixSource { outputs, inputs, read_rows: &read_rows }, self.precision, self.device)
+        B::hold(
+            &MatrixSource { outputs, inputs, read_rows: &read_rows },
+            self.precision,
+            self.arithmetic,
+            self.device,
+        )
     }
 
     /// The values of a bias or of learned tokens.

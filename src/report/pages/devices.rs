@@ -13,6 +13,10 @@ pub fn devices_page(devices: &[DeviceStatus]) -> Page {
             let names: Vec<&str> = status.precisions.iter().map(|precision| precision.name()).collect();
             status.available.then(|| names.join(", "))
         }),
+        ("arithmetic", &|status| {
+            let names: Vec<&str> = status.arithmetics.iter().map(|arithmetic| arithmetic.name()).collect();
+            (!names.is_empty()).then(|| names.join(", "))
+        }),
         ("details", &|status| {
             Some(
                 [&status.name, &status.driver, &status.reason]

@@ -41,7 +41,7 @@ pub fn all(summary: &Summary) -> Vec<String> {
                 .filter(|_| !summary.garbage_collection.is_some_and(|found| found.is_behind_most_misses())),
             largest_stage(summary, remedy),
             advice::on_chunks(summary, remedy),
-            row.and_then(|row| headroom(summary, row)),
+            row.and_then(|row| super::roofline::headroom(summary, row)),
         ]);
     }
     findings.push(advice::under_async(summary));
@@ -120,35 +120,6 @@ fn largest_stage(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let (stage, share) = (stage_label(remedy.largest_stage.as_ref()?), percent(remedy.largest_stage_share?));
     let place = if summary.variants.len() > 1 { format!(" at {}", remedy.variant_id) } else { String::new() };
     Some(format!("The largest part of a step is {stage}: {share}{place}."))
-}
-
-fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
-    let (least_ms, measured_ms, hz) = (row.least_ms()?, row.median("e2e_ms")?, summary.target_control_hz);
-    if summary.device_limits?.is_rated {
-        let basis =
-            format!("At this card's rated peaks, a step of {} takes {} ms", row.variant_id, short(least_ms));
-        return Some(if least_ms > summary.budget_ms {
-            format!("{basis}: no runtime that does this work reaches {hz} Hz on it at this precision.")
-        } else {
-            format!("{basis}: a perfect runtime would be {:.1} times as fast.", measured_ms / least_ms)
-        });
-    }
-    let basis = format!(
-        "At the best rates that this engine's kernels showed on this device, a step of {} takes about {} ms",
-        row.variant_id,
-        short(least_ms)
-    );
-    // On a shared machine the probes themselves vary by about this factor.
-    const MARGIN: f64 = 1.5;
-    Some(if least_ms > MARGIN * summary.budget_ms {
-        format!(
-            "{basis}: this engine cannot reach {hz} Hz here at this precision, though another runtime may."
-        )
-    } else if least_ms > summary.budget_ms {
-        format!("{basis}: this engine would hardly reach {hz} Hz.")
-    } else {
-        format!("{basis}: there is a factor of {:.1} left for this engine.", measured_ms / least_ms)
-    })
 }
 
 fn at(summary: &Summary, row: &VariantSummary) -> String {

@@ -7,6 +7,7 @@ mod findings;
 mod layers;
 mod limit;
 mod listings;
+mod roofline;
 mod run;
 mod server;
 mod soak;
@@ -19,7 +20,9 @@ pub use self::listings::{action_page, models_page};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
-use crate::schema::{ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WarningCode, WeightsKind};
+use crate::schema::{
+    Arithmetic, ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WarningCode, WeightsKind,
+};
 use crate::text::number::{counted, plain};
 
 /// `openvla-nano on cpu, f32, seeded weights`.
@@ -28,6 +31,12 @@ pub(super) fn subject(policy: Option<&PolicyInfo>) -> String {
     let mut text = policy.model.clone();
     text.extend(policy.gpu.as_ref().or(policy.device.as_ref()).map(|device| format!(" on {device}")));
     text.extend(policy.precision.as_ref().map(|precision| format!(", {precision}")));
+    text.extend(
+        policy
+            .arithmetic
+            .filter(|&arithmetic| arithmetic != Arithmetic::F32)
+            .map(|_| " weights and arithmetic"),
+    );
     text.extend((policy.weights == Some(WeightsKind::Seeded)).then_some(", seeded weights"));
     text
 }
@@ -84,6 +93,11 @@ fn work_of_a_step(policy: &PolicyInfo) -> Option<String> {
     (!words.is_empty()).then(|| words.join(", "))
 }
 
+/// `int8, with AVX-512 VNNI`.
+fn arithmetic(policy: &PolicyInfo) -> Option<String> {
+    Some(format!("{}, with {}", policy.arithmetic?.name(), policy.cpu_instructions.as_ref()?))
+}
+
 fn environment_facts(environment: &Environment, policy: Option<&PolicyInfo>) -> Vec<(String, String)> {
     let Environment { tool_version, build_profile, cpu, cpu_cores, .. } = environment;
     let commit =
@@ -100,6 +114,7 @@ fn environment_facts(environment: &Environment, policy: Option<&PolicyInfo>) -> 
         ("Largest step", policy.and_then(work_of_a_step)),
         ("Backend", Some(environment.backend.clone())),
         ("Precision", environment.precision.clone()),
+        ("Arithmetic", policy.and_then(arithmetic)),
         ("CPU", Some(format!("{cpu}, {}{features}", counted(*cpu_cores, "core")))),
         ("Governor", environment.cpu_governor.clone()),
         ("Threads", environment.threads.map(|threads| threads.to_string())),

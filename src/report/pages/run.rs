@@ -30,7 +30,7 @@ pub fn run_page(summary: &Summary) -> Page {
     environment.extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
     let mut tables = vec![stages(summary), other_times(summary), latency(summary)];
     tables.extend(super::layers::table(summary));
-    tables.extend([deadline(summary), robot(summary), memory(summary), roofline(summary)]);
+    tables.extend([deadline(summary), robot(summary), memory(summary), super::roofline::table(summary)]);
     Page {
         title: subject(summary.policy.as_ref()),
         verdict: Some(summary.verdict),
@@ -153,30 +153,4 @@ fn robot(summary: &Summary) -> Table {
         ("effective Hz", &|row| row.effective_hz.map(short)),
     ];
     Table::of("Rates, and the replayed action queue", &summary.variants, columns).detail()
-}
-
-fn roofline(summary: &Summary) -> Table {
-    let rows = summary
-        .variants
-        .iter()
-        .flat_map(|row| row.roofline.iter().map(|stage| (row.variant_id.as_str(), stage)));
-    let rates = summary.device_limits.map(|limits| {
-        let basis =
-            if limits.is_rated { "the card's rated peaks" } else { "this engine's best rates on the device" };
-        format!(
-            "{basis}, {} GFLOP/s and {} GB/s",
-            short(limits.gemm_gflop_per_sec),
-            short(limits.memory_gb_per_sec)
-        )
-    });
-    let columns: &[Column<(&str, &StageLimit)>] = &[
-        ("variant", &|(id, _)| Some((*id).to_owned())),
-        ("stage", &|(_, stage)| Some(stage.stage.clone())),
-        ("GFLOP", &|(_, stage)| Some(short(stage.gflop))),
-        ("GB read", &|(_, stage)| Some(short(stage.gb))),
-        ("least ms", &|(_, stage)| Some(short(stage.least_ms))),
-        ("share of the limit", &|(_, stage)| Some(percent(stage.share_of_limit))),
-        ("bound by", &|(_, stage)| Some(stage.bound_by.clone())),
-    ];
-    Table::of(format!("Against {}", rates.unwrap_or_default()), &rows.collect::<Vec<_>>(), columns).detail()
 }

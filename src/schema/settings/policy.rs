@@ -35,12 +35,41 @@ impl Precision {
     }
 
     /// Of one weight.
-    pub fn bytes(self) -> u64 {
+    pub const fn bytes(self) -> u64 {
         match self {
             Self::F32 => 4,
             Self::F16 | Self::Bf16 => 2,
             Self::Int8 => 1,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Arithmetic {
+    F32,
+    Bf16,
+    Int8,
+}
+
+impl Arithmetic {
+    pub const ALL: [Self; 3] = [Self::F32, Self::Bf16, Self::Int8];
+
+    pub const fn precision(self) -> Precision {
+        match self {
+            Self::F32 => Precision::F32,
+            Self::Bf16 => Precision::Bf16,
+            Self::Int8 => Precision::Int8,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.precision().name()
+    }
+
+    /// In a word of four bytes.
+    pub const fn values_per_word(self) -> usize {
+        4 / self.precision().bytes() as usize
     }
 }
 
@@ -75,9 +104,12 @@ pub struct PolicySettings {
     /// cpu, cuda[:N] or wgpu[:N]; it never falls back to another
     #[arg(long, default_value = "cpu")]
     pub device: String,
-    /// How the weights are held [default: f32; on CUDA bf16, or f16 on a card without it]
+    /// How the weights are held [default: as --arithmetic; on CUDA bf16, or f16 on a card without it]
     #[arg(long, ignore_case = true)]
     pub precision: Option<Precision>,
+    /// What the CPU multiplies in; bf16 and int8 narrow the activations too, and need a CPU that has them
+    #[arg(long, ignore_case = true, default_value = "f32")]
+    pub arithmetic: Arithmetic,
     /// CPU threads [default: all cores]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
@@ -131,6 +163,11 @@ pub struct PolicySettings {
 }
 
 impl PolicySettings {
+    /// A narrower arithmetic brings its own. `None` leaves it to the device.
+    pub fn asked_precision(&self) -> Option<Precision> {
+        self.precision.or((self.arithmetic != Arithmetic::F32).then_some(self.arithmetic.precision()))
+    }
+
     pub fn knob(&self, axis: Axis) -> Option<usize> {
         match axis {
             Axis::Cameras => self.cameras,

@@ -32,6 +32,7 @@ pub fn probe(index: usize) -> Result<Hardware> {
         // A Jetson shares the host's memory, and its driver counts the page cache as taken.
         free_bytes: if card.is_integrated { free_host_bytes() } else { Some(driver.free_bytes(index)?) },
         precisions,
+        arithmetics: Vec::new(),
         peaks: peaks::rated(&card),
         gpu: Some(card.name),
         notes: Vec::new(),

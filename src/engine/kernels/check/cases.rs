@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use rand::Rng;
 
 use crate::engine::kernels::{Activation, Branch, Heads, Kernels, Mask, MatrixSource, NormTerms};
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 use crate::seeds::stream;
 
 const ACTIVATIONS: [Activation; 5] =
@@ -109,7 +109,12 @@ impl<B: Kernels> Inputs<'_, B> {
         let weights = self.values(inputs * outputs, radius, "weights");
         let read_rows =
             |first: usize, rows: &mut [f32]| rows.copy_from_slice(&weights[first * inputs..][..rows.len()]);
-        B::hold(&MatrixSource { outputs, inputs, read_rows: &read_rows }, self.precision, self.device)
+        B::hold(
+            &MatrixSource { outputs, inputs, read_rows: &read_rows },
+            self.precision,
+            Arithmetic::F32,
+            self.device,
+        )
     }
 
     fn product(&self, rows: usize, inputs: usize, outputs: usize) -> Result<Vec<Tensor<B, 2>>> {
@@ -174,7 +179,7 @@ impl<B: Kernels> Inputs<'_, B> {
             Self::inner(&self.held(self.larger([sequences * tokens, count * heads.size], name)))
         };
         let [key, value] = ["keys", "values"].map(|name| input(mask.keys(), heads.key_value, name));
-        B::attend(input(mask.queries(), heads.query, "queries"), key, value, heads, mask)
+        B::attend(input(mask.queries(), heads.query, "queries"), key, value, heads, mask, Arithmetic::F32)
     }
 
     /// The last row is spoilt. In 16 bits the largest logits tie.

@@ -1,26 +1,28 @@
 //! Attention by blocks of queries, whose scores never leave the cache.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::multiply::{Tile, split_into_tiles};
-use super::panels::{Line, PANEL, Panels};
-use super::products::{ROW_STEP, multiply};
-use super::rowwise::soften;
-use super::{Rows, VALUES_PER_TASK, unpacked};
+use super::buffers::NewMatrix;
+use super::narrowing::{narrow_input, words_for};
+use super::packed_head::PackedHead;
+use super::panels::{PANEL, Panels};
+use super::rows::{Rows, Tile, split_into_tiles};
+use super::softmax::{narrow_shares, soften, unscale};
+use super::units::{Product, ROW_STEP, Unit, Upcoming};
+use super::{VALUES_PER_TASK, unpacked};
 use crate::engine::kernels::Heads;
+use crate::schema::Arithmetic;
 
 /// For fewer queries, packing the keys and values costs more than it saves.
 const MIN_QUERIES_TO_PACK: usize = 5;
 const SCORES_PER_BLOCK: usize = 64 * 1024;
-
-thread_local! {
-    static SCORES: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
-}
+/// A multiple of every tile's height.
+const MOST_BLOCK_ROWS: usize = 60;
 
 pub struct Attention<'a> {
+    pub unit: &'static Unit,
     pub query: Rows<'a>,
     pub key: Rows<'a>,
     pub value: Rows<'a>,
@@ -30,31 +32,26 @@ pub struct Attention<'a> {
 }
 
 impl<'a> Attention<'a> {
-    pub fn run(&self) -> Vec<f32> {
-        let mut output = vec![0.0; self.query.count * self.query.width];
-        if self.query.count < MIN_QUERIES_TO_PACK {
-            let tasks = output.par_chunks_mut(self.heads.size).enumerate();
-            let tasks = tasks.with_min_len(VALUES_PER_TASK.div_ceil(self.key.count * self.heads.size));
-            tasks.for_each(|(task, output)| {
-                self.attend_one(task / self.heads.query, task % self.heads.query, output)
-            });
-            return output;
-        }
-        let packed: Vec<_> = (0..self.heads.key_value).into_par_iter().map(|head| self.pack(head)).collect();
-        let block_rows =
-            (SCORES_PER_BLOCK / self.key.count).clamp(2 * ROW_STEP, 8 * ROW_STEP) / ROW_STEP * ROW_STEP;
-        let mut tiles = split_into_tiles(&mut output, self.query.width, block_rows, self.heads.size);
+    /// The rows of `output` are `stride` apart.
+    pub fn run(&self, output: &mut [f32], stride: usize) {
+        let size = self.heads.size;
+        let columns: Vec<_> = (0..self.heads.query).map(|head| head * size..(head + 1) * size).collect();
         // Head by head, so that a thread finds the keys of its last block still in its cache.
-        tiles.sort_by_key(|tile| tile.first_column);
-        tiles.into_par_iter().with_max_len(1).for_each(|tile| {
-            let (keys, values) = &packed[self.group_of(tile.first_column / self.heads.size)];
-            self.attend_block(keys, values, tile);
+        let block_rows = (SCORES_PER_BLOCK / self.key.count).clamp(4 * ROW_STEP, MOST_BLOCK_ROWS);
+        let mut tiles = split_into_tiles(output, stride, block_rows / ROW_STEP * ROW_STEP, &columns);
+        if self.query.count < MIN_QUERIES_TO_PACK {
+            let least_tasks = VALUES_PER_TASK.div_ceil(self.key.count * size);
+            return tiles
+                .into_par_iter()
+                .with_min_len(least_tasks)
+                .for_each(|tile| self.attend_unpacked(tile));
+        }
+        let tiles_per_group = tiles.len() / self.heads.key_value;
+        tiles.par_chunks_mut(tiles_per_group).enumerate().with_max_len(1).for_each(|(group, tiles)| {
+            let head =
+                PackedHead::new(self.unit, self.head_of(self.key, group), self.head_of(self.value, group));
+            tiles.par_iter_mut().with_max_len(1).for_each(|tile| self.attend_block(&head, tile));
         });
-        output
-    }
-
-    fn group_of(&self, query_head: usize) -> usize {
-        query_head / (self.heads.query / self.heads.key_value)
     }
 
     fn head_of(&self, rows: Rows<'a>, head: usize) -> Rows<'a> {
@@ -65,57 +62,69 @@ impl<'a> Attention<'a> {
         1.0 / (self.heads.size as f32).sqrt()
     }
 
-    /// One head's keys and values as the weight matrices of the two products.
-    fn pack(&self, head: usize) -> (Vec<Line>, Vec<Line>) {
-        let (key, value, size) =
-            (self.head_of(self.key, head), self.head_of(self.value, head), self.heads.size);
-        let mut keys = vec![Line::ZERO; key.count.div_ceil(PANEL) * size];
-        let mut values = vec![Line::ZERO; size.div_ceil(PANEL) * key.count];
-        for token in 0..key.count {
-            let panel = &mut keys[token / PANEL * size..];
-            panel.iter_mut().zip(key.row(token)).for_each(|(line, &x)| line.0[token % PANEL] = x);
-            for (panel, part) in value.row(token).chunks(PANEL).enumerate() {
-                values[panel * key.count + token].0[..part.len()].copy_from_slice(part);
-            }
-        }
-        (keys, values)
-    }
-
-    fn attend_block(&self, keys: &[Line], values: &[Line], mut tile: Tile) {
-        let (count, size) = (tile.rows.len(), self.heads.size);
-        let keys = Panels { lines: bytemuck::cast_slice(keys), inputs: size };
-        let values = Panels { lines: bytemuck::cast_slice(values), inputs: self.key.count };
+    fn attend_block(&self, head: &PackedHead, tile: &mut Tile) {
+        let (count, size, arithmetic) = (tile.rows.len(), self.heads.size, self.unit.arithmetic);
         let visible = &self.visible[tile.first_row..][..count];
         // Keys that no query of the block sees are skipped, which halves causal attention.
-        let width = visible.iter().copied().max().unwrap_or(0);
-        // An odd number of cache lines to a row keeps the rows out of each other's cache sets.
-        let stride = (width.div_ceil(PANEL) | 1) * PANEL;
+        let keys = visible.iter().copied().max().unwrap_or(0);
+        let share_words = words_for(arithmetic, keys);
+        let share_count = share_words * arithmetic.values_per_word();
+
         let query = self.query.slice_rows(tile.first_row, count).slice_columns(tile.first_column, size);
-        SCORES.with_borrow_mut(|scores| {
-            scores.resize(scores.len().max(count * stride), 0.0);
-            multiply(query, keys, 0..width.div_ceil(PANEL), None, |row, panel, sums| {
-                scores[row * stride + panel * PANEL..][..sums.len()].copy_from_slice(sums);
-            });
-            let total = |(row, &visible): (&mut [f32], &usize)| {
-                soften(&mut row[..width], visible, self.padding.clone(), self.scale())
-            };
-            let totals: Vec<f32> = scores.chunks_mut(stride).zip(visible).map(total).collect();
-            let scores = Rows { values: scores, count, width, stride };
-            multiply(scores, values, 0..size.div_ceil(PANEL), None, |row, panel, sums| {
-                let (output, inverse) = (&mut tile.rows[row][panel * PANEL..], 1.0 / totals[row]);
-                output.iter_mut().zip(sums).for_each(|(output, sum)| *output = sum * inverse);
-            });
+        let (mut words, mut scratch) = (NewMatrix::new(count, words_for(arithmetic, size)), Vec::new());
+        let narrow = |(index, words): (usize, &mut [f32])| {
+            narrow_input(arithmetic, query.row(index), bytemuck::cast_slice_mut(words), &mut scratch)
+        };
+        let mut factors: Vec<f32> = words.rows_mut().enumerate().map(narrow).collect();
+
+        // An odd number of cache lines to a row keeps the rows out of each other's cache sets.
+        let mut scores = NewMatrix::new(count, (share_count.div_ceil(PANEL) | 1) * PANEL);
+        self.multiply(words.rows(), head.keys(), &mut scores, keys);
+        for ((scores, factor), &visible) in scores.rows_mut().zip(&mut factors).zip(visible) {
+            let scores = &mut scores[..share_count];
+            if arithmetic == Arithmetic::Int8 {
+                unscale(scores, &head.key_scales);
+            }
+            let total = soften(scores, visible, self.padding.clone(), self.scale() * *factor);
+            *factor = narrow_shares(arithmetic, scores) / total;
+        }
+
+        let mut sums = NewMatrix::new(count, size);
+        self.multiply(scores.rows().slice_columns(0, share_words), head.values(), &mut sums, size);
+        for ((output, sums), factor) in tile.rows.iter_mut().zip(sums.rows_mut()).zip(factors) {
+            for ((output, sum), value_factor) in output.iter_mut().zip(&*sums).zip(&head.value_factors) {
+                *output = sum * value_factor * factor;
+            }
+        }
+    }
+
+    /// Fills the panels that hold the first `outputs` columns of `sums`.
+    fn multiply(&self, words: Rows, weights: Panels<u32>, sums: &mut NewMatrix, outputs: usize) {
+        let stride = sums.stride;
+        let rows =
+            sums.values_mut().chunks_mut(stride).map(|row| &mut row[..outputs.next_multiple_of(PANEL)]);
+        (self.unit.multiply)(Product {
+            input: words.as_words(),
+            weights,
+            sums: &mut rows.collect::<Vec<_>>(),
+            adds: false,
+            upcoming: Upcoming::nothing_after(weights),
         });
     }
 
-    /// One query of one head, straight from the cache.
-    fn attend_one(&self, row: usize, head: usize, output: &mut [f32]) {
-        let (query, visible) = (self.head_of(self.query, head).row(row), self.visible[row]);
-        let (key, value) =
-            (self.head_of(self.key, self.group_of(head)), self.head_of(self.value, self.group_of(head)));
-        let mut scores = vec![0.0; visible];
-        unpacked::dots(query, key, &mut scores);
-        let inverse = 1.0 / soften(&mut scores, visible, self.padding.clone(), self.scale());
-        unpacked::mix(&scores, value, inverse, output);
+    /// A few queries of one head, straight from the cache, in f32.
+    fn attend_unpacked(&self, mut tile: Tile) {
+        let head = tile.first_column / self.heads.size;
+        let group = head / (self.heads.query / self.heads.key_value);
+        for (row, output) in tile.rows.iter_mut().enumerate() {
+            let mut scores = vec![0.0; self.visible[row]];
+            unpacked::dots(
+                self.head_of(self.query, head).row(row),
+                self.head_of(self.key, group),
+                &mut scores,
+            );
+            let total = soften(&mut scores, self.visible[row], self.padding.clone(), self.scale());
+            unpacked::mix(&scores, self.head_of(self.value, group), 1.0 / total, output);
+        }
     }
 }

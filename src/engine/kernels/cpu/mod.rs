@@ -1,83 +1,92 @@
-//! The CPU backend's own kernels. Apart from a prefetch they are safe Rust; `pulp` compiles each for AVX2,
-//! AVX-512 and NEON, and picks one when the program runs.
+//! The CPU backend's own kernels. Each is compiled for AVX2, AVX-512 and NEON, and one is picked when the
+//! program runs. Apart from prefetches and the bf16 and int8 instructions, they are safe Rust.
 
 mod attention;
+mod buffers;
+pub mod ceiling;
 mod multiply;
+mod narrowing;
 mod packed;
+mod packed_head;
 mod panels;
-mod products;
+mod rows;
 mod rowwise;
+mod softmax;
 mod standby;
+mod units;
 mod unpacked;
 mod vectors;
+
+use std::ops::Range;
 
 use anyhow::Result;
 use burn::backend::Flex;
 use burn::backend::flex::{FlexDevice, FlexTensor};
-use burn::prelude::{Int, Tensor, TensorData};
+use burn::prelude::{Int, Tensor};
 use burn::tensor::TensorPrimitive;
 use rayon::prelude::*;
 
+use self::buffers::NewMatrix;
 use self::packed::PackedMatrix;
-use super::{Activation, Heads, Kernels, Mask, MatrixSource, NormTerms};
-use crate::schema::Precision;
+use self::rows::Rows;
+pub use self::units::Unit;
+use super::{Activation, Branch, Heads, Kernels, Mask, MatrixSource, NormTerms};
+use crate::schema::{Arithmetic, Precision};
 
 /// Below this many values, waking a second thread costs more than it saves.
 const VALUES_PER_TASK: usize = 16_384;
 
-/// Rows of a matrix in place; they may be a few columns of a wider one.
-#[derive(Clone, Copy)]
-struct Rows<'a> {
-    values: &'a [f32],
-    count: usize,
-    width: usize,
-    stride: usize,
-}
+/// A tensor whose rows are unbroken.
+struct Matrix(FlexTensor);
 
-impl<'a> Rows<'a> {
-    fn of(tensor: &'a FlexTensor) -> Self {
-        let layout = tensor.layout();
-        let values = &tensor.storage()[layout.start_offset()..];
-        Self {
-            values,
+impl Matrix {
+    /// The tensor is copied only if its rows are broken.
+    fn of(tensor: Tensor<Flex, 2>) -> Self {
+        let tensor = tensor.into_primitive().tensor();
+        let strides = tensor.layout().strides();
+        Self(if strides[1] == 1 && strides[0] >= 0 { tensor } else { tensor.to_contiguous() })
+    }
+
+    fn rows(&self) -> Rows<'_> {
+        let layout = self.0.layout();
+        Rows {
+            values: &self.0.storage()[layout.start_offset()..],
             count: layout.shape()[0],
             width: layout.shape()[1],
             stride: layout.strides()[0] as usize,
         }
     }
 
-    #[inline(always)]
-    fn row(&self, index: usize) -> &'a [f32] {
-        &self.values[index * self.stride..][..self.width]
+    fn vector(&self) -> &[f32] {
+        self.rows().row(0)
     }
-
-    fn slice_rows(self, first: usize, count: usize) -> Self {
-        Self { values: &self.values[first * self.stride..], count, ..self }
-    }
-
-    fn slice_columns(self, first: usize, width: usize) -> Self {
-        Self { values: &self.values[first..], width, ..self }
-    }
-}
-
-/// The tensor as a matrix whose rows are unbroken, copied only if they are not.
-fn matrix(tensor: Tensor<Flex, 2>) -> FlexTensor {
-    let tensor = tensor.into_primitive().tensor();
-    let strides = tensor.layout().strides();
-    if strides[1] == 1 && strides[0] >= 0 { tensor } else { tensor.to_contiguous() }
-}
-
-fn tensor(values: Vec<f32>, width: usize) -> Tensor<Flex, 2> {
-    let shape = [values.len() / width, width];
-    Tensor::from_primitive(TensorPrimitive::Float(FlexTensor::from_data(TensorData::new(values, shape))))
 }
 
 /// A new matrix, each row of which `fill` writes from its number.
 fn map_rows(count: usize, width: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Tensor<Flex, 2> {
-    let mut output = vec![0.0; count * width];
-    let rows = output.par_chunks_mut(width).enumerate().with_min_len(VALUES_PER_TASK.div_ceil(width));
+    let mut output = NewMatrix::new(count, width);
+    let rows = output.par_rows_mut().enumerate().with_min_len(VALUES_PER_TASK.div_ceil(width));
     rows.for_each(|(index, row)| fill(index, row));
-    tensor(output, width)
+    output.into_tensor()
+}
+
+/// What normalises one row into another.
+fn row_norm(terms: &NormTerms<Flex>) -> impl Fn(&[f32], &mut [f32]) + Sync {
+    let (scale, shift) = (Matrix::of(terms.scale.clone()), terms.shift.clone().map(Matrix::of));
+    let (takes_off_mean, epsilon) = (terms.takes_off_mean, terms.epsilon);
+    move |input, output| {
+        let shift = shift.as_ref().map(Matrix::vector);
+        rowwise::normalise(input, scale.vector(), shift, takes_off_mean, epsilon, output)
+    }
+}
+
+/// What writes one row of the sum, from its number.
+fn row_sum(hidden: Tensor<Flex, 2>, branch: Branch<Flex>) -> impl Fn(usize, &mut [f32]) + Sync {
+    let (hidden, values, gate) = (Matrix::of(hidden), Matrix::of(branch.values), branch.gate.map(Matrix::of));
+    move |index, output| {
+        let gate = gate.as_ref().map(Matrix::vector);
+        rowwise::add(hidden.rows().row(index), values.rows().row(index), gate, output)
+    }
 }
 
 impl Kernels for Flex {
@@ -85,8 +94,13 @@ impl Kernels for Flex {
 
     const IS_ASYNCHRONOUS: bool = false;
 
-    fn hold(source: &MatrixSource, precision: Precision, _: &FlexDevice) -> Result<PackedMatrix> {
-        Ok(PackedMatrix::new(source, precision))
+    fn hold(
+        source: &MatrixSource,
+        precision: Precision,
+        arithmetic: Arithmetic,
+        _: &FlexDevice,
+    ) -> Result<PackedMatrix> {
+        Ok(PackedMatrix::new(source, precision, Unit::of(arithmetic)))
     }
 
     fn project(
@@ -96,9 +110,8 @@ impl Kernels for Flex {
         activation: Activation,
         _: Precision,
     ) -> Tensor<Self, 2> {
-        let (input, bias) = (matrix(input), bias.cloned().map(matrix));
-        let bias = bias.as_ref().map(|bias| Rows::of(bias).row(0));
-        tensor(weights.project(Rows::of(&input), bias, activation), weights.outputs)
+        let (input, bias) = (Matrix::of(input), bias.cloned().map(Matrix::of));
+        weights.project(input.rows(), bias.as_ref().map(Matrix::vector), activation).into_tensor()
     }
 
     fn look_up(weights: &PackedMatrix, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
@@ -107,24 +120,42 @@ impl Kernels for Flex {
     }
 
     fn normalise(input: Tensor<Self, 2>, terms: &NormTerms<Self>, _: Precision) -> Tensor<Self, 2> {
-        let (input, scale, shift) =
-            (matrix(input), matrix(terms.scale.clone()), terms.shift.clone().map(matrix));
-        let (input, scale, shift) =
-            (Rows::of(&input), Rows::of(&scale).row(0), shift.as_ref().map(|shift| Rows::of(shift).row(0)));
-        map_rows(input.count, input.width, |index, row| {
-            rowwise::normalise(input.row(index), scale, shift, terms.takes_off_mean, terms.epsilon, row)
-        })
+        let (input, normalise) = (Matrix::of(input), row_norm(terms));
+        let input = input.rows();
+        map_rows(input.count, input.width, |index, row| normalise(input.row(index), row))
+    }
+
+    fn add(hidden: Tensor<Self, 2>, branch: Branch<Self>) -> Tensor<Self, 2> {
+        let [count, width] = hidden.dims();
+        map_rows(count, width, row_sum(hidden, branch))
+    }
+
+    fn add_and_normalise(
+        hidden: Tensor<Self, 2>,
+        branch: Branch<Self>,
+        terms: &NormTerms<Self>,
+        _: Precision,
+    ) -> [Tensor<Self, 2>; 2] {
+        let [count, width] = hidden.dims();
+        let (add, normalise) = (row_sum(hidden, branch), row_norm(terms));
+        let (mut sums, mut norms) = (NewMatrix::new(count, width), NewMatrix::new(count, width));
+        let rows = sums.par_rows_mut().zip(norms.par_rows_mut()).enumerate();
+        rows.with_min_len(VALUES_PER_TASK.div_ceil(width)).for_each(|(index, (sum, norm))| {
+            add(index, sum);
+            normalise(sum, norm);
+        });
+        [sums.into_tensor(), norms.into_tensor()]
     }
 
     fn gate(input: Tensor<Self, 2>, activation: Activation, _: Precision) -> Tensor<Self, 2> {
-        let input = matrix(input);
-        let input = Rows::of(&input);
+        let input = Matrix::of(input);
+        let input = input.rows();
         map_rows(input.count, input.width / 2, |index, row| rowwise::gate(input.row(index), activation, row))
     }
 
     fn rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>, _: Precision) -> Tensor<Self, 2> {
-        let (input, angles) = (matrix(input), matrix(angles.clone()));
-        let (input, angles) = (Rows::of(&input), Rows::of(&angles));
+        let (input, angles) = (Matrix::of(input), Matrix::of(angles.clone()));
+        let (input, angles) = (input.rows(), angles.rows());
         map_rows(input.count, input.width, |index, row| {
             rowwise::rotate(input.row(index), angles.row(index), row)
         })
@@ -136,12 +167,16 @@ impl Kernels for Flex {
         value: Tensor<Self, 2>,
         heads: Heads,
         mask: &Mask,
+        arithmetic: Arithmetic,
     ) -> Tensor<Self, 2> {
-        let [query, key, value] = [query, key, value].map(matrix);
-        let [query, key, value] = [&query, &key, &value].map(Rows::of);
+        let [query, key, value] = [query, key, value].map(Matrix::of);
+        let [query, key, value] = [&query, &key, &value].map(Matrix::rows);
         let (visible, queries, keys) = (mask.visible().collect::<Vec<_>>(), mask.queries(), mask.keys());
-        let attend_in = |sequence: usize| {
+        let mut mixed = NewMatrix::new(query.count, query.width);
+        let stride = mixed.stride;
+        for (sequence, output) in mixed.values_mut().chunks_mut(queries * stride).enumerate() {
             let attention = attention::Attention {
+                unit: Unit::of(arithmetic),
                 query: query.slice_rows(sequence * queries, queries),
                 key: key.slice_rows(sequence * keys, keys),
                 value: value.slice_rows(sequence * keys, keys),
@@ -149,20 +184,14 @@ impl Kernels for Flex {
                 visible: &visible,
                 padding: mask.padding.clone(),
             };
-            attention.run()
-        };
-        let mut mixed = attend_in(0);
-        mixed.extend((1..query.count / queries).flat_map(attend_in));
-        tensor(mixed, query.width)
-    }
-
-    fn in_quick_succession<Output>(work: impl FnOnce() -> Output) -> Output {
-        standby::with_threads_awake(work)
+            attention.run(output, stride);
+        }
+        mixed.into_tensor()
     }
 
     fn store(cache: &mut Tensor<Self, 2>, at: usize, rows: Tensor<Self, 2>) {
-        let rows = matrix(rows);
-        let rows = Rows::of(&rows);
+        let rows = Matrix::of(rows);
+        let rows = rows.rows();
         cache.inplace(|cache| {
             let mut cache = cache.into_primitive().tensor();
             let slots = cache.storage_mut::<f32>()[at * rows.width..][..rows.count * rows.width]
@@ -170,6 +199,17 @@ impl Kernels for Flex {
             slots.enumerate().for_each(|(index, slot)| slot.copy_from_slice(rows.row(index)));
             Tensor::from_primitive(TensorPrimitive::Float(cache))
         });
+    }
+
+    fn best_token(logits: Tensor<Self, 2>, allowed: Range<usize>) -> Tensor<Self, 1, Int> {
+        let (device, logits) = (logits.device(), Matrix::of(logits));
+        let (first_logit, candidates) = (logits.vector()[0], &logits.vector()[allowed.clone()]);
+        let best = rowwise::first_largest(candidates).filter(|_| !first_logit.is_nan());
+        Tensor::from_ints([best.map_or(-1, |place| (allowed.start + place) as i32)], &device)
+    }
+
+    fn in_quick_succession<Output>(work: impl FnOnce() -> Output) -> Output {
+        standby::with_threads_awake(work)
     }
 }
 
@@ -180,7 +220,7 @@ mod tests {
     #[test]
     fn a_view_is_read_in_place() {
         let whole = Tensor::<Flex, 2>::zeros([4, 10], &Default::default());
-        let (part, whole) = (matrix(whole.clone().narrow(1, 3, 5)), matrix(whole));
-        assert_eq!(Rows::of(&part).row(2).as_ptr(), Rows::of(&whole).row(2)[3..].as_ptr());
+        let (part, whole) = (Matrix::of(whole.clone().narrow(1, 3, 5)), Matrix::of(whole));
+        assert_eq!(part.rows().row(2).as_ptr(), whole.rows().row(2)[3..].as_ptr());
     }
 }

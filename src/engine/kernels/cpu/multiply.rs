@@ -1,87 +1,136 @@
 //! Rows times a packed matrix, shared out among the threads.
 //!
 //! A general GEMM crate would repack the weights on every call, and has no path for 16-bit or int8 weights
-//! with f32 sums. Here they are packed once, and widened on their way through the cache.
+//! with f32 sums. Here they are packed once, and widened, if at all, on their way through the cache.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::panels::{Line, PANEL, Panels, Stored};
-use super::products::{self, ROW_STEP, STREAMS, Upcoming};
+use super::VALUES_PER_TASK;
+use super::buffers::NewMatrix;
+use super::narrowing::{narrow_input, words_for};
+use super::panels::{Lines, PANEL, Panels, Stored, widen};
+use super::rows::{Rows, Tile, split_into_tiles};
+use super::rowwise::Epilogue;
+use super::units::{Product, STREAMS, Unit, Upcoming};
 use super::vectors::with_best_vectors;
-use super::{Rows, VALUES_PER_TASK, rowwise};
-use crate::engine::kernels::Activation;
+use crate::schema::Arithmetic;
 
-/// The inputs handled at once.
-const DEPTH: usize = 768;
-/// The lines of weights handled at once: these and the next stay within a 512 KiB second-level cache.
-const BLOCK_LINES: usize = 3072;
+/// The words of input handled at once.
+const DEPTH: usize = 1024;
+/// The lines of weights handled at once: these and the next stay within the second-level cache.
+const BLOCK_LINES: usize = 4096;
+const MOST_PANELS: usize = 16;
+/// The panels of the widest tile.
+const PANEL_STEP: usize = 4;
+/// The rows whose sums are finished at once: a multiple of every tile's height.
+const BAND_ROWS: usize = 30;
 const TASK_ROWS: usize = 1200;
 /// Long enough for steady streams, and short enough that a slow thread holds up the others little.
 const ROW_TASK_LINES: usize = 65_536;
 const LINES_IN_TURN: usize = 4;
 
 thread_local! {
-    static WIDENED: RefCell<Vec<Line>> = const { RefCell::new(Vec::new()) };
+    static WIDENED: RefCell<Lines> = RefCell::new(Lines::zeroed::<u32>(BLOCK_LINES));
 }
 
-/// What happens to each sum on its way out, while it is still in the cache.
-pub struct Epilogue<'a> {
-    pub scales: &'a [f32],
-    pub bias: Option<&'a [f32]>,
-    pub activation: Activation,
+/// The input of a product, in its unit's words.
+pub struct Input<'a> {
+    unit: &'static Unit,
+    given: Rows<'a>,
+    narrowed: Option<NewMatrix>,
+    /// Of each row's sums.
+    pub factors: Vec<f32>,
 }
 
-impl Epilogue<'_> {
-    fn finish(&self, first_output: usize, sums: &mut [f32]) {
-        let bias = self.bias.map(|bias| &bias[first_output..]);
-        rowwise::scale_and_activate(sums, &self.scales[first_output..], bias, self.activation);
+impl<'a> Input<'a> {
+    pub fn new(unit: &'static Unit, given: Rows<'a>) -> Self {
+        let mut factors = vec![1.0; given.count];
+        let narrowed = (unit.arithmetic != Arithmetic::F32).then(|| {
+            let mut words = NewMatrix::new(given.count, words_for(unit.arithmetic, given.width));
+            let rows = words.par_rows_mut().zip(&mut factors).enumerate();
+            rows.with_min_len(VALUES_PER_TASK.div_ceil(given.width)).for_each_init(
+                Vec::new,
+                |scratch, (index, (words, factor))| {
+                    *factor = narrow_input(
+                        unit.arithmetic,
+                        given.row(index),
+                        bytemuck::cast_slice_mut(words),
+                        scratch,
+                    );
+                },
+            );
+            words
+        });
+        Self { unit, given, narrowed, factors }
+    }
+
+    fn words(&self) -> Rows<'_, u32> {
+        self.narrowed.as_ref().map_or(self.given, NewMatrix::rows).as_words()
     }
 }
 
-pub fn project<T: Stored>(input: Rows, weights: Panels<T>, epilogue: &Epilogue) -> Vec<f32> {
-    if input.count == 1 {
-        return project_row(input.row(0), weights, epilogue);
-    }
-    let (outputs, threads) = (epilogue.scales.len(), rayon::current_num_threads());
-    let mut output = vec![0.0; input.count * outputs];
-    // Even shares, and enough of them that no thread waits long for the last.
-    let (panels, depth) = (outputs.div_ceil(PANEL), even_share(input.width, DEPTH));
-    let most_panels = (BLOCK_LINES / depth).min(products::MOST_PANELS).min(panels.div_ceil(2 * threads));
-    let task_panels = even_share(panels, most_panels);
-    let row_tasks = (4 * threads).div_ceil(panels.div_ceil(task_panels));
-    let task_rows =
-        even_share(input.count, TASK_ROWS.min(input.count.div_ceil(row_tasks))).next_multiple_of(ROW_STEP);
-    let tiles = split_into_tiles(&mut output, outputs, task_rows, task_panels * PANEL);
-    tiles.into_par_iter().with_max_len(1).for_each(|tile| {
-        WIDENED.with_borrow_mut(|widened| fill_tile(tile, input, weights, depth, epilogue, widened));
-    });
-    output
+/// Gives the first lines of some panels, `[panels, depth]`, as a unit's words. It may use the room.
+type AsWords<T> = for<'a> fn(Panels<'a, T>, [usize; 2], &'a mut Lines) -> Panels<'a, u32>;
+type OneRow<T> = fn(&[u32], [&[[T; PANEL]]; STREAMS]) -> [[f32; PANEL]; STREAMS];
+
+pub fn in_place<'a>(block: Panels<'a, u32>, _: [usize; 2], _: &'a mut Lines) -> Panels<'a, u32> {
+    block
 }
 
-/// Each task takes an equal run of panels, and each of its streams reads a part of that run from end to end.
-fn project_row<T: Stored>(input: &[f32], weights: Panels<T>, epilogue: &Epilogue) -> Vec<f32> {
-    let outputs = epilogue.scales.len();
-    let (panels, threads) = (outputs.div_ceil(PANEL), rayon::current_num_threads());
-    let least_panels = (2 * VALUES_PER_TASK).div_ceil(PANEL * input.len());
-    let tasks = (panels * input.len()).div_ceil(ROW_TASK_LINES).next_multiple_of(threads);
-    let task_panels = panels.div_ceil(tasks).max(least_panels);
-    let mut output = vec![[0.0; PANEL]; panels];
-    output.par_chunks_mut(task_panels).enumerate().for_each(|(task, sums)| {
-        let (first, per_stream) = (task * task_panels, sums.len().div_ceil(STREAMS));
-        for place in 0..per_stream {
-            // Past the end, the last panel stands in.
-            let chosen: [usize; STREAMS] =
-                std::array::from_fn(|stream| (stream * per_stream + place).min(sums.len() - 1));
-            let found = products::one_row(input, chosen.map(|panel| weights.panel(first + panel)));
-            chosen.into_iter().zip(found).for_each(|(panel, found)| sums[panel] = found);
+pub fn widened<'a, T: Stored>(
+    block: Panels<'a, T>,
+    [panels, depth]: [usize; 2],
+    room: &'a mut Lines,
+) -> Panels<'a, u32> {
+    let lines = &mut room.as_mut_slice()[..panels * depth];
+    // A few lines of each panel in turn, since memory serves several streams faster than one.
+    with_best_vectors!(|_| {
+        for first in (0..depth).step_by(LINES_IN_TURN) {
+            for (panel, wide) in lines.chunks_mut(depth).enumerate() {
+                for (wide, line) in
+                    wide[first..].iter_mut().zip(&block.panel(panel)[first..]).take(LINES_IN_TURN)
+                {
+                    *wide = widen(line);
+                }
+            }
         }
-        epilogue.finish(first * PANEL, sums.as_flattened_mut());
     });
-    let mut output = output.into_flattened();
-    output.truncate(outputs);
-    output
+    room.panels(depth)
+}
+
+pub fn project<T: Copy + Sync>(
+    input: &Input,
+    weights: Panels<T>,
+    as_words: AsWords<T>,
+    epilogue: Epilogue,
+    output: &mut NewMatrix,
+) {
+    let (count, stride, threads) = (input.factors.len(), output.stride, rayon::current_num_threads());
+    let step = even_share(weights.depth, DEPTH);
+    let columns = share_out_columns(stride / PANEL, (BLOCK_LINES / step).min(MOST_PANELS), threads);
+    // Enough tasks that no thread waits long for the last.
+    let row_tasks = (16 * threads).div_ceil(columns.len()).min(count.div_ceil(4 * BAND_ROWS));
+    let task_rows = even_share(count, TASK_ROWS.min(count.div_ceil(row_tasks))).next_multiple_of(BAND_ROWS);
+    let tiles = split_into_tiles(output.values_mut(), stride, task_rows, &columns);
+    tiles.into_par_iter().with_max_len(1).for_each(|tile| {
+        WIDENED.with_borrow_mut(|room| fill_tile(tile, input, weights, as_words, step, epilogue, room));
+    });
+}
+
+/// An equal share of the panels for each thread, cut into blocks of whole tiles.
+fn share_out_columns(panels: usize, most_panels: usize, threads: usize) -> Vec<Range<usize>> {
+    let block_panels = most_panels / PANEL_STEP * PANEL_STEP;
+    let threads = threads.min(panels.div_ceil(PANEL_STEP));
+    let mut columns = Vec::new();
+    for thread in 0..threads {
+        let (start, end) = (panels * thread / threads, panels * (thread + 1) / threads);
+        let blocks = (start..end).step_by(block_panels);
+        columns.extend(blocks.map(|first| first * PANEL..end.min(first + block_panels) * PANEL));
+    }
+    columns
 }
 
 /// The size of the fewest equal parts of `total` that are at most `most`.
@@ -90,93 +139,67 @@ fn even_share(total: usize, most: usize) -> usize {
 }
 
 /// A block of weights, `step` deep, stays in the cache while all the tile's rows pass by it.
-fn fill_tile<T: Stored>(
+fn fill_tile<T: Copy>(
     mut tile: Tile,
-    input: Rows,
+    input: &Input,
     weights: Panels<T>,
+    as_words: AsWords<T>,
     step: usize,
-    epilogue: &Epilogue,
-    widened: &mut Vec<Line>,
+    epilogue: Epilogue,
+    room: &mut Lines,
 ) {
-    let input = input.slice_rows(tile.first_row, tile.rows.len());
-    let (first_panel, panels) = (tile.first_column / PANEL, tile.rows[0].len().div_ceil(PANEL));
-    widened.resize(widened.len().max(panels * step), Line::ZERO);
-    for start in (0..input.width).step_by(step) {
-        let depth = step.min(input.width - start);
-        let is_last = start + depth == input.width;
-        let lines = |panel: usize| &weights.panel(first_panel + panel)[start..][..depth];
-        // A few lines of each panel in turn, since memory serves several streams faster than one.
-        with_best_vectors!(|_| {
-            for first in (0..depth).step_by(LINES_IN_TURN) {
-                for (panel, wide) in widened.chunks_mut(depth).take(panels).enumerate() {
-                    for (wide, line) in
-                        wide[first..].iter_mut().zip(&lines(panel)[first..]).take(LINES_IN_TURN)
-                    {
-                        wide.0 = products::widen(line);
-                    }
-                }
-            }
-        });
+    let (panels, bands) = (tile.rows[0].len() / PANEL, tile.rows.len().div_ceil(BAND_ROWS));
+    let (line_bytes, words) = (size_of::<[T; PANEL]>(), input.words());
+    for start in (0..weights.depth).step_by(step) {
+        let depth = step.min(weights.depth - start);
+        let is_last = start + depth == weights.depth;
+        let block = weights.starting_at(tile.first_column / PANEL, start);
         // The next block is further down these panels, or at the top of the next task's.
-        let panel_bytes = size_of_val(weights.panel(0));
-        let ahead = if is_last {
-            panels * panel_bytes - start * size_of::<[T; PANEL]>()
-        } else {
-            size_of_val(lines(0))
-        };
+        let lines_ahead = if is_last { panels * weights.depth - start } else { depth };
         let upcoming = Upcoming {
-            start: lines(0).as_ptr().cast::<u8>().wrapping_add(ahead),
-            panel_bytes: size_of_val(lines(0)),
-            stride_bytes: panel_bytes,
+            start: block.lines.as_ptr().wrapping_add(lines_ahead).cast(),
+            panel_bytes: step * line_bytes,
+            stride_bytes: weights.depth * line_bytes,
         };
-        let block = Panels { lines: bytemuck::cast_slice(&widened[..panels * depth]), inputs: depth };
-        products::multiply(
-            input.slice_columns(start, depth),
-            block,
-            0..panels,
-            Some(upcoming),
-            |row, _, sums| {
-                let output = &mut *tile.rows[row];
-                if start == 0 {
-                    output.copy_from_slice(&sums[..output.len()]);
-                } else {
-                    output.iter_mut().zip(sums).for_each(|(output, sum)| *output += sum);
-                }
-                if is_last {
-                    epilogue.finish(tile.first_column, output);
-                }
-            },
-        );
-    }
-}
-
-/// A rectangle of a matrix that one task alone writes.
-pub struct Tile<'a> {
-    pub first_row: usize,
-    pub first_column: usize,
-    pub rows: Vec<&'a mut [f32]>,
-}
-
-pub fn split_into_tiles(
-    matrix: &mut [f32],
-    width: usize,
-    tile_rows: usize,
-    tile_width: usize,
-) -> Vec<Tile<'_>> {
-    let mut tiles = Vec::new();
-    for (band_index, band) in matrix.chunks_mut(tile_rows * width).enumerate() {
-        let (first_tile, first_row) = (tiles.len(), band_index * tile_rows);
-        tiles.extend((0..width).step_by(tile_width).map(|first_column| Tile {
-            first_row,
-            first_column,
-            rows: Vec::with_capacity(tile_rows),
-        }));
-        for row in band.chunks_mut(width) {
-            tiles[first_tile..]
-                .iter_mut()
-                .zip(row.chunks_mut(tile_width))
-                .for_each(|(tile, part)| tile.rows.push(part));
+        let block = as_words(block, [panels, depth], room);
+        for (band, sums) in tile.rows.chunks_mut(BAND_ROWS).enumerate() {
+            let first_row = tile.first_row + band * BAND_ROWS;
+            (input.unit.multiply)(Product {
+                input: words.slice_rows(first_row, sums.len()).slice_columns(start, depth),
+                weights: block,
+                sums,
+                adds: start > 0,
+                upcoming: upcoming.part(band, bands),
+            });
+            if is_last {
+                epilogue.finish(tile.first_column, sums, &input.factors[first_row..]);
+            }
         }
     }
-    tiles
+}
+
+/// Each task takes an equal run of panels, and each of its streams reads a part of that run from end to end.
+pub fn project_row<T: Sync>(
+    input: &Input,
+    weights: Panels<T>,
+    one_row: OneRow<T>,
+    epilogue: Epilogue,
+    output: &mut NewMatrix,
+) {
+    let (words, output) = (input.words().row(0), output.values_mut().as_chunks_mut::<PANEL>().0);
+    let least_panels = (2 * VALUES_PER_TASK).div_ceil(PANEL * input.given.width);
+    let tasks = (output.len() * words.len()).div_ceil(ROW_TASK_LINES);
+    let task_panels = output.len().div_ceil(tasks.next_multiple_of(rayon::current_num_threads()));
+    let task_panels = task_panels.max(least_panels);
+    output.par_chunks_mut(task_panels).enumerate().for_each(|(task, sums)| {
+        let (first, per_stream) = (task * task_panels, sums.len().div_ceil(STREAMS));
+        for place in 0..per_stream {
+            // Past the end, the last panel stands in.
+            let chosen: [usize; STREAMS] =
+                std::array::from_fn(|stream| (stream * per_stream + place).min(sums.len() - 1));
+            let found = one_row(words, chosen.map(|panel| weights.panel(first + panel)));
+            chosen.into_iter().zip(found).for_each(|(panel, found)| sums[panel] = found);
+        }
+        epilogue.finish(first * PANEL, &mut [sums.as_flattened_mut()], &input.factors);
+    });
 }

@@ -1,12 +1,17 @@
 //! How weights lie in memory: in panels of lines, each weight in one of four types.
 
+use std::ops::Range;
+
+use bytemuck::Pod;
 use half::{bf16, f16};
 
-/// The outputs in one panel. A panel holds a line of this many weights for each input, one after another.
+use super::vectors::CACHE_LINE_BYTES;
+
+/// The outputs in one panel. A panel holds a line of this many weights for each word of input, one after another.
 pub const PANEL: usize = 16;
 
-/// How a weight is stored. All arithmetic is in f32.
-pub trait Stored: bytemuck::Pod + Send + Sync {
+/// How a weight is stored for f32 arithmetic. The narrower arithmetics store their own words.
+pub trait Stored: Pod + Send + Sync {
     /// Whether a row is divided by its own scale before it is stored.
     const IS_SCALED: bool = false;
 
@@ -27,7 +32,7 @@ impl Stored for f32 {
     }
 }
 
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub struct Bf16(u16);
 
@@ -43,7 +48,7 @@ impl Stored for Bf16 {
     }
 }
 
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub struct Half(i16);
 
@@ -74,25 +79,58 @@ impl Stored for i8 {
     }
 }
 
-/// A line of f32 weights that does not straddle two cache lines.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C, align(64))]
-pub struct Line(pub [f32; PANEL]);
+/// A line as the words of f32 arithmetic.
+#[inline(always)]
+pub fn widen<T: Stored>(line: &[T; PANEL]) -> [u32; PANEL] {
+    let mut wide = [0; PANEL];
+    for (wide, stored) in wide.iter_mut().zip(line) {
+        *wide = stored.widen().to_bits();
+    }
+    wide
+}
 
-impl Line {
-    pub const ZERO: Self = Self([0.0; PANEL]);
+/// Room for panels, no line of which straddles two cache lines.
+pub struct Lines {
+    /// With a cache line to spare. Zeroed words take no memory until a thread writes them.
+    words: Vec<u32>,
+}
+
+impl Lines {
+    pub fn zeroed<T>(count: usize) -> Self {
+        Self { words: vec![0; (count * size_of::<[T; PANEL]>() + CACHE_LINE_BYTES) / size_of::<u32>()] }
+    }
+
+    fn aligned_words(&self) -> Range<usize> {
+        let first = self.words.as_ptr().align_offset(CACHE_LINE_BYTES);
+        first..first + self.words.len() - CACHE_LINE_BYTES / size_of::<u32>()
+    }
+
+    pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [[T; PANEL]] {
+        let words = self.aligned_words();
+        bytemuck::cast_slice_mut(&mut self.words[words])
+    }
+
+    pub fn panels<T: Pod>(&self, depth: usize) -> Panels<'_, T> {
+        Panels { lines: bytemuck::cast_slice(&self.words[self.aligned_words()]), depth }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Panels<'a, T> {
     pub lines: &'a [[T; PANEL]],
-    pub inputs: usize,
+    /// The lines from one panel to the next.
+    pub depth: usize,
 }
 
-impl<'a, T: Stored> Panels<'a, T> {
+impl<'a, T> Panels<'a, T> {
+    /// The lines of this panel, and all that follow.
     #[inline(always)]
     pub fn panel(&self, index: usize) -> &'a [[T; PANEL]] {
-        &self.lines[index * self.inputs..][..self.inputs]
+        &self.lines[index * self.depth..]
+    }
+
+    pub fn starting_at(self, panel: usize, line: usize) -> Self {
+        Self { lines: &self.panel(panel)[line..], ..self }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
+use super::narrowing::Scales;
 use super::vectors::{Maths, with_best_vectors};
 use crate::engine::kernels::Activation;
 
@@ -70,19 +71,64 @@ fn larger(a: f32, b: f32) -> f32 {
 }
 
 #[inline(always)]
-fn sum(values: &[f32]) -> f32 {
+pub fn largest(values: &[f32]) -> f32 {
+    fold!(values, f32::MIN, |most, x| larger(most, x), larger)
+}
+
+#[inline(always)]
+pub fn sum(values: &[f32]) -> f32 {
     fold!(values, 0.0f32, |total, x| total + x, std::ops::Add::add)
 }
 
-pub fn scale_and_activate(sums: &mut [f32], scales: &[f32], bias: Option<&[f32]>, activation: Activation) {
-    with_best_vectors!(|maths| {
-        for (sum, scale) in sums.iter_mut().zip(scales) {
-            *sum *= scale;
+/// What turns each output's sums into its values, while they are still in the cache.
+#[derive(Clone, Copy)]
+pub struct Epilogue<'a> {
+    pub scales: &'a Scales,
+    pub bias: Option<&'a [f32]>,
+    pub activation: Activation,
+}
+
+impl Epilogue<'_> {
+    /// Each row has the factor of its own input.
+    pub fn finish(&self, first_output: usize, rows: &mut [&mut [f32]], row_factors: &[f32]) {
+        let (factors, offsets) = (&self.scales.factors[first_output..], &self.scales.offsets[first_output..]);
+        with_best_vectors!(|maths| {
+            for (sums, &row_factor) in rows.iter_mut().zip(row_factors) {
+                let scaled = sums.iter_mut().zip(offsets).zip(factors);
+                match self.bias {
+                    Some(bias) => {
+                        for (((sum, offset), factor), &bias) in scaled.zip(&bias[first_output..]) {
+                            *sum = maths.multiply_add(*sum - offset, factor * row_factor, bias);
+                        }
+                    }
+                    None => {
+                        for ((sum, offset), factor) in scaled {
+                            *sum = (*sum - offset) * (factor * row_factor);
+                        }
+                    }
+                }
+                activate(maths, sums, self.activation);
+            }
+        });
+    }
+}
+
+/// `hidden + values x gate`.
+pub fn add(hidden: &[f32], values: &[f32], gate: Option<&[f32]>, output: &mut [f32]) {
+    with_best_vectors!(|_| {
+        let terms = output.iter_mut().zip(hidden).zip(values);
+        match gate {
+            Some(gate) => {
+                for (((output, hidden), value), gate) in terms.zip(gate) {
+                    *output = value * gate + hidden;
+                }
+            }
+            None => {
+                for ((output, hidden), value) in terms {
+                    *output = value + hidden;
+                }
+            }
         }
-        for (sum, bias) in sums.iter_mut().zip(bias.unwrap_or_default()) {
-            *sum += bias;
-        }
-        activate(maths, sums, activation);
     });
 }
 
@@ -134,19 +180,10 @@ pub fn rotate(input: &[f32], angles: &[f32], output: &mut [f32]) {
     });
 }
 
-/// Turns scores into softmax weights that are not yet divided by their sum, which is returned.
-/// Only the first `visible` count, apart from `padding`.
-pub fn soften(scores: &mut [f32], visible: usize, padding: std::ops::Range<usize>, scale: f32) -> f32 {
-    with_best_vectors!(|maths| {
-        let (scores, hidden) = scores.split_at_mut(visible);
-        hidden.fill(0.0);
-        let padding = padding.start.min(visible)..padding.end.min(visible);
-        scores[padding.clone()].fill(f32::MIN);
-        let largest = fold!(scores, f32::MIN, |most, x| larger(most, x), larger);
-        for score in scores.iter_mut() {
-            *score = maths.exp2((*score - largest) * (scale * LOG2_E));
-        }
-        scores[padding].fill(0.0);
-        sum(scores)
+/// The place of the first of the largest values. None is NaN.
+pub fn first_largest(values: &[f32]) -> Option<usize> {
+    with_best_vectors!(|_| {
+        let largest = largest(values);
+        values.iter().position(|&value| value == largest)
     })
 }

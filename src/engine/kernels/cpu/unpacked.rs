@@ -1,9 +1,9 @@
 //! One vector times rows where they lie: the two products of attention while decoding.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
-use super::Rows;
-use super::vectors::{Maths, prefetch_all, with_best_vectors};
+use super::rows::Rows;
+use super::vectors::{Maths, best_vectors, prefetch_all, with_best_vectors};
 
 /// The weights have pushed the keys and values out to memory since the last token, so they are fetched ahead.
 const ROWS_AHEAD: usize = 8;
@@ -32,7 +32,7 @@ pub fn dots(vector: &[f32], rows: Rows, dots: &mut [f32]) {
             }
         }
     }
-    Arch::new().dispatch(Dots(vector, rows, dots));
+    best_vectors().dispatch(Dots(vector, rows, dots));
 }
 
 /// Sets `output` to `factor` times the sum of the first `weights.len()` rows, each times its weight.

@@ -2,10 +2,32 @@
 //! without a call.
 
 use std::f32::consts::{LN_2, LOG2_E};
+use std::sync::LazyLock;
 
 use pulp::{Arch, Simd, WithSimd};
 
 pub const CACHE_LINE_BYTES: usize = 64;
+
+/// Set to `avx2`, it keeps the engine off AVX-512, so that one CPU can time both.
+pub const VECTORS_VARIABLE: &str = "VLAPROF_CPU_VECTORS";
+
+pub fn is_capped_at_avx2() -> bool {
+    static IS_CAPPED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os(VECTORS_VARIABLE).is_some_and(|value| value == "avx2"));
+    *IS_CAPPED
+}
+
+#[inline]
+pub fn best_vectors() -> Arch {
+    static BEST: LazyLock<Arch> = LazyLock::new(|| {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = pulp::x86::V3::try_new().filter(|_| is_capped_at_avx2()) {
+            return Arch::V3(avx2);
+        }
+        Arch::new()
+    });
+    *BEST
+}
 
 /// Arithmetic for the instruction set that a kernel is being compiled for.
 #[derive(Clone, Copy)]
@@ -66,7 +88,7 @@ pub fn vectorised<Output>(kernel: impl FnMut(Maths) -> Output) -> Output {
             (self.0)(Maths { has_multiply_add: S::F32_LANES > 1 })
         }
     }
-    Arch::new().dispatch(Kernel(kernel))
+    best_vectors().dispatch(Kernel(kernel))
 }
 
 /// [`vectorised`], with the attribute that it needs.
@@ -89,6 +111,18 @@ pub fn prefetch<T>(origin: *const T, bytes: usize) {
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(origin.cast::<i8>().wrapping_add(bytes));
+    }
+}
+
+/// Asks for a cache line that is not to crowd the first-level cache yet.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch_for_later(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as for `prefetch`.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
 }
 

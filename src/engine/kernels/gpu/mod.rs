@@ -29,7 +29,7 @@ use self::memory::{empty, empty_like};
 use self::rows::{shape, view};
 use self::weights::Weights;
 use super::{Activation, Branch, DeviceMemory, Heads, Kernels, Mask, MatrixSource, NormTerms};
-use crate::schema::Precision;
+use crate::schema::{Arithmetic, Precision};
 
 type Gpu<R, Flag> = CubeBackend<R, f32, i32, Flag>;
 
@@ -60,7 +60,12 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
 
     const IS_ASYNCHRONOUS: bool = true;
 
-    fn hold(source: &MatrixSource, precision: Precision, device: &R::Device) -> Result<Weights<R>> {
+    fn hold(
+        source: &MatrixSource,
+        precision: Precision,
+        _: Arithmetic,
+        device: &R::Device,
+    ) -> Result<Weights<R>> {
         let weights = Weights::new(source, precision, device)?;
         // Or the host would keep a copy of every matrix that is still in the queue.
         <Self as burn::prelude::Backend>::sync(device)?;
@@ -141,6 +146,7 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
         value: Tensor<Self, 2>,
         heads: Heads,
         mask: &Mask,
+        _: Arithmetic,
     ) -> Tensor<Self, 2> {
         tensor(attention::attend([query, key, value].map(primitive), heads, mask))
     }

@@ -131,6 +131,7 @@ fn identity(runs: &[ComparedRun]) -> Table {
         ("backend", &|run| run.backend.clone()),
         ("device", &|run| run.device.clone()),
         ("precision", &|run| run.precision.clone()),
+        ("arithmetic", &|run| Some(run.arithmetic?.name().to_owned())),
         ("host", &|run| run.host.clone()),
         ("hash of the outputs", &|run| Some(run.outputs_sha256.as_ref()?[..12].to_owned())),
     ];

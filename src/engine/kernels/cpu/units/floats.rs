@@ -1,0 +1,74 @@
+//! The f32 units, in safe Rust: `pulp` has the instructions of AVX2, AVX-512 and NEON.
+
+use pulp::{Simd, WithSimd};
+
+use super::loops::{self, Instructions};
+use super::{Product, Unit};
+use crate::schema::Arithmetic;
+
+#[derive(Clone, Copy)]
+pub struct Floats<S>(pub S);
+
+impl<S: Simd> Instructions for Floats<S> {
+    type Vector = S::f32s;
+    const ARITHMETIC: Arithmetic = Arithmetic::F32;
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> S::f32s {
+        self.0.splat_f32s(f32::from_bits(word))
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, sums: S::f32s, input: S::f32s, weights: S::f32s) -> S::f32s {
+        self.0.mul_add_e_f32s(input, weights, sums)
+    }
+}
+
+impl WithSimd for Product<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        loops::multiply(Floats(simd), self);
+    }
+}
+
+struct Spin(usize);
+
+impl WithSimd for Spin {
+    type Output = f64;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f64 {
+        loops::spin(Floats(simd), self.0)
+    }
+}
+
+/// The unit of the instruction set that `$found` gives, if this CPU has it.
+macro_rules! unit {
+    ($name:literal, is_avx512: $is_avx512:literal, $found:expr) => {
+        $found.map(|_| Unit {
+            name: $name,
+            arithmetic: Arithmetic::F32,
+            is_twin: false,
+            is_avx512: $is_avx512,
+            largest_weight: 127.0,
+            multiply: |product| Simd::vectorize($found.expect("it was there before"), product),
+            one_row: |input, panels| loops::one_row_of_floats::<f32>(input, panels.map(bytemuck::cast_slice)),
+            spin: |rounds| Simd::vectorize($found.expect("it was there before"), Spin(rounds)),
+        })
+    };
+}
+
+pub fn present() -> Vec<Unit> {
+    let units = [
+        #[cfg(target_arch = "x86_64")]
+        unit!("AVX-512", is_avx512: true, pulp::x86::V4::try_new()),
+        #[cfg(target_arch = "x86_64")]
+        unit!("AVX2", is_avx512: false, pulp::x86::V3::try_new()),
+        #[cfg(target_arch = "aarch64")]
+        unit!("NEON", is_avx512: false, pulp::aarch64::Neon::try_new()),
+        unit!("scalar", is_avx512: false, Some(pulp::Scalar)),
+    ];
+    units.into_iter().flatten().collect()
+}

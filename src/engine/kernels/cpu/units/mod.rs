@@ -1,0 +1,56 @@
+//! The CPU's units that multiply, one for each arithmetic and instruction set.
+//!
+//! All of them multiply words of four bytes. A word holds one f32, two bf16 or four int8 values, and one step
+//! adds the dot product of an input's word and a weight's word to each of a vector of sums.
+
+mod check;
+mod floats;
+mod loops;
+mod twins;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::sync::LazyLock;
+
+pub use self::loops::{Product, ROW_STEP, STREAMS, Upcoming, one_row_of_floats};
+use super::panels::PANEL;
+use super::vectors::is_capped_at_avx2;
+use crate::schema::Arithmetic;
+
+pub type Line = [u32; PANEL];
+
+#[derive(Clone, Copy)]
+pub struct Unit {
+    pub name: &'static str,
+    pub arithmetic: Arithmetic,
+    /// A portable stand-in for instructions that this CPU lacks. It is for checks and tests, never for timing.
+    pub is_twin: bool,
+    is_avx512: bool,
+    /// The most that an int8 weight may be.
+    pub largest_weight: f32,
+    pub multiply: fn(Product),
+    /// One row times a few panels: the whole cost of decoding, which memory bandwidth bounds.
+    pub one_row: fn(&[u32], [&[Line]; STREAMS]) -> [[f32; PANEL]; STREAMS],
+    /// Multiplies in registers alone for so many rounds, and returns the operations done.
+    pub spin: fn(usize) -> f64,
+}
+
+/// Every unit that this CPU has, the fastest of each arithmetic first.
+pub fn present() -> &'static [Unit] {
+    static PRESENT: LazyLock<Vec<Unit>> = LazyLock::new(|| {
+        let mut units = floats::present();
+        #[cfg(target_arch = "x86_64")]
+        units.extend(x86::present());
+        units
+    });
+    &PRESENT
+}
+
+impl Unit {
+    /// The unit that the engine multiplies in, or the twin where this CPU has none.
+    pub fn of(arithmetic: Arithmetic) -> &'static Self {
+        let is_allowed = |unit: &&Self| !(unit.is_avx512 && is_capped_at_avx2());
+        let own = present().iter().filter(is_allowed).find(|unit| unit.arithmetic == arithmetic);
+        own.unwrap_or(twins::of(arithmetic))
+    }
+}

@@ -1,0 +1,87 @@
+//! What the device's limits say of a run.
+
+use crate::report::page::{Column, Table};
+use crate::schema::*;
+use crate::text::number::{counted, percent, short};
+
+/// On a shared machine the probes themselves vary by about this factor.
+const MARGIN: f64 = 1.5;
+
+pub fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
+    let (limits, least_ms, hz) =
+        (summary.device_limits.as_ref()?, row.least_ms()?, summary.target_control_hz);
+    let (factor, budget_ms) = (row.median("e2e_ms")? / least_ms, summary.budget_ms);
+    let step = |about: &str| format!("a step of {} takes {about}{} ms", row.variant_id, short(least_ms));
+    let perfect = format!("a perfect runtime would be {factor:.1} times as fast");
+    if limits.is_rated {
+        let unreachable = format!("no runtime that does this work reaches {hz} Hz on it at this precision");
+        let outlook = if least_ms > budget_ms { unreachable } else { perfect };
+        return Some(format!("At this card's rated peaks, {}: {outlook}.", step("")));
+    }
+    let Some(ceiling) = &limits.cpu_ceiling else {
+        let outlook = if least_ms > MARGIN * budget_ms {
+            format!("this engine cannot reach {hz} Hz here at this precision, though another runtime may")
+        } else if least_ms > budget_ms {
+            format!("this engine would hardly reach {hz} Hz")
+        } else {
+            format!("there is a factor of {factor:.1} left for this engine")
+        };
+        let basis = "At the best rates that this engine's kernels showed on this device";
+        return Some(format!("{basis}, {}: {outlook}.", step("about ")));
+    };
+    let outlook = match doubt(summary, ceiling) {
+        Some(doubt) => format!("a factor of {factor:.1} is left, or more, since {doubt}"),
+        None if least_ms > MARGIN * budget_ms => {
+            format!("no software that does this work reaches {hz} Hz there at this precision")
+        }
+        None if least_ms > budget_ms => format!("any runtime would hardly reach {hz} Hz"),
+        None => perfect,
+    };
+    let threads = counted(ceiling.threads, "thread");
+    Some(format!("At this CPU's ceiling on {threads}, {}: {outlook}.", step("about ")))
+}
+
+/// Why the true ceiling may be higher.
+fn doubt(summary: &Summary, ceiling: &CpuCeiling) -> Option<String> {
+    let mut stages = summary.variants.iter().flat_map(|row| &row.roofline);
+    if !ceiling.unprobed_units.is_empty() {
+        Some(format!("{} could not be probed", ceiling.unprobed_units.join(" and ")))
+    } else if summary.warnings.iter().any(|warning| warning.code == WarningCode::BusyMachine) {
+        Some("other programs may have slowed the probes".into())
+    } else {
+        stages
+            .find(|stage| stage.share_of_limit >= 1.0)
+            .map(|stage| format!("{} beat the probes", stage.stage))
+    }
+}
+
+pub fn table(summary: &Summary) -> Table {
+    let rows = summary
+        .variants
+        .iter()
+        .flat_map(|row| row.roofline.iter().map(|stage| (row.variant_id.as_str(), stage)));
+    let rates = summary.device_limits.as_ref().map(|limits| {
+        let basis = match &limits.cpu_ceiling {
+            Some(ceiling) => {
+                format!("the CPU's ceiling with {} on {}", ceiling.unit, counted(ceiling.threads, "thread"))
+            }
+            None if limits.is_rated => "the card's rated peaks".into(),
+            None => "this engine's best rates on the device".into(),
+        };
+        format!(
+            "{basis}, {} GFLOP/s and {} GB/s",
+            short(limits.gemm_gflop_per_sec),
+            short(limits.memory_gb_per_sec)
+        )
+    });
+    let columns: &[Column<(&str, &StageLimit)>] = &[
+        ("variant", &|(id, _)| Some((*id).to_owned())),
+        ("stage", &|(_, stage)| Some(stage.stage.clone())),
+        ("GFLOP", &|(_, stage)| Some(short(stage.gflop))),
+        ("GB read", &|(_, stage)| Some(short(stage.gb))),
+        ("least ms", &|(_, stage)| Some(short(stage.least_ms))),
+        ("share of the limit", &|(_, stage)| Some(percent(stage.share_of_limit))),
+        ("bound by", &|(_, stage)| Some(stage.bound_by.clone())),
+    ];
+    Table::of(format!("Against {}", rates.unwrap_or_default()), &rows.collect::<Vec<_>>(), columns).detail()
+}

@@ -1,93 +1,132 @@
-"""The CPU engine beside PyTorch and llama.cpp on SmolVLM-256M: `python benches/engine.py VLAPROF [IMAGES]`.
+"""The CPU engine beside other runtimes: `python benches/engine.py VLAPROF [vision] [avx2] [decode] [smolvla]`.
 
-It needs torch, transformers and gguf in this interpreter, and llama-bench on the PATH.
+It needs lerobot[smolvla], onnx, onnxruntime, openvino and gguf in this interpreter, and llama-bench on the PATH.
+`pip install --no-deps openvino` leaves out its telemetry. It fails if any peer beats the floor that vlaprof prints.
 """
 
-import json
+from __future__ import annotations
+
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
-import gguf
-import numpy as np
 from common import vlaprof
+from peers import llama, smolvla, vision
+from turns import Measured, take_turns
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-WIDTH, LAYERS, HEADS, KV_HEADS, MLP, VOCABULARY = 576, 30, 9, 3, 1536, 49_280
-PROMPT_TOKENS, TOKENS, THREADS = 91, 17, os.cpu_count()
-GGUF_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16", "int8": "Q8_0"}
+THREADS, DECODED_TOKENS = os.cpu_count() or 1, 16
+TURNS = {"lengths": 16, "samples": 16, "repeats": 1, "warmup": 1, "rounds": 8, "threads": THREADS}
+ARITHMETICS = vlaprof("devices")["devices"][0]["arithmetics"]
+# Each peer's name, its time, and the floor for that work.
+floors: list[tuple[str, float, float]] = []
 
 
-def write_gguf(path: Path, kind: Any) -> None:
-    """The language model's shapes, with random weights."""
-    writer, rng = gguf.GGUFWriter(path, "llama"), np.random.default_rng(7)
-    writer.add_context_length(8192)
-    writer.add_embedding_length(WIDTH)
-    writer.add_block_count(LAYERS)
-    writer.add_feed_forward_length(MLP)
-    writer.add_head_count(HEADS)
-    writer.add_head_count_kv(KV_HEADS)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_vocab_size(VOCABULARY)
-    writer.add_tokenizer_model("none")
-    key_shape = (WIDTH // HEADS * KV_HEADS, WIDTH)
-    layer = {"attn_q": (WIDTH, WIDTH), "attn_k": key_shape, "attn_v": key_shape, "attn_output": (WIDTH, WIDTH)}
-    layer |= {"ffn_gate": (MLP, WIDTH), "ffn_up": (MLP, WIDTH), "ffn_down": (WIDTH, MLP)}
-    shapes = {f"blk.{index}.{name}": shape for index in range(LAYERS) for name, shape in layer.items()}
-    for name, shape in {**shapes, "token_embd": (VOCABULARY, WIDTH), "output": (VOCABULARY, WIDTH)}.items():
-        weights = 0.02 * rng.standard_normal(shape, np.float32)
-        writer.add_tensor(f"{name}.weight", gguf.quantize(weights, kind), raw_dtype=kind)
-    for name in ["output_norm", *(f"blk.{index}.{norm}_norm" for index in range(LAYERS) for norm in ("attn", "ffn"))]:
-        writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    for row in [header, ["---"] + ["--:"] * (len(header) - 1), *rows]:
+        print("|", " | ".join(row), "|")
+    print(flush=True)
 
 
-def llama_token_ms(path: Path) -> float:
-    flags = f"-p 0 -n {TOKENS - 1} -d {PROMPT_TOKENS} -t {THREADS} -r 3 -o json".split()
-    output = subprocess.check_output(["llama-bench", "-m", str(path), *flags], stderr=subprocess.DEVNULL)
-    return float(np.median(json.loads(output)[0]["samples_ns"])) / 1e6 / (TOKENS - 1)
+def in_python(model: str) -> dict[str, Any]:
+    return {"model": model, "python": sys.executable}
+
+
+def each_arithmetic(model: str, **keys: Any) -> dict[str, dict[str, Any]]:
+    return {name: {"model": model, "arithmetic": name, **keys} for name in ARITHMETICS}
+
+
+def share_of_ceiling(run: Measured, stage: str) -> str:
+    return f"{run.roofline(stage)['share_of_limit']:.0%}"
+
+
+def time_vision(scratch: Path) -> None:
+    vision.export(MODEL, scratch)
+    wanted = [("openvino", "f32"), ("onnxruntime", "f32"), ("openvino", "bf16"), ("onnxruntime", "int8")]
+    peers = {f"{runtime}-{name}": (runtime, name) for runtime, name in wanted if name in ARITHMETICS}
+    scenarios = each_arithmetic(MODEL, action_tokens=2)
+    for peer, (runtime, name) in peers.items():
+        scenarios[peer] = in_python(f"python:{vision.write_policy(runtime, scratch, name, THREADS)}")
+    runs = take_turns(scratch, TURNS, scenarios)
+    rows = []
+    for peer, (_, name) in peers.items():
+        ours, theirs, prefill = runs[name], runs[peer], runs[name].roofline("prefill")
+        floors.append((peer, theirs.median_ms("vision"), prefill["least_ms"] * vision.GFLOP / prefill["gflop"]))
+        times = [f"{run.median_ms('vision'):.0f} ms" for run in (theirs, ours)]
+        rows.append([peer, *times, ours.speed_over(theirs, "vision")])
+    print_table(["vision tower", "the peer", "vlaprof", "speed"], rows)
+    print_prefill({name: runs[name] for name in ARITHMETICS})
+
+
+def print_prefill(runs: dict[str, Measured]) -> None:
+    def row(name: str, run: Measured) -> list[str]:
+        unit, ceiling = run.summary["policy"]["cpu_instructions"], run.summary["device_limits"]["gemm_gflop_per_sec"]
+        speed, share = run.speed_over(runs["f32"], "prefill"), share_of_ceiling(run, "prefill")
+        return [f"{name}, {unit}", f"{run.median_ms('prefill'):.0f} ms", speed, f"{share} of {ceiling:.0f} GFLOP/s"]
+
+    print_table(["arithmetic", "prefill", "speed", "ceiling"], [row(name, run) for name, run in runs.items()])
+
+
+def time_avx2(scratch: Path) -> None:
+    scenarios = {name: {"model": MODEL, "arithmetic": name, "action_tokens": 2} for name in ("f32", "int8")}
+    with mock.patch.dict(os.environ, VLAPROF_CPU_VECTORS="avx2"):
+        print_prefill(take_turns(scratch, TURNS, scenarios))
+
+
+def time_decode(scratch: Path) -> None:
+    scenarios = {"pytorch": in_python(f"transformers:{MODEL}")}
+    scenarios |= {f"{name}-weights": {"model": MODEL, "precision": name} for name in ("f16", "bf16", "int8")}
+    runs = take_turns(scratch, {**TURNS, "action_tokens": DECODED_TOKENS + 1}, scenarios | each_arithmetic(MODEL))
+    llama_ms = {name: llama.token_ms(scratch, name, DECODED_TOKENS, THREADS) for name in llama.GGUF_TYPES}
+    pytorch, rows = runs["pytorch"], []
+    for name, run in runs.items():
+        row = [name]
+        for stage, count in [("image_preprocess", 1), ("prefill", 1), ("decode", DECODED_TOKENS)]:
+            row.append(f"{run.median_ms(stage) / count:.1f} ms, {run.speed_over(pytorch, stage)}")
+        row.append(f"{run.summary['resident_memory']['after_load_mb']:.0f} MiB")
+        if run is pytorch:
+            rows.append([*row, "", ""])
+            continue
+        decode, token_ms = run.roofline("decode"), llama_ms[run.summary["policy"]["precision"]]
+        rate, bandwidth = (
+            1000 * decode["gb"] / run.median_ms("decode"),
+            run.summary["device_limits"]["memory_gb_per_sec"],
+        )
+        rows.append([*row, f"{rate / bandwidth:.0%} of {bandwidth:.1f} GB/s", f"{token_ms:.1f} ms"])
+        floors.append((f"llama.cpp beside {name}", token_ms, decode["least_ms"] / DECODED_TOKENS))
+    for stage in ("prefill", "decode"):
+        floors.append((f"pytorch's {stage}", pytorch.median_ms(stage), runs["f32"].roofline(stage)["least_ms"]))
+    print_table(["", "preprocessing", "prefill", "decode, a token", "resident", "bandwidth", "llama.cpp"], rows)
+
+
+def time_smolvla(scratch: Path) -> None:
+    checkpoint = smolvla.write_checkpoint(MODEL, scratch)
+    scenarios = {"lerobot": in_python(f"lerobot:{checkpoint}")} | each_arithmetic(str(checkpoint))
+    runs = take_turns(scratch, {**TURNS, "samples": 12, "rounds": 6}, scenarios)
+    lerobot, rows = runs["lerobot"], []
+    for name, run in runs.items():
+        times = [f"{run.median_ms(stage):.0f} ms" for stage in ("e2e", "prefill", "decode")]
+        share = "" if run is lerobot else share_of_ceiling(run, "decode")
+        rows.append([name, *times, share, run.speed_over(lerobot, "e2e")])
+    for stage in ("prefill", "decode"):
+        floors.append((f"lerobot's {stage}", lerobot.median_ms(stage), runs["f32"].roofline(stage)["least_ms"]))
+    print_table(["SmolVLA", "step", "prefill", "denoising", "its share of the ceiling", "speed"], rows)
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        sweep = f'model = "{MODEL}"\nlengths = 16\nsamples = 16\nrepeats = 1\nwarmup = 1\nrounds = 8\n'
-        sweep += f"action_tokens = {TOKENS}\nthreads = {THREADS}\n"
-        sweep += f'[scenario.pytorch]\nmodel = "transformers:{MODEL}"\npython = "{sys.executable}"\n'
-        (folder / "sweep.toml").write_text(sweep + "".join(f'[scenario.{p}]\nprecision = "{p}"\n' for p in GGUF_TYPES))
-        images = ["--images", sys.argv[2]] if len(sys.argv) > 2 else []
-        runs = vlaprof("run", folder / "sweep.toml", *images, "--out", folder / "runs")["runs"]
-        narrower = vlaprof("compare", *(folder / "runs" / name for name in GGUF_TYPES), "--out", folder)["runs"][1:]
-        llama_ms = {}
-        for precision, kind in GGUF_TYPES.items():
-            write_gguf(folder / "model.gguf", gguf.GGMLQuantizationType[kind])
-            os.sync()
-            llama_ms[precision] = llama_token_ms(folder / "model.gguf")
-
-    print("| | preprocessing | prefill | decode, a token | llama.cpp, a token | resident | tokens equal |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for run in runs:
-        cells = [run["name"]]
-        for metric, count in [("image_preprocess_ms", 1), ("prefill_ms", 1), ("decode_ms", TOKENS - 1)]:
-            own_ms, pytorch_ms = (side["medians"][metric]["value"] / count for side in (run, runs[0]))
-            cells.append(f"{own_ms:.1f} ms ({pytorch_ms / own_ms:.2f}x)")
-        cells.append(f"{llama_ms[run['name']]:.1f} ms" if run["against"] else "")
-        cells.append(f"{run['resident_memory']['after_load_mb']:.0f} MiB")
-        cells.append(f"{run['against']['agreement']['token_match_rate']:.0%}" if run["against"] else "")
-        print("|", " | ".join(cells), "|")
-    for label, compared in [("PyTorch", runs[1:]), ("f32", narrower)]:
-        for run in compared:
-            extra_ms = run["against"]["differences_ms"]["prefill_ms"]
-            print(
-                f"{run['name']} prefill less {label}'s:",
-                "{value:.0f} ms [{ci95_low:.0f}, {ci95_high:.0f}]".format(**extra_ms),
-            )
+    parts = {"vision": time_vision, "avx2": time_avx2, "decode": time_decode, "smolvla": time_smolvla}
+    if not parts.keys() >= set(sys.argv[2:]):
+        sys.exit(__doc__)
+    for name in sys.argv[2:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))
+    print_table(["peer", "ms", "the floor"], [[peer, f"{ms:.1f}", f"{floor:.1f}"] for peer, ms, floor in floors])
+    beaten = [peer for peer, ms, floor_ms in floors if ms < floor_ms]
+    if beaten:
+        sys.exit(f"the floor is no floor: it was beaten by {', '.join(beaten)}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Other runtimes, set up to do the same work as the engine."""

@@ -55,9 +55,12 @@ fn with_avx512_switched_off_the_label_and_the_refusals_follow() {
     let scratch = Scratch::new();
     let capped = |line: &str| finish(scratch.command(line).env("VLAPROF_CPU_VECTORS", "avx2"));
     capped("act --arithmetic bf16").refuses(&["no bf16 instructions"]);
-    let found = capped("act --json --model @openvla").exits(0).json();
+    let found = capped("act --json --model @openvla --unnorm-key bridge_orig").exits(0).json();
     assert_eq!(found["policy"]["cpu_instructions"] == "AVX2", is_x86_feature_detected!("avx2"));
-    assert_eq!(found["tokens"], scratch.run("act --json --model @openvla").exits(0).json()["tokens"]);
+    assert_eq!(
+        found["tokens"],
+        scratch.run("act --json --model @openvla --unnorm-key bridge_orig").exits(0).json()["tokens"]
+    );
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn only_a_whole_ceiling_says_that_no_software_reaches_the_rate() {
     let ceiling =
         |unprobed: &[&str]| json!({"unit": "AVX2 in f32", "threads": 2, "unprobed_units": unprobed});
     let whole = shown(5000, ceiling(&[]), 0);
-    assert!(whole.contains("about 200 ms: no software that does this work reaches 10 Hz"), "{whole}");
+    assert!(whole.contains("about 200.0 ms: no software that does this work reaches 10 Hz"), "{whole}");
     for (text, reason) in [
         (shown(5000, ceiling(&["AMX"]), 0), "AMX could not be probed"),
         (shown(5000, ceiling(&[]), 64), "other programs may have slowed the probes"),

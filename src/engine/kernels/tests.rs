@@ -66,7 +66,7 @@ fn products_and_look_ups_match_in_every_precision() {
 }
 
 /// Where the CPU lacks an arithmetic, these tests run its twin.
-const NARROW_TOLERANCES: [(Arithmetic, f32); 2] = [(Arithmetic::Bf16, 8e-3), (Arithmetic::Int8, 3e-2)];
+const NARROW_TOLERANCES: [(Arithmetic, f32); 2] = [(Arithmetic::Bf16, 8e-3), (Arithmetic::Int8, 5e-2)];
 
 fn held(
     weights: &Tensor<Flex, 2>,

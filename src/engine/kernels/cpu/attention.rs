@@ -11,6 +11,7 @@ use super::panels::{PANEL, Panels};
 use super::rows::{Rows, Tile, split_into_tiles};
 use super::softmax::{narrow_shares, soften, unscale};
 use super::units::{Product, ROW_STEP, Unit, Upcoming};
+use super::vectors::prefetch_all;
 use super::{VALUES_PER_TASK, unpacked};
 use crate::engine::kernels::Heads;
 use crate::schema::Arithmetic;
@@ -73,7 +74,12 @@ impl<'a> Attention<'a> {
         let query = self.query.slice_rows(tile.first_row, count).slice_columns(tile.first_column, size);
         let (mut words, mut scratch) = (NewMatrix::new(count, words_for(arithmetic, size)), Vec::new());
         let narrow = |(index, words): (usize, &mut [f32])| {
-            narrow_input(arithmetic, query.row(index), bytemuck::cast_slice_mut(words), &mut scratch)
+            narrow_input(
+                arithmetic,
+                query.row_fetching_ahead(index),
+                bytemuck::cast_slice_mut(words),
+                &mut scratch,
+            )
         };
         let mut factors: Vec<f32> = words.rows_mut().enumerate().map(narrow).collect();
 
@@ -89,6 +95,7 @@ impl<'a> Attention<'a> {
             *factor = narrow_shares(arithmetic, scores) / total;
         }
 
+        tile.rows.iter().for_each(|output| prefetch_all(output, 0));
         let mut sums = NewMatrix::new(count, size);
         self.multiply(scores.rows().slice_columns(0, share_words), head.values(), &mut sums, size);
         for ((output, sums), factor) in tile.rows.iter_mut().zip(sums.rows_mut()).zip(factors) {

@@ -51,7 +51,7 @@ impl NewMatrix {
     /// All rows, `stride` apart.
     pub fn values_mut(&mut self) -> &mut [f32] {
         let first_value = self.first_value();
-        let bytes: &mut [u8] = Arc::make_mut(&mut self.bytes);
+        let bytes: &mut [u8] = Arc::<Bytes>::make_mut(&mut self.bytes);
         &mut bytemuck::cast_slice_mut(bytes)[first_value..][..self.count * self.stride]
     }
 

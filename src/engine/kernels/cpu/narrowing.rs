@@ -6,7 +6,7 @@
 use super::panels::PANEL;
 use super::rows::Rows;
 use super::units::{Line, Unit};
-use super::vectors::{Maths, with_best_vectors};
+use super::vectors::{Maths, end_of_line, with_best_vectors};
 use crate::schema::Arithmetic;
 
 /// int8 inputs are unsigned, and this stands for zero.
@@ -38,7 +38,7 @@ pub fn narrow_input(arithmetic: Arithmetic, row: &[f32], words: &mut [u32], scra
     with_best_vectors!(|maths| {
         match arithmetic {
             Arithmetic::F32 => words.copy_from_slice(bytemuck::cast_slice(row)),
-            Arithmetic::Bf16 => to_bf16(maths, row, words),
+            Arithmetic::Bf16 => to_bf16(row, words),
             Arithmetic::Int8 => return to_mixed_int8(maths, row, 127.0, INPUT_ZERO, words, scratch),
         }
         1.0
@@ -51,10 +51,10 @@ pub fn narrow_weights(unit: &Unit, rows: Rows, lines: &mut [Line], factors: &mut
     let (mut words, mut scratch) = (vec![0; depth], Vec::new());
     with_best_vectors!(|maths| {
         for index in 0..rows.count {
-            let row = rows.row(index);
+            let row = rows.row_fetching_ahead(index);
             match unit.arithmetic {
                 Arithmetic::F32 => words.copy_from_slice(bytemuck::cast_slice(row)),
-                Arithmetic::Bf16 => to_bf16(maths, row, &mut words),
+                Arithmetic::Bf16 => to_bf16(row, &mut words),
                 Arithmetic::Int8 => {
                     factors[index] =
                         to_mixed_int8(maths, row, unit.largest_weight, 0.0, &mut words, &mut scratch);
@@ -81,16 +81,18 @@ fn sum_of_bytes(words: &[u32]) -> i32 {
 
 /// The nearest bf16, by Veltkamp's split. Unlike rounding the bits, it leaves a NaN a NaN.
 #[inline(always)]
-fn bf16_bits(maths: Maths, value: f32) -> u32 {
-    maths.multiply_add(value, -65_536.0, value * 65_537.0).to_bits()
+fn bf16_bits(value: f32) -> u32 {
+    let scaled = value * 65_537.0;
+    (scaled + (value - scaled)).to_bits()
 }
 
 #[inline(always)]
-pub fn bf16_line(maths: Maths, [low, high]: &[[f32; PANEL]; 2]) -> Line {
+pub fn bf16_line([low, high]: &[[f32; PANEL]; 2]) -> Line {
     let mut line = [0; PANEL];
     for lane in 0..PANEL {
-        line[lane] = bf16_bits(maths, low[lane]) >> 16 | bf16_bits(maths, high[lane]);
+        line[lane] = bf16_bits(low[lane]) >> 16 | bf16_bits(high[lane]);
     }
+    end_of_line();
     line
 }
 
@@ -100,12 +102,14 @@ pub fn int8_line(maths: Maths, values: &[[f32; PANEL]; 4], factors: &[f32; PANEL
     // Adding 1.5 x 2^23 leaves the nearest whole number in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     let mut line = [0; PANEL];
-    for (byte, values) in values.iter().enumerate() {
-        for lane in 0..PANEL {
-            let rounded = maths.multiply_add(values[lane], factors[lane], ROUNDER + zero);
-            line[lane] |= (rounded.to_bits() & 0xff) << (8 * byte);
-        }
+    let byte = |place: usize, lane: usize| {
+        (maths.multiply_add(values[place][lane], factors[lane], ROUNDER + zero).to_bits() & 0xff)
+            << (8 * place)
+    };
+    for (lane, word) in line.iter_mut().enumerate() {
+        *word = byte(0, lane) | byte(1, lane) | byte(2, lane) | byte(3, lane);
     }
+    end_of_line();
     line
 }
 
@@ -122,13 +126,13 @@ pub fn int8_step(largest_size_bits: u32, levels: f32) -> f32 {
 }
 
 #[inline(always)]
-fn to_bf16(maths: Maths, row: &[f32], words: &mut [u32]) {
+fn to_bf16(row: &[f32], words: &mut [u32]) {
     let ((whole, rest), lines) = (row.as_chunks::<{ 2 * PANEL }>(), words.as_chunks_mut::<PANEL>().0);
     for (line, values) in lines.iter_mut().zip(whole) {
-        *line = bf16_line(maths, bytemuck::cast_ref(values));
+        *line = bf16_line(bytemuck::cast_ref(values));
     }
     if !rest.is_empty() {
-        lines[whole.len()] = bf16_line(maths, &bytemuck::cast(padded::<{ 2 * PANEL }>(rest)));
+        lines[whole.len()] = bf16_line(&bytemuck::cast(padded::<{ 2 * PANEL }>(rest)));
     }
 }
 
@@ -143,20 +147,19 @@ fn to_mixed_int8(
     words: &mut [u32],
     scratch: &mut Vec<f32>,
 ) -> f32 {
-    scratch.resize(row.len().next_multiple_of(MIXED), 0.0);
-    let ((whole, rest), blocks) = (row.as_chunks::<MIXED>(), scratch.as_chunks_mut::<MIXED>().0);
-    for (block, values) in blocks.iter_mut().zip(whole) {
-        *block = mix(maths, values);
-    }
-    if !rest.is_empty() {
-        blocks[whole.len()] = mix(maths, &padded(rest));
-    }
+    let count = row.len().next_multiple_of(MIXED);
+    scratch.resize(2 * count, 0.0);
+    let (mixed, spare) = scratch.split_at_mut(count);
+    mixed[..row.len()].copy_from_slice(row);
+    mixed[row.len()..].fill(0.0);
+    mix(mixed, spare);
+    let blocks = mixed.as_chunks::<MIXED>().0;
     let mut largest = 0;
     for &value in blocks.as_flattened() {
         largest = largest.max(size_bits(value));
     }
     let step = int8_step(largest, levels);
-    for (line, block) in words.as_chunks_mut::<PANEL>().0.iter_mut().zip(&*blocks) {
+    for (line, block) in words.as_chunks_mut::<PANEL>().0.iter_mut().zip(blocks) {
         *line = int8_line(maths, bytemuck::cast_ref(block), &[1.0 / step; PANEL], zero);
     }
     // Mixing made the row eight times as long.
@@ -170,32 +173,22 @@ fn padded<const COUNT: usize>(values: &[f32]) -> [f32; COUNT] {
     padded
 }
 
-/// The Walsh-Hadamard transform.
+/// The Walsh-Hadamard transform of each 64 values. The results come in another order: every block's first, then
+/// every block's second, and so on. That makes all six passes one plain loop.
 #[inline(always)]
-fn mix(maths: Maths, values: &[f32; MIXED]) -> [f32; MIXED] {
+fn mix(values: &mut [f32], spare: &mut [f32]) {
     #[inline(always)]
-    fn butterflies<const APART: usize>(maths: Maths, values: [f32; PANEL]) -> [f32; PANEL] {
-        let mut next = [0.0; PANEL];
-        for lane in 0..PANEL {
-            let sign = if lane & APART == 0 { 1.0 } else { -1.0 };
-            next[lane] = maths.multiply_add(values[lane], sign, values[lane ^ APART]);
+    fn pass(from: &[f32], to: &mut [f32]) {
+        let (sums, differences) = to.split_at_mut(from.len() / 2);
+        for ((sum, difference), [a, b]) in sums.iter_mut().zip(differences).zip(from.as_chunks::<2>().0) {
+            *sum = a + b;
+            *difference = a - b;
         }
-        next
     }
-    let mut parts: [[f32; PANEL]; 4] = bytemuck::cast(*values);
-    for part in &mut parts {
-        let in_fours = butterflies::<2>(maths, butterflies::<1>(maths, *part));
-        *part = butterflies::<8>(maths, butterflies::<4>(maths, in_fours));
+    for _ in 0..MIXED.ilog2() / 2 {
+        pass(values, spare);
+        pass(spare, values);
     }
-    let mut mixed = [[0.0; PANEL]; 4];
-    for lane in 0..PANEL {
-        let [a, b, c, d] = [parts[0][lane], parts[1][lane], parts[2][lane], parts[3][lane]];
-        mixed[0][lane] = (a + b) + (c + d);
-        mixed[1][lane] = (a - b) + (c - d);
-        mixed[2][lane] = (a + b) - (c + d);
-        mixed[3][lane] = (a - b) - (c - d);
-    }
-    bytemuck::cast(mixed)
 }
 
 #[cfg(test)]
@@ -211,7 +204,7 @@ mod tests {
         let mut rng = stream(1, &["bf16"]);
         for _ in 0..100_000 {
             let value = rng.random_range(-1.0f32..1.0) * 10f32.powi(rng.random_range(-20..20));
-            let found = f32::from_bits(with_best_vectors!(|maths| { bf16_bits(maths, value) }));
+            let found = f32::from_bits(bf16_bits(value));
             assert_eq!(found.to_bits() & 0xffff, 0, "{value}");
             assert_eq!((found - value).abs(), (bf16::from_f32(value).to_f32() - value).abs(), "{value}");
         }
@@ -219,10 +212,16 @@ mod tests {
 
     #[test]
     fn mixing_is_the_product_with_sylvesters_matrix() {
-        let values: [f32; MIXED] = std::array::from_fn(|index| (index * index % 23) as f32);
-        let sign = |row: usize, column: usize| if (row & column).count_ones() % 2 == 0 { 1.0 } else { -1.0 };
-        let expected: [f32; MIXED] =
-            std::array::from_fn(|row| (0..MIXED).map(|column| sign(row, column) * values[column]).sum());
-        assert_eq!(with_best_vectors!(|maths| { mix(maths, &values) }), expected);
+        let values: Vec<f32> = (0..3 * MIXED).map(|index| (index * index % 23) as f32).collect();
+        let sign = |row: usize, column: usize| {
+            if (row & column).count_ones().is_multiple_of(2) { 1.0 } else { -1.0 }
+        };
+        let product =
+            |row: usize, block: &[f32]| (0..MIXED).map(|column| sign(row, column) * block[column]).sum();
+        let expected: Vec<f32> =
+            (0..MIXED).flat_map(|row| values.chunks(MIXED).map(move |block| product(row, block))).collect();
+        let mut mixed = values.clone();
+        mix(&mut mixed, &mut [0.0; 3 * MIXED]);
+        assert_eq!(mixed, expected);
     }
 }

@@ -52,7 +52,7 @@ impl PackedHead {
 fn pack_columns(unit: &Unit, columns: Rows, lines: &mut [Line], factors: &mut [f32; PANEL]) {
     #[inline(always)]
     fn token(columns: Rows, index: usize) -> [f32; PANEL] {
-        let row = if index < columns.count { columns.row(index) } else { &[] };
+        let row = if index < columns.count { columns.row_fetching_ahead(index) } else { &[] };
         if let Some(whole) = row.first_chunk() {
             return *whole;
         }
@@ -83,7 +83,7 @@ fn pack_columns(unit: &Unit, columns: Rows, lines: &mut [Line], factors: &mut [f
         for (index, line) in lines.iter_mut().enumerate() {
             *line = match unit.arithmetic {
                 Arithmetic::F32 => bytemuck::cast(token(columns, index)),
-                Arithmetic::Bf16 => bf16_line(maths, &tokens_of(columns, index)),
+                Arithmetic::Bf16 => bf16_line(&tokens_of(columns, index)),
                 Arithmetic::Int8 => int8_line(maths, &tokens_of(columns, index), &inverses, 0.0),
             };
         }

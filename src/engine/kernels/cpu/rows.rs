@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::vectors::prefetch_all;
+
 /// Rows of a matrix in place; they may be a few columns of a wider one.
 #[derive(Clone, Copy)]
 pub struct Rows<'a, T = f32> {
@@ -15,6 +17,15 @@ impl<'a, T> Rows<'a, T> {
     #[inline(always)]
     pub fn row(&self, index: usize) -> &'a [T] {
         &self.values[index * self.stride..][..self.width]
+    }
+
+    /// For rows that are read in turn, and lie too far apart for the CPU to fetch the next by itself.
+    #[inline(always)]
+    pub fn row_fetching_ahead(&self, index: usize) -> &'a [T] {
+        const ROWS_AHEAD: usize = 8;
+        let row = self.row(index);
+        prefetch_all(row, ROWS_AHEAD * self.stride * size_of::<T>());
+        row
     }
 
     pub fn slice_rows(self, first: usize, count: usize) -> Self {

@@ -55,7 +55,7 @@ pub fn narrow_shares(arithmetic: Arithmetic, shares: &mut [f32]) -> f32 {
             Arithmetic::F32 => 1.0,
             Arithmetic::Bf16 => {
                 for line in 0..parts.len() / 2 {
-                    parts[line] = bytemuck::cast(bf16_line(maths, &parts.as_chunks().0[line]));
+                    parts[line] = bytemuck::cast(bf16_line(&parts.as_chunks().0[line]));
                 }
                 1.0
             }

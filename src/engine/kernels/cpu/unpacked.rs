@@ -3,10 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::rows::Rows;
-use super::vectors::{Maths, best_vectors, prefetch_all, with_best_vectors};
-
-/// The weights have pushed the keys and values out to memory since the last token, so they are fetched ahead.
-const ROWS_AHEAD: usize = 8;
+use super::vectors::{Maths, best_vectors, with_best_vectors};
 
 /// `vector` times each of the first `dots.len()` rows.
 pub fn dots(vector: &[f32], rows: Rows, dots: &mut [f32]) {
@@ -19,8 +16,7 @@ pub fn dots(vector: &[f32], rows: Rows, dots: &mut [f32]) {
             let Self(vector, rows, dots) = self;
             let (vector, last_values) = S::as_simd_f32s(vector);
             for (index, dot) in dots.iter_mut().enumerate() {
-                let (row, rest) = S::as_simd_f32s(rows.row(index));
-                prefetch_all(row, ROWS_AHEAD * rows.stride * size_of::<f32>());
+                let (row, rest) = S::as_simd_f32s(rows.row_fetching_ahead(index));
                 let mut total = simd.splat_f32s(0.0);
                 for (&a, &b) in vector.iter().zip(row) {
                     total = simd.mul_add_e_f32s(a, b, total);
@@ -50,8 +46,7 @@ pub fn mix(weights: &[f32], rows: Rows, factor: f32, output: &mut [f32]) {
         for (part, output) in parts.iter_mut().enumerate() {
             let mut totals = [0.0; WIDTH];
             for (index, &weight) in weights.iter().enumerate() {
-                let row = &rows.row(index).as_chunks::<WIDTH>().0[part];
-                prefetch_all(row, ROWS_AHEAD * rows.stride * size_of::<f32>());
+                let row = rows.slice_columns(part * WIDTH, WIDTH).row_fetching_ahead(index);
                 for column in 0..WIDTH {
                     totals[column] = maths.multiply_add(weight, row[column], totals[column]);
                 }

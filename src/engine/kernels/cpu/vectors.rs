@@ -102,6 +102,13 @@ macro_rules! with_best_vectors {
 }
 pub(super) use with_best_vectors;
 
+/// Keeps the compiler from vectorising a loop over lines across its turns, with slow gathers and scatters, when each
+/// line is a vector already.
+#[inline(always)]
+pub fn end_of_line() {
+    std::hint::black_box(());
+}
+
 /// Asks for the cache line that lies `bytes` after `origin`.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]

@@ -140,6 +140,9 @@ fn tile<I: Instructions, const ROWS: usize, const PANELS: usize, const VECTORS: 
         for step in start..depth.min(start + stretch) {
             prefetch_for_later(ahead);
             ahead = ahead.wrapping_add(pace_bytes);
+            for panel in panels {
+                prefetch(&panel[step], PREFETCH_BYTES);
+            }
             for row in 0..ROWS {
                 let input = unit.splat(rows[row][step]);
                 for panel in 0..PANELS {

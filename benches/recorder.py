@@ -7,11 +7,13 @@ usual way to time by hand: a generator that appends to a list.
 from __future__ import annotations
 
 import contextlib
+import json
 import resource
 import statistics
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import Any, Callable, Iterator
 
 import vlaprof
@@ -31,8 +33,18 @@ def us_per_tick(tick: Callable[[], Any], stage: Callable[[str], Any], names: lis
     return (time.perf_counter() - began_s) / ticks * 1e6
 
 
+@contextlib.contextmanager
+def whole_recording() -> Iterator[Any]:
+    """A recorder that gives up only warns, and would then meet every goal."""
+    with tempfile.TemporaryDirectory() as folder:
+        with vlaprof.record(folder, target_hz=30) as loop:
+            yield loop
+        if json.loads(Path(folder, "run.json").read_text())["status"] != "complete":
+            sys.exit("the recording ended early")
+
+
 def recorded_us(names: list[str]) -> float:
-    with tempfile.TemporaryDirectory() as folder, vlaprof.record(folder, target_hz=30) as loop:
+    with whole_recording() as loop:
         return us_per_tick(loop.tick, vlaprof.stage, names)
 
 
@@ -51,7 +63,7 @@ def by_hand_us(names: list[str]) -> float:
 def growth_mib() -> float:
     """Of the peak, from the first tenth of a million ticks to their end."""
     peaks_mib = []
-    with tempfile.TemporaryDirectory() as folder, vlaprof.record(folder, target_hz=30) as loop:
+    with whole_recording() as loop:
         for ticks in [100_000, 900_000]:
             us_per_tick(loop.tick, vlaprof.stage, STAGES, ticks)
             peaks_mib.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)

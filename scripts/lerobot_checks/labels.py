@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Callable
 
@@ -106,6 +107,7 @@ def from_the_hub(vlaprof: str) -> str:
 def remote_code(vlaprof: str) -> str:
     RECIPES["pi0_fast"].make()
     if not hasattr(PreTrainedConfig, "trust_remote_code"):
+        expect("a LeRobot that does not ask", version("lerobot"), "0.6.1")
         return "this LeRobot does not ask"
     expect_refusal(vlaprof, "VLAPROF_TRUST_REMOTE_CODE=1", probed_python("pi0_fast"), VLAPROF_TRUST_REMOTE_CODE="")
     return "not run without consent"

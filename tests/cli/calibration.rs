@@ -31,7 +31,8 @@ fn wander_gives_a_borderline_policy_no_pass_and_takes_none_from_a_fast_one() {
     for shape in SHAPES {
         let borderline = calibrate(Noise::Wander(0.98), shape, 0.05, 100);
         assert!(borderline.passed <= 0.06 && borderline.bursty > 0.2, "{shape:?}: {borderline:?}");
-        assert!(borderline.median_coverage.is_none_or(|share| share >= 0.85), "{shape:?}: {borderline:?}");
+        let has_no_median = matches!(shape, Shape::Soak { .. });
+        assert!(has_no_median || borderline.median_coverage.unwrap() >= 0.85, "{shape:?}: {borderline:?}");
         assert!(calibrate(Noise::SkewedWander(0.98), shape, 0.05, 50).passed <= 0.06, "{shape:?}");
         assert!(calibrate(Noise::Stalls(4.0), shape, 0.05, 100).passed <= 0.15, "{shape:?}");
         assert!(calibrate(Noise::Wander(0.98), shape, SIX_DEVIATIONS, 100).passed >= 0.9, "{shape:?}");

@@ -36,6 +36,7 @@ fn figures_equal_numpy_and_scipy() {
         }
         assert_eq!(row.get("cuda_memory_reserved_mb_median"), Some(&Value::Null));
     }
+    assert!(items(&summary["slopes"]).len() >= items(&expected["slopes"]).len());
     for (slope, expected) in items(&summary["slopes"]).iter().zip(items(&expected["slopes"])) {
         assert_eq!(slope["metric"], expected["metric"]);
         assert_exact(slope, expected);

@@ -102,9 +102,9 @@ fn downloads_of_weights(requests: &Requests) -> Vec<String> {
 fn a_model_is_downloaded_into_the_standard_cache() {
     Scratch::new().run("act --model owner/model").refuses(&["not in the cache", "HF_HUB_OFFLINE"]);
     let (mut scratch, _) = serve(&["smolvlm"]);
-    scratch.run("act --model gated/model").refuses(&["gated", "HF_TOKEN"]);
+    scratch.run("act --model gated/model").refuses(&["is gated; accept", "HF_TOKEN"]);
     scratch.run("act --model unknown/model").refuses(&["not found"]);
-    scratch.run("act --model damaged/model").refuses(&["model.safetensors", "damaged"]);
+    scratch.run("act --model damaged/model").refuses(&["model.safetensors", "arrived damaged"]);
     let first = scratch.run("act --model owner/model --json").exits(0);
     assert!(
         first.stderr.contains("Downloading model.safetensors")
@@ -195,7 +195,7 @@ fn an_openvla_that_cannot_be_listed_runs_and_does_not_pass() {
 #[test]
 fn a_tokenizer_is_found_in_its_subfolder_and_is_tried_before_the_weights() {
     let (scratch, requests) = serve(&["pi05-finetune"]);
-    scratch.run("act --model owner/model --tokenizer gated/tokenizer").refuses(&["gated"]);
+    scratch.run("act --model owner/model --tokenizer gated/tokenizer").refuses(&["gated/tokenizer is gated"]);
     assert!(downloads_of_weights(&requests).is_empty());
     assert_matches_upstream(&scratch, "owner/model", &fixture("pi05-finetune"), "");
 }

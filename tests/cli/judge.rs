@@ -162,7 +162,7 @@ fn a_run_killed_while_loading_is_not_resumed_as_another() {
         return;
     };
     let mut child = scratch.command(&format!("run {model} --out run")).spawn().unwrap();
-    wait_until(|| !scratch.read("loading").is_empty());
+    wait_until(|| !scratch.read_so_far("loading").is_empty());
     child.kill().and_then(|()| child.wait()).unwrap();
     for arguments in ["--out run", "run"] {
         scratch.run(&format!("run --resume {arguments} {TINY}")).refuses(&["no run to resume"]);
@@ -337,7 +337,7 @@ fn a_policy_that_hangs_for_good_does_not_pass_when_it_is_interrupted() {
     let Some((scratch, model)) = with_policy(source) else { return };
     let flags = "--lengths 8 --samples 500 --repeats 1 --target-hz 1 --timeout 2s --out run";
     let mut child = scratch.command(&format!("run {model} {flags}")).spawn().unwrap();
-    wait_until(|| !scratch.read("hung").is_empty());
+    wait_until(|| !scratch.read_so_far("hung").is_empty());
     std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
     child.wait().unwrap();
     assert!(scratch.run("check run").exits(3).stdout.contains("ended in failure"));

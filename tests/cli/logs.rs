@@ -244,14 +244,14 @@ fn the_numbers_are_believed_or_the_file_is_refused() {
 fn a_format_that_is_not_read_is_named() {
     let scratch = Scratch::new();
     for (name, head, words) in [
-        ("times.xlsx", &b"PK\x03\x04\x14\0"[..], [".xlsx", "CSV"]),
-        ("bag/bag_0.db3", b"SQLite format 3\0", [".db3", "ros2 bag convert"]),
+        ("times.xlsx", &b"PK\x03\x04\x14\0"[..], ["ZIP archive", "CSV"]),
+        ("bag/bag_0.db3", b"SQLite format 3\0", ["SQLite", "ros2 bag convert"]),
         ("times.pkl", b"\x80\x04\x95", ["pickle", "CSV"]),
     ] {
         scratch.write(name, head);
         assert!(!scratch.run(&format!("check {name}")).refuses(&words).stderr.contains("UTF-8"));
     }
-    scratch.run("check bag").refuses(&[".db3", "ros2 bag convert"]);
+    scratch.run("check bag").refuses(&["SQLite", "ros2 bag convert"]);
 }
 
 #[test]

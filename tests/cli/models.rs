@@ -139,12 +139,14 @@ fn presets_have_the_published_parameter_counts() {
 #[test]
 fn other_axes_take_the_place_of_length() {
     let scratch = Scratch::new();
+    const SURE_TO_PASS: &str = "--target-hz 0.01 --max-miss-rate 99%";
     let sweep = |flags: &str, key: &str| {
         let found = scratch
-            .run(&format!("run --lengths 8 --samples 1 --repeats 1 --warmup 0 --json {flags}"))
+            .run(&format!("run --lengths 8 --samples 1 --repeats 1 --warmup 0 --json {SURE_TO_PASS} {flags}"))
             .exits(0)
             .json();
-        assert!(found["slopes"][1]["per_unit"].is_number() && found["max_passing_length"].is_null());
+        assert!(found["slopes"][1]["per_unit"].is_number() && found["max_passing_value"].is_number());
+        assert!(found.get("max_passing_length").unwrap().is_null());
         (
             found["axis"].clone(),
             items(&found["summary"]).iter().map(|row| number(&row[key])).collect::<Vec<_>>(),

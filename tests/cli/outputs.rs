@@ -141,6 +141,8 @@ fn every_command_has_examples_and_completions() {
         "report",
         "check",
         "limit",
+        "tune",
+        "record",
         "compare",
         "soak",
         "act",
@@ -152,7 +154,7 @@ fn every_command_has_examples_and_completions() {
     ] {
         assert!(
             scratch.run(&format!("{command} --help")).exits(0).stdout.contains("Examples:")
-                && completions.contains(command)
+                && completions.contains(&format!("vlaprof,{command})"))
         );
     }
     assert_eq!(scratch.run("devices --json").exits(0).json()["devices"][0]["available"], true);

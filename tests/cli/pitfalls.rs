@@ -95,7 +95,10 @@ fn a_padded_prompt_has_no_slope() {
         "sample_id,L_instr,e2e_ms,L_input",
         sweep(&[8, 16, 32], |_, _, _| 50.0).into_iter().map(|row| row + ",48").collect(),
     );
-    assert_eq!((&found["slopes"][1]["per_token"], warning_codes(&found)), (&Value::Null, vec!["padding"]));
+    assert_eq!(
+        (found["slopes"][1].get("per_token"), warning_codes(&found)),
+        (Some(&Value::Null), vec!["padding"])
+    );
 }
 
 #[test]

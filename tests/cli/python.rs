@@ -127,7 +127,7 @@ fn no_worker_outlives_a_killed_vlaprof() {
          {subprocess.Popen([\"sleep\", \"600\"]).pid}')\n    time.sleep(600)";
     let Some((scratch, model)) = with_policy(source) else { return };
     let mut child = scratch.command(&format!("run {model}")).spawn().unwrap();
-    wait_until(|| !scratch.read("pids").is_empty());
+    wait_until(|| !scratch.read_so_far("pids").is_empty());
     child.kill().and_then(|()| child.wait()).unwrap();
     let is_gone = |pid: &str| {
         std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))

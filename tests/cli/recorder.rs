@@ -351,7 +351,7 @@ fn a_folder_can_be_read_while_it_is_written_and_survives_a_kill() {
     let Some(mut robot) = python(&scratch, source).map(|mut command| command.spawn().unwrap()) else {
         return;
     };
-    wait_until(|| scratch.read("loop/samples.csv").lines().count() == 301);
+    wait_until(|| scratch.read_so_far("loop/samples.csv").lines().count() == 301);
     let live = [scratch.run("check loop"), scratch.run("report loop")];
     robot.kill().and_then(|()| robot.wait()).unwrap();
     assert_eq!(live.map(|ran| ran.code), [3, 0]);

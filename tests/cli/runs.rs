@@ -29,7 +29,7 @@ fn assert_whole(scratch: &Scratch, steps: usize) {
 
 fn start_and_get_going(scratch: &Scratch) -> Child {
     let child = scratch.command(LONGER).spawn().unwrap();
-    wait_until(|| scratch.read("run/samples.csv").lines().count() > 12);
+    wait_until(|| scratch.read_so_far("run/samples.csv").lines().count() > 12);
     child
 }
 
@@ -67,6 +67,10 @@ fn a_run_leaves_a_whole_folder() {
         );
     }
     assert!(measured(&scratch).is_sorted_by_key(|(sample, ..)| sample.clone()));
+    assert_eq!(
+        ["L016", "L128"].map(|id| scratch.json_lines(&format!("run/variants/{id}.jsonl")).len()),
+        [3, 3]
+    );
     for (short, long) in scratch
         .json_lines("run/variants/L016.jsonl")
         .iter()
@@ -80,6 +84,7 @@ fn a_run_leaves_a_whole_folder() {
     assert!(scratch.read("run/reports/report.md").contains("does not predict OpenVLA-7B"));
     assert!(scratch.read("run/plots/memory.svg").contains("seeded weights"));
     let before = scratch.read("run/reports/summary.json");
+    std::fs::remove_file(scratch.path("run/reports/summary.json")).unwrap();
     scratch.run("report run/samples.csv").exits(0);
     assert_eq!(scratch.read("run/reports/summary.json"), before);
 }
@@ -204,6 +209,7 @@ fn released_formats_open_and_newer_ones_are_refused() {
         read_json(scratch.path("old/sweep/summary.json")),
         scratch.run("report old/sweep --json").exits(0).json(),
     );
+    assert_eq!(items(&found["summary"]).len(), 2);
     for (stored, found) in items(&stored["summary"]).iter().zip(items(&found["summary"])) {
         stored.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&found[key], value, "{key}"));
     }

@@ -113,8 +113,15 @@ fn each_fault_is_a_miss_with_its_cause_and_no_key_is_kept() {
                 "{kind} {fault}: {:?}",
                 rows[2]
             );
-            let files = ["run.json", "samples.csv", "reports/summary.json", "reports/report.html"]
-                .map(|name| scratch.read(&format!("run/{name}")));
+            let names = [
+                "run.json",
+                "samples.csv",
+                "outputs.jsonl",
+                "reports/summary.json",
+                "reports/report.md",
+                "reports/report.html",
+            ];
+            let files = names.map(|name| scratch.read(&format!("run/{name}")));
             assert!(files.iter().chain([&ran.stdout, &ran.stderr]).all(|text| !text.contains(KEY)));
         }
     }
@@ -172,7 +179,7 @@ fn a_run_whose_server_dies_for_good_does_not_pass() {
     let Some(mut server) = start(&mut scratch, "openpi", "none", &[]) else { return };
     let flags = "--lengths 8 --samples 20000 --repeats 1 --target-hz 0.1 --out run";
     let run = scratch.command(&format!("run {} {flags}", server.model)).spawn().unwrap();
-    wait_until(|| scratch.read("run/samples.csv").lines().count() > 1000);
+    wait_until(|| scratch.read_so_far("run/samples.csv").lines().count() > 1000);
     server.process.kill().unwrap();
     assert_eq!(run.wait_with_output().unwrap().status.code(), Some(2));
     assert!(scratch.run("check run --max-miss-rate 20%").exits(3).stdout.contains("stopped on an error"));

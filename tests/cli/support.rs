@@ -112,7 +112,13 @@ impl Scratch {
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
+    #[track_caller]
     pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// For a file that a running command has yet to make.
+    pub fn read_so_far(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 

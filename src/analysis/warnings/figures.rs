@@ -36,9 +36,13 @@ fn truncation(rows: &[VariantSummary], found: &mut Found) {
         cut.push(row.variant_id.as_str());
     }
     if !cut.is_empty() {
-        let names = excerpt(&cut.join(", "), 200);
-        let message =
-            format!("The policy truncated the instructions of {names}; they are left out of the fits.");
+        let message = match rows {
+            [_] => "The policy truncated the instructions.".into(),
+            _ => format!(
+                "The policy truncated the instructions of {}; they are left out of the fits.",
+                excerpt(&cut.join(", "), 200)
+            ),
+        };
         found.warn(WarningCode::Truncation, Some(message));
     }
 }

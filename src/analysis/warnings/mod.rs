@@ -56,3 +56,13 @@ pub fn find(run: &Run) -> Found {
     }
     found
 }
+
+/// Where the steps bear out a model's note on its padding, the warning alone tells it.
+pub fn fold_padding_note(summary: &mut Summary) {
+    let warning = summary.warnings.iter_mut().find(|warning| warning.code == WarningCode::Padding);
+    let note = summary.notes.iter().position(|note| note.starts_with(PADDING_NOTE));
+    if let Some((warning, note)) = warning.zip(note) {
+        summary.notes.remove(note);
+        warning.advice += " The curve is flat by design, and --padding none drops the padding.";
+    }
+}

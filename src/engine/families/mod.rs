@@ -15,7 +15,7 @@ use super::design::{Design, HeadDesign};
 use super::frontend::{Readout, Vocabulary};
 use super::weights::{Checkpoint, Source};
 use crate::hub::Repository;
-use crate::schema::{Axis, PaddingChoice, PolicySettings, Progress, WeightsKind};
+use crate::schema::{Axis, PADDING_NOTE, PaddingChoice, PolicySettings, Progress, WeightsKind};
 use crate::text::suggestion;
 
 pub struct Preset {
@@ -212,7 +212,7 @@ fn adjust(design: &mut Design, settings: &PolicySettings) -> Result<()> {
     let tokens = limit.tokens;
     design.notes.push(match limit.pads {
         true => format!(
-            "This model pads or truncates every prompt to {tokens} tokens, \
+            "{PADDING_NOTE} to {tokens} tokens, \
              so its length curve is flat by design; --padding none drops the padding."
         ),
         false => format!(

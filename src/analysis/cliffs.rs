@@ -41,7 +41,7 @@ pub fn find(
         let mut start = 0;
         for end in found.iter().map(|(from, _)| from + 1).chain([curve.len()]) {
             if let part @ [first, .., last] = &curve[start..end] {
-                let slope = slopes::fit(part, field, &first.variant.id, is_by_length, settings);
+                let slope = slopes::fit(part, field.name(), &first.variant.id, is_by_length, settings);
                 stretches.push(Stretch {
                     from_variant: first.variant.id.clone(),
                     to_variant: last.variant.id.clone(),
@@ -60,8 +60,8 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &VerdictSettings) -
     let segment = |(from, pair): (usize, &[&SampleTable])| {
         let gap = Some(pair[1].variant.axis_value? - pair[0].variant.axis_value?).filter(|&gap| gap > 0.0)?;
         let mut rng = stream(settings.seed, &[&pair[1].variant.id, "rise", field.name()]);
-        let rise =
-            Matched::by_sample(pair[0].medians(field), pair[1].medians(field)).difference(draws, &mut rng)?;
+        let rise = Matched::by_sample(pair[0].medians(field.name()), pair[1].medians(field.name()))
+            .difference(draws, &mut rng)?;
         Some(Segment {
             from,
             gap,
@@ -93,7 +93,7 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &VerdictSettings) -
     let bonferroni_tail = 0.025 / segments.len() as f64;
     let judge = |(mut segment, excess_ms): (Segment, f64)| {
         let (lower, upper) = (curve[segment.from], curve[segment.from + 1]);
-        let floor_ms = MIN_EXCESS_SHARE * median(lower.column(field, MEDIAN).iter().copied())?;
+        let floor_ms = MIN_EXCESS_SHARE * median(lower.column(field.name(), MEDIAN).iter().copied())?;
         select_quantile(&mut segment.rise_draws_ms, bonferroni_tail)
             .filter(|&bound_ms| bound_ms > floor_ms)?;
         (segment.rise_ms - segment.gap * trend_of_the_others(&slopes, segment.middle) > floor_ms)

@@ -6,14 +6,20 @@ use rayon::prelude::*;
 
 use super::difference::{Difference, Matched};
 use super::metrics::{MEDIAN, P95, STATISTICS, SampleTable};
-use crate::schema::{Field, IntervalMethod, VariantSummary, VerdictSettings};
+use crate::schema::{Field, IntervalMethod, PREFILL_WITHOUT_VISION_MS, VariantSummary, VerdictSettings};
 use crate::seeds::stream;
 use crate::stats::level::median_level;
 use crate::stats::{self, median};
 
-/// The metrics that get intervals, deltas and slopes.
-pub const HEADLINE: [Field; 4] =
-    [Field::PrefillMs, Field::E2eMs, Field::PeakGpuMemoryMb, Field::PeakHostMemoryMb];
+/// The metrics that get intervals, deltas and slopes. Programs may know the slopes by their places, so a new one
+/// goes last.
+pub const HEADLINE: [&str; 5] = [
+    Field::PrefillMs.name(),
+    Field::E2eMs.name(),
+    Field::PeakGpuMemoryMb.name(),
+    Field::PeakHostMemoryMb.name(),
+    PREFILL_WITHOUT_VISION_MS,
+];
 
 pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
     let variant = table.variant;
@@ -44,13 +50,13 @@ pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSumm
 }
 
 pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &VerdictSettings) {
-    for field in HEADLINE {
+    for metric in HEADLINE {
         for statistic in [MEDIAN, P95] {
-            let name = format!("{}_{}", field.name(), STATISTICS[statistic]);
+            let name = format!("{metric}_{}", STATISTICS[statistic]);
             let mut rng = stream(settings.seed, &[&table.variant.id, &name]);
-            let level = median_level(table.column(field, statistic), settings.bootstrap, &mut rng);
+            let level = median_level(table.column(metric, statistic), settings.bootstrap, &mut rng);
             row.set_interval(&name, level.map(|level| level.bounds));
-            if let Some(level) = level.filter(|_| field.is_duration()) {
+            if let Some(level) = level.filter(|_| metric.ends_with("_ms")) {
                 let method = if level.is_widened {
                     IntervalMethod::EffectiveSizeBootstrap
                 } else {
@@ -74,13 +80,13 @@ pub fn add_deltas(
     reference: &SampleTable,
     settings: &VerdictSettings,
 ) {
-    for field in HEADLINE {
-        let name = format!("delta_{}", field.name());
+    for metric in HEADLINE {
+        let name = format!("delta_{metric}");
         let baseline =
-            median(reference.column(field, MEDIAN).iter().copied()).filter(|&baseline| baseline != 0.0);
+            median(reference.column(metric, MEDIAN).iter().copied()).filter(|&baseline| baseline != 0.0);
         let matched: Vec<Matched> = tables
             .iter()
-            .map(|table| Matched::by_sample(reference.medians(field), table.medians(field)))
+            .map(|table| Matched::by_sample(reference.medians(metric), table.medians(metric)))
             .collect();
         rows.par_iter_mut().zip(matched).for_each(|(row, matched)| {
             let difference =
@@ -92,7 +98,7 @@ pub fn add_deltas(
                 format!("{name}_percent"),
                 estimate.zip(baseline).map(|(delta, baseline)| 100.0 * delta / baseline),
             );
-            if field == Field::E2eMs && row.variant_id != reference.variant.id {
+            if metric == Field::E2eMs.name() && row.variant_id != reference.variant.id {
                 row.deltas_paired = estimate.map(|_| matches!(matched, Matched::Paired(_)));
             }
         });

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Depth;
 use super::difference::BySample;
 use super::groups::Variant;
-use crate::schema::{Field, Role, Status};
+use crate::schema::{Field, PREFILL_WITHOUT_VISION_MS, Role, Status};
 use crate::steps::{Groups, Steps};
 use crate::threads;
 
@@ -16,22 +16,33 @@ pub const MEDIAN: usize = 1;
 pub const P95: usize = 2;
 const COUNTS: [Field; 4] = [Field::LInstr, Field::LInput, Field::MultimodalSeqLen, Field::Truncated];
 
-/// A column, or a ratio of two.
+enum Formula<'a> {
+    Column(&'a str),
+    /// Without a numerator, 1.
+    Ratio {
+        scale: f64,
+        numerator: Option<Field>,
+        denominator: Field,
+    },
+    /// A column less a part of it.
+    Without {
+        whole: Field,
+        part: Field,
+    },
+}
+
 struct Metric<'a> {
     name: &'a str,
-    scale: f64,
-    /// Without one, 1.
-    numerator: Option<&'a str>,
-    denominator: Option<&'a str>,
+    formula: Formula<'a>,
 }
 
 impl<'a> Metric<'a> {
     fn column(name: &'a str) -> Self {
-        Self { name, scale: 1.0, numerator: Some(name), denominator: None }
+        Self { name, formula: Formula::Column(name) }
     }
 
     fn ratio(name: &'a str, scale: f64, numerator: Option<Field>, denominator: Field) -> Self {
-        Self { name, scale, numerator: numerator.map(Field::name), denominator: Some(denominator.name()) }
+        Self { name, formula: Formula::Ratio { scale, numerator, denominator } }
     }
 
     /// Those of every summary, and of the rest those that were measured.
@@ -42,8 +53,12 @@ impl<'a> Metric<'a> {
                 names.push(&column.name);
             }
         }
-        let mut metrics: Vec<Self> = names.into_iter().map(Self::column).collect();
         let is_full = depth == Depth::Full;
+        let mut metrics: Vec<Self> = names.iter().copied().map(Self::column).collect();
+        if is_full && !names.contains(&PREFILL_WITHOUT_VISION_MS) {
+            let formula = Formula::Without { whole: Field::PrefillMs, part: Field::VisionMs };
+            metrics.push(Self { name: PREFILL_WITHOUT_VISION_MS, formula });
+        }
         metrics.extend(
             is_full.then(|| {
                 Self::ratio("tokenize_us_per_token", 1000.0, Some(Field::TokenizeMs), Field::LInput)
@@ -69,20 +84,37 @@ impl<'a> Metric<'a> {
 
     /// Group by group, with NaN for a failed step; `None` if nothing measured it.
     fn values(&self, steps: &Steps, groups: &Groups) -> Option<Vec<f64>> {
-        let [numerator, denominator] =
-            [self.numerator, self.denominator].map(|name| name.map(|name| steps.values(name)));
-        if [numerator, denominator].into_iter().flatten().any(<[f64]>::is_empty) {
-            return None;
-        }
-        let counts_tokens = self.numerator == Some(Field::DecodeTokens.name());
-        Some(groups.values(|row| {
-            let [above, below] =
-                [numerator, denominator].map(|values| values.map_or(1.0, |values| values[row]));
-            let value = self.scale * above / below;
-            // A step that decodes no token has no rate of tokens.
-            let is_known = value.is_finite() && !(counts_tokens && above == 0.0);
-            if is_known && steps.status(row) == Status::Ok { value } else { f64::NAN }
-        }))
+        let measured = |name: &str| Some(steps.values(name)).filter(|values| !values.is_empty());
+        let known = |row: usize, value: f64| {
+            if value.is_finite() && steps.status(row) == Status::Ok { value } else { f64::NAN }
+        };
+        Some(match self.formula {
+            Formula::Column(name) => {
+                let values = measured(name)?;
+                groups.values(|row| known(row, values[row]))
+            }
+            Formula::Ratio { scale, numerator: None, denominator } => {
+                let below = measured(denominator.name())?;
+                groups.values(|row| known(row, scale / below[row]))
+            }
+            Formula::Ratio { scale, numerator: Some(numerator), denominator } => {
+                let (above, below) = (measured(numerator.name())?, measured(denominator.name())?);
+                // A step that decodes no token has no rate of tokens.
+                let has_rate = |row: usize| numerator != Field::DecodeTokens || above[row] != 0.0;
+                groups.values(|row| {
+                    if has_rate(row) { known(row, scale * above[row] / below[row]) } else { f64::NAN }
+                })
+            }
+            Formula::Without { whole, part } => {
+                // A log may time its towers beside prefill, and not inside it.
+                steps
+                    .columns()
+                    .iter()
+                    .find(|column| column.name == part.name() && column.is_inside(whole.name()))?;
+                let (whole, part) = (measured(whole.name())?, measured(part.name())?);
+                groups.values(|row| known(row, whole[row] - part[row]))
+            }
+        })
     }
 
     /// For each variant, the [`STATISTICS`] of its samples.
@@ -172,13 +204,13 @@ impl<'a> SampleTable<'a> {
         &self.metrics
     }
 
-    pub fn column(&self, field: Field, statistic: usize) -> &[f64] {
-        let found = self.metrics.iter().find(|(name, _)| *name == field.name());
+    pub fn column(&self, metric: &str, statistic: usize) -> &[f64] {
+        let found = self.metrics.iter().find(|(name, _)| *name == metric);
         found.map_or(&[], |(_, columns)| &columns[statistic])
     }
 
-    pub fn medians(&self, field: Field) -> BySample {
-        self.variant.sample_keys.iter().copied().zip(self.column(field, MEDIAN).iter().copied()).collect()
+    pub fn medians(&self, metric: &str) -> BySample {
+        self.variant.sample_keys.iter().copied().zip(self.column(metric, MEDIAN).iter().copied()).collect()
     }
 
     /// Each sample's token count, or its truncation flag.

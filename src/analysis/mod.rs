@@ -36,7 +36,6 @@ pub use self::soak::analyse_soak;
 pub use self::summary_only::recheck;
 use crate::judge;
 use crate::schema::*;
-use crate::stats::sorted;
 use crate::steps::{LogKind, Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
@@ -91,9 +90,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
         let queue_trace = queue::describe(&mut row, timings, variant, &control);
         row.roofline =
             summary.device_limits.as_ref().map(|limits| roofline::stages(&row, limits)).unwrap_or_default();
-        let sorted_latencies_ms =
-            sorted(variant.rows_in_time_order.iter().filter_map(|&row| steps.latency_ms(row)));
-        tail::describe(&mut row, &sorted_latencies_ms, variant.rows_in_time_order.len());
+        let sorted_latencies_ms = tail::describe(&mut row, steps, &variant.rows_in_time_order, depth);
         let detail = VariantDetail {
             sample_keys: variant.sample_keys.clone(),
             rows: variant.rows_in_time_order.clone(),

@@ -10,19 +10,19 @@ use crate::stats::fit::{Line, Point};
 
 pub fn overall(tables: &[SampleTable], is_by_length: bool, settings: &VerdictSettings) -> Vec<Slope> {
     let tables: Vec<&SampleTable> = tables.iter().collect();
-    HEADLINE.par_iter().map(|&field| fit(&tables, field, "", is_by_length, settings)).collect()
+    HEADLINE.par_iter().map(|metric| fit(&tables, metric, "", is_by_length, settings)).collect()
 }
 
 /// The line through the per-sample medians of `tables`. `scope` names their random stream.
 pub fn fit(
     tables: &[&SampleTable],
-    field: Field,
+    metric: &str,
     scope: &str,
     is_by_length: bool,
     settings: &VerdictSettings,
 ) -> Slope {
-    let metric = format!("{}_median", field.name());
-    let by_tokens = points(tables, field, |table, sample| {
+    let name = format!("{metric}_median");
+    let by_tokens = points(tables, metric, |table, sample| {
         // A table from elsewhere may give only the instruction's length, or only the variant's.
         let lengths = [Field::LInput, Field::LInstr].map(|field| table.count(field));
         lengths
@@ -30,16 +30,16 @@ pub fn fit(
             .find(|column| !column.is_empty())
             .map_or(table.variant.axis_value, |column| Some(column[sample]))
     });
-    let by_axis = points(tables, field, |table, _| table.variant.axis_value);
+    let by_axis = points(tables, metric, |table, _| table.variant.axis_value);
     // On another axis the prompt's length is no cause, and the fit's details are those of the line per unit.
     let n = if is_by_length { by_tokens.len() } else { by_axis.len() };
     let (token_line, axis_line) =
         (Line::through(&by_tokens).filter(|_| is_by_length), Line::through(&by_axis));
     let line = if is_by_length { &token_line } else { &axis_line }.as_ref();
-    let mut rng = stream(settings.seed, &[scope, "slope", &metric]);
+    let mut rng = stream(settings.seed, &[scope, "slope", &name]);
     let interval = line.and_then(|line| line.slope_interval(settings.bootstrap, &mut rng));
     Slope {
-        metric,
+        metric: name,
         per_token: token_line.as_ref().map(|line| line.slope),
         per_100_tokens: token_line.as_ref().map(|line| 100.0 * line.slope),
         n,
@@ -54,14 +54,14 @@ pub fn fit(
 /// A truncated sample is left out: the policy did not see the length that it stands for.
 fn points(
     tables: &[&SampleTable],
-    field: Field,
+    metric: &str,
     x_of: impl Fn(&SampleTable, usize) -> Option<f64>,
 ) -> Vec<Point> {
     let mut points = Vec::new();
     for table in tables {
         let truncated = table.count(Field::Truncated);
         for (sample, (&cluster, &y)) in
-            table.variant.sample_keys.iter().zip(table.column(field, MEDIAN)).enumerate()
+            table.variant.sample_keys.iter().zip(table.column(metric, MEDIAN)).enumerate()
         {
             let is_whole = !truncated.get(sample).is_some_and(|&flag| flag > 0.0);
             let x = x_of(table, sample).filter(|x| is_whole && !x.is_nan() && !y.is_nan());

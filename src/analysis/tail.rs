@@ -1,11 +1,31 @@
 //! A variant's figures over all its steps, and what the judge made of them.
 
+use super::Depth;
 use crate::judge::deadline::Judgement;
 use crate::schema::VariantSummary;
-use crate::stats::{quantile, robust_deviation};
+use crate::stats::level::Pooled;
+use crate::stats::{quantile, robust_deviation, sorted};
+use crate::steps::Steps;
 
-/// `sorted_latencies_ms` are those of the `steps` that did not fail.
-pub fn describe(row: &mut VariantSummary, sorted_latencies_ms: &[f64], steps: usize) {
+/// `rows` are in time order. Returns the sorted latencies of those that did not fail.
+pub fn describe(row: &mut VariantSummary, steps: &Steps, rows: &[usize], depth: Depth) -> Vec<f64> {
+    let successes = rows.iter().filter_map(|&row| Some((steps.latency_ms(row)?, steps.sample(row))));
+    let (latencies_ms, samples): (Vec<f64>, Vec<u32>) = successes.unzip();
+    let sorted_latencies_ms = if depth == Depth::Full && !latencies_ms.is_empty() {
+        let pooled = Pooled::allowing_for_wander(latencies_ms, &samples);
+        (row.e2e_ms_pooled_p95_ci95_low, row.e2e_ms_pooled_p95_ci95_high) =
+            pooled.tail_interval(0.95).unzip();
+        (row.e2e_ms_pooled_p99_ci95_low, row.e2e_ms_pooled_p99_ci95_high) =
+            pooled.tail_interval(0.99).unzip();
+        pooled.into_sorted()
+    } else {
+        sorted(latencies_ms)
+    };
+    count_and_rank(row, &sorted_latencies_ms, rows.len());
+    sorted_latencies_ms
+}
+
+fn count_and_rank(row: &mut VariantSummary, sorted_latencies_ms: &[f64], steps: usize) {
     row.n_steps = Some(steps);
     row.failed_steps = Some(steps - sorted_latencies_ms.len());
     [row.e2e_ms_pooled_p50, row.e2e_ms_pooled_p95, row.e2e_ms_pooled_p99, row.e2e_ms_max] =

@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 /// Decades: only a timestamp is this large.
 const MAX_TIME_MS: f64 = 1e12;
 
+/// No column, but worked out for each step. The towers do not depend on the instruction, and their noise would
+/// drown its effect.
+pub const PREFILL_WITHOUT_VISION_MS: &str = "prefill_without_vision_ms";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Unit {
@@ -58,7 +62,7 @@ macro_rules! fields {
         impl Field {
             pub const ALL: &[Field] = &[$(Field::$field,)*];
 
-            pub fn name(self) -> &'static str {
+            pub const fn name(self) -> &'static str {
                 match self { $(Field::$field => $name,)* }
             }
 

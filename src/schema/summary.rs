@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, GarbageCollection, LayerPass, Link, Mode,
-    PolicyInfo, ResidentMemory, RunStatus, TimeWindow, Warning, WarningCode,
+    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, Field, GarbageCollection, LENGTH_AXIS,
+    LayerPass, Link, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo, ResidentMemory, RunStatus, TimeWindow,
+    Warning, WarningCode,
 };
 
 /// Whether a policy holds its control rate; ordered from best to worst.
@@ -98,6 +99,21 @@ impl Summary {
             Verdict::Fail => rows.next(),
             _ => rows.reduce(|worst, row| if doubt(row) > doubt(worst) { row } else { worst }),
         }
+    }
+
+    /// What shows the axis's effect on prefill best. On any axis but the length, the towers may be what changes.
+    pub fn leading_prefill_metric(&self) -> &'static str {
+        let is_known = self.variants.iter().any(|row| row.median(PREFILL_WITHOUT_VISION_MS).is_some());
+        if is_known && self.axis == LENGTH_AXIS { PREFILL_WITHOUT_VISION_MS } else { Field::PrefillMs.name() }
+    }
+
+    pub fn slope_of(&self, metric: &str) -> Option<&Slope> {
+        self.slopes.iter().find(|slope| slope.metric.strip_suffix("_median") == Some(metric))
+    }
+
+    /// ` at L016`, or nothing where there is no other variant.
+    pub fn place_of(&self, variant_id: &str) -> String {
+        if self.variants.len() > 1 { format!(" at {variant_id}") } else { String::new() }
     }
 
     /// The reason of the variant that sets the verdict.
@@ -279,7 +295,11 @@ pub struct VariantSummary {
 
     pub e2e_ms_pooled_p50: Option<f64>,
     pub e2e_ms_pooled_p95: Option<f64>,
+    pub e2e_ms_pooled_p95_ci95_low: Option<f64>,
+    pub e2e_ms_pooled_p95_ci95_high: Option<f64>,
     pub e2e_ms_pooled_p99: Option<f64>,
+    pub e2e_ms_pooled_p99_ci95_low: Option<f64>,
+    pub e2e_ms_pooled_p99_ci95_high: Option<f64>,
     pub e2e_ms_max: Option<f64>,
     pub outliers: Option<usize>,
     pub calls_per_sec: Option<f64>,
@@ -314,6 +334,14 @@ impl VariantSummary {
 
     pub fn interval(&self, name: &str) -> Option<(f64, f64)> {
         self.figure(&format!("{name}_ci95_low")).zip(self.figure(&format!("{name}_ci95_high")))
+    }
+
+    pub fn pooled_p95_interval(&self) -> Option<(f64, f64)> {
+        self.e2e_ms_pooled_p95_ci95_low.zip(self.e2e_ms_pooled_p95_ci95_high)
+    }
+
+    pub fn pooled_p99_interval(&self) -> Option<(f64, f64)> {
+        self.e2e_ms_pooled_p99_ci95_low.zip(self.e2e_ms_pooled_p99_ci95_high)
     }
 
     pub fn set_figure(&mut self, name: impl Into<String>, value: Option<f64>) {

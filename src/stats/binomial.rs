@@ -1,20 +1,29 @@
-//! One-sided 95% Clopper-Pearson bounds on a miss rate. Counts may be fractions: they are effective counts.
+//! 95% Clopper-Pearson bounds on a miss rate. Counts may be fractions: they are effective counts.
 
 use statrs::function::beta::beta_reg;
 
 const ALPHA: f64 = 0.05;
-const NORMAL_95: f64 = 1.644_853_626_951_472_2;
 
-/// The `ALPHA` quantile of Beta(a, b) when `upper` is false, else the `1 - ALPHA` quantile.
-fn beta_tail(a: f64, b: f64, upper: bool) -> f64 {
+/// The chance that a bound is wrong, and the normal distribution's point for it.
+#[derive(Clone, Copy)]
+struct Tail {
+    chance: f64,
+    z: f64,
+}
+
+const ONE_SIDED: Tail = Tail { chance: ALPHA, z: 1.644_853_626_951_472_2 };
+const TWO_SIDED: Tail = Tail { chance: ALPHA / 2.0, z: super::NORMAL_975 };
+
+/// Where that tail of Beta(a, b) begins.
+fn beta_tail(a: f64, b: f64, tail: Tail, upper: bool) -> f64 {
     if a.min(b) > 2000.0 {
         // statrs cuts its continued fraction short for large shapes, where this expansion is the more exact.
-        let (z, total) = (if upper { NORMAL_95 } else { -NORMAL_95 }, a + b);
+        let (z, total) = (if upper { tail.z } else { -tail.z }, a + b);
         let deviation = (a * b / (total + 1.0)).sqrt() / total;
         let skewness = 2.0 * (b - a) * (total + 1.0).sqrt() / ((total + 2.0) * (a * b).sqrt());
         return a / total + deviation * (z + skewness * (z * z - 1.0) / 6.0);
     }
-    let share = if upper { 1.0 - ALPHA } else { ALPHA };
+    let share = if upper { 1.0 - tail.chance } else { tail.chance };
     let (mut low, mut high) = (0.0, 1.0);
     for _ in 0..56 {
         let middle = (low + high) / 2.0;
@@ -23,12 +32,19 @@ fn beta_tail(a: f64, b: f64, upper: bool) -> f64 {
     (low + high) / 2.0
 }
 
+/// One-sided, as is the next.
 pub fn lower_bound(misses: f64, steps: f64) -> f64 {
-    if misses <= 0.0 { 0.0 } else { beta_tail(misses, steps - misses + 1.0, false) }
+    if misses <= 0.0 { 0.0 } else { beta_tail(misses, steps - misses + 1.0, ONE_SIDED, false) }
 }
 
 pub fn upper_bound(misses: f64, steps: f64) -> f64 {
-    if misses >= steps { 1.0 } else { beta_tail(misses + 1.0, steps - misses, true) }
+    if misses >= steps { 1.0 } else { beta_tail(misses + 1.0, steps - misses, ONE_SIDED, true) }
+}
+
+/// Both ends at once, where some steps miss and some do not.
+pub fn interval(misses: f64, steps: f64) -> (f64, f64) {
+    let low = beta_tail(misses, steps - misses + 1.0, TWO_SIDED, false);
+    (low, beta_tail(misses + 1.0, steps - misses, TWO_SIDED, true))
 }
 
 /// The fewest independent steps without a miss that certify `rate`: 59 for 5%.

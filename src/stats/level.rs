@@ -8,7 +8,7 @@ use super::bootstrap::{MIN_SAMPLES, median_interval, percentile_interval};
 use super::correlation::ranks_and_sorted;
 use super::dependence::Layout;
 use super::serial::autocorrelation_time;
-use super::{NORMAL_975, sorted};
+use super::{NORMAL_975, binomial, sorted};
 
 /// A run of few autocorrelation times underestimates them. Taking this many off restores the coverage.
 const LOST_TO_ESTIMATION: f64 = 3.0;
@@ -86,7 +86,30 @@ impl Pooled {
         self.sorted[(share * (self.sorted.len() - 1) as f64) as usize]
     }
 
+    pub fn into_sorted(self) -> Vec<f64> {
+        self.sorted
+    }
+
     pub fn quantile_interval(&self, share: f64, draws: usize, rng: &mut impl Rng) -> Option<(f64, f64)> {
+        quantile_interval(&self.sorted, share, self.independent_steps(share)?, draws, rng)
+    }
+
+    /// Between two of the steps, by the binomial law: far out in a tail, a bootstrap's interval is too narrow.
+    /// `None` where even the slowest step may well lie below the quantile.
+    pub fn tail_interval(&self, share: f64) -> Option<(f64, f64)> {
+        let count = self.sorted.len() as f64;
+        if share.powf(count) > 0.025 {
+            return None;
+        }
+        let independent = self.independent_steps(share)?.min(count);
+        let (fewest_above, most_above) = binomial::interval((1.0 - share) * independent, independent);
+        let step_below =
+            |above: f64| self.sorted[self.sorted.len().saturating_sub(1 + (above * count) as usize)];
+        Some((step_below(most_above), step_below(fewest_above)))
+    }
+
+    /// What the steps are worth to this quantile.
+    fn independent_steps(&self, share: f64) -> Option<f64> {
         if self.layout.inputs() < MIN_SAMPLES {
             return None;
         }
@@ -98,7 +121,7 @@ impl Pooled {
         let variance = self.layout.variance_of_mean(&is_above);
         // Where ties leave nothing above, or every sample has the same share above, no variance shows.
         let independent = if variance > 1e-18 { share_above * (1.0 - share_above) / variance } else { count };
-        quantile_interval(&self.sorted, share, (independent / self.variance_factor).max(1.0), draws, rng)
+        Some((independent / self.variance_factor).max(1.0))
     }
 
     /// Normal in the logarithm, since a mean time is positive and skewed.
@@ -119,6 +142,44 @@ mod tests {
     use super::*;
     use crate::seeds::stream;
     use crate::stats::{mean, select_quantile};
+
+    /// The share of 1,000 runs whose interval of the p95 holds the true one.
+    fn tail_coverage(samples: u32, repeats: u32, shared_variance: f64) -> f64 {
+        const NORMAL_95: f64 = 1.644_853_6;
+        let mut rng = stream(5, &[]);
+        let sample_of_step: Vec<u32> = (0..samples * repeats).map(|step| step / repeats).collect();
+        let mut covers = || {
+            let mut normal = |variance: f64| variance.sqrt() * rng.sample::<f64, _>(StandardNormal);
+            let shared: Vec<f64> = (0..samples).map(|_| normal(shared_variance)).collect();
+            let steps =
+                sample_of_step.iter().map(|&sample| shared[sample as usize] + normal(1.0 - shared_variance));
+            let (low, high) =
+                Pooled::allowing_for_wander(steps.collect(), &sample_of_step).tail_interval(0.95).unwrap();
+            (low..=high).contains(&NORMAL_95)
+        };
+        (0..1000).filter(|_| covers()).count() as f64 / 1000.0
+    }
+
+    #[test]
+    fn a_tails_interval_holds_the_true_quantile() {
+        for (samples, repeats, shared_variance) in [(72, 1, 0.0), (64, 3, 0.0), (64, 3, 0.7), (500, 1, 0.0)] {
+            let coverage = tail_coverage(samples, repeats, shared_variance);
+            assert!((0.92..0.99).contains(&coverage), "{samples} x {repeats}: {coverage}");
+        }
+    }
+
+    #[test]
+    fn a_tail_has_no_interval_until_a_step_surely_lies_beyond_it() {
+        // scipy.stats.quantile_test(range(n), p=share).confidence_interval() is first finite at these n.
+        for (share, fewest) in [(0.95, 72), (0.99, 368)] {
+            let interval = |count: u32| {
+                Pooled::new((0..count).map(f64::from).collect(), &Vec::from_iter(0..count))
+                    .tail_interval(share)
+            };
+            assert_eq!(interval(fewest - 1), None);
+            assert_eq!(interval(fewest).unwrap().1, f64::from(fewest - 1));
+        }
+    }
 
     #[test]
     fn pooled_intervals_equal_those_of_resampling_whole_samples() {

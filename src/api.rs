@@ -162,7 +162,7 @@ pub fn profile(
     );
     study::sweep::measure(&mut session, &settings, &claim, Default::default(), &Silent)?;
     let analysis = study::review::review_folder(out)?.analysis;
-    report::write_run(&analysis, out)?;
+    report::write_run(&analysis, report::Look::Titled, out)?;
     let page = report::run_page(&analysis.summary);
     let warnings: String =
         page.warnings.iter().map(|warning| report::terminal::warning(warning) + "\n").collect();

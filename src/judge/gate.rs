@@ -59,13 +59,19 @@ impl Evidence<'_> {
         self.run.against.as_ref().map_or(0.0, |against| against.noise_margin)
     }
 
+    /// ` at L016`, or nothing where there is no other variant.
+    fn place(&self, contrast: &Contrast) -> String {
+        let variant_id = contrast.variant_id.as_ref().filter(|_| self.run.variants.len() > 1);
+        variant_id.map(|id| format!(" at {id}")).unwrap_or_default()
+    }
+
     fn slower(&self, contrast: &Contrast, criteria: &Criteria) -> String {
         format!(
             "{} takes {} longer than {}{}, beyond the {} allowed",
             self.run.name,
             percent(1.0 / contrast.speedup.value - 1.0),
             self.baseline.name,
-            place(contrast),
+            self.place(contrast),
             percent(criteria.max_slowdown)
         )
     }
@@ -82,13 +88,9 @@ impl Evidence<'_> {
         Ruling::unknown(format!(
             "{} has too few samples{} for an interval, or --bootstrap is under 40",
             self.run.name,
-            place(contrast)
+            self.place(contrast)
         ))
     }
-}
-
-fn place(contrast: &Contrast) -> String {
-    contrast.variant_id.as_ref().map(|id| format!(" at {id}")).unwrap_or_default()
 }
 
 fn rule_on_speed(pair: &Evidence, criteria: &Criteria) -> Vec<Ruling> {
@@ -142,7 +144,7 @@ fn rule_on_variant(pair: &Evidence, variant: &Contrast, criteria: &Criteria) -> 
 
 fn rule_on_tail(pair: &Evidence, contrast: &Contrast, criteria: &Criteria) -> Ruling {
     let Some(least_ratio) = contrast.p95_ratio.ci95_low else { return pair.without_interval(contrast) };
-    let (run, baseline, at) = (&pair.run.name, &pair.baseline.name, place(contrast));
+    let (run, baseline, at) = (&pair.run.name, &pair.baseline.name, pair.place(contrast));
     let finding = match contrast.p95_ratio.value {
         f64::INFINITY => {
             format!("so many more steps of {run} fail{at} than of {baseline} that it has no p95")

@@ -1,14 +1,17 @@
 //! A page as one HTML file that needs no network and no script.
 
 use super::page::{Page, Table};
-use super::plots;
-use crate::text::escape::markup;
+use super::plots::{self, Chart};
+use crate::text::escape::{excerpt, markup};
 
 const ALLOWED: &str = "default-src 'none'; style-src 'unsafe-inline'; font-src data:";
 const STYLE: &str = include_str!("../../assets/report.css");
+/// The first table is whole. These keep a page of thousands of variants small enough to send.
+const MOST_ROWS_OF_OTHER_TABLES: usize = 200;
+const MOST_CELL_CHARS: usize = 400;
 
-/// `drawings` are the page's charts as SVG, each wide and narrow; the style sheet shows one.
-pub fn render(page: &Page, drawings: &[[String; 2]]) -> String {
+/// `drawings` are the charts as SVG, each wide and narrow; the style sheet shows one.
+pub fn render(page: &Page, charts: &[Chart], drawings: &[[String; 2]]) -> String {
     let (title, verdict) = (markup(&page.title), page.verdict.map_or("neutral", |verdict| verdict.name()));
     let mut body = format!(
         "<h1 class=\"verdict {verdict}\">{}</h1>\n<p class=\"subject\">{title}</p>\n",
@@ -36,15 +39,17 @@ pub fn render(page: &Page, drawings: &[[String; 2]]) -> String {
         )
     });
     section("Warnings", "ul class=\"warnings\"", warnings.collect());
-    section(
-        "Plots",
-        "div",
-        drawings.iter().map(|[wide, narrow]| format!("<figure>{wide}{narrow}</figure>\n")).collect(),
-    );
-    page.tables
-        .iter()
-        .filter(|table| table.has_figures())
-        .for_each(|table| section(&table.title, "div class=\"scrolls\"", grid(table)));
+    for (place, table) in page.main_tables().enumerate() {
+        let most_rows = if place == 0 { usize::MAX } else { MOST_ROWS_OF_OTHER_TABLES };
+        section(&table.title, "div", grid(table, most_rows));
+    }
+    let figure = |(chart, [wide, narrow]): (&Chart, &[String; 2])| {
+        format!("<figure>{wide}{narrow}<figcaption>{}</figcaption></figure>\n", markup(&chart.caption))
+    };
+    section("Plots", "div", charts.iter().zip(drawings).map(figure).collect());
+    for table in page.detail_tables() {
+        section(&table.title, "div", grid(table, MOST_ROWS_OF_OTHER_TABLES));
+    }
     section(
         "Environment",
         "dl",
@@ -63,15 +68,26 @@ pub fn render(page: &Page, drawings: &[[String; 2]]) -> String {
     )
 }
 
-fn grid(table: &Table) -> String {
+fn grid(table: &Table, most_rows: usize) -> String {
     let classes: Vec<&str> = (0..table.headers.len())
         .map(|column| if table.is_numeric(column) { " class=\"number\"" } else { "" })
         .collect();
     let row = |tag: &str, cells: &[String]| {
-        let cells =
-            cells.iter().zip(&classes).map(|(cell, class)| format!("<{tag}{class}>{}</{tag}>", markup(cell)));
+        let cells = cells.iter().zip(&classes).map(|(cell, class)| {
+            format!("<{tag}{class}>{}</{tag}>", markup(&excerpt(cell, MOST_CELL_CHARS)))
+        });
         format!("<tr>{}</tr>\n", cells.collect::<String>())
     };
-    let rows: String = table.rows.iter().map(|cells| row("td", cells)).collect();
-    format!("<table>\n<thead>{}</thead>\n<tbody>\n{rows}</tbody>\n</table>\n", row("th", &table.headers))
+    let rows: String = table.rows.iter().take(most_rows).map(|cells| row("td", cells)).collect();
+    let mut html = format!(
+        "<div class=\"scrolls\"><table>\n<thead>{}</thead>\n<tbody>\n{rows}</tbody>\n</table></div>\n",
+        row("th", &table.headers)
+    );
+    if table.rows.len() > most_rows {
+        html += &format!("<p class=\"key\">And {} more, in report.md.</p>\n", table.rows.len() - most_rows);
+    }
+    if !table.key.is_empty() {
+        html += &format!("<p class=\"key\">{}</p>\n", markup(&table.key));
+    }
+    html
 }

@@ -17,17 +17,17 @@ pub fn render(page: &Page, charts: &[Chart]) -> String {
         format!("- `{}`: {} {}\n", warning.code.name(), markdown(&warning.message), markdown(&warning.advice))
     });
     section("Warnings", warnings.collect());
-    page.tables
-        .iter()
-        .filter(|table| table.has_figures())
-        .for_each(|table| section(&table.title, grid(table)));
-    section(
-        "Plots",
-        charts
-            .iter()
-            .map(|chart| format!("![{}](../plots/{}.png)\n\n", markdown(&chart.title), chart.name))
-            .collect(),
-    );
+    page.main_tables().for_each(|table| section(&table.title, grid(table)));
+    let figure = |chart: &Chart| {
+        format!(
+            "![{}](../plots/{}.png)\n\n{}\n\n",
+            markdown(&chart.title),
+            chart.name,
+            markdown(&chart.caption)
+        )
+    };
+    section("Plots", charts.iter().map(figure).collect());
+    page.detail_tables().for_each(|table| section(&table.title, grid(table)));
     section(
         "Environment",
         page.environment
@@ -45,5 +45,6 @@ fn grid(table: &Table) -> String {
     let rule: String = (0..table.headers.len())
         .map(|column| if table.is_numeric(column) { "|--:" } else { "|---" })
         .collect();
-    format!("{}{rule}|\n{}", row(&table.headers), table.rows.iter().map(row).collect::<String>())
+    let rows: String = table.rows.iter().map(row).collect();
+    format!("{}{rule}|\n{rows}\n{}", row(&table.headers), markdown(&table.key))
 }

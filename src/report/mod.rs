@@ -20,6 +20,7 @@ use rayon::prelude::*;
 pub use self::page::Page;
 pub use self::pages::*;
 use self::plots::Format;
+pub use self::plots::Look;
 use crate::schema::{Analysis, Comparison, LimitReport, SoakSummary, Tuning};
 
 fn create(path: &Path) -> std::io::Result<File> {
@@ -35,20 +36,21 @@ fn cannot_write(path: &Path) -> String {
 }
 
 /// Writes `reports/report.md`, `reports/report.html`, and each chart under `plots/`.
-fn write_page(page: &Page, charts: &[plots::Chart], out: &Path) -> Result<()> {
+fn write_page(page: &Page, charts: &[plots::Chart], look: Look, out: &Path) -> Result<()> {
+    let format = if look == Look::Bare { Format::COLUMN } else { Format::WIDE };
     let draw = |chart: &plots::Chart| {
-        let (path, svg) = (out.join("plots").join(chart.name), plots::svg(chart, Format::WIDE)?);
-        write(&path.with_extension("png"), plots::png(chart)?)?;
-        write(&path.with_extension("svg"), plots::with_font(&svg))?;
-        Ok([svg, plots::svg(chart, Format::NARROW)?])
+        let path = out.join("plots").join(chart.name);
+        write(&path.with_extension("png"), plots::png(chart, format)?)?;
+        write(&path.with_extension("svg"), plots::with_font(&plots::svg(chart, format)?))?;
+        Ok([plots::svg(chart, Format::WIDE)?, plots::svg(chart, Format::NARROW)?])
     };
     let drawings: Vec<[String; 2]> = charts.par_iter().map(draw).collect::<Result<_>>()?;
     write(&out.join("reports/report.md"), markdown::render(page, charts))?;
-    write(&out.join("reports/report.html"), html::render(page, &drawings))
+    write(&out.join("reports/report.html"), html::render(page, charts, &drawings))
 }
 
 /// Writes `reports/` and `plots/` under `out`.
-pub fn write_run(analysis: &Analysis, out: &Path) -> Result<()> {
+pub fn write_run(analysis: &Analysis, look: Look, out: &Path) -> Result<()> {
     write(&out.join("reports/summary.json"), json::pretty(&analysis.summary)?)?;
     write(&out.join("reports/summary.csv"), tabular::summary_csv(&analysis.summary)?)?;
     let charts = plots::of_run(analysis);
@@ -66,25 +68,25 @@ pub fn write_run(analysis: &Analysis, out: &Path) -> Result<()> {
         let write = || tabular::write_per_sample(analysis, &mut create(&per_sample)?);
         write().with_context(|| cannot_write(&per_sample))?;
     }
-    write_page(&run_page(&analysis.summary), &charts, out)
+    write_page(&run_page(&analysis.summary), &charts, look, out)
 }
 
-pub fn write_soak(soak: &SoakSummary, out: &Path) -> Result<()> {
+pub fn write_soak(soak: &SoakSummary, look: Look, out: &Path) -> Result<()> {
     write(&out.join("reports/soak.json"), json::pretty(soak)?)?;
-    write_page(&soak_page(soak), &plots::of_soak(soak), out)
+    write_page(&soak_page(soak), &plots::of_soak(soak), look, out)
 }
 
-pub fn write_comparison(comparison: &Comparison, out: &Path) -> Result<()> {
+pub fn write_comparison(comparison: &Comparison, look: Look, out: &Path) -> Result<()> {
     write(&out.join("reports/comparison.json"), json::pretty(comparison)?)?;
-    write_page(&comparison_page(comparison), &plots::of_comparison(comparison), out)
+    write_page(&comparison_page(comparison), &plots::of_comparison(comparison), look, out)
 }
 
 pub fn write_limit(found: &LimitReport, out: &Path) -> Result<()> {
     write(&out.join("limit.json"), json::pretty(found)?)?;
-    write_page(&limit_page(found), Vec::from_iter(plots::of_limit(found)).as_slice(), out)
+    write_page(&limit_page(found), Vec::from_iter(plots::of_limit(found)).as_slice(), Look::Titled, out)
 }
 
 pub fn write_tuning(found: &Tuning, out: &Path) -> Result<()> {
     write(&out.join("reports/tune.json"), json::pretty(found)?)?;
-    write_page(&tuning_page(found), &[], out)
+    write_page(&tuning_page(found), &[], Look::Titled, out)
 }

@@ -23,7 +23,9 @@ pub struct Table {
     pub title: String,
     pub headers: Vec<String>,
     pub rows: Vec<Vec<String>>,
-    /// Left out of the terminal, which shows only the main tables.
+    /// What a reader needs to know of its names and figures; it may be empty.
+    pub key: String,
+    /// Left out of the terminal, which shows only the main tables. On a page it follows the plots.
     pub is_detail: bool,
 }
 
@@ -31,6 +33,16 @@ pub struct Table {
 pub type Column<'a, T> = (&'a str, &'a dyn Fn(&T) -> Option<String>);
 
 pub const NOT_MEASURED: &str = "-";
+
+impl Page {
+    pub fn main_tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().filter(|table| table.has_figures() && !table.is_detail)
+    }
+
+    pub fn detail_tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().filter(|table| table.has_figures() && table.is_detail)
+    }
+}
 
 impl Table {
     /// A row for each item. A column with no figure at all is left out.
@@ -44,6 +56,7 @@ impl Table {
             title: title.into(),
             headers: filled.iter().map(|(header, _)| (*header).to_owned()).collect(),
             rows: items.iter().map(row).collect(),
+            key: String::new(),
             is_detail: false,
         }
     }
@@ -53,7 +66,7 @@ impl Table {
     }
 
     /// Whether it shows anything beyond its rows' names.
-    pub fn has_figures(&self) -> bool {
+    fn has_figures(&self) -> bool {
         self.headers.len() > 1
     }
 

@@ -12,7 +12,7 @@ const MOST_CELL_CHARS: usize = 200;
 pub fn render(page: &Page, in_color: bool) -> String {
     let mut text = line(&page.title) + "\n";
     text.extend(page.notes.iter().map(|note| format!("Note: {}\n", line(note))));
-    text.extend(page.tables.iter().filter(|table| !table.is_detail && table.has_figures()).map(table));
+    text.extend(page.main_tables().map(table));
     text.push('\n');
     text.extend(page.findings.iter().map(|finding| line(finding) + "\n"));
     let color = page.verdict.filter(|_| in_color).map(|verdict| match verdict {
@@ -46,6 +46,9 @@ fn table(table: &Table) -> String {
     let mut text = format!("\n{}\n{}\n", line(&table.title), grid.trim_fmt());
     if table.rows.len() > MOST_ROWS {
         text += &format!("  and {} more, in the report\n", table.rows.len() - MOST_ROWS);
+    }
+    if !table.key.is_empty() {
+        text += &format!("  {}\n", line(&table.key));
     }
     text
 }

@@ -107,6 +107,7 @@ pub struct ComparedRun {
     /// Among the runs with its baseline: one more than the number shown to be faster, so ties share a rank.
     pub rank: usize,
     pub verdict: Verdict,
+    pub verdict_reason: String,
     pub accepted: Vec<WarningCode>,
     pub watched_s: Option<f64>,
     pub run_id: Option<String>,

@@ -67,7 +67,7 @@ struct Gathered {
 }
 
 impl Gathered {
-    fn add(&mut self, name: &str, baseline: Option<String>, loaded: Loaded) {
+    fn add(&mut self, name: &str, scenario: Option<&ScenarioEntry>, loaded: Loaded) {
         let name = crate::text::unused_name(name, |name| self.sides.iter().any(|side| side.name == *name));
         match loaded {
             Loaded::Soak(summary) => self.soaks.push(NamedSoak { name, summary: *summary }),
@@ -75,7 +75,8 @@ impl Gathered {
                 let (Review { analysis, timings }, evidence) = *sweep;
                 self.sides.extend(timings.map(|timings| Side {
                     name,
-                    baseline,
+                    baseline: scenario.and_then(|entry| entry.baseline.clone()),
+                    is_scenario: scenario.is_some(),
                     analysis,
                     timings,
                     evidence,
@@ -110,11 +111,12 @@ pub fn compare(
             gathered.add(&shown.file_name().unwrap_or_default().to_string_lossy(), None, loaded);
             continue;
         };
-        for ScenarioEntry { name, baseline } in entries {
+        for entry in entries {
+            let name = entry.name.clone();
             let (folder, stated_reason) = (run::scenario_folder(path, &name), run::read_skip(path, &name));
             let unreadable = match run::holds_run(&folder).then(|| load(&folder, table, flags)) {
                 Some(Ok(loaded)) => {
-                    gathered.add(&name, baseline, loaded);
+                    gathered.add(&name, Some(&entry), loaded);
                     None
                 }
                 Some(Err(error)) => Some(format!("{error:#}")),

@@ -75,7 +75,7 @@ impl Search<'_> {
                 sweep::measure(&mut session, &at_length(settings, tokens), &claim, allowance, progress)?;
             if status.is_finished() {
                 let review = review_folder(claim.folder())?;
-                report::write_run(&review.analysis, claim.folder())?;
+                report::write_run(&review.analysis, report::Look::Titled, claim.folder())?;
                 let steps = review.timings.map_or(0, |timings| timings.steps.len());
                 found.add_run(tokens, &review.analysis.summary, steps);
             }
@@ -116,7 +116,7 @@ impl Search<'_> {
                 Ok(summary) if outcome.is_ok() || summary.verdict == Verdict::Fail => summary,
                 unusable => return outcome.and(unusable).map(|_| RunStatus::Failed),
             };
-            report::write_soak(&summary, &folder)?;
+            report::write_soak(&summary, report::Look::Titled, &folder)?;
             found.add_soak(count, &summary);
             Ok(RunStatus::Complete)
         })

@@ -135,9 +135,11 @@ pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: 
         // One that measured nothing has no report of its own; the comparison says why.
         if run::is_soak(&folder) {
             soak::review(&folder, &Overrides::new())
-                .map_or(Ok(()), |summary| report::write_soak(&summary, &folder))?;
+                .map_or(Ok(()), |summary| report::write_soak(&summary, report::Look::Titled, &folder))?;
         } else {
-            review_folder(&folder).map_or(Ok(()), |review| report::write_run(&review.analysis, &folder))?;
+            review_folder(&folder).map_or(Ok(()), |review| {
+                report::write_run(&review.analysis, report::Look::Titled, &folder)
+            })?;
         }
     }
     Ok(())

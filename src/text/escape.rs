@@ -67,6 +67,33 @@ pub fn markup(text: &str) -> String {
     escapes.iter().fold(line(text), |text, (mark, escape)| text.replace(*mark, escape))
 }
 
+/// LaTeX that prints as the text itself, with no package.
+pub fn latex(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in line(text).chars() {
+        match c {
+            '\\' => escaped.push_str(r"\textbackslash{}"),
+            '~' => escaped.push_str(r"\textasciitilde{}"),
+            '^' => escaped.push_str(r"\textasciicircum{}"),
+            '<' => escaped.push_str(r"\textless{}"),
+            '>' => escaped.push_str(r"\textgreater{}"),
+            '|' => escaped.push_str(r"\textbar{}"),
+            '`' => escaped.push_str(r"\textasciigrave{}"),
+            '"' => escaped.push_str(r#"\texttt{"}"#),
+            '#' | '$' | '%' | '&' | '_' | '{' | '}' => escaped.extend(['\\', c]),
+            // At the start of a row, these would belong to the line break before it.
+            '[' | '*' if escaped.trim().is_empty() => escaped.extend(['{', c, '}']),
+            // Two would make a dash, or a quotation mark.
+            '-' | '\'' if escaped.ends_with(c) => escaped.extend(['{', '}', c]),
+            ' '..='~' => escaped.push(c),
+            'À'..='ÿ' if !"ÐÞðþ".contains(c) => escaped.push(c),
+            // pdfLaTeX stops at a character that it lacks. XeTeX and LuaTeX, which have \Uchar, do not.
+            _ => escaped += &format!(r"{{\ifdefined\Uchar {c}\else(U+{:04X})\fi}}", u32::from(c)),
+        }
+    }
+    escaped
+}
+
 /// One part of a path, which cannot lead out of its folder or hide there.
 pub fn file_name(text: &str) -> String {
     let safe: String = text

@@ -71,6 +71,7 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
         name: side.name.clone(),
         rank,
         verdict: summary.verdict,
+        verdict_reason: summary.reason(),
         accepted: summary.accepted.clone(),
         watched_s: summary.watched_s,
         run_id: manifest.map(|manifest| format!("{}-{}", manifest.created_utc, side.name)),

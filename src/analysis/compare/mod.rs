@@ -20,6 +20,8 @@ pub struct Side {
     pub name: String,
     /// The name of the run that it is held against; without one, the first.
     pub baseline: Option<String>,
+    /// A sweep file set it up, so it differs from the other scenarios on purpose.
+    pub is_scenario: bool,
     pub analysis: Analysis,
     pub timings: Timings,
     pub evidence: Evidence,
@@ -146,10 +148,6 @@ fn notes(sides: &[Side], runs: &[ComparedRun], soaks: &[NamedSoak]) -> Vec<Strin
         (!soaks.is_empty())
             .then(|| "Soaks are listed with their own verdicts, and are neither ranked nor gated.".into()),
     );
-    let failed = sides.iter().filter(|side| !has_worked(side));
-    notes.extend(
-        failed.map(|side| format!("Every step of {} failed, so its speed is not compared.", side.name)),
-    );
     notes.extend(short_runs(sides, runs));
     let is_seeded_and_compared = |run: &ComparedRun| {
         run.weights == Some(WeightsKind::Seeded)
@@ -232,8 +230,14 @@ fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {
                 format!("{} does not give the outputs of {}: {how}.", run.name, against.baseline),
             ));
         }
+        let is_scenario = |name: &String| sides.iter().any(|side| side.name == *name && side.is_scenario);
         let mismatch = |text: &String| {
-            Warning::new(WarningCode::Mismatch, format!("{} against {}: {text}.", run.name, against.baseline))
+            let message = format!("{} against {}: {text}.", run.name, against.baseline);
+            let mut warning = Warning::new(WarningCode::Mismatch, message);
+            if is_scenario(&run.name) && is_scenario(&against.baseline) {
+                warning.advice = "The speed-up includes that difference.".into();
+            }
+            warning
         };
         warnings.extend(against.mismatches.iter().map(mismatch));
     }
@@ -245,9 +249,12 @@ fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {
             matches!(warning.code, FailedSteps | BusyMachine | DebugBuild | IncompleteRun | Restarts | Gaps)
                 || doubts.any(|doubt| doubt.code == warning.code)
         };
-        let named = |warning: &Warning| Warning {
-            message: format!("{}: {}", side.name, warning.message),
-            ..warning.clone()
+        let named = |warning: &Warning| {
+            let mut message = format!("{}: {}", side.name, warning.message);
+            if warning.code == WarningCode::FailedSteps && !has_worked(side) {
+                message += " No step worked, so its speed is not compared.";
+            }
+            Warning { message, ..warning.clone() }
         };
         warnings.extend(side.analysis.summary.warnings.iter().filter(skews_a_comparison).map(named));
     }

@@ -40,7 +40,7 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let allowance = Allowance { time, samples: None, until_settled: options.until_settled };
     study::sweep::run(settings, folder, control.resume, allowance, options.layers, console)?;
     let analysis = study::review::review_folder(folder)?.analysis;
-    report::write_run(&analysis, folder)?;
+    report::write_run(&analysis, report::Look::Titled, folder)?;
     announce(folder, console);
     let mut document = json::to_value(&analysis.summary)?;
     document["run_folder"] = folder.to_string_lossy().into();
@@ -76,7 +76,7 @@ fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -
         study::compare::compare(std::slice::from_ref(folder), &Default::default(), &accepted, &gate)?;
     // Shares of one study may finish at the same moment, so joining them is left to `compare`.
     if schedule.only.is_empty() {
-        report::write_comparison(&comparison, folder)?;
+        report::write_comparison(&comparison, report::Look::Titled, folder)?;
         announce(folder, console);
     }
     super::review::show_comparison(&comparison, control.json, console)
@@ -116,7 +116,7 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
         Ok(summary) => summary,
         Err(unreadable) => return Err(outcome.err().unwrap_or(unreadable)),
     };
-    report::write_soak(&summary, folder)?;
+    report::write_soak(&summary, report::Look::Titled, folder)?;
     announce(folder, console);
     console.show(&report::soak_page(&summary), &summary, control.json)?;
     outcome.map(|()| summary.verdict.into())

@@ -1,6 +1,6 @@
 //! The commands that read timings: `report`, `check` and `compare`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -65,6 +65,13 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     );
     let wants_steps = arguments.trace.is_some() || arguments.parquet.is_some();
 
+    let look = if arguments.bare { report::Look::Bare } else { report::Look::Titled };
+    let target = |file: &Option<PathBuf>, name: &str| {
+        let target = file.clone().unwrap_or_else(|| out.join("reports").join(name));
+        refuse_to_overwrite(&target, path).map(|()| target)
+    };
+    let latex = arguments.latex.as_ref().map(|file| target(file, "summary.tex")).transpose()?;
+
     let (page, document, timings) = if run::read_scenarios(path)?.is_some() {
         let comparison = study::compare::compare(
             std::slice::from_ref(path),
@@ -72,10 +79,17 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
             &judge.keys,
             &GateOptions::defaults(),
         )?;
-        report::write_comparison(&comparison, &out)?;
+        report::write_comparison(&comparison, look, &out)?;
+        latex
+            .iter()
+            .try_for_each(|file| exports::write_latex(&report::comparison_for_a_paper(&comparison), file))?;
         (report::comparison_page(&comparison), json::to_value(&comparison)?, None)
     } else if let Some(soak) = soak_of(source)? {
-        report::write_soak(&soak, &out)?;
+        ensure!(
+            latex.is_none(),
+            "--latex is for a sweep, a log or scenarios; a soak's figures are in its soak.json"
+        );
+        report::write_soak(&soak, look, &out)?;
         (
             report::soak_page(&soak),
             json::to_value(&soak)?,
@@ -84,7 +98,10 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     } else {
         let Review { analysis, timings } = review(path, table, &judge.keys, Depth::Full, console)?;
         let timings = timings.filter(|_| wants_steps);
-        report::write_run(&analysis, &out)?;
+        report::write_run(&analysis, look, &out)?;
+        latex
+            .iter()
+            .try_for_each(|file| exports::write_latex(&report::run_for_a_paper(&analysis.summary), file))?;
         (report::run_page(&analysis.summary), json::to_value(&analysis.summary)?, timings)
     };
     let steps = || {
@@ -94,10 +111,6 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
             .context("--trace and --parquet need the steps of one run")
     };
     let layers = timings.as_ref().and_then(|timings| timings.manifest.as_ref()?.layers.as_ref());
-    let target = |file: &Option<std::path::PathBuf>, name: &str| {
-        let target = file.clone().unwrap_or_else(|| out.join("reports").join(name));
-        refuse_to_overwrite(&target, path).map(|()| target)
-    };
     arguments.trace.iter().try_for_each(|file| {
         exports::write_trace(steps()?, layers, &page.title, &target(file, "trace.json")?)
     })?;
@@ -153,8 +166,12 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
         .or(study_folder.map(Path::to_owned))
         .unwrap_or_else(|| default_folder("comparison"));
     refuse_another_runs_folder(&out, study_folder)?;
+    if let Some(file) = &arguments.junit {
+        paths.iter().try_for_each(|path| refuse_to_overwrite(file, path))?;
+    }
     let comparison = study::compare::compare(paths, table, &judge.keys, gate)?;
-    report::write_comparison(&comparison, &out)?;
+    arguments.junit.iter().try_for_each(|file| exports::write_comparison_junit(&comparison, file))?;
+    report::write_comparison(&comparison, report::Look::Titled, &out)?;
     announce(&out, console);
     show_comparison(&comparison, arguments.json, console)
 }

@@ -79,6 +79,12 @@ pub struct ReportArgs {
     /// Also write the steps as Parquet [default: reports/samples.parquet]
     #[arg(long, value_name = "FILE", require_equals = true)]
     pub parquet: Option<Option<PathBuf>>,
+    /// Also write a booktabs table with its method, for a paper [default: reports/summary.tex]
+    #[arg(long, value_name = "FILE", require_equals = true)]
+    pub latex: Option<Option<PathBuf>>,
+    /// Draw plots/ without titles, at the width of a paper's column
+    #[arg(long)]
+    pub bare: bool,
     #[command(flatten)]
     pub source: SourceArgs,
 }
@@ -103,6 +109,9 @@ pub struct CompareArgs {
     /// Print one JSON document
     #[arg(long)]
     pub json: bool,
+    /// Also write a JUnit file: a test case for the gate, or without one for each run's control rate
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     #[command(flatten)]
     pub gate: GateOptions,
     #[command(flatten)]

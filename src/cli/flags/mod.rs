@@ -49,6 +49,7 @@ Examples:
         after_help = "\
 Examples:
   vlaprof report runs/mine --target-hz 30
+  vlaprof report runs/mine --latex --bare --out paper/
   vlaprof report log.json --records raw --map e2e_ms=t_total_s --out report/"
     )]
     Report(ReportArgs),

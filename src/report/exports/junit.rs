@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::report::{Page, write};
-use crate::schema::Verdict;
+use crate::report::{Page, comparison_page, write};
+use crate::schema::{Comparison, Verdict};
 use crate::text::escape::line;
 
 /// A test case for each name, verdict and reason. Inconclusive is an error: a skip would look green.
@@ -27,4 +27,23 @@ pub fn write_junit(page: &Page, cases: &[(&str, Verdict, &str)], path: &Path) ->
     let texts = [&page.headline].into_iter().chain(&page.notes).chain(messages);
     suite.set_system_out(texts.map(|text| line(text) + "\n").collect::<String>());
     write(path, Report::new("vlaprof").add_test_suite(suite).to_string()?)
+}
+
+/// With a gate, that is the only case, so that the file agrees with the exit status.
+pub fn write_comparison_junit(comparison: &Comparison, path: &Path) -> Result<()> {
+    let page = comparison_page(comparison);
+    if let Some(gate) = &comparison.gate {
+        return write_junit(&page, &[("no slower than the baseline", gate.verdict, &gate.reason)], path);
+    }
+    let runs =
+        comparison.runs.iter().map(|run| (run.name.as_str(), run.verdict, run.verdict_reason.as_str()));
+    let soaks = comparison
+        .soaks
+        .iter()
+        .map(|soak| (soak.name.as_str(), soak.summary.verdict, soak.summary.verdict_reason.as_str()));
+    let skipped = comparison
+        .skipped
+        .iter()
+        .map(|skipped| (skipped.name.as_str(), Verdict::Inconclusive, skipped.reason.as_str()));
+    write_junit(&page, &runs.chain(soaks).chain(skipped).collect::<Vec<_>>(), path)
 }

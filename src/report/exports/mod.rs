@@ -1,9 +1,11 @@
 //! Results for other tools.
 
 mod junit;
+mod latex;
 mod parquet;
 mod trace;
 
-pub use self::junit::write_junit;
+pub use self::junit::{write_comparison_junit, write_junit};
+pub use self::latex::write_latex;
 pub use self::parquet::write_parquet;
 pub use self::trace::write_trace;

@@ -1,6 +1,6 @@
 //! A summary in sentences.
 
-use super::{advice, axis_words, goal, overruled, watched};
+use super::{advice, axis_words, goal, metric_words, overruled, watched};
 use crate::report::page::with_interval;
 use crate::schema::*;
 use crate::text::number::{counted, floored, percent, plain, short};
@@ -32,7 +32,7 @@ pub fn all(summary: &Summary) -> Vec<String> {
         .variants
         .iter()
         .reduce(|slowest, row| if row.median("e2e_ms") > slowest.median("e2e_ms") { row } else { slowest });
-    let mut findings: Vec<Option<String>> = Vec::new();
+    let mut findings: Vec<Option<String>> = slopes(summary).into_iter().map(Some).collect();
     if let Some(remedy) = &summary.remedy {
         let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id);
         findings.extend([
@@ -47,13 +47,6 @@ pub fn all(summary: &Summary) -> Vec<String> {
     findings.push(advice::under_async(summary));
     findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
     findings.push(summary.max_hz.map(|hz| format!("The highest rate that passes is {} Hz.", floored(hz))));
-    findings.extend(
-        summary
-            .slopes
-            .iter()
-            .filter(|slope| slope.metric.ends_with("_ms_median"))
-            .map(|slope| growth(summary, slope, "")),
-    );
     for cliff in &summary.cliffs {
         let (metric, excess) = (
             metric_words(&cliff.metric),
@@ -91,21 +84,27 @@ fn widened_intervals(summary: &Summary) -> Option<String> {
     ))
 }
 
-fn metric_words(metric: &str) -> &'static str {
-    if metric.starts_with("prefill") { "prefill" } else { "a step" }
+/// Each in a sentence, the clearest first.
+pub fn slopes(summary: &Summary) -> Vec<String> {
+    let mut metrics = vec![summary.leading_prefill_metric(), Field::PrefillMs.name(), Field::E2eMs.name()];
+    metrics.dedup();
+    metrics.into_iter().filter_map(|metric| growth(summary, summary.slope_of(metric)?, "")).collect()
 }
 
 fn growth(summary: &Summary, slope: &Slope, scope: &str) -> Option<String> {
-    let (rise_ms, units, what) = match summary.axis == LENGTH_AXIS {
-        true => (slope.per_token?, 100.0, "100 more tokens add".to_owned()),
-        false => (slope.per_unit?, 1.0, format!("One more of the {} adds", axis_words(&summary.axis))),
+    let (rise_ms, units, more, adds) = match summary.axis == LENGTH_AXIS {
+        true => (slope.per_token?, 100.0, "100 more tokens".to_owned(), "add"),
+        false => (slope.per_unit?, 1.0, format!("One more of the {}", axis_words(&summary.axis)), "adds"),
     };
     let interval = slope.ci95_low.zip(slope.ci95_high).map(|(low, high)| (units * low, units * high));
-    Some(format!(
-        "{what} {} ms to {}{scope}.",
-        with_interval(units * rise_ms, interval),
-        metric_words(&slope.metric)
-    ))
+    let (rise, metric) = (with_interval(units * rise_ms, interval), metric_words(&slope.metric));
+    Some(match interval {
+        Some((low, high)) if (low..=high).contains(&0.0) => {
+            format!("{more}: no effect shown on {metric}{scope}; the slope is {rise} ms.")
+        }
+        Some(_) => format!("{more} {adds} {rise} ms to {metric}{scope}."),
+        None => format!("{more} may add {rise} ms to {metric}{scope}; there is no interval to show it."),
+    })
 }
 
 fn stage_behind_misses(remedy: &Remedy) -> Option<String> {
@@ -118,7 +117,7 @@ fn stage_behind_misses(remedy: &Remedy) -> Option<String> {
 
 fn largest_stage(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let (stage, share) = (stage_label(remedy.largest_stage.as_ref()?), percent(remedy.largest_stage_share?));
-    let place = if summary.variants.len() > 1 { format!(" at {}", remedy.variant_id) } else { String::new() };
+    let place = summary.place_of(&remedy.variant_id);
     Some(format!("The largest part of a step is {stage}: {share}{place}."))
 }
 
@@ -150,7 +149,7 @@ fn robot(summary: &Summary, row: &VariantSummary) -> Option<String> {
     Some(format!(
         "In a replay{}, the robot idles on {idle} of {ticks} ticks, \
          and acts on observations up to {oldest} ms old.{}",
-        at(summary, row).replace(", the slowest", ""),
+        summary.place_of(&row.variant_id),
         pauses.unwrap_or_default()
     ))
 }

@@ -33,7 +33,7 @@ pub fn table(summary: &Summary) -> Option<Table> {
         ("of the roofline", &|row| row.roofline_share.map(percent)),
     ];
     Some(Table::of(
-        format!("The largest layers of {}, from a pass of their own", pass.variant_id),
+        format!("The largest layers{}, from a pass of their own", summary.place_of(&pass.variant_id)),
         &rows,
         columns,
     ))

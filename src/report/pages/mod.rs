@@ -7,6 +7,7 @@ mod findings;
 mod layers;
 mod limit;
 mod listings;
+mod paper;
 mod roofline;
 mod run;
 mod server;
@@ -17,11 +18,13 @@ pub use self::comparison::comparison_page;
 pub use self::devices::{devices_page, kernel_check_page};
 pub use self::limit::limit_page;
 pub use self::listings::{action_page, models_page};
+pub use self::paper::{comparison_for_a_paper, run_for_a_paper};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
 use crate::schema::{
-    Arithmetic, ControlLoop, Environment, LENGTH_AXIS, Mode, PolicyInfo, WarningCode, WeightsKind,
+    Arithmetic, ControlLoop, Environment, LENGTH_AXIS, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo,
+    WarningCode, WeightsKind,
 };
 use crate::text::number::{counted, plain};
 
@@ -75,6 +78,17 @@ pub(super) fn axis_words(axis: &str) -> String {
         LENGTH_AXIS => "instruction tokens".into(),
         "model_chunk" => "actions in a chunk".into(),
         other => other.replace('_', " "),
+    }
+}
+
+/// Of a metric, with or without its statistic.
+pub(super) fn metric_words(metric: &str) -> &'static str {
+    if metric.starts_with(PREFILL_WITHOUT_VISION_MS) {
+        "prefill without vision"
+    } else if metric.starts_with("prefill") {
+        "prefill"
+    } else {
+        "a step"
     }
 }
 

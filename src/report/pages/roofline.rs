@@ -11,7 +11,9 @@ pub fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
     let (limits, least_ms, hz) =
         (summary.device_limits.as_ref()?, row.least_ms()?, summary.target_control_hz);
     let (factor, budget_ms) = (row.median("e2e_ms")? / least_ms, summary.budget_ms);
-    let step = |about: &str| format!("a step of {} takes {about}{} ms", row.variant_id, short(least_ms));
+    let step = |about: &str| {
+        format!("a step{} takes {about}{} ms", summary.place_of(&row.variant_id), short(least_ms))
+    };
     let perfect = format!("a perfect runtime would be {factor:.1} times as fast");
     if limits.is_rated {
         let unreachable = format!("no runtime that does this work reaches {hz} Hz on it at this precision");

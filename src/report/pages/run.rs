@@ -1,13 +1,11 @@
 //! The page of a sweep.
 
-use super::{environment_facts, findings, subject};
+use super::{axis_words, environment_facts, findings, metric_words, subject};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{
-    ColumnInfo, GC_BEFORE_COLUMN, GC_COLUMN, Role, StageLimit, Summary, Unit, VariantSummary,
-};
+use crate::schema::*;
 use crate::text::number::{percent, plain, short};
 
-const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
+pub const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
 
 pub fn run_page(summary: &Summary) -> Page {
     let mut environment = summary
@@ -28,7 +26,7 @@ pub fn run_page(summary: &Summary) -> Page {
         ),
     ];
     environment.extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-    let mut tables = vec![stages(summary), other_times(summary), latency(summary)];
+    let mut tables = vec![latency(summary), prefill(summary), stages(summary), other_times(summary)];
     tables.extend(super::layers::table(summary));
     tables.extend([deadline(summary), robot(summary), memory(summary), super::roofline::table(summary)]);
     Page {
@@ -43,35 +41,67 @@ pub fn run_page(summary: &Summary) -> Page {
     }
 }
 
-fn estimate(row: &VariantSummary, name: &str) -> Option<String> {
+pub fn estimate(row: &VariantSummary, name: &str) -> Option<String> {
     Some(with_interval(row.figure(name)?, row.interval(name)))
 }
 
+fn delta(summary: &Summary, row: &VariantSummary, metric: &str) -> Option<String> {
+    estimate(row, &format!("delta_{metric}")).filter(|_| row.variant_id != summary.reference_variant)
+}
+
+pub const POOLED_P95: Column<'static, VariantSummary> =
+    ("p95 of all steps", &|row| Some(with_interval(row.e2e_ms_pooled_p95?, row.pooled_p95_interval())));
+
+pub const MISSED: Column<'static, VariantSummary> = ("missed", &|row| {
+    Some(format!("{}/{}", row.deadline_misses?, row.n_steps? + row.calls_never_started.unwrap_or(0)))
+});
+
 fn latency(summary: &Summary) -> Table {
-    let delta_header = format!("against {}", summary.reference_variant);
-    Table::of(
-        "A whole step, in ms [95% interval]",
-        &summary.variants,
-        &[
-            NAME,
-            ("L_input", &|row| row.input_tokens.map(plain)),
-            ("median", &|row| estimate(row, "e2e_ms_median")),
-            (&delta_header, &|row| {
-                estimate(row, "delta_e2e_ms").filter(|_| row.variant_id != summary.reference_variant)
-            }),
-            ("p95", &|row| row.e2e_ms_pooled_p95.map(short)),
-            ("p99", &|row| row.e2e_ms_pooled_p99.map(short)),
-            ("max", &|row| row.e2e_ms_max.map(short)),
-            ("missed", &|row| {
-                Some(format!(
-                    "{}/{}",
-                    row.deadline_misses?,
-                    row.n_steps? + row.calls_never_started.unwrap_or(0)
-                ))
-            }),
-            ("verdict", &|row| Some(row.verdict.name().into())),
-        ],
-    )
+    let against = format!("against {}", summary.reference_variant);
+    let columns: &[Column<VariantSummary>] = &[
+        NAME,
+        ("L_input", &|row| row.input_tokens.map(plain)),
+        ("median", &|row| estimate(row, "e2e_ms_median")),
+        (&against, &|row| delta(summary, row, "e2e_ms")),
+        POOLED_P95,
+        ("p99", &|row| Some(with_interval(row.e2e_ms_pooled_p99?, row.pooled_p99_interval()))),
+        ("max", &|row| row.e2e_ms_max.map(short)),
+        MISSED,
+        ("verdict", &|row| Some(row.verdict.name().into())),
+    ];
+    Table {
+        key: names(summary),
+        ..Table::of("A whole step, in ms [95% interval]", &summary.variants, columns)
+    }
+}
+
+/// What `L016` and `L_input` stand for.
+fn names(summary: &Summary) -> String {
+    let Some(first) = summary.variants.first() else { return String::new() };
+    let (id, mut sentences) = (&first.variant_id, Vec::new());
+    if let Some(value) = first.axis_value.filter(|_| id.ends_with(|last: char| last.is_ascii_digit())) {
+        sentences.push(format!("{id} is the variant with {} {}.", plain(value), axis_words(&summary.axis)));
+    }
+    if first.input_tokens.is_some() {
+        sentences.push("L_input is the prompt's tokens, with its template and without its images.".into());
+    }
+    sentences.join(" ")
+}
+
+fn prefill(summary: &Summary) -> Table {
+    let (metric, against) =
+        (summary.leading_prefill_metric(), format!("against {}", summary.reference_variant));
+    let columns: &[Column<VariantSummary>] = &[
+        NAME,
+        (metric_words(metric), &|row| estimate(row, &format!("{metric}_median"))),
+        (&against, &|row| delta(summary, row, metric)),
+        ("all of prefill", &|row| {
+            estimate(row, "prefill_ms_median").filter(|_| metric == PREFILL_WITHOUT_VISION_MS)
+        }),
+        (&against, &|row| delta(summary, row, "prefill_ms").filter(|_| metric == PREFILL_WITHOUT_VISION_MS)),
+    ];
+    let table = Table::of("Prefill, median ms [95% interval]", &summary.variants, columns);
+    Table { is_detail: summary.variants.len() == 1, ..table }
 }
 
 /// `shown` has a header for each column.
@@ -130,6 +160,7 @@ fn deadline(summary: &Summary) -> Table {
         NAME,
         ("samples", &|row| Some(row.n_samples?.to_string())),
         ("independent steps", &|row| row.independent_steps.map(|steps| format!("{steps:.0}"))),
+        ("p50 of all steps, ms", &|row| row.e2e_ms_pooled_p50.map(short)),
         ("miss rate", &|row| row.miss_rate.map(percent)),
         ("most in a row", &|row| Some(row.longest_miss_run?.to_string())),
         ("why", &|row| Some(format!("{}: {}", row.verdict.name(), row.verdict_reason))),

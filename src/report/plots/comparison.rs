@@ -1,7 +1,7 @@
 //! The charts of a comparison.
 
 use super::*;
-use crate::schema::{ComparedRun, Comparison, Estimate, WeightsKind};
+use crate::schema::{ComparedRun, Comparison, Estimate};
 
 pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
     let runs = &comparison.runs;
@@ -10,19 +10,15 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
         .filter(|run| run.weights == Some(WeightsKind::Seeded))
         .map(|run| run.name.as_str())
         .collect();
-    let subtitle = format!(
-        "With 95% intervals{}",
-        if seeded.is_empty() { String::new() } else { format!("; seeded weights: {}", seeded.join(", ")) }
-    );
-    let chart = |name, title: &str, y_label| {
-        Chart::new(
-            name,
-            title,
-            &subtitle,
-            XAxis::categories("run", runs.iter().map(|run| run.name.clone())),
-            y_label,
-        )
+    let subject = Subject {
+        text: if seeded.is_empty() {
+            String::new()
+        } else {
+            format!("Seeded weights: {}", seeded.join(", "))
+        },
+        is_seeded: !seeded.is_empty(),
     };
+    let names = Scale::names(runs.iter().map(|run| run.name.clone()));
     let markers = |label: &str, color, value: &dyn Fn(&ComparedRun) -> Option<Estimate>| {
         let point = |(place, run): (usize, &ComparedRun)| {
             value(run)
@@ -38,16 +34,29 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
                 .map(|against| against.overall.speedup)
         }
     };
-    let speedup = chart("speedup", "Speed against the baseline", "speed-up (above 1 is faster)").with([
+    let speedup = Chart::new(
+        "speedup",
+        "Speed against the baseline",
+        &subject,
+        names.clone(),
+        Scale::numbers("speed-up (above 1 is faster)"),
+    )
+    .captioned(
+        "Each run's speed over its baseline's, with a 95% interval; one that holds 1 shows no difference.",
+    )
+    .with([
         Series::rule("baseline", GREY, 1.0),
         markers("outputs agree", BLUE, &speedup_if(Some(true))),
         markers("OUTPUTS DIFFER", VERMILION, &speedup_if(Some(false))),
         markers("outputs not compared", SKY, &speedup_if(None)),
     ]);
-    let latency = chart("latency", "Latency of each run", "median (ms), averaged over variants").with([
-        markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
-        markers("prefill", ORANGE, &|run| run.medians.get("prefill_ms").copied()),
-        markers("whole step", BLUE, &|run| run.medians.get("e2e_ms").copied()),
-    ]);
+    let latency =
+        Chart::new("latency", "Latency of each run", &subject, names, Scale::lengths("median time (ms)"))
+            .captioned("Medians over samples, averaged over the variants, with 95% intervals.")
+            .with([
+                markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
+                markers("prefill", PURPLE, &|run| run.medians.get("prefill_ms").copied()),
+                markers("whole step", BLUE, &|run| run.medians.get("e2e_ms").copied()),
+            ]);
     speedup.into_iter().chain(latency).collect()
 }

@@ -1,18 +1,32 @@
 //! Charts as data, and their drawing with plotters. The font is embedded, so no system font is needed.
 
+mod axis;
+mod bitmap;
 mod comparison;
+mod distribution;
 mod draw;
+mod font;
 mod layout;
+mod limit;
+mod marks;
+mod prefill;
+mod queue;
+mod stages;
 mod sweep;
 mod timeline;
 
 use plotters::style::RGBColor;
 
 pub use self::comparison::of_comparison;
-pub use self::draw::{font_style, png, svg, with_font};
+pub use self::draw::{png, svg};
+pub use self::font::{font_style, with_font};
 pub use self::layout::Format;
-pub use self::sweep::{RUN_CHARTS, of_limit, of_run};
+pub use self::limit::of_limit;
+pub use self::sweep::{RUN_CHARTS, of_run};
 pub use self::timeline::of_soak;
+use super::pages::subject;
+use crate::schema::{PolicyInfo, WeightsKind};
+use crate::text::number::plain;
 
 // The Okabe-Ito colours, which stay distinct under every common kind of colour blindness.
 const BLUE: RGBColor = RGBColor(0, 114, 178);
@@ -23,41 +37,75 @@ const SKY: RGBColor = RGBColor(86, 180, 233);
 const PURPLE: RGBColor = RGBColor(204, 121, 167);
 const YELLOW: RGBColor = RGBColor(240, 228, 66);
 const GREY: RGBColor = RGBColor(140, 148, 156);
-const PALETTE: [RGBColor; 8] = [BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, GREY, YELLOW];
+/// Vermilion is kept for budgets and misses, so orange, which is near it, comes last.
+const PALETTE: [RGBColor; 6] = [BLUE, GREEN, PURPLE, SKY, YELLOW, ORANGE];
+
+/// How the files under `plots/` are drawn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    Titled,
+    /// For a paper, which gives its own captions.
+    Bare,
+}
 
 pub struct Chart {
     /// The file's name, never taken from a user's text.
     pub name: &'static str,
     pub title: String,
-    subtitle: String,
-    x: XAxis,
-    y_label: String,
-    /// Lengths are honest only from zero; a curve's shape shows better without it.
-    y_from_zero: bool,
+    /// One line on how to read it.
+    pub caption: String,
+    subject: Subject,
+    x: Scale,
+    y: Scale,
+    /// Whether x runs down the page and y across it, which leaves room for names.
+    is_sideways: bool,
     series: Vec<Series>,
 }
 
+/// What was measured.
+#[derive(Clone)]
+struct Subject {
+    text: String,
+    /// That is said even on a bare plot.
+    is_seeded: bool,
+}
+
 #[derive(Clone, Default)]
-struct XAxis {
+struct Scale {
     label: String,
     /// Places and their names; without any, round numbers are marked.
     ticks: Vec<(f64, String)>,
-    /// Names need room beyond the outermost, and none should be left out.
     has_names: bool,
+    /// Lengths are honest only from zero; a curve's shape shows better without it.
+    is_from_zero: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
-    /// Markers joined by a line, over a band for the spans.
+    /// Markers joined by a line, with a whisker for each span.
     Curve,
     /// A line without markers.
     Line,
     /// Markers with a whisker for each span.
     Markers,
+    /// Small, faint markers, for a cloud of samples.
+    Dots,
     /// A bar over each span.
     Bars,
+    /// All that lies between the spans' ends.
+    Area,
+    /// A faint area, under the other series.
+    Band,
     /// A dashed line across the chart at the one point's height.
     Rule,
+    /// A rule that goes beyond a break in the axis where it would flatten the data.
+    Budget,
+}
+
+impl Style {
+    fn is_rule(self) -> bool {
+        matches!(self, Self::Rule | Self::Budget)
+    }
 }
 
 struct Series {
@@ -72,7 +120,7 @@ struct Point {
     x: f64,
     y: f64,
     span: Option<(f64, f64)>,
-    /// Shown on hover.
+    /// Shown on hover; for a budget, at its place on the axis.
     text: String,
 }
 
@@ -91,7 +139,8 @@ impl Series {
     }
 
     fn budget(budget_ms: f64) -> Self {
-        Self::rule(format!("budget, {} ms", crate::text::number::plain(budget_ms)), VERMILION, budget_ms)
+        let point = Point { text: plain(budget_ms), ..Point::at(0.0, budget_ms) };
+        Self::new(format!("budget, {} ms", plain(budget_ms)), VERMILION, Style::Budget, [point])
     }
 }
 
@@ -106,37 +155,42 @@ impl Point {
     }
 }
 
-impl XAxis {
+impl Subject {
+    fn of(policy: Option<&PolicyInfo>) -> Self {
+        let is_seeded = policy.is_some_and(|policy| policy.weights == Some(WeightsKind::Seeded));
+        Self { text: subject(policy), is_seeded }
+    }
+}
+
+impl Scale {
     fn numbers(label: impl Into<String>) -> Self {
         Self { label: label.into(), ..Self::default() }
     }
 
+    fn lengths(label: impl Into<String>) -> Self {
+        Self { is_from_zero: true, ..Self::numbers(label) }
+    }
+
     /// The names at 0, 1, 2 and on.
-    fn categories(label: impl Into<String>, names: impl Iterator<Item = String>) -> Self {
-        Self {
-            label: label.into(),
-            ticks: names.enumerate().map(|(place, name)| (place as f64, name)).collect(),
-            has_names: true,
-        }
+    fn names(names: impl Iterator<Item = String>) -> Self {
+        let ticks = names.enumerate().map(|(place, name)| (place as f64, name)).collect();
+        Self { ticks, has_names: true, ..Self::default() }
     }
 }
 
 impl Chart {
-    fn new(name: &'static str, title: impl Into<String>, subtitle: &str, x: XAxis, y_label: &str) -> Self {
-        Self {
-            name,
-            title: title.into(),
-            subtitle: subtitle.into(),
-            x,
-            y_label: y_label.into(),
-            y_from_zero: true,
-            series: Vec::new(),
-        }
+    fn new(name: &'static str, title: impl Into<String>, subject: &Subject, x: Scale, y: Scale) -> Self {
+        let (title, subject, is_sideways) = (title.into(), subject.clone(), x.has_names);
+        Self { name, title, caption: String::new(), subject, x, y, is_sideways, series: Vec::new() }
+    }
+
+    fn captioned(self, caption: impl Into<String>) -> Self {
+        Self { caption: caption.into(), ..self }
     }
 
     /// The chart with those of the series that have points; `None` if nothing but rules would be drawn.
     fn with(self, series: impl IntoIterator<Item = Series>) -> Option<Self> {
         let series: Vec<Series> = series.into_iter().filter(|series| !series.points.is_empty()).collect();
-        series.iter().any(|series| series.style != Style::Rule).then_some(Self { series, ..self })
+        series.iter().any(|series| !series.style.is_rule()).then_some(Self { series, ..self })
     }
 }

@@ -1,7 +1,6 @@
 //! Steps in time order, with their misses marked.
 
 use super::*;
-use crate::report::pages::subject;
 use crate::schema::{Analysis, SoakSummary, TimeWindow};
 
 struct Track<'a> {
@@ -10,14 +9,9 @@ struct Track<'a> {
 }
 
 impl Track<'_> {
-    fn chart(&self, name: &'static str, title: &str, subtitle: &str, y_label: &str) -> Chart {
-        Chart::new(
-            name,
-            title,
-            subtitle,
-            XAxis::numbers(if self.has_clock { "time (s)" } else { "step" }),
-            y_label,
-        )
+    fn chart(&self, name: &'static str, title: &str, subject: &Subject, y_label: &str) -> Chart {
+        let x = Scale::numbers(if self.has_clock { "time (s)" } else { "step" });
+        Chart::new(name, title, subject, x, Scale::lengths(y_label))
     }
 
     fn series(
@@ -74,32 +68,35 @@ fn broken_at(series: Series, missing_ticks_s: &[f64]) -> Vec<Series> {
         .collect()
 }
 
-pub fn of_run(analysis: &Analysis, subtitle: &str) -> Option<Chart> {
+pub fn of_run(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
     let (course, budget_ms) = (&analysis.course, analysis.summary.budget_ms);
     let track = Track { windows: &course.windows, has_clock: course.has_clock };
     let mut series = track.latency(budget_ms, course.is_scheduled);
     series = series.into_iter().flat_map(|series| broken_at(series, &course.missing_ticks_s)).collect();
     let missing = course.missing_ticks_s.iter().map(|&due_s| Point::at(due_s, budget_ms));
     series.push(Series::new("a tick that never came", PURPLE, Style::Markers, missing));
-    // A budget far above every step would flatten them.
-    if course.windows.iter().any(|window| window.misses > 0 || window.response_ms_max > Some(budget_ms / 4.0))
-    {
-        series.push(Series::budget(budget_ms));
-    }
-    track.chart("timeline", "Each step in time order", subtitle, "time (ms)").with(series)
+    series.push(Series::budget(budget_ms));
+    track
+        .chart("timeline", "Each step in time order", subject, "latency (ms)")
+        .captioned("The measured steps as they came, so that drift, stalls and runs of misses show.")
+        .with(series)
 }
 
 pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
     let track = Track { windows: &soak.timeline, has_clock: true };
-    let mut subtitle = subject(Some(&soak.policy));
-    subtitle.extend(
+    let mut subject = Subject::of(Some(&soak.policy));
+    subject.text.extend(
         soak.shared_server.as_ref().map(|shared| format!(", the worst of {} clients", shared.clients)),
     );
     let latency = track
-        .chart("timeline", "Latency over the soak", &subtitle, "time to a result (ms)")
+        .chart("timeline", "Latency over the soak", &subject, "time to a result (ms)")
+        .captioned(
+            "A call's lateness is the time that it waited behind earlier ones; it counts against the budget.",
+        )
         .with(track.latency(soak.budget_ms, true).into_iter().chain([Series::budget(soak.budget_ms)]));
     let memory = track
-        .chart("memory", "The policy's memory over the soak", &subtitle, "peak resident memory (MiB)")
+        .chart("memory", "The policy's memory over the soak", &subject, "peak resident memory (MiB)")
+        .captioned("The peak of the policy's process in each stretch of calls; a steady rise is a leak.")
         .with([track.series("host", BLUE, Style::Line, |window| window.host_memory_mb)]);
     latency.into_iter().chain(memory).collect()
 }

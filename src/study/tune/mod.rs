@@ -152,7 +152,7 @@ impl Tuner<'_> {
 
 fn with_results(trial: Trial) -> Result<Trial> {
     let analysis = review_folder(&trial.folder)?.analysis;
-    report::write_run(&analysis, &trial.folder)?;
+    report::write_run(&analysis, report::Look::Titled, &trial.folder)?;
     let summary = analysis.summary;
     let largest = |figure: fn(&VariantSummary) -> Option<f64>| {
         summary.variants.iter().filter_map(figure).reduce(f64::max)

@@ -2,6 +2,7 @@
 
 mod tables;
 
+pub use self::tables::ranking;
 use self::tables::shown;
 use super::overruled;
 use super::soak::soak_headline;
@@ -107,7 +108,7 @@ fn holding(runs: &[ComparedRun]) -> Option<String> {
 }
 
 /// How the intervals allow for the noise between runs.
-fn noise(comparison: &Comparison) -> impl Iterator<Item = String> {
+pub fn noise(comparison: &Comparison) -> impl Iterator<Item = String> {
     let widest = |method: &str| {
         let all = comparison.runs.iter().filter_map(|run| run.against.as_ref());
         let margins =

@@ -14,7 +14,7 @@ pub fn all(runs: &[ComparedRun]) -> Vec<Table> {
 
 const NAME: Column<'static, ComparedRun> = ("run", &|run| Some(run.name.clone()));
 
-fn ranking(runs: &[ComparedRun]) -> Table {
+pub fn ranking(runs: &[ComparedRun]) -> Table {
     fn agreement(run: &ComparedRun) -> Option<&Agreement> {
         run.against.as_ref()?.agreement.as_ref()
     }
@@ -29,7 +29,7 @@ fn ranking(runs: &[ComparedRun]) -> Table {
         ("action error", &|run| agreement(run)?.max_action_error.map(short)),
         ("failed steps", &|run| (run.failed_steps > 0).then(|| run.failed_steps.to_string())),
         ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
-        ("verdict", &|run| Some(run.verdict.name().into())),
+        ("control rate verdict", &|run| Some(run.verdict.name().into())),
     ];
     Table::of(
         "Ranking; a rank is 1 plus the runs with the same baseline shown to be faster [95% interval]",
@@ -104,7 +104,7 @@ fn by_variant(runs: &[ComparedRun]) -> Table {
         ("KV MiB", &median("kv_cache_mb")),
         ("KV transfer ms", &median("kv_transfer_ms")),
         ("transfer, % of prefill", &median("kv_transfer_percent_of_prefill")),
-        ("verdict", &|(_, variant)| Some(variant.verdict.name().into())),
+        ("control rate verdict", &|(_, variant)| Some(variant.verdict.name().into())),
     ];
     Table::of("Medians by variant", &rows, columns).detail()
 }

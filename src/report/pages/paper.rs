@@ -1,0 +1,81 @@
+//! One table that can stand alone: its title says what ran, and its key how it was measured.
+
+use super::comparison::{noise, ranking};
+use super::run::{MISSED, NAME, POOLED_P95, estimate};
+use super::{axis_words, findings, goal, metric_words, subject};
+use crate::report::page::{Column, Table};
+use crate::schema::{Comparison, Summary, VariantSummary, Warning};
+use crate::text::number::{counted, plain};
+
+pub fn run_for_a_paper(summary: &Summary) -> Table {
+    let (rows, metric) = (&summary.variants, summary.leading_prefill_metric());
+    let has_axis =
+        rows.len() > 1 && rows.is_sorted_by(|a, b| a.axis_value.is_some() && a.axis_value < b.axis_value);
+    let axis = axis_words(&summary.axis);
+    let place = |row: &VariantSummary| row.axis_value.map(plain);
+    let columns: &[Column<VariantSummary>] = &[
+        if has_axis { (&axis, &place) } else { NAME },
+        (metric_words(metric), &|row| estimate(row, &format!("{metric}_median"))),
+        ("whole step", &|row| estimate(row, "e2e_ms_median")),
+        POOLED_P95,
+        MISSED,
+        ("verdict", &|row| Some(row.verdict.name().into())),
+    ];
+    let machine = summary
+        .environment
+        .as_ref()
+        .map(|found| format!(" ({}, {})", found.cpu, counted(found.cpu_cores, "core")));
+    let title = format!(
+        "{}{}: latency in ms, against {}.",
+        subject(summary.policy.as_ref()),
+        machine.unwrap_or_default(),
+        goal(&summary.control_loop)
+    );
+    let sentences = [method(summary)].into_iter().chain(findings::slopes(summary).into_iter().take(1));
+    let key: Vec<String> = sentences.chain(warned(&summary.warnings)).collect();
+    Table { key: key.join(" "), ..Table::of(title, rows, columns) }
+}
+
+fn method(summary: &Summary) -> String {
+    let range = |count: fn(&VariantSummary) -> Option<usize>, noun: &str| {
+        let counts = || summary.variants.iter().filter_map(count);
+        let (fewest, most) = (counts().min()?, counts().max()?);
+        Some(if fewest == most { counted(most, noun) } else { format!("{fewest} to {most} {noun}s") })
+    };
+    let sizes = range(|row| row.n_samples, "sample").zip(range(|row| row.n_steps, "step"));
+    let samples =
+        sizes.map_or("the samples".into(), |(samples, steps)| format!("{samples} ({steps}) in each row"));
+    let mut text = format!("Medians are over {samples}, and the p95 is over all steps");
+    if summary.bootstrap.iterations > 0
+        && summary.variants.iter().any(|row| row.interval("e2e_ms_median").is_some())
+    {
+        text += &format!(
+            "; brackets hold 95% intervals, for medians from {} bootstrap resamples of the samples (seed {})",
+            summary.bootstrap.iterations, summary.bootstrap.seed
+        );
+    }
+    if summary.variants.iter().any(|row| row.pooled_p95_interval().is_some()) {
+        text += " and for the p95 from order statistics";
+    }
+    text + "."
+}
+
+/// So that a doubt travels with the figures.
+fn warned(warnings: &[Warning]) -> Option<String> {
+    let mut names: Vec<String> =
+        warnings.iter().map(|warning| warning.code.name().replace('_', " ")).collect();
+    names.sort();
+    names.dedup();
+    (!names.is_empty()).then(|| format!("Warnings: {}.", names.join(", ")))
+}
+
+pub fn comparison_for_a_paper(comparison: &Comparison) -> Table {
+    let method =
+        "Medians are over all steps, and speed-ups over samples; brackets hold 95% bootstrap intervals.";
+    let key: Vec<String> = [method.to_owned()]
+        .into_iter()
+        .chain(noise(comparison))
+        .chain(warned(&comparison.warnings))
+        .collect();
+    Table { title: "Set-ups compared.".into(), key: key.join(" "), ..ranking(&comparison.runs) }
+}

@@ -1,0 +1,34 @@
+//! The chart of a limit search.
+
+use super::*;
+use crate::report::pages::axis_words;
+use crate::schema::{LENGTH_AXIS, LimitProbe, LimitReport, Verdict};
+
+pub fn of_limit(found: &LimitReport) -> Option<Chart> {
+    let probes = |(verdict, color): (Verdict, RGBColor)| {
+        let point = |probe: &LimitProbe| {
+            Some(Point::named(&found.words(probe.value), probe.value.into(), probe.e2e_ms_pooled_p95?, None))
+        };
+        Series::new(
+            verdict.name(),
+            color,
+            Style::Markers,
+            found.probes.iter().filter(|probe| probe.verdict == verdict).filter_map(point),
+        )
+    };
+    let series =
+        [(Verdict::Pass, BLUE), (Verdict::Inconclusive, GREY), (Verdict::Fail, VERMILION)].map(probes);
+    let chart = Chart::new(
+        "limit",
+        if found.axis == LENGTH_AXIS {
+            "The search for the longest instruction"
+        } else {
+            "The search for the most clients"
+        },
+        &Subject::of(Some(&found.policy)),
+        Scale::numbers(axis_words(found.axis)),
+        Scale::lengths("p95 of all steps (ms)"),
+    )
+    .captioned("Each marker is one probe of the search, in the colour of its verdict.");
+    chart.with(series.into_iter().chain([Series::budget(found.budget_ms)]))
+}

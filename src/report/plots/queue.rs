@@ -1,0 +1,45 @@
+//! The robot's action queue, replayed.
+
+use super::*;
+use crate::schema::{Analysis, Mode, VariantSummary};
+
+/// Of the variant that leaves the robot idle most.
+pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
+    let summary = &analysis.summary;
+    let idle_and_latency =
+        |row: &VariantSummary| (row.queue.as_ref().map(|queue| queue.idle_ticks), row.median("e2e_ms"));
+    let variants = summary.variants.iter().zip(&analysis.details);
+    let (row, detail) =
+        variants.reduce(
+            |worst, other| {
+                if idle_and_latency(other.0) > idle_and_latency(worst.0) { other } else { worst }
+            },
+        )?;
+    // In step mode there is no queue, and only idle ticks are worth a picture.
+    row.queue.as_ref().filter(|queue| queue.idle_ticks > 0 || summary.control_loop.mode != Mode::Step)?;
+    let period_ms = summary.control_loop.period_ms();
+    let ticks = || detail.queue_trace.iter().zip(0..).map(|(tick, number)| (f64::from(number), tick));
+    let queued = ticks()
+        .map(|(x, tick)| Point::at(x, tick.queued.into()))
+        .filter(|_| summary.control_loop.mode != Mode::Step);
+    // No line crosses an idle tick, which has no action.
+    let ages: Vec<_> = ticks().map(|(x, tick)| Some(Point::at(x, tick.action_age_ms? / period_ms))).collect();
+    let spells = ages.split(Option::is_none).filter(|spell| !spell.is_empty());
+    let labels = std::iter::once("age of the action, in ticks").chain(std::iter::repeat(""));
+    let ages = spells.zip(labels).map(|(spell, label)| {
+        let style = if spell.len() == 1 { Style::Markers } else { Style::Line };
+        Series::new(label, GREEN, style, spell.iter().flatten().cloned())
+    });
+    let idle = ticks().filter(|(_, tick)| tick.action_age_ms.is_none()).map(|(x, _)| Point::at(x, 0.0));
+    let series = [
+        Series::new("actions queued", BLUE, Style::Line, queued),
+        Series::new("idle tick", VERMILION, Style::Markers, idle),
+    ];
+    let title = format!("The action queue, replayed{}", summary.place_of(&row.variant_id));
+    let x = Scale::numbers(format!("control tick ({} ms each)", plain(period_ms)));
+    Chart::new("action_queue", title, subject, x, Scale::lengths("actions, or ticks"))
+        .captioned(
+            "The first ticks of a robot that met the measured latencies; on an idle tick it has no action.",
+        )
+        .with(series.into_iter().chain(ages))
+}

@@ -151,10 +151,44 @@ fn shares_are_joined_and_mismatches_are_named() {
 }
 
 #[test]
-fn the_shipped_studies_are_valid() {
-    for name in ["precision", "backends", "kv-transfer", "decoding"] {
-        Scratch::new()
-            .run(&format!("run @../../variants/{name}.toml --only nothing"))
-            .refuses(&["there is no scenario \"nothing\""]);
+fn the_shipped_sweep_files_are_valid() {
+    let scratch = Scratch::new();
+    scratch.copy("../../variants", "variants");
+    for name in ["default", "precision", "backends", "kv-transfer", "decoding"] {
+        // Scenarios are checked in order, so a complaint about this last one clears all the others.
+        let file = format!("variants/{name}.toml");
+        scratch.write(&file, scratch.read(&file) + "\n[[scenario]]\nname = 'last'\nsamples = 0\n");
+        scratch.run(&format!("run {file}")).refuses(&["the scenario \"last\" is not valid"]);
     }
+}
+
+#[test]
+fn scenarios_that_differ_on_purpose_are_not_told_to_be_alike() {
+    let scratch = Scratch::new();
+    scratch.write("study.toml", "rounds = 1\n[scenario.one]\n[scenario.other]\nseed = 8");
+    let advice = |line: &str| {
+        let found = scratch.run(line).exits(0).json();
+        let mismatch = items(&found["warnings"]).iter().find(|warning| warning["code"] == "mismatch");
+        mismatch.unwrap()["advice"].to_string()
+    };
+    assert!(!advice(&format!("run study.toml {TINY} --out study --json")).contains("same inputs"));
+    assert!(advice("compare study/one study/other --json").contains("same inputs"));
+}
+
+#[test]
+fn junit_holds_the_gate_or_else_each_runs_rate() {
+    let scratch = Scratch::new();
+    for (name, ms) in [("a", 120), ("b", 60)] {
+        let rows: String = (0..80).map(|row| format!("{row},{}\n", ms + row * 7 % 3)).collect();
+        scratch.write(&format!("{name}.csv"), format!("sample_id,e2e_ms\n{rows}"));
+    }
+    let counts = |flags: &str, code| {
+        let ran = scratch.run(&format!("compare {flags} --junit out/junit.xml")).exits(code);
+        assert!(ran.stdout.contains("control rate verdict") && !ran.stdout.contains(" at all"));
+        ["<testcase ", "<failure ", "<error "].map(|tag| scratch.read("out/junit.xml").matches(tag).count())
+    };
+    assert_eq!(counts("a.csv b.csv", 0), [2, 1, 0]);
+    assert_eq!(counts("a.csv b.csv --fail-if-slower 5%", 0), [1, 0, 0]);
+    assert_eq!(counts("b.csv a.csv --fail-if-slower 5%", 1), [1, 1, 0]);
+    scratch.run("compare a.csv b.csv --junit b.csv").refuses(&["overwrite"]);
 }

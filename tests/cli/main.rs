@@ -20,6 +20,7 @@ mod mutations;
 #[cfg(target_os = "linux")]
 mod nvidia;
 mod outputs;
+mod paper;
 mod pitfalls;
 mod plans;
 mod properties;
@@ -29,6 +30,7 @@ mod recorder;
 mod refill;
 mod runs;
 mod servers;
+mod snapshots;
 mod soaks;
 mod stages;
 mod support;

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-fn with_hostile_names() -> Scratch {
+pub fn with_hostile_names() -> Scratch {
     let scratch = Scratch::new();
     let names = ["<script>document.title='x'</script>", "=1+1|[a](b)\u{1b}[2J", "../../../escape"];
     let row = |row: usize| {
@@ -77,6 +77,39 @@ fn the_page_fits_a_phone_in_chromium() {
         .current_dir(scratch.path(""));
     let shown = finish(&mut chromium).stdout;
     assert!(shown.contains("true,FAIL:,true,0,true"), "{shown}");
+}
+
+#[test]
+fn a_page_of_the_most_variants_is_small_enough_to_send() {
+    let scratch = Scratch::new();
+    let header =
+        "sample_id,variant_id,L_instr,tokenize_ms,prefill_ms,vision_ms,decode_ms,e2e_ms,peak_host_memory_mb";
+    let row = |row: usize| {
+        let (sample, length, noise) = (row / 4096, row % 4096 + 1, row * 7919 % 13);
+        let prefill_ms = 300 + length / 10 + noise;
+        format!("{sample},L{length:04},{length},1,{prefill_ms},200,20,{},{}\n", prefill_ms + 21, 900 + noise)
+    };
+    scratch.write("times.csv", format!("{header}\n{}", (0..6 * 4096).map(row).collect::<String>()));
+    scratch.run("report times.csv --out out --bootstrap 40").exits(0);
+    let page = scratch.read("out/reports/report.html");
+    assert!(page.len() < 5_000_000 && page.contains("<td>L4096</td>"), "{}", page.len());
+}
+
+#[test]
+fn the_main_table_comes_before_the_plots_and_each_plot_has_a_caption() {
+    let scratch = Scratch::new();
+    scratch.run("report @format-1/sweep --out out").exits(0);
+    let page = scratch.read("out/reports/report.html");
+    assert!(page.find("A whole step, in ms").unwrap() < page.find("<figure>").unwrap());
+    assert_eq!([page.matches("<figure>").count(), page.matches(".</figcaption>").count()], [7, 7]);
+}
+
+#[test]
+fn a_models_padding_is_told_once() {
+    let ran = Scratch::new().run(&format!("run --model @smolvla {TINY}")).exits(0);
+    let told = ran.stdout + &ran.stderr;
+    assert_eq!(told.lines().filter(|line| line.contains("flat")).count(), 1, "{told}");
+    assert!(told.contains("--padding none"));
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl Unread {
     pub fn read(&self, way: WayToRead) -> f64 {
         let lines: &[Line] = bytemuck::cast_slice(&self.0);
         let task_lines = lines.len().div_ceil(TASKS_PER_THREAD * rayon::current_num_threads());
-        let tasks = lines.par_chunks(task_lines).with_max_len(1);
+        let tasks = lines.par_chunks_exact(task_lines).with_max_len(1);
         tasks.map(|lines| Arch::new().dispatch(Read { lines, way })).sum()
     }
 }

@@ -19,7 +19,7 @@ from turns import Measured, take_turns
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 THREADS, DECODED_TOKENS = os.cpu_count() or 1, 16
-TURNS = {"lengths": 16, "samples": 16, "repeats": 1, "warmup": 1, "rounds": 8, "threads": THREADS}
+TURNS = {"lengths": 16, "samples": 12, "repeats": 1, "warmup": 1, "rounds": 4, "threads": THREADS}
 ARITHMETICS = vlaprof("devices")["devices"][0]["arithmetics"]
 # Each peer's name, its time, and the floor for that work.
 floors: list[tuple[str, float, float]] = []
@@ -105,7 +105,7 @@ def time_decode(scratch: Path) -> None:
 def time_smolvla(scratch: Path) -> None:
     checkpoint = smolvla.write_checkpoint(MODEL, scratch)
     scenarios = {"lerobot": in_python(f"lerobot:{checkpoint}")} | each_arithmetic(str(checkpoint))
-    runs = take_turns(scratch, {**TURNS, "samples": 12, "rounds": 6}, scenarios)
+    runs = take_turns(scratch, {**TURNS, "samples": 8}, scenarios)
     lerobot, rows = runs["lerobot"], []
     for name, run in runs.items():
         times = [f"{run.median_ms(stage):.0f} ms" for stage in ("e2e", "prefill", "decode")]

@@ -14,7 +14,7 @@ use super::narrowing::{narrow_input, words_for};
 use super::panels::{Lines, PANEL, Panels, Stored, widen};
 use super::rows::{Rows, Tile, split_into_tiles};
 use super::rowwise::Epilogue;
-use super::units::{Product, STREAMS, Unit, Upcoming};
+use super::units::{OneRow, Product, STREAMS, Unit, Upcoming};
 use super::vectors::with_best_vectors;
 use crate::schema::Arithmetic;
 
@@ -74,7 +74,6 @@ impl<'a> Input<'a> {
 
 /// Gives the first lines of some panels, `[panels, depth]`, as a unit's words. It may use the room.
 type AsWords<T> = for<'a> fn(Panels<'a, T>, [usize; 2], &'a mut Lines) -> Panels<'a, u32>;
-type OneRow<T> = fn(&[u32], [&[[T; PANEL]]; STREAMS]) -> [[f32; PANEL]; STREAMS];
 
 pub fn in_place<'a>(block: Panels<'a, u32>, _: [usize; 2], _: &'a mut Lines) -> Panels<'a, u32> {
     block

@@ -125,7 +125,8 @@ fn tile<I: Instructions, const ROWS: usize, const PANELS: usize, const VECTORS: 
     let (depth, upcoming) = (product.input.width, product.upcoming);
     let (mut rows, mut panels) = ([&[][..]; ROWS], [&[][..]; PANELS]);
     for (index, row) in rows.iter_mut().enumerate() {
-        *row = &product.input.row(first_row + index)[..depth];
+        // Hidden, so that each row gets a register, and no step has to work out where it lies.
+        *row = &black_box(product.input.row(first_row + index))[..depth];
     }
     for (index, panel) in panels.iter_mut().enumerate() {
         *panel = &product.weights.panel(first_panel + index)[..depth];
@@ -137,7 +138,10 @@ fn tile<I: Instructions, const ROWS: usize, const PANELS: usize, const VECTORS: 
     let (mut start, mut fetched_panel) = (0, first_panel);
     while start < depth {
         let mut ahead = upcoming.start.wrapping_add(fetched_panel * upcoming.stride_bytes);
-        for step in start..depth.min(start + stretch) {
+        let end = depth.min(start + stretch);
+        // Cut to the loop's own end, they need no check in a step.
+        let (rows, panels) = (cut(rows, end), cut(panels, end));
+        for step in start..end {
             prefetch_for_later(ahead);
             ahead = ahead.wrapping_add(pace_bytes);
             for panel in panels {
@@ -165,6 +169,14 @@ fn tile<I: Instructions, const ROWS: usize, const PANELS: usize, const VECTORS: 
         }
     }
     PANELS
+}
+
+#[inline(always)]
+fn cut<T, const COUNT: usize>(mut slices: [&[T]; COUNT], end: usize) -> [&[T]; COUNT] {
+    for slice in &mut slices {
+        *slice = &slice[..end];
+    }
+    slices
 }
 
 #[inline(always)]

@@ -18,6 +18,8 @@ use super::vectors::is_capped_at_avx2;
 use crate::schema::Arithmetic;
 
 pub type Line = [u32; PANEL];
+/// One row times a few panels: the whole cost of decoding, which memory bandwidth bounds.
+pub type OneRow<T> = fn(&[u32], [&[[T; PANEL]]; STREAMS]) -> [[f32; PANEL]; STREAMS];
 
 #[derive(Clone, Copy)]
 pub struct Unit {
@@ -29,8 +31,7 @@ pub struct Unit {
     /// The most that an int8 weight may be.
     pub largest_weight: f32,
     pub multiply: fn(Product),
-    /// One row times a few panels: the whole cost of decoding, which memory bandwidth bounds.
-    pub one_row: fn(&[u32], [&[Line]; STREAMS]) -> [[f32; PANEL]; STREAMS],
+    pub one_row: OneRow<u32>,
     /// Multiplies in registers alone for so many rounds, and returns the operations done.
     pub spin: fn(usize) -> f64,
 }

@@ -98,10 +98,10 @@ impl Pooled {
     /// `None` where even the slowest step may well lie below the quantile.
     pub fn tail_interval(&self, share: f64) -> Option<(f64, f64)> {
         let count = self.sorted.len() as f64;
-        if share.powf(count) > 0.025 {
+        let independent = self.independent_steps(share)?.min(count);
+        if share.powf(independent) > 0.025 {
             return None;
         }
-        let independent = self.independent_steps(share)?.min(count);
         let (fewest_above, most_above) = binomial::interval((1.0 - share) * independent, independent);
         let step_below =
             |above: f64| self.sorted[self.sorted.len().saturating_sub(1 + (above * count) as usize)];
@@ -143,8 +143,8 @@ mod tests {
     use crate::seeds::stream;
     use crate::stats::{mean, select_quantile};
 
-    /// The share of 1,000 runs whose interval of the p95 holds the true one.
-    fn tail_coverage(samples: u32, repeats: u32, shared_variance: f64) -> f64 {
+    /// Of 1,000 runs, the share with an interval of the p95, and the share whose interval misses the true one.
+    fn tail_coverage(samples: u32, repeats: u32, shared_variance: f64) -> [f64; 2] {
         const NORMAL_95: f64 = 1.644_853_6;
         let mut rng = stream(5, &[]);
         let sample_of_step: Vec<u32> = (0..samples * repeats).map(|step| step / repeats).collect();
@@ -153,19 +153,25 @@ mod tests {
             let shared: Vec<f64> = (0..samples).map(|_| normal(shared_variance)).collect();
             let steps =
                 sample_of_step.iter().map(|&sample| shared[sample as usize] + normal(1.0 - shared_variance));
-            let (low, high) =
-                Pooled::allowing_for_wander(steps.collect(), &sample_of_step).tail_interval(0.95).unwrap();
-            (low..=high).contains(&NORMAL_95)
+            let interval = Pooled::allowing_for_wander(steps.collect(), &sample_of_step).tail_interval(0.95);
+            interval.map(|(low, high)| (low..=high).contains(&NORMAL_95))
         };
-        (0..1000).filter(|_| covers()).count() as f64 / 1000.0
+        let given: Vec<bool> = (0..1000).filter_map(|_| covers()).collect();
+        [given.len(), given.iter().filter(|&&covers| !covers).count()].map(|count| count as f64 / 1000.0)
     }
 
     #[test]
     fn a_tails_interval_holds_the_true_quantile() {
         for (samples, repeats, shared_variance) in [(72, 1, 0.0), (64, 3, 0.0), (64, 3, 0.7), (500, 1, 0.0)] {
-            let coverage = tail_coverage(samples, repeats, shared_variance);
-            assert!((0.92..0.99).contains(&coverage), "{samples} x {repeats}: {coverage}");
+            let [given, wrong] = tail_coverage(samples, repeats, shared_variance);
+            assert!(given > 0.85 && (0.01..0.08).contains(&wrong), "{samples} x {repeats}: {given} {wrong}");
         }
+    }
+
+    #[test]
+    fn repeats_that_are_nearly_alike_do_not_make_up_for_few_samples() {
+        let [given, wrong] = tail_coverage(24, 3, 0.9);
+        assert!(given < 0.2 && wrong < 0.05, "{given} {wrong}");
     }
 
     #[test]

@@ -133,7 +133,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
         summary: &summary,
     });
     summary.warnings = found.warnings;
-    warnings::fold_padding_note(&mut summary);
+    warnings::fold_prompt_note(&mut summary);
     give_verdicts(&mut summary, &observed, &at_rate, &found.doubts, settings);
     if depth == Depth::Full {
         summary.returned_actions = returned_actions;

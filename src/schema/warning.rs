@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How the note of a model that pads begins. Stored runs hold it as text.
+/// How the notes on a model's prompt limit begin. Stored runs hold them as text.
 pub const PADDING_NOTE: &str = "This model pads or truncates every prompt";
+pub const TRUNCATION_NOTE: &str = "Prompts are not padded, and are truncated";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]

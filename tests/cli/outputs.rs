@@ -105,11 +105,14 @@ fn the_main_table_comes_before_the_plots_and_each_plot_has_a_caption() {
 }
 
 #[test]
-fn a_models_padding_is_told_once() {
+fn a_models_prompt_limit_is_told_once() {
     let ran = Scratch::new().run(&format!("run --model @smolvla {TINY}")).exits(0);
     let told = ran.stdout + &ran.stderr;
     assert_eq!(told.lines().filter(|line| line.contains("flat")).count(), 1, "{told}");
     assert!(told.contains("--padding none"));
+    let flags = "--padding none --lengths 8,64 --samples 1 --repeats 1 --warmup 0";
+    let ran = Scratch::new().run(&format!("run --model @smolvla {flags}")).exits(0);
+    assert!(ran.stderr.contains("--max-prompt-tokens") && !ran.stdout.contains("truncated at"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::samples::{keys_in_baseline, places, share_samples};
 use super::{CompareOptions, Side};
 use crate::schema::{Doubt, Manifest, Round, VariantSummary, WarningCode};
+use crate::text::number::counted;
 
 /// With fewer rounds, Student's t is so wide that the noise floor says more.
 pub const MIN_ROUNDS: usize = 3;
@@ -67,7 +68,10 @@ impl<'a> Pairing<'a> {
         }
         self.variants.retain(|&[a, b]| ours[a].e2e_ms_max.is_some() && theirs[b].e2e_ms_max.is_some());
         if self.variants.len() < ours.len().max(theirs.len()) {
-            self.mismatches.push(format!("only the {} shared variants are compared", self.variants.len()));
+            self.mismatches.push(format!(
+                "the comparison covers only {}",
+                counted(self.variants.len(), "shared variant")
+            ));
         }
     }
 

@@ -57,12 +57,15 @@ pub fn find(run: &Run) -> Found {
     found
 }
 
-/// Where the steps bear out a model's note on its padding, the warning alone tells it.
-pub fn fold_padding_note(summary: &mut Summary) {
-    let warning = summary.warnings.iter_mut().find(|warning| warning.code == WarningCode::Padding);
-    let note = summary.notes.iter().position(|note| note.starts_with(PADDING_NOTE));
-    if let Some((warning, note)) = warning.zip(note) {
-        summary.notes.remove(note);
-        warning.advice += " The curve is flat by design, and --padding none drops the padding.";
+/// Where the steps bear out a model's note on its prompt limit, the warning alone tells it.
+pub fn fold_prompt_note(summary: &mut Summary) {
+    let is_on_prompts = |note: &String| note.starts_with(PADDING_NOTE) || note.starts_with(TRUNCATION_NOTE);
+    let Some(place) = summary.notes.iter().position(is_on_prompts) else { return };
+    let find = |code| summary.warnings.iter().position(|warning| warning.code == code);
+    if let Some(padding) = find(WarningCode::Padding) {
+        summary.notes.remove(place);
+        summary.warnings[padding].advice += " The model pads by design; --padding none drops the padding.";
+    } else if let Some(truncation) = find(WarningCode::Truncation) {
+        summary.warnings[truncation].advice += &format!(" {}", summary.notes.remove(place));
     }
 }

@@ -15,7 +15,9 @@ use super::design::{Design, HeadDesign};
 use super::frontend::{Readout, Vocabulary};
 use super::weights::{Checkpoint, Source};
 use crate::hub::Repository;
-use crate::schema::{Axis, PADDING_NOTE, PaddingChoice, PolicySettings, Progress, WeightsKind};
+use crate::schema::{
+    Axis, PADDING_NOTE, PaddingChoice, PolicySettings, Progress, TRUNCATION_NOTE, WeightsKind,
+};
 use crate::text::suggestion;
 
 pub struct Preset {
@@ -216,7 +218,7 @@ fn adjust(design: &mut Design, settings: &PolicySettings) -> Result<()> {
              so its length curve is flat by design; --padding none drops the padding."
         ),
         false => format!(
-            "Prompts are not padded, and are truncated at {tokens} tokens; \
+            "{TRUNCATION_NOTE} at {tokens} tokens; \
              --max-prompt-tokens moves that limit."
         ),
     });

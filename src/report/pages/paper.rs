@@ -45,7 +45,10 @@ fn method(summary: &Summary) -> String {
     let sizes = range(|row| row.n_samples, "sample").zip(range(|row| row.n_steps, "step"));
     let samples =
         sizes.map_or("the samples".into(), |(samples, steps)| format!("{samples} ({steps}) in each row"));
-    let mut text = format!("Medians are over {samples}, and the p95 is over all steps");
+    let mut text = format!("Medians are over {samples}");
+    if summary.variants.iter().any(|row| row.e2e_ms_pooled_p95.is_some()) {
+        text += ", and the p95 is over all steps";
+    }
     if summary.bootstrap.iterations > 0
         && summary.variants.iter().any(|row| row.interval("e2e_ms_median").is_some())
     {

@@ -58,11 +58,19 @@ pub const MISSED: Column<'static, VariantSummary> = ("missed", &|row| {
 
 fn latency(summary: &Summary) -> Table {
     let against = format!("against {}", summary.reference_variant);
+    // The median is over samples. Where that of all steps is another figure, a reader of the plots needs both.
+    let departs = |row: &VariantSummary| {
+        row.e2e_ms_pooled_p50
+            .zip(row.median("e2e_ms"))
+            .is_some_and(|(pooled, median)| (pooled - median).abs() > 0.02 * median)
+    };
+    let shows_p50 = summary.variants.iter().any(departs);
     let columns: &[Column<VariantSummary>] = &[
         NAME,
         ("L_input", &|row| row.input_tokens.map(plain)),
         ("median", &|row| estimate(row, "e2e_ms_median")),
         (&against, &|row| delta(summary, row, "e2e_ms")),
+        ("p50 of all steps", &|row| row.e2e_ms_pooled_p50.filter(|_| shows_p50).map(short)),
         POOLED_P95,
         ("p99", &|row| Some(with_interval(row.e2e_ms_pooled_p99?, row.pooled_p99_interval()))),
         ("max", &|row| row.e2e_ms_max.map(short)),

@@ -61,11 +61,14 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         &[("figure", &|(name, _)| Some((*name).to_owned())), ("value", &|(_, value)| value.clone())];
     let drift = |what: &str, unit: &str, drift: Option<Drift>| {
         let Drift { at_start, at_end, per_minute, ci95_low, ci95_high, .. } = drift?;
+        let interval = ci95_low.zip(ci95_high);
+        let holds_zero = interval.is_some_and(|(low, high)| (low..=high).contains(&0.0));
         Some(format!(
-            "{what} went from {} to {} {unit}, a slope of {} {unit} a minute.",
+            "{what} went from {} to {} {unit}, a slope of {} {unit} a minute{}.",
             short(at_start),
             short(at_end),
-            with_interval(per_minute?, ci95_low.zip(ci95_high))
+            with_interval(per_minute?, interval),
+            if holds_zero { ": no effect shown" } else { "" }
         ))
     };
     let behind = (soak.calls_never_started > 0 && soak.status != RunStatus::Failed).then(|| {

@@ -151,7 +151,9 @@ fn ticks(scale: &Scale, range: &Range<f64>, most: usize) -> Vec<(f64, String)> {
     let decimals =
         values.array_windows().next().map_or(0.0, |[a, b]| (-(b - a).log10() - 1e-6).ceil().max(0.0))
             as usize;
-    values.into_iter().map(|value| (value, format!("{:.decimals$}", value + 0.0))).collect()
+    // Or a tick that rounding left just under zero would read -0.
+    let snapped = |value: f64| if value.abs() < 1e-9 * (range.end - range.start) { 0.0 } else { value };
+    values.into_iter().map(|value| (value, format!("{:.decimals$}", snapped(value)))).collect()
 }
 
 #[cfg(test)]

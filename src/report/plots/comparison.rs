@@ -52,11 +52,11 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
     ]);
     let latency =
         Chart::new("latency", "Latency of each run", &subject, names, Scale::lengths("median time (ms)"))
-            .captioned("Medians over samples, averaged over the variants, with 95% intervals.")
+            .captioned("Medians with 95% intervals: of all steps, and for a stage over samples.")
             .with([
                 markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
                 markers("prefill", PURPLE, &|run| run.medians.get("prefill_ms").copied()),
-                markers("whole step", BLUE, &|run| run.medians.get("e2e_ms").copied()),
+                markers("whole step", BLUE, &|run| run.e2e_ms_pooled_p50),
             ]);
     speedup.into_iter().chain(latency).collect()
 }

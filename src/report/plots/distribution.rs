@@ -17,7 +17,7 @@ pub fn of_the_only_variant(sweep: &Sweep) -> Option<Chart> {
     let is_log = fastest_ms > 0.0 && slowest_ms > 10.0 * fastest_ms;
     let place = |ms: f64| if is_log { ms.log10() } else { ms };
     let bins = (2 * latencies_ms.len().isqrt()).clamp(4, 60);
-    let range = (place(slowest_ms) - place(fastest_ms)).max(1e-3 * place(slowest_ms).abs()).max(1e-6);
+    let range = (place(slowest_ms) - place(fastest_ms)).max(0.01 * place(slowest_ms).abs()).max(1e-6);
     let (start, width) = (place(fastest_ms), range / bins as f64);
     let mut counts = vec![0.0; bins];
     for &ms in latencies_ms {
@@ -38,7 +38,7 @@ pub fn of_the_only_variant(sweep: &Sweep) -> Option<Chart> {
     }
     let rule =
         |name: &str, color, ms: f64| Series::rule(format!("{name}, {} ms", short(ms)), color, place(ms));
-    series.extend(row.median("e2e_ms").map(|ms| rule("median", BLUE, ms)));
+    series.extend(row.e2e_ms_pooled_p50.map(|ms| rule("p50 of all steps", BLUE, ms)));
     series.extend(row.e2e_ms_pooled_p95.map(|ms| rule("p95 of all steps", GREEN, ms)));
     series.push(rule("slowest", PURPLE, slowest_ms));
     let mut budget = Series::budget(sweep.summary.budget_ms);
@@ -56,7 +56,17 @@ pub fn of_the_only_variant(sweep: &Sweep) -> Option<Chart> {
     } else {
         Scale::numbers("latency (ms)")
     };
-    let chart = Chart::new("e2e_latency", "End-to-end latency", &sweep.subject, Scale::lengths("steps"), y);
+    // Round numbers of so few steps would be fractions.
+    let tallest = counts.iter().copied().fold(0.0, f64::max) as u32;
+    let ticks =
+        (0..=tallest).filter(|_| tallest < 10).map(|count| (count.into(), count.to_string())).collect();
+    let chart = Chart::new(
+        "e2e_latency",
+        "End-to-end latency",
+        &sweep.subject,
+        Scale { ticks, ..Scale::lengths("steps") },
+        y,
+    );
     Chart { is_sideways: true, ..chart }
         .captioned("How many steps took how long, against the budget.")
         .with(series)
@@ -107,6 +117,6 @@ pub fn by_percentile(sweep: &Sweep) -> Option<Chart> {
         "Latency distribution".into()
     };
     Chart::new("latency_distribution", title, &sweep.subject, x, Scale::numbers("latency (ms)"))
-        .captioned("At 90%, nine steps in ten were no slower; the axis gives each tenfold rarer step the same width.")
+        .captioned("At 90%, nine steps in ten were no slower, and 50% is the tables' p50 of all steps; the tail is stretched.")
         .with(series)
 }

@@ -131,6 +131,9 @@ impl<B: DrawingBackend> Pen<'_, B> {
                     color.stroke_width(width),
                 ))
             }
+            Style::Line if series.points.len() == 1 => {
+                places().try_for_each(|place| self.marker(place, color.mix(1.0), 2.5))
+            }
             Style::Line => self.line(places(), color, 2.0),
             Style::Dots => places().enumerate().try_for_each(|(index, (x, y))| {
                 // Spread by the golden ratio, so that equal values do not hide one another.

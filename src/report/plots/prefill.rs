@@ -17,18 +17,18 @@ pub fn chart(sweep: &Sweep) -> Option<Chart> {
     }
     let fit = fit(sweep, metric);
     let (dots, stride) = samples(sweep, &median);
-    let mut caption = match stride {
-        0 => "Medians, with 95% intervals".to_owned(),
-        1 => "A dot for each sample; whiskers are the medians' 95% intervals".to_owned(),
-        _ => format!("A dot for one sample in {stride}; whiskers are the medians' 95% intervals"),
+    let shown = match stride {
+        0 => "Medians".to_owned(),
+        1 => "A dot for each sample".to_owned(),
+        _ => format!("A dot for one sample in {stride}"),
     };
-    if fit.as_ref().is_some_and(|[band, _]| !band.points.is_empty()) {
-        caption += ", and the band holds the least-squares slope's";
-    }
+    let has_band = fit.as_ref().is_some_and(|[band, _]| !band.points.is_empty());
+    let band = if has_band { ", and the fitted slope's 95% interval as a band" } else { "" };
+    let caption = sweep.caption(&(shown + band), "whiskers are the medians' 95% intervals");
     let title = format!("The time of {words}");
     sweep
         .chart("prefill_fit", title, Scale::numbers(format!("{words} (ms)")))
-        .captioned(caption + ".")
+        .captioned(caption)
         .with([dots].into_iter().chain(fit.into_iter().flatten()).chain([medians]))
 }
 

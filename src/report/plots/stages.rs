@@ -2,11 +2,11 @@
 
 use super::sweep::Sweep;
 use super::*;
-use crate::schema::{ColumnInfo, Role, Summary, pieces_of_a_step};
+use crate::schema::{ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Summary, pieces_of_a_step};
 use crate::text::number::short;
 
 /// A smaller share of a step is too thin to see.
-const SLIVER_SHARE: f64 = 0.01;
+const SLIVER_SHARE: f64 = 0.02;
 
 struct Layer {
     label: String,
@@ -52,7 +52,7 @@ pub fn chart(sweep: &Sweep) -> Option<Chart> {
     series.push(Series::budget(sweep.summary.budget_ms));
     sweep
         .chart("stages", "Where a step's time goes", Scale::lengths("median time (ms)"))
-        .captioned("The stages' medians, stacked; those under 1% of a step are only in the table.")
+        .captioned("The stages' medians, stacked; those under 2% of a step are only in the table.")
         .with(series)
 }
 
@@ -77,6 +77,12 @@ fn layers(summary: &Summary) -> Vec<Layer> {
             whole.label += &format!(" without {}", part.label);
             for (ms, part_ms) in whole.times_ms.iter_mut().zip(&part.times_ms) {
                 *ms = (*ms - part_ms).max(0.0);
+            }
+            // A difference of medians is not the median of the differences, which the table has.
+            if piece.field() == Some(Field::PrefillMs)
+                && summary.variants.iter().any(|row| row.median(PREFILL_WITHOUT_VISION_MS).is_some())
+            {
+                whole = layer(whole.label, PREFILL_WITHOUT_VISION_MS);
             }
             layers.push(part);
         }

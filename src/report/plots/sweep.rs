@@ -112,16 +112,27 @@ impl<'a> Sweep<'a> {
         self.along_axis(label, color, |row| Some((row.figure(name)?, row.interval(name))))
     }
 
+    /// A sentence, with what it says of whiskers if there are any.
+    pub fn caption(&self, start: &str, on_whiskers: &str) -> String {
+        if self.is_crowded() { format!("{start}.") } else { format!("{start}; {on_whiskers}.") }
+    }
+
     fn latency(&self) -> Option<Chart> {
+        // Such a variant has no time, so its mark sits on the budget.
+        let failed =
+            self.variants().filter(|(row, _)| row.failed_steps > Some(0) && row.e2e_ms_max.is_none());
+        let failed = failed.take(MOST_MARKED_VARIANTS).map(|(_, x)| Point::at(x, self.summary.budget_ms));
         self.chart("e2e_latency", "End-to-end latency", Scale::numbers("latency (ms)"))
-            .captioned(
-                "A whole step against the budget; whiskers are 95% intervals, where the steps allow one.",
-            )
+            .captioned(self.caption(
+                "A whole step against the budget",
+                "whiskers are 95% intervals, where the steps allow one",
+            ))
             .with([
                 self.figure("median", BLUE, "e2e_ms_median"),
                 self.along_axis("p95 of all steps", GREEN, |row| {
                     Some((row.e2e_ms_pooled_p95?, row.pooled_p95_interval()))
                 }),
+                Series::new("every step failed", VERMILION, Style::Markers, failed),
                 Series::budget(self.summary.budget_ms),
             ])
     }
@@ -129,9 +140,9 @@ impl<'a> Sweep<'a> {
     fn deltas(&self) -> Option<Chart> {
         let (rows, metric) = (&self.summary.variants, self.summary.leading_prefill_metric());
         let (kind, caption) = if rows.iter().any(|row| row.deltas_paired == Some(false)) {
-            ("Unpaired", "Differences of medians, with 95% intervals.")
+            ("Unpaired", "Differences of medians")
         } else {
-            ("Paired", "Each sample is set against itself, so drift cancels; medians, with 95% intervals.")
+            ("Paired", "Each sample is set against itself, so drift cancels")
         };
         let reference = crate::text::escape::excerpt(&self.summary.reference_variant, 16);
         let y = Scale::numbers(format!("ms more than {reference}"));
@@ -141,7 +152,10 @@ impl<'a> Sweep<'a> {
             self.figure("whole step", BLUE, "delta_e2e_ms"),
         ];
         let chart = self.chart("paired_deltas", format!("{kind} difference from {reference}"), y);
-        chart.captioned(caption).with(series).filter(|_| rows.len() > 1)
+        chart
+            .captioned(self.caption(caption, "whiskers are 95% intervals"))
+            .with(series)
+            .filter(|_| rows.len() > 1)
     }
 
     fn memory(&self) -> Option<Chart> {

@@ -218,6 +218,8 @@ for _ in range(30):
 fn a_signal_during_a_collection_or_a_tick_reaches_the_program() {
     let source = "
 import _thread, signal
+# A shell's background job starts with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 time.perf_counter_ns = time.monotonic_ns
 class Garbage:
     __del__ = _thread.interrupt_main

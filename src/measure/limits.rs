@@ -18,7 +18,8 @@ const GPU_CACHE_BYTES: u64 = 128 * MIB;
 /// Every adapter allows a buffer this large. A cache may flatter it, which only lowers the least time.
 const SURE_BUFFER_BYTES: u64 = 120 * MIB;
 const TIME_PER_GPU_PROBE: Duration = Duration::from_millis(300);
-const TIME_PER_CPU_PROBE: Duration = Duration::from_millis(50);
+const TIME_PER_READ_PROBE: Duration = Duration::from_millis(50);
+const TIME_PER_UNIT_PROBE: Duration = Duration::from_millis(15);
 
 /// `None` where a probe cannot run: the run itself does not depend on it.
 pub fn device_limits(device: Device, precision: Option<Precision>) -> Option<DeviceLimits> {
@@ -43,15 +44,20 @@ pub fn device_limits(device: Device, precision: Option<Precision>) -> Option<Dev
 
 fn cpu_limits(precision: Precision) -> Option<DeviceLimits> {
     let cache_bytes = cpu_cache_bytes().unwrap_or(64 * MIB);
-    let rate = |work: &dyn Fn() -> f64| best_rate(TIME_PER_CPU_PROBE, || Ok(work())).unwrap_or(0.0);
-    let unit_rates =
-        ceiling::units_for(precision).map(|unit| (unit, rate(&|| ceiling::multiply_in_registers(unit))));
-    let (unit, gemm_gflop_per_sec) = unit_rates.max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    let rate = |duration, work: &dyn Fn() -> f64| best_rate(duration, || Ok(work())).unwrap_or(0.0);
     let memory = ceiling::Unread::new(uncached_bytes(cache_bytes)? as usize).ok()?;
-    let read_rates = ceiling::WAYS_TO_READ.map(|way| rate(&|| memory.read(way)));
+    let (mut unit_rates, mut memory_gb_per_sec) = (Vec::new(), 0.0f64);
+    // The units are probed after every read: at any one moment, two threads may share a core.
+    for way in ceiling::WAYS_TO_READ {
+        memory_gb_per_sec = memory_gb_per_sec.max(rate(TIME_PER_READ_PROBE, &|| memory.read(way)));
+        for unit in ceiling::units_for(precision) {
+            unit_rates.push((unit, rate(TIME_PER_UNIT_PROBE, &|| ceiling::multiply_in_registers(unit))));
+        }
+    }
+    let (unit, gemm_gflop_per_sec) = unit_rates.into_iter().max_by(|(_, a), (_, b)| a.total_cmp(b))?;
     Some(DeviceLimits {
         gemm_gflop_per_sec,
-        memory_gb_per_sec: read_rates.into_iter().fold(0.0, f64::max),
+        memory_gb_per_sec,
         cache_gb: cache_bytes as f64 / 1e9,
         is_rated: false,
         cpu_ceiling: Some(CpuCeiling {

@@ -103,14 +103,17 @@ def time_decode(scratch: Path) -> None:
 
 
 def time_smolvla(scratch: Path) -> None:
-    checkpoint = smolvla.write_checkpoint(MODEL, scratch)
-    scenarios = {"lerobot": in_python(f"lerobot:{checkpoint}")} | each_arithmetic(str(checkpoint))
-    runs = take_turns(scratch, {**TURNS, "samples": 8}, scenarios)
+    checkpoint = smolvla.write_checkpoint(scratch)
+    # Left alone, LeRobot runs the language layers in bf16, which is far slower on a CPU without it.
+    peer = {**in_python(f"lerobot:{checkpoint}"), "precision": "f32"}
+    # It takes over a minute to load, in every round.
+    turns = {**TURNS, "samples": 8, "rounds": 2}
+    runs = take_turns(scratch, turns, {"lerobot": peer} | each_arithmetic(str(checkpoint)))
     lerobot, rows = runs["lerobot"], []
     for name, run in runs.items():
         times = [f"{run.median_ms(stage):.0f} ms" for stage in ("e2e", "prefill", "decode")]
         share = "" if run is lerobot else share_of_ceiling(run, "decode")
-        rows.append([name, *times, share, run.speed_over(lerobot, "e2e")])
+        rows.append([f"{name}, {run.summary['policy']['precision']}", *times, share, run.speed_over(lerobot, "e2e")])
     for stage in ("prefill", "decode"):
         floors.append((f"lerobot's {stage}", lerobot.median_ms(stage), runs["f32"].roofline(stage)["least_ms"]))
     print_table(["SmolVLA", "step", "prefill", "denoising", "its share of the ceiling", "speed"], rows)

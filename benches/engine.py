@@ -113,7 +113,7 @@ def time_smolvla(scratch: Path) -> None:
     for name, run in runs.items():
         times = [f"{run.median_ms(stage):.0f} ms" for stage in ("e2e", "prefill", "decode")]
         share = "" if run is lerobot else share_of_ceiling(run, "decode")
-        rows.append([f"{name}, {run.summary['policy']['precision']}", *times, share, run.speed_over(lerobot, "e2e")])
+        rows.append([name, *times, share, run.speed_over(lerobot, "e2e")])
     for stage in ("prefill", "decode"):
         floors.append((f"lerobot's {stage}", lerobot.median_ms(stage), runs["f32"].roofline(stage)["least_ms"]))
     print_table(["SmolVLA", "step", "prefill", "denoising", "its share of the ceiling", "speed"], rows)

@@ -42,6 +42,19 @@ pub fn device_limits(device: Device, precision: Option<Precision>) -> Option<Dev
     })
 }
 
+/// Probes a CPU again, and keeps the better rates. Other limits stay as they are.
+pub fn raise_cpu_limits(limits: &mut DeviceLimits, precision: Option<Precision>) {
+    if limits.cpu_ceiling.is_none() {
+        return;
+    }
+    let Some(again) = device_limits(Device::Cpu, precision) else { return };
+    limits.memory_gb_per_sec = limits.memory_gb_per_sec.max(again.memory_gb_per_sec);
+    if again.gemm_gflop_per_sec > limits.gemm_gflop_per_sec {
+        limits.gemm_gflop_per_sec = again.gemm_gflop_per_sec;
+        limits.cpu_ceiling = again.cpu_ceiling;
+    }
+}
+
 fn cpu_limits(precision: Precision) -> Option<DeviceLimits> {
     let cache_bytes = cpu_cache_bytes().unwrap_or(64 * MIB);
     let rate = |duration, work: &dyn Fn() -> f64| best_rate(duration, || Ok(work())).unwrap_or(0.0);

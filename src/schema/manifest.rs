@@ -84,7 +84,7 @@ pub struct Round {
     pub resident_memory: ResidentMemory,
 }
 
-/// A card's rated peaks, or else the best rates seen on the device just after the model was loaded.
+/// A card's rated peaks, or else the best rates seen on the device, outside the steps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceLimits {
     pub gemm_gflop_per_sec: f64,

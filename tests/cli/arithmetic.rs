@@ -90,6 +90,24 @@ fn the_ceiling_is_that_of_the_fastest_unit_for_the_weights() {
 }
 
 #[test]
+fn a_second_probe_raises_a_low_ceiling_and_never_lowers_one() {
+    let after_resuming = |rate: f64| {
+        let scratch = Scratch::new();
+        let run = "run --lengths 8 --samples 4 --repeats 1 --warmup 0 --paced --target-hz 1 --out run";
+        scratch.run(&format!("{run} --time-limit 1ms"));
+        let mut manifest = read_json(scratch.path("run/run.json"));
+        manifest["device_limits"]["gemm_gflop_per_sec"] = rate.into();
+        manifest["device_limits"]["memory_gb_per_sec"] = rate.into();
+        scratch.write("run/run.json", manifest.to_string());
+        scratch.run("run --resume --out run").exits(0);
+        let limits = &read_json(scratch.path("run/run.json"))["device_limits"];
+        [number(&limits["gemm_gflop_per_sec"]), number(&limits["memory_gb_per_sec"])]
+    };
+    assert!(after_resuming(0.001).iter().all(|&rate| rate > 0.001));
+    assert_eq!(after_resuming(1e9), [1e9; 2]);
+}
+
+#[test]
 fn following_other_tokens_changes_only_what_comes_after_them() {
     let scratch = Scratch::new();
     let tokens = |flags: &str| -> Vec<u64> {

@@ -1,11 +1,11 @@
 //! Steps into a run folder, from opening it to saying how the run ended: what a sweep and a soak share.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::measure::{Harness, LoadWatch, Planned, raise_cpu_limits, resident_mb, schedule};
+use crate::measure::{Harness, LoadWatch, Planned, resident_mb, schedule};
 use crate::policy::{Policy, Readiness};
 use crate::run::RunWriter;
 use crate::schema::*;
@@ -18,8 +18,6 @@ const MOST_FAILURES_IN_A_ROW: usize = 5;
 /// So is one that is lost this many times in a row, each time almost as soon as it has started.
 const MOST_SHORT_LIVES: usize = 5;
 const MOST_FAILURES_SHOWN: usize = 3;
-/// A virtual machine's threads may share a core for a second on end, so probes must lie further apart than that.
-const TIME_BETWEEN_PROBES: Duration = Duration::from_secs(2);
 
 /// Opens `folder`, and hands `drive` the steps that it lacks. The manifest is written however `drive` ends.
 pub fn record(
@@ -46,7 +44,6 @@ pub fn record(
         returned_actions: None,
         progress,
     };
-    let began = Instant::now();
     let outcome = drive(&mut recorder, &plan, &mut manifest);
     progress.finish();
 
@@ -60,9 +57,6 @@ pub fn record(
         if let Some(round) = manifest.rounds.last_mut() {
             round.resident_memory.after_run_mb = manifest.resident_memory.after_run_mb;
         }
-    }
-    if let Some(limits) = manifest.device_limits.as_mut().filter(|_| began.elapsed() >= TIME_BETWEEN_PROBES) {
-        raise_cpu_limits(limits, settings.policy.asked_precision());
     }
     let finished = writer.finish(&manifest);
     outcome.and_then(|status| finished.map(|()| status))

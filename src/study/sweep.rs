@@ -10,10 +10,13 @@ use super::forecast::Announcer;
 use super::recording::{Recorder, record};
 use crate::analysis::{Depth, analyse, check_reference};
 use crate::judge::settling::is_time_to_look;
-use crate::measure::{Pace, Planned};
+use crate::measure::{Pace, Planned, raise_cpu_limits};
 use crate::run::{self, Claim};
 use crate::schema::*;
 use crate::workload::Inputs;
+
+/// A virtual machine's threads may share a core for a second on end, so probes must lie further apart than that.
+const TIME_BETWEEN_PROBES: Duration = Duration::from_secs(2);
 
 /// How far one go at a run may get.
 #[derive(Clone, Copy, Debug, Default)]
@@ -142,7 +145,13 @@ pub fn measure(
                 resident_memory,
             });
         }
+        let began = Instant::now();
         let outcome = drive(recorder, plan, settings, allowance, folder);
+        if let Some(limits) = &mut manifest.device_limits
+            && began.elapsed() >= TIME_BETWEEN_PROBES
+        {
+            raise_cpu_limits(limits, settings.policy.asked_precision());
+        }
         // A scenario's turn is resumed through its study.
         if allowance.samples.is_some() {
             return outcome;

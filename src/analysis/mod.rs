@@ -201,7 +201,7 @@ fn look_beyond_the_target(
     let has_gaps = at_rate.as_loop.as_ref().is_some_and(|found| !found.gaps.is_empty());
     let shows_other_rates = !matches!(observed.timeline.kind, LogKind::Ticks { .. } | LogKind::Recorded)
         && (!has_gaps || summary.verdict == Verdict::Pass);
-    let is_free_of_doubt = doubts.iter().flatten().all(|doubt| summary.accepted.contains(&doubt.code));
+    let is_free_of_doubt = doubts.iter().flatten().all(|doubt| doubt.accepted_as(&settings.accept).is_some());
     let passing_budget_ms = if shows_other_rates && is_free_of_doubt {
         observed.smallest_passing_budget_ms(at_rate, settings)
     } else {

@@ -124,10 +124,8 @@ impl Kinds {
             medians.iter().map(|(ms, kind)| format!("{} ({} ms)", excerpt(kind, 40), short(*ms))).collect();
         let message =
             format!("Rows of different kinds are pooled: {:?} is {}.", self.name, listed.join(", "));
-        let doubt = Doubt {
-            code: WarningCode::MixedRows,
-            reason: format!("rows with different {:?} are pooled", self.name),
-        };
+        let doubt =
+            Doubt::new(WarningCode::MixedRows, format!("rows with different {:?} are pooled", self.name));
         Some((Warning::new(WarningCode::MixedRows, message), doubt))
     }
 }

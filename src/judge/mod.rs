@@ -70,7 +70,7 @@ pub fn worst(verdicts: impl IntoIterator<Item = Verdict>) -> Verdict {
 }
 
 fn rule_on_doubts(doubts: &[Doubt], accept: &[WarningCode]) -> Ruling {
-    match doubts.iter().find(|doubt| !accept.contains(&doubt.code)) {
+    match doubts.iter().find(|doubt| doubt.accepted_as(accept).is_none()) {
         Some(doubt) => Ruling::unknown(&doubt.reason),
         None => Ruling::pass("nothing casts doubt on the steps"),
     }
@@ -82,9 +82,9 @@ pub fn overruled<'a>(
     accept: &[WarningCode],
 ) -> Vec<WarningCode> {
     let mut codes = Vec::new();
-    for doubt in doubts {
-        if accept.contains(&doubt.code) && !codes.contains(&doubt.code) {
-            codes.push(doubt.code);
+    for code in doubts.into_iter().filter_map(|doubt| doubt.accepted_as(accept)) {
+        if !codes.contains(&code) {
+            codes.push(code);
         }
     }
     codes

@@ -171,19 +171,13 @@ impl PolicyInfo {
         if self.has_wrong_kernels {
             let code = WarningCode::WrongKernels;
             let message = "The device's kernels disagree with the CPU's, so these are not the model's times or outputs.";
-            doubts.push((
-                Warning::new(code, message),
-                Doubt { code, reason: "the device's kernels are wrong".into() },
-            ));
+            doubts.push((Warning::new(code, message), Doubt::new(code, "the device's kernels are wrong")));
         }
         if self.may_be_oft {
-            let code = WarningCode::Mismatch;
-            let warning = Warning {
-                code,
-                message: "It ran as plain OpenVLA, but the hub did not list its files, so it may have an OFT head.".into(),
-                advice: "Load it once with the hub at hand, or give its folder. If it is plain, give --accept mismatch.".into(),
-            };
-            doubts.push((warning, Doubt { code, reason: "the checkpoint may be OFT's".into() }));
+            let code = WarningCode::UnverifiedCheckpoint;
+            let message =
+                "It ran as plain OpenVLA, but the hub did not list its files, so it may have an OFT head.";
+            doubts.push((Warning::new(code, message), Doubt::new(code, "the checkpoint may be OFT's")));
         }
         doubts
     }

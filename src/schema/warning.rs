@@ -37,6 +37,11 @@ pub enum WarningCode {
     MixedRows,
     WrongKernels,
     GarbageCollection,
+    OtherRate,
+    UnknownRate,
+    LightLoad,
+    UnverifiedCheckpoint,
+    MissingVariant,
 }
 
 impl WarningCode {
@@ -96,6 +101,16 @@ impl WarningCode {
             Self::GarbageCollection => {
                 "Call gc.freeze() before the loop, or gc.disable() and collect between episodes."
             }
+            Self::OtherRate => "Give the rate that the loop aims at with --target-hz.",
+            Self::UnknownRate => "Call new_episode() only before a pause.",
+            Self::LightLoad => {
+                "Soak again with a --refill-s as long as the slowest calls, and under half the chunk."
+            }
+            Self::UnverifiedCheckpoint => {
+                "Load it once while the hub can be reached, or give its folder. If it is plain OpenVLA, give \
+                 --accept unverified_checkpoint."
+            }
+            Self::MissingVariant => "Measure both runs with the same --lengths or --sweep.",
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }
@@ -120,4 +135,26 @@ pub struct Doubt {
     /// The warning that gives the details, and that `--accept` names.
     pub code: WarningCode,
     pub reason: String,
+    /// A wider code that was released for this doubt. `--accept` takes that too.
+    pub former_code: Option<WarningCode>,
+}
+
+impl Doubt {
+    pub fn new(code: WarningCode, reason: impl Into<String>) -> Self {
+        use WarningCode::*;
+        let was_a_mismatch =
+            matches!(code, OtherRate | UnknownRate | LightLoad | UnverifiedCheckpoint | MissingVariant);
+        Self { code, reason: reason.into(), former_code: was_a_mismatch.then_some(Mismatch) }
+    }
+
+    /// The one of `accept` that overrules it.
+    pub fn accepted_as(&self, accept: &[WarningCode]) -> Option<WarningCode> {
+        accept.iter().copied().find(|&code| code == self.code || Some(code) == self.former_code)
+    }
+
+    /// The warning that tells of it. The reason is a clause.
+    pub fn warning(&self, advice: &str) -> Warning {
+        let message = format!("No pass is given, since {}.", self.reason);
+        Warning { code: self.code, message, advice: advice.into() }
+    }
 }

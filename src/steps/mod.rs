@@ -165,8 +165,7 @@ impl Timings {
 
     /// `reason` is a clause, for the verdict's line.
     pub fn withhold(&mut self, code: WarningCode, reason: String, advice: &str) {
-        let warning =
-            Warning { code, message: format!("No pass is given, since {reason}."), advice: advice.into() };
-        self.doubts.push((warning, Doubt { code, reason }));
+        let doubt = Doubt::new(code, reason);
+        self.doubts.push((doubt.warning(advice), doubt));
     }
 }

@@ -43,7 +43,11 @@ fn the_gate_passes_nothing_that_it_did_not_compare() {
         scratch.run(&format!("compare {runs} --fail-if-slower 5%")).exits(code).stdout
     };
     assert!(gate("before short", 3).contains("L128 of before has nothing"));
-    assert!(gate("before short --accept mismatch", 0).contains("--accept overruled mismatch"));
+    for code in ["missing_variant", "mismatch"] {
+        let printed = gate(&format!("before short --accept {code}"), 0);
+        assert!(printed.contains(&format!("--accept overruled {code}")));
+    }
+    gate("before short --accept other_rate,unknown_rate,light_load,unverified_checkpoint", 3);
     gate("short before", 0);
     assert!(gate("before tail", 1).contains("the p95 of tail at L016"));
     assert!(gate("short pops", 3).contains("queue pops"));

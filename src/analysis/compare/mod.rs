@@ -64,6 +64,10 @@ pub fn compare(
         .into_par_iter()
         .map(|(side, rank, against)| figures::describe(side, rank, against, options))
         .collect();
+    let mut warnings = warnings(sides, &runs);
+    for doubt in doubts.iter().flatten().filter(|doubt| doubt.code == WarningCode::MissingVariant) {
+        warnings.push(Warning::new(doubt.code, format!("{}.", doubt.reason)));
+    }
     let gate = options.fail_if_slower.map(|max_slowdown| {
         let mut pairs = Vec::new();
         for (index, doubts) in doubts.into_iter().enumerate().filter(|(index, _)| baselines[*index] != *index)
@@ -78,7 +82,7 @@ pub fn compare(
         format_version: FORMAT_VERSION,
         noise_floor: options.noise_floor,
         gate,
-        warnings: warnings(sides, &runs),
+        warnings,
         notes: notes(sides, &runs, &soaks),
         runs,
         soaks,

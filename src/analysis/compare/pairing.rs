@@ -142,7 +142,7 @@ impl<'a> Pairing<'a> {
                     "{} of {} has nothing to be compared with in {}",
                     row.variant_id, baseline.name, other.name
                 );
-                doubts.push(Doubt { code: WarningCode::Mismatch, reason });
+                doubts.push(Doubt::new(WarningCode::MissingVariant, reason));
             }
         }
         for &[a, b] in &self.variants {
@@ -155,8 +155,8 @@ impl<'a> Pairing<'a> {
             };
             for (side, own) in [(other, after), (baseline, before)] {
                 let named = |doubt: &Doubt| Doubt {
-                    code: doubt.code,
                     reason: format!("in {}, {}", side.name, doubt.reason),
+                    ..doubt.clone()
                 };
                 doubts.extend(own.iter().filter(matters).map(named));
             }

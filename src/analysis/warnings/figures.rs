@@ -163,13 +163,8 @@ fn too_light_a_load(run: &Run, found: &mut Found) {
             short(asked_ms),
             short(driven_ms)
         );
-        found.warnings.push(Warning {
-            code: WarningCode::Mismatch,
-            message: format!("No pass is given, since {reason}."),
-            advice: "Soak again with a --refill-s as long as the slowest calls, and under half the chunk."
-                .into(),
-        });
-        found.doubt_all(WarningCode::Mismatch, &reason);
+        let doubt = Doubt::new(WarningCode::LightLoad, reason);
+        found.withhold(doubt.warning(doubt.code.advice()), doubt);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Found, Run};
 use crate::analysis::ticks::SLOW_LOOP_PERIODS;
-use crate::schema::{Warning, WarningCode};
+use crate::schema::{Doubt, Warning, WarningCode};
 use crate::steps::LogKind;
 use crate::text::number::{counted, short};
 
@@ -22,10 +22,10 @@ pub fn find(run: &Run, found: &mut Found) {
         LogKind::Calls
             if as_loop.usual_periods > SLOW_LOOP_PERIODS && !run.observed.timeline.is_scheduled() =>
         {
-            "If the loop was paced at that rate on purpose, say so with --accept mismatch."
+            "If the loop was paced at that rate on purpose, say so with --accept other_rate."
         }
         LogKind::Ticks { .. } if as_loop.usual_periods < 1.0 / MOST_TICKS_IN_A_PERIOD => {
-            "Check the column and --unit. If they are right, say so with --accept mismatch."
+            "Check the column and --unit. If they are right, say so with --accept other_rate."
         }
         _ => return,
     };
@@ -33,12 +33,8 @@ pub fn find(run: &Run, found: &mut Found) {
         "the loop ran at {} Hz, which is not the rate in question",
         short(1000.0 / as_loop.mean_interval_ms)
     );
-    found.warnings.push(Warning {
-        code: WarningCode::Mismatch,
-        message: format!("No pass is given, since {reason}."),
-        advice: advice.into(),
-    });
-    found.doubt_all(WarningCode::Mismatch, &reason);
+    let doubt = Doubt::new(WarningCode::OtherRate, reason);
+    found.withhold(doubt.warning(advice), doubt);
 }
 
 fn advice_on_recorded_gaps(run: &Run) -> &'static str {

@@ -24,11 +24,17 @@ impl Found {
     }
 
     fn doubt(&mut self, variant: usize, code: WarningCode, reason: impl Into<String>) {
-        self.doubts[variant].push(Doubt { code, reason: reason.into() });
+        self.doubts[variant].push(Doubt::new(code, reason));
     }
 
     fn doubt_all(&mut self, code: WarningCode, reason: &str) {
         (0..self.doubts.len()).for_each(|variant| self.doubt(variant, code, reason));
+    }
+
+    /// Warns, and withholds every variant's pass.
+    fn withhold(&mut self, warning: Warning, doubt: Doubt) {
+        self.warnings.push(warning);
+        self.doubts.iter_mut().for_each(|doubts| doubts.push(doubt.clone()));
     }
 }
 
@@ -51,8 +57,7 @@ pub fn find(run: &Run) -> Found {
     figures::find(run, &mut found);
     ending::find(run, &mut found);
     for (warning, doubt) in &run.timings.doubts {
-        found.warnings.push(warning.clone());
-        found.doubt_all(doubt.code, &doubt.reason);
+        found.withhold(warning.clone(), doubt.clone());
     }
     found
 }

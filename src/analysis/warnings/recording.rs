@@ -1,7 +1,7 @@
 //! Warnings on a loop that was recorded live.
 
 use super::{Found, Run};
-use crate::schema::{Warning, WarningCode};
+use crate::schema::{Doubt, Warning, WarningCode};
 use crate::text::number::{counted, short};
 
 /// A loop may take this long to wind up after its last tick, and as many periods.
@@ -13,9 +13,8 @@ pub fn find(run: &Run, found: &mut Found) {
         return;
     };
     let mut withhold = |code: WarningCode, reason: &str, advice: &str| {
-        let message = format!("No pass is given, since {reason}.");
-        found.warnings.push(Warning { code, message, advice: advice.into() });
-        found.doubt_all(code, reason);
+        let doubt = Doubt::new(code, reason);
+        found.withhold(doubt.warning(advice), doubt);
     };
     let period_ms = run.summary.control_loop.period_ms();
     if recording.silent_at_end_ms > MOST_SILENCE_MS.max(MOST_SILENT_PERIODS * period_ms) {
@@ -30,9 +29,9 @@ pub fn find(run: &Run, found: &mut Found) {
     }
     if run.at_rate.as_loop.is_none() {
         withhold(
-            WarningCode::Mismatch,
+            WarningCode::UnknownRate,
             "no episode has two ticks, so the loop's rate is not known",
-            "Call new_episode() only before a pause.",
+            WarningCode::UnknownRate.advice(),
         );
     }
     found.warn(WarningCode::GarbageCollection, collections(run));

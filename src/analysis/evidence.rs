@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::groups::Variant;
 use super::schedule::Timeline;
-use super::ticks::Loop;
+use super::ticks::{Gaps, Loop, Pace};
 use crate::judge::deadline::{self, Evidence, Judgement};
 use crate::judge::{self, Calls, Criteria, settling};
 use crate::schema::{ControlLoop, Doubt, Field, Mode, Verdict, VerdictSettings};
@@ -18,6 +18,7 @@ const MOST_PLACED_TICKS: usize = 2_000_000;
 /// The steps of a run, which can be judged at any rate.
 pub struct Observed<'a> {
     pub timeline: Timeline<'a>,
+    pub pace: Option<Pace>,
     pub variants: &'a [Variant],
     pub groups: &'a Groups,
     /// The calls that fell due after the last step.
@@ -31,6 +32,8 @@ pub struct AtRate {
     pub responses_ms: Vec<f64>,
     pub as_loop: Option<Loop>,
     pub starved_rows: HashSet<usize>,
+    /// The ticks that look late by less than their clock's rounding. They do not count as misses.
+    pub late_by_rounding: usize,
     calls: Vec<Calls>,
 }
 
@@ -55,25 +58,56 @@ impl Observed<'_> {
     pub fn at(&self, control: &ControlLoop) -> AtRate {
         let (timeline, period_ms) = (self.timeline, control.call_interval_ms());
         let mut responses_ms = timeline.response_times_ms(period_ms);
-        let as_loop = Loop::find(timeline, period_ms);
+        let as_loop = self.pace.as_ref().and_then(|pace| Loop::find(pace, period_ms));
         let gaps = as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
-        let (mut budget_ms, mut starved_rows) = (control.budget_ms(), HashSet::new());
-        if let LogKind::Ticks { jitter } = timeline.kind {
+        let (mut budget_ms, mut starved_rows, mut late_by_rounding) =
+            (control.budget_ms(), HashSet::new(), 0);
+        if let Some(jitter) = timeline.kind.jitter() {
             budget_ms = period_ms * (1.0 + jitter);
             // The ticks that never came take their periods with them, so that a gap does not count twice.
             gaps.iter()
                 .for_each(|&(place, ticks)| responses_ms[timeline.rows[place]] -= ticks as f64 * period_ms);
+            let resolution_ms = self.pace.as_ref().map_or(0.0, |pace| pace.resolution_ms);
+            if resolution_ms > jitter * period_ms {
+                let is_unsure = |ms: f64| ms > budget_ms && ms < budget_ms + resolution_ms;
+                for response_ms in responses_ms.iter_mut().filter(|ms| is_unsure(**ms)) {
+                    *response_ms = budget_ms;
+                    late_by_rounding += 1;
+                }
+            }
         } else {
             starved_rows = super::queue::starved_rows(timeline.steps, self.variants, control);
         }
-        let calls = self.calls(&responses_ms, gaps, &starved_rows, budget_ms);
-        AtRate { budget_ms, calls, responses_ms, as_loop, starved_rows }
+        let calls = self.calls(&responses_ms, gaps, 0, &starved_rows, budget_ms);
+        AtRate { budget_ms, calls, responses_ms, as_loop, starved_rows, late_by_rounding }
+    }
+
+    /// The verdict, apart from any doubt, had the loop had these `gaps`, and each variant `more_misses`.
+    pub fn verdict_with(
+        &self,
+        at_rate: &AtRate,
+        gaps: Option<&Gaps>,
+        more_misses: usize,
+        settings: &VerdictSettings,
+    ) -> Verdict {
+        let own_gaps = at_rate.as_loop.as_ref().map(|found| &found.gaps);
+        let gaps = gaps.or(own_gaps).map_or(&[][..], Vec::as_slice);
+        let all =
+            self.calls(&at_rate.responses_ms, gaps, more_misses, &at_rate.starved_rows, at_rate.budget_ms);
+        let verdict = |calls: &Calls| {
+            // Nothing says that the further misses did not come in a row.
+            let evidence =
+                Evidence { calls, doubts: &[], is_scheduled: false, miss_run_in_loop: Some(more_misses) };
+            deadline::judge(evidence, &Criteria::new(settings, at_rate.budget_ms)).ruling.verdict
+        };
+        judge::worst(all.iter().map(verdict))
     }
 
     fn calls(
         &self,
         responses_ms: &[f64],
         gaps: &[(usize, usize)],
+        more_misses: usize,
         starved_rows: &HashSet<usize>,
         budget_ms: f64,
     ) -> Vec<Calls> {
@@ -82,7 +116,7 @@ impl Observed<'_> {
         let most_placed = MOST_PLACED_TICKS.div_ceil(gaps.len().max(1));
         let calls_of = |(index, variant): (usize, &Variant)| {
             // The variants take turns, so they share the calls that a soak never made.
-            let mut never_made = (self.never_made + index) / self.variants.len();
+            let mut never_made = (self.never_made + index) / self.variants.len() + more_misses;
             let (mut own_ms, mut inputs, mut starved) = (Vec::new(), Vec::new(), Vec::new());
             let mut unseen_inputs = variant.sample_keys.len() as u32..;
             for (row, &sample) in variant.rows_in_time_order.iter().zip(&variant.sample_of_step) {
@@ -167,7 +201,7 @@ impl Observed<'_> {
         }
         let gaps = at_rate.as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
         let responses_ms = self.timeline.response_times_ms(f64::INFINITY);
-        let calls = self.calls(&responses_ms, gaps, &HashSet::new(), at_rate.budget_ms);
+        let calls = self.calls(&responses_ms, gaps, 0, &HashSet::new(), at_rate.budget_ms);
         deadline::smallest_passing_budget_ms(&calls, &criteria)
     }
 
@@ -182,9 +216,9 @@ impl Observed<'_> {
         let passes = |target_hz: f64| {
             self.verdict_at(&ControlLoop { target_hz, ..*control }, &[], settings) == Verdict::Pass
         };
-        let may_be_a_loop =
-            self.timeline.kind != LogKind::Measured && self.timeline.steps.has(Field::StartMs);
-        let calls_interact = self.timeline.is_scheduled() || may_be_a_loop || control.mode == Mode::Lerobot;
+        let calls_interact = self.timeline.is_scheduled()
+            || self.timeline.kind == LogKind::Loop
+            || control.mode == Mode::Lerobot;
         if !calls_interact || passes(without_backlog_hz) {
             return Some(without_backlog_hz);
         }

@@ -34,6 +34,7 @@ use self::schedule::Timeline;
 pub use self::server::{RoundTrips, worst_client};
 pub use self::soak::analyse_soak;
 pub use self::summary_only::recheck;
+use self::ticks::Pace;
 use crate::judge;
 use crate::schema::*;
 use crate::steps::{LogKind, Steps, Timings};
@@ -112,8 +113,10 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     }
     summary.plot = plot_scale(&variants);
 
+    let timeline = Timeline::new(steps, timings.kind, &rows);
     let observed = Observed {
-        timeline: Timeline::new(steps, timings.kind, &rows),
+        timeline,
+        pace: Pace::of(timeline, timings.clock_resolution_ms),
         variants: &variants,
         groups: &groups,
         never_made: calls_never_made(timings, rows.len()),
@@ -122,7 +125,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     let clock_ms = observed.timeline.clock_ms(observed.timeline.is_scheduled() || at_rate.as_loop.is_some());
     summary.watched_s = clock_ms.last().map(|ms| ms / 1000.0);
     let course = windows::course(observed.timeline, &at_rate, &clock_ms, control.call_interval_ms());
-    describe_pace(&mut summary, observed.timeline, &at_rate);
+    describe_pace(&mut summary, &observed, &at_rate);
     summary.garbage_collection = garbage::find(observed.timeline, &at_rate, control.period_ms());
 
     let found = warnings::find(&warnings::Run {
@@ -131,6 +134,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
         all_rows: &all_rows,
         at_rate: &at_rate,
         summary: &summary,
+        settings,
     });
     summary.warnings = found.warnings;
     warnings::fold_prompt_note(&mut summary);
@@ -159,10 +163,15 @@ fn calls_never_made(timings: &Timings, measured_steps: usize) -> usize {
     soak.map_or(0, |soak| (soak.calls_due as usize).saturating_sub(measured_steps))
 }
 
-fn describe_pace(summary: &mut Summary, timeline: Timeline, at_rate: &AtRate) {
+fn describe_pace(summary: &mut Summary, observed: &Observed, at_rate: &AtRate) {
+    let (timeline, pace) = (observed.timeline, observed.pace.as_ref());
     summary.budget_ms = at_rate.budget_ms;
     summary.paced = timeline.is_scheduled() || at_rate.as_loop.is_some();
-    summary.loop_hz = at_rate.as_loop.as_ref().map(|found| 1000.0 / found.mean_interval_ms);
+    summary.loop_hz = at_rate.as_loop.as_ref().and(pace).map(|pace| 1000.0 / pace.mean_ms);
+    if timeline.kind == LogKind::Calls && !timeline.is_scheduled() {
+        summary.calls_only = pace.is_none();
+        summary.max_hz_is_of_calls_only = pace.is_some_and(|pace| !pace.is_back_to_back);
+    }
     let interval_ms = summary.control_loop.call_interval_ms();
     if let Some(driven_ms) = timeline.driven_interval_ms
         && timeline.stretch_for(interval_ms).is_some()
@@ -199,8 +208,8 @@ fn look_beyond_the_target(
 ) {
     // Ticks alone, or a loop that stopped, do not show what another rate or a longer chunk would give.
     let has_gaps = at_rate.as_loop.as_ref().is_some_and(|found| !found.gaps.is_empty());
-    let shows_other_rates = !matches!(observed.timeline.kind, LogKind::Ticks { .. } | LogKind::Recorded)
-        && (!has_gaps || summary.verdict == Verdict::Pass);
+    let shows_other_rates =
+        !observed.timeline.kind.has_whole_ticks() && (!has_gaps || summary.verdict == Verdict::Pass);
     let is_free_of_doubt = doubts.iter().flatten().all(|doubt| doubt.accepted_as(&settings.accept).is_some());
     let passing_budget_ms = if shows_other_rates && is_free_of_doubt {
         observed.smallest_passing_budget_ms(at_rate, settings)

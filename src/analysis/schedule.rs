@@ -51,7 +51,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// Where calls often overlap they do not wait for each other, so what they waited for is not known.
-    fn is_concurrent(&self) -> bool {
+    pub fn is_concurrent(&self) -> bool {
         let overlaps = |&[a, b]: &[usize; 2]| {
             let gap_ms = self.steps.get(Field::StartMs, b)? - self.steps.get(Field::StartMs, a)?;
             Some(gap_ms >= 0.0 && gap_ms + CLOCK_RESOLUTION_MS < self.busy_ms(a))

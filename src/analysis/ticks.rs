@@ -1,48 +1,37 @@
-//! A control loop's log, and the ticks that never came.
+//! A control loop's log, and the ticks that never came. Tables, printed logs, bags and recordings share one rule.
 
 use super::schedule::Timeline;
 use crate::schema::Field;
-use crate::stats::{mean, median};
+use crate::stats::{mean, median, robust_deviation};
 use crate::steps::LogKind;
 
-/// Calls whose median interval is within this factor of the call period are a control loop's.
-const MOST_PERIOD_RATIO: f64 = 1.25;
-/// A loop whose usual interval is this many periods is not keeping the rate, gaps or none.
-pub const SLOW_LOOP_PERIODS: f64 = 1.1;
-/// A recorded loop is known to aim at the rate, so it is allowed only what a sleep may overshoot.
-const SLOW_RECORDED_LOOP_PERIODS: f64 = 1.03;
+/// An interval of up to this many periods is on time, since a sleep overshoots a little.
+pub const ON_TIME_PERIODS: f64 = 1.03;
 /// Keeps the counts of a log with a wild timestamp from overflowing.
 const MOST_TICKS_IN_A_GAP: f64 = 1e11;
+/// Variants that change more often than this take turns within one loop.
+const FEWEST_CALLS_OF_A_BLOCK: usize = 10;
 
-/// A log as a loop of one period.
+/// The places in the timeline after which ticks are missing, and how many.
+pub type Gaps = Vec<(usize, usize)>;
+
+/// A log that is surely a loop's, as a loop of one period.
 #[derive(Clone, Debug)]
 pub struct Loop {
-    pub mean_interval_ms: f64,
-    /// The median interval, in periods.
-    pub usual_periods: f64,
-    /// The places in the timeline after which ticks are missing, and how many.
-    pub gaps: Vec<(usize, usize)>,
+    pub gaps: Gaps,
 }
 
 impl Loop {
-    /// `None` where pauses between calls mean nothing.
-    pub fn find(timeline: Timeline, period_ms: f64) -> Option<Self> {
-        let intervals_ms = intervals_ms(timeline);
-        let usual_periods = median(intervals_ms.iter().copied())? / period_ms;
-        let is_near_the_rate = (1.0 / MOST_PERIOD_RATIO..=MOST_PERIOD_RATIO).contains(&usual_periods);
-        if timeline.kind == LogKind::Calls && !is_near_the_rate {
-            return None;
+    /// `None` where pauses between calls mean nothing, or may mean nothing.
+    pub fn find(pace: &Pace, period_ms: f64) -> Option<Self> {
+        let may_be_a_benchmark = matches!(pace.kind, LogKind::Calls | LogKind::Periods { .. });
+        if !may_be_a_benchmark || pace.keeps(period_ms) {
+            return Some(Self { gaps: pace.lost_ticks(period_ms) });
         }
-        let gaps = if timeline.kind == LogKind::Recorded {
-            recorded_gaps(timeline, &intervals_ms, period_ms)
-        } else {
-            gaps(
-                &intervals_ms,
-                period_ms,
-                timeline.kind == LogKind::Loop && usual_periods > SLOW_LOOP_PERIODS,
-            )
-        };
-        Some(Self { mean_interval_ms: mean(&intervals_ms)?, usual_periods, gaps })
+        // A loop near the rate may be slower on purpose, so only its stalls are sure.
+        let is_near_the_rate = (pace.usual_ms / period_ms).round() == 1.0;
+        (is_near_the_rate && pace.waits_for_a_timer)
+            .then(|| Self { gaps: pace.lost_ticks(period_ms.max(pace.usual_ms)) })
     }
 
     pub fn missing_ticks(&self) -> usize {
@@ -54,70 +43,151 @@ impl Loop {
     }
 }
 
-/// Calls that are surely a loop's, and steadily too far apart, lose a tick every so often: it `falls_behind`.
-fn gaps(intervals_ms: &[f64], period_ms: f64, falls_behind: bool) -> Vec<(usize, usize)> {
-    let (mut gaps, mut carried_periods) = (Vec::new(), 0.0);
-    for (place, interval_ms) in intervals_ms.iter().enumerate().filter(|(_, ms)| !ms.is_nan()) {
-        let periods = interval_ms / period_ms + carried_periods;
-        if falls_behind {
-            carried_periods = (periods - periods.round().max(1.0)).max(-0.5);
-        }
-        if periods.round() >= 2.0 {
-            gaps.push((place, periods.round().min(MOST_TICKS_IN_A_GAP) as usize - 1));
-        }
-    }
-    gaps
+/// When the calls of a log came, whatever rate they are judged at.
+pub struct Pace {
+    kind: LogKind,
+    /// From each step to the next; NaN where the loop was not meant to go on.
+    intervals_ms: Vec<f64>,
+    /// How long each step kept the loop waiting.
+    busy_ms: Vec<f64>,
+    /// The step of the clock's rounding.
+    pub resolution_ms: f64,
+    pub mean_ms: f64,
+    /// The interval, apart from stalls.
+    pub usual_ms: f64,
+    /// The intervals are steadier than the calls in them.
+    waits_for_a_timer: bool,
+    pub is_back_to_back: bool,
 }
 
-/// Lateness adds up until it makes a tick, unless the loop catches up first.
-fn recorded_gaps(timeline: Timeline, intervals_ms: &[f64], period_ms: f64) -> Vec<(usize, usize)> {
-    let periods_after =
-        |place: usize| intervals_ms.get(place).map(|ms| ms / period_ms).filter(|periods| !periods.is_nan());
-    let (mut gaps, mut lag_periods) = (Vec::new(), 0.0f64);
-    for (place, &row) in timeline.rows.iter().enumerate() {
-        // No tick follows the last of an episode, but it may have hung for many periods.
-        let own_periods = || (timeline.steps.get(Field::E2eMs, row).unwrap_or(0.0) / period_ms).max(1.0);
-        let periods = periods_after(place).unwrap_or_else(own_periods);
-        let is_made_up_at_once = periods < 2.0
-            && periods_after(place + 1).is_some_and(|next| periods + next < 2.0 * SLOW_RECORDED_LOOP_PERIODS);
-        if periods < 1.0 {
-            // A fast stretch earns no credit against a slow one.
-            lag_periods = (lag_periods + periods - 1.0).max(lag_periods.min(0.0));
-        } else if periods > SLOW_RECORDED_LOOP_PERIODS && !is_made_up_at_once {
-            lag_periods += periods - 1.0;
-        }
-        let lost = lag_periods.round();
-        if lost >= 1.0 {
-            gaps.push((place, lost.min(MOST_TICKS_IN_A_GAP) as usize));
-            lag_periods -= lost;
-        }
-        if periods_after(place).is_none() {
-            lag_periods = 0.0;
-        }
+impl Pace {
+    /// `None` without a clock, and for the calls that vlaprof made itself.
+    pub fn of(timeline: Timeline, resolution_ms: f64) -> Option<Self> {
+        /// A benchmark's own work between two calls is at most this share of a call, and a millisecond.
+        const MOST_IDLE_SHARE: f64 = 0.1;
+        let Timeline { steps, rows, kind, .. } = timeline;
+        let intervals_ms = intervals_ms(timeline);
+        let (mean_ms, median_ms) = (mean(&intervals_ms)?, median(intervals_ms.iter().copied())?);
+        // The median of rounded intervals is rounded too, and their mean is not.
+        let near_ms: Vec<f64> =
+            intervals_ms.iter().copied().filter(|ms| (ms - median_ms).abs() < 1.5 * resolution_ms).collect();
+        let usual_ms = mean(&near_ms).unwrap_or(median_ms);
+
+        let blocks_the_loop = kind != LogKind::Loop && !timeline.is_concurrent();
+        let own_ms = |&row: &usize| steps.get(Field::E2eMs, row).filter(|_| blocks_the_loop).unwrap_or(0.0);
+        let busy_ms: Vec<f64> = rows.iter().map(own_ms).collect();
+        let call_ms = median(busy_ms.iter().copied())?;
+        let waits_for_a_timer = 2.0 * robust_deviation(&intervals_ms, median_ms)?
+            < robust_deviation(&busy_ms, call_ms)?
+            && median_ms > resolution_ms;
+        let is_back_to_back = kind == LogKind::Calls
+            && !waits_for_a_timer
+            && usual_ms < (1.0 + MOST_IDLE_SHARE) * mean_of_usual(&busy_ms, call_ms) + 1.0;
+        Some(Self {
+            kind,
+            intervals_ms,
+            busy_ms,
+            resolution_ms,
+            mean_ms,
+            usual_ms,
+            waits_for_a_timer,
+            is_back_to_back,
+        })
     }
-    gaps
+
+    /// Whether so many calls come one period apart that only a loop at that rate explains it.
+    fn keeps(&self, period_ms: f64) -> bool {
+        const LEAST_SHARE_OF_CALLS: f64 = 0.25;
+        const TOLERANCE: f64 = 0.05;
+        // A very coarse clock shows the period only in the mean.
+        if 2.0 * self.resolution_ms > period_ms {
+            return (self.usual_ms / period_ms - 1.0).abs() <= TOLERANCE && !self.is_back_to_back;
+        }
+        let tolerance_ms = (TOLERANCE * period_ms).max(self.resolution_ms / 2.0);
+        let known = || self.intervals_ms.iter().filter(|ms| !ms.is_nan());
+        let on_the_beat = known().filter(|ms| (*ms - period_ms).abs() <= tolerance_ms).count();
+        on_the_beat as f64 >= LEAST_SHARE_OF_CALLS * known().count() as f64
+    }
+
+    /// Small delays add up, unless the loop catches up first. Each full period of delay is one missed tick.
+    pub fn lost_ticks(&self, period_ms: f64) -> Gaps {
+        // A fast stretch earns no credit against a slow one, beyond what the clock's rounding explains.
+        let rounding_periods = self.resolution_ms / period_ms;
+        let first_lag_periods = if rounding_periods > 1.0 { -rounding_periods } else { 0.0 };
+        let periods_after = |place: usize| {
+            // A benchmark's slow call is one miss, and no tick was due while it ran.
+            let overrun_ms = if self.is_back_to_back { self.busy_ms.get(place)? - period_ms } else { 0.0 };
+            let interval_ms = self.intervals_ms.get(place).filter(|ms| !ms.is_nan())?;
+            Some((interval_ms - overrun_ms.max(0.0)) / period_ms)
+        };
+        let (mut gaps, mut lag_periods, mut is_making_up) = (Vec::new(), first_lag_periods, false);
+        for (place, busy_ms) in self.busy_ms.iter().enumerate() {
+            if std::mem::take(&mut is_making_up) {
+                continue;
+            }
+            // No tick follows the last of an episode, but it may have hung for many periods.
+            let own_periods = if self.is_back_to_back { 1.0 } else { (busy_ms / period_ms).max(1.0) };
+            let mut late_periods = periods_after(place).unwrap_or(own_periods) - 1.0;
+            let next_periods = periods_after(place).and(periods_after(place + 1));
+            if let Some(next_periods) = next_periods
+                && (ON_TIME_PERIODS - 1.0..1.0).contains(&late_periods)
+                && 1.0 + late_periods + next_periods < 2.0 * ON_TIME_PERIODS
+            {
+                // The next tick makes up for this one at once, so the two count together.
+                is_making_up = true;
+                late_periods = (late_periods + next_periods - 1.0).min(0.0);
+            }
+            if late_periods < 0.0 {
+                lag_periods = (lag_periods + late_periods).max(lag_periods.min(-rounding_periods));
+            } else if late_periods > ON_TIME_PERIODS - 1.0 {
+                lag_periods += late_periods;
+            }
+            let lost = lag_periods.round();
+            if lost >= 1.0 {
+                gaps.push((place, lost.min(MOST_TICKS_IN_A_GAP) as usize));
+                lag_periods -= lost;
+            }
+            if periods_after(place).is_none() {
+                lag_periods = first_lag_periods;
+            }
+        }
+        gaps
+    }
 }
 
-/// From each step to the next, by the schedule if there is one; NaN where the loop was not meant to go on.
+/// The mean of the calls that are no stalls.
+fn mean_of_usual(calls_ms: &[f64], median_ms: f64) -> f64 {
+    let usual_ms: Vec<f64> = calls_ms.iter().copied().filter(|&ms| ms <= 2.0 * median_ms).collect();
+    mean(&usual_ms).unwrap_or(median_ms).max(median_ms)
+}
+
+/// By the schedule, if there is one.
 fn intervals_ms(timeline: Timeline) -> Vec<f64> {
     let Timeline { steps, rows, kind, .. } = timeline;
-    let clock = if steps.has(Field::ScheduledMs) { Field::ScheduledMs } else { Field::StartMs };
-    match kind {
-        LogKind::Ticks { .. } => {
-            return rows.iter().map(|&row| steps.get(Field::E2eMs, row).unwrap_or(f64::NAN)).collect();
-        }
-        LogKind::Measured => return Vec::new(),
-        _ if !steps.has(clock) => return Vec::new(),
-        _ => {}
+    if kind.jitter().is_some() {
+        return rows.iter().map(|&row| steps.get(Field::E2eMs, row).unwrap_or(f64::NAN)).collect();
     }
+    let clock = if steps.has(Field::ScheduledMs) { Field::ScheduledMs } else { Field::StartMs };
+    if kind == LogKind::Measured || !steps.has(clock) {
+        return Vec::new();
+    }
+    let interval_ms = |&[a, b]: &[usize; 2]| {
+        let interval_ms = steps.get(clock, b)? - steps.get(clock, a)?;
+        (steps.episode(a) == steps.episode(b) && interval_ms >= 0.0).then_some(interval_ms)
+    };
+    let mut intervals_ms: Vec<f64> =
+        rows.array_windows().map(|pair| interval_ms(pair).unwrap_or(f64::NAN)).collect();
+
+    // Variants that are measured one after the other are runs of their own.
     let mut last_row_of_variant = vec![0; steps.variant_ids.len()];
     rows.iter().for_each(|&row| last_row_of_variant[steps.variant(row) as usize] = row);
-    let interval_ms = |&[a, b]: &[usize; 2]| {
-        // Variants that are measured one after the other are runs of their own.
-        let goes_on =
-            steps.episode(a) == steps.episode(b) && last_row_of_variant[steps.variant(a) as usize] != a;
-        let interval_ms = steps.get(clock, b)? - steps.get(clock, a)?;
-        (goes_on && interval_ms >= 0.0).then_some(interval_ms)
-    };
-    rows.array_windows().map(|pair| interval_ms(pair).unwrap_or(f64::NAN)).collect()
+    let mut end = 0;
+    for block in rows.chunk_by(|&a, &b| steps.variant(a) == steps.variant(b)) {
+        end += block.len();
+        let is_the_variants_last = last_row_of_variant[steps.variant(block[0]) as usize] == rows[end - 1];
+        if end < rows.len() && (is_the_variants_last || block.len() >= FEWEST_CALLS_OF_A_BLOCK) {
+            intervals_ms[end - 1] = f64::NAN;
+        }
+    }
+    intervals_ms
 }

@@ -57,6 +57,10 @@ pub struct Summary {
     pub paced: bool,
     /// For a control loop's log, the ticks that came in a second.
     pub loop_hz: Option<f64>,
+    /// No clock was read, so a pass says that the calls fit the budget, and not that a loop held its rate.
+    pub calls_only: bool,
+    /// The log has a clock and a pace of its own, so `max_hz` is the rate that passes with `--calls-only`.
+    pub max_hz_is_of_calls_only: bool,
     pub control_loop: ControlLoop,
     pub max_passing_length: Option<f64>,
     pub max_passing_value: Option<f64>,

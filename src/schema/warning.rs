@@ -42,6 +42,7 @@ pub enum WarningCode {
     LightLoad,
     UnverifiedCheckpoint,
     MissingVariant,
+    UnreadEvidence,
 }
 
 impl WarningCode {
@@ -111,6 +112,7 @@ impl WarningCode {
                  --accept unverified_checkpoint."
             }
             Self::MissingVariant => "Measure both runs with the same --lengths or --sweep.",
+            Self::UnreadEvidence => "See how the file was read with --explain.",
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }
@@ -156,5 +158,30 @@ impl Doubt {
     pub fn warning(&self, advice: &str) -> Warning {
         let message = format!("No pass is given, since {}.", self.reason);
         Warning { code: self.code, message, advice: advice.into() }
+    }
+}
+
+/// Something in a log that its reading does not explain.
+#[derive(Clone, Debug)]
+pub struct Unread {
+    pub doubt: Doubt,
+    /// It names the flag that settles the matter.
+    pub advice: String,
+    pub stake: Stake,
+}
+
+/// The worst that an unexplained part of a log could mean.
+#[derive(Clone, Copy, Debug)]
+pub enum Stake {
+    Anything,
+    /// This many calls failed, or never came.
+    Misses(usize),
+    /// The calls came this far apart, on average.
+    IntervalMs(f64),
+}
+
+impl Unread {
+    pub fn new(stake: Stake, reason: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { doubt: Doubt::new(WarningCode::UnreadEvidence, reason), advice: advice.into(), stake }
     }
 }

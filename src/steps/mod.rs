@@ -9,7 +9,7 @@ use polars::prelude::*;
 
 pub use self::aggregate::Groups;
 pub use self::builder::{Numbers, StepsBuilder, settle_parents};
-use crate::schema::{ColumnInfo, Doubt, Field, Manifest, Phase, Status, Warning, WarningCode};
+use crate::schema::{ColumnInfo, Doubt, Field, Manifest, Phase, Status, Unread, Warning, WarningCode};
 
 /// A column's buffer. It is shared with the frame, and spares a downcast for each row that is read.
 type Cells<T> = <T as PolarsDataType>::Array;
@@ -135,7 +135,7 @@ pub enum LogKind {
     /// Calls that vlaprof made. None is missing, whatever the pauses between them.
     #[default]
     Measured,
-    /// Calls from elsewhere. They are a control loop's if they start about one call period apart.
+    /// Calls from elsewhere. They may be a control loop's or a benchmark's.
     Calls,
     /// Calls of a control loop, at whatever rate.
     Loop,
@@ -143,6 +143,23 @@ pub enum LogKind {
     Recorded,
     /// Start times alone: `e2e_ms` is the time to the next tick, which may exceed the period by this share.
     Ticks { jitter: f64 },
+    /// The same, where the log gives those times and no clock, so it may leave ticks out.
+    Periods { jitter: f64 },
+}
+
+impl LogKind {
+    /// `None` unless a step is the time from one tick to the next.
+    pub fn jitter(self) -> Option<f64> {
+        match self {
+            Self::Ticks { jitter } | Self::Periods { jitter } => Some(jitter),
+            _ => None,
+        }
+    }
+
+    /// Whether a step is a whole tick of a loop, and not a policy's call.
+    pub fn has_whole_ticks(self) -> bool {
+        self == Self::Recorded || self.jitter().is_some()
+    }
 }
 
 /// Everything that an analysis starts from.
@@ -156,11 +173,26 @@ pub struct Timings {
     pub notes: Vec<String>,
     /// What reading them showed that withholds a pass.
     pub doubts: Vec<(Warning, Doubt)>,
+    /// What reading them left unexplained.
+    pub unread: Vec<Unread>,
+    /// The step that a log's timestamps are rounded to.
+    pub clock_resolution_ms: f64,
+    /// What `--explain` prints.
+    pub explanation: String,
 }
 
 impl Timings {
     pub fn new(steps: Steps, kind: LogKind) -> Self {
-        Self { steps, kind, manifest: None, notes: Vec::new(), doubts: Vec::new() }
+        Self {
+            steps,
+            kind,
+            manifest: None,
+            notes: Vec::new(),
+            doubts: Vec::new(),
+            unread: Vec::new(),
+            clock_resolution_ms: 0.0,
+            explanation: String::new(),
+        }
     }
 
     /// `reason` is a clause, for the verdict's line.

@@ -9,7 +9,7 @@ use self::robot::Robot;
 use super::groups::Variant;
 use crate::schema::{ControlLoop, Field, Mode, QueueReplay, QueueTick, VariantSummary};
 use crate::stats::{mean, median};
-use crate::steps::{LogKind, Steps, Timings};
+use crate::steps::{Steps, Timings};
 
 /// One call to the policy. A failed one takes its time and brings no actions.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub fn describe(
     row.calls_per_sec = mean(&latencies_ms).filter(|&ms| ms > 0.0).map(|ms| 1000.0 / ms);
     row.actions_per_sec = row.calls_per_sec.zip(chunk).map(|(calls, chunk)| calls * chunk);
     // The time between ticks is no latency, and a recorded loop needs no replay.
-    if let LogKind::Ticks { .. } | LogKind::Recorded = timings.kind {
+    if timings.kind.has_whole_ticks() {
         return Vec::new();
     }
     if control.mode == Mode::Sync {

@@ -1,7 +1,6 @@
 //! Warnings on a control loop's log.
 
 use super::{Found, Run};
-use crate::analysis::ticks::SLOW_LOOP_PERIODS;
 use crate::schema::{Doubt, Warning, WarningCode};
 use crate::steps::LogKind;
 use crate::text::number::{counted, short};
@@ -17,24 +16,16 @@ pub fn find(run: &Run, found: &mut Found) {
         }
         found.warnings.push(warning);
     }
-    let Some(as_loop) = &run.at_rate.as_loop else { return };
-    let advice = match run.timings.kind {
-        LogKind::Calls
-            if as_loop.usual_periods > SLOW_LOOP_PERIODS && !run.observed.timeline.is_scheduled() =>
-        {
-            "If the loop was paced at that rate on purpose, say so with --accept other_rate."
-        }
-        LogKind::Ticks { .. } if as_loop.usual_periods < 1.0 / MOST_TICKS_IN_A_PERIOD => {
-            "Check the column and --unit. If they are right, say so with --accept other_rate."
-        }
-        _ => return,
-    };
-    let reason = format!(
-        "the loop ran at {} Hz, which is not the rate in question",
-        short(1000.0 / as_loop.mean_interval_ms)
-    );
-    let doubt = Doubt::new(WarningCode::OtherRate, reason);
-    found.withhold(doubt.warning(advice), doubt);
+    let period_ms = run.summary.control_loop.call_interval_ms();
+    if let (Some(pace), Some(_)) = (&run.observed.pace, run.timings.kind.jitter())
+        && pace.usual_ms * MOST_TICKS_IN_A_PERIOD < period_ms
+    {
+        let reason =
+            format!("the loop ran at {} Hz, which is not the rate in question", short(1000.0 / pace.mean_ms));
+        let advice = "Check the column and --unit. If they are right, say so with --accept other_rate.";
+        let doubt = Doubt::new(WarningCode::OtherRate, reason);
+        found.withhold(doubt.warning(advice), doubt);
+    }
 }
 
 fn advice_on_recorded_gaps(run: &Run) -> &'static str {

@@ -6,6 +6,7 @@ mod loops;
 mod patterns;
 mod recording;
 mod trends;
+mod unread;
 
 use super::evidence::{AtRate, Observed};
 use crate::schema::*;
@@ -47,12 +48,14 @@ pub struct Run<'a> {
     pub at_rate: &'a AtRate,
     /// With its figures, and as yet no verdicts.
     pub summary: &'a Summary,
+    pub settings: &'a VerdictSettings,
 }
 
 pub fn find(run: &Run) -> Found {
     let mut found = Found { warnings: Vec::new(), doubts: vec![Vec::new(); run.summary.variants.len()] };
     patterns::find(run, &mut found);
     loops::find(run, &mut found);
+    unread::find(run, &mut found);
     recording::find(run, &mut found);
     figures::find(run, &mut found);
     ending::find(run, &mut found);

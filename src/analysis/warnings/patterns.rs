@@ -7,7 +7,7 @@ use crate::analysis::groups::Variant;
 use crate::schema::{Field, Phase, WarningCode};
 use crate::stats::sequence::{longest_run, poisson_tail};
 use crate::stats::{mean, median, select_quantile};
-use crate::steps::{Groups, LogKind, Steps};
+use crate::steps::{Groups, Steps};
 use crate::text::number::{counted, short};
 
 /// What is usual for one variant.
@@ -49,7 +49,7 @@ pub fn find(run: &Run, found: &mut Found) {
     if let Some(message) = cached_repeats(steps, run.observed.groups) {
         found.warn(WarningCode::CachedRepeats, Some(message));
         found.doubt_all(WarningCode::CachedRepeats, "repeats look cached");
-    } else if !matches!(run.timings.kind, LogKind::Ticks { .. } | LogKind::Recorded) {
+    } else if !run.timings.kind.has_whole_ticks() {
         find_queue_pops(&sequence, variants, found);
     }
 }

@@ -11,13 +11,17 @@ pub fn headline(summary: &Summary) -> String {
 }
 
 fn verdict_sentence(summary: &Summary) -> String {
-    let (goal, several, reason) = (goal(&summary.control_loop), summary.variants.len() > 1, summary.reason());
+    let (goal, reason) = (goal(&summary.control_loop), summary.reason());
+    let scope = if summary.variants.len() > 1 { " in every variant" } else { "" };
     let up_to =
         summary.max_passing_value.map(|value| format!("{} {}", plain(value), axis_words(&summary.axis)));
     match (summary.verdict, up_to) {
-        (Verdict::Pass, _) => {
-            format!("PASS: it holds {goal}{}; {reason}.", if several { " in every variant" } else { "" })
+        (Verdict::Pass, _) if summary.calls_only => {
+            format!(
+                "PASS: the calls fit the budget of {goal}{scope}; {reason}. No clock shows whether a loop kept that rate."
+            )
         }
+        (Verdict::Pass, _) => format!("PASS: it holds {goal}{scope}; {reason}."),
         (Verdict::Fail, Some(up_to)) => format!("FAIL: it holds {goal} only up to {up_to}; {reason}."),
         (Verdict::Fail, None) => format!("FAIL: it does not hold {goal}; {reason}."),
         (Verdict::Inconclusive, Some(up_to)) => {
@@ -46,7 +50,9 @@ pub fn all(summary: &Summary) -> Vec<String> {
     }
     findings.push(advice::under_async(summary));
     findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
-    findings.push(summary.max_hz.map(|hz| format!("The highest rate that passes is {} Hz.", floored(hz))));
+    let flag = if summary.max_hz_is_of_calls_only { " with --calls-only" } else { "" };
+    findings
+        .push(summary.max_hz.map(|hz| format!("The highest rate that passes{flag} is {} Hz.", floored(hz))));
     for cliff in &summary.cliffs {
         let (metric, excess) = (
             metric_words(&cliff.metric),

@@ -9,7 +9,7 @@ use super::schedule::Timeline;
 use super::ticks::{Gaps, Loop, Pace};
 use crate::judge::deadline::{self, Evidence, Judgement};
 use crate::judge::{self, Calls, Criteria, settling};
-use crate::schema::{ControlLoop, Doubt, Field, Mode, Verdict, VerdictSettings};
+use crate::schema::{ControlLoop, Doubt, Mode, Verdict, VerdictSettings};
 use crate::steps::{Groups, LogKind};
 
 /// Missing ticks beyond these are counted, and have no place in the order of the calls.

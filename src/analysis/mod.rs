@@ -16,6 +16,7 @@ mod schedule;
 mod server;
 mod slopes;
 mod soak;
+mod stalls;
 mod summary_only;
 mod tail;
 mod ticks;
@@ -218,11 +219,16 @@ fn look_beyond_the_target(
     };
     summary.max_hz = passing_budget_ms
         .and_then(|budget_ms| observed.highest_hz(budget_ms, &summary.control_loop, settings));
-    summary.remedy = remedy::find(summary, observed.timeline.kind, passing_budget_ms).map(|mut remedy| {
+    let stall_period_s = stalls::period_s(observed, at_rate);
+    // A robot that stutters now and then has a cause too, even within the allowed rate.
+    let explains_any_miss = observed.timeline.kind == LogKind::Recorded || stall_period_s.is_some();
+    summary.remedy = remedy::find(summary, explains_any_miss, passing_budget_ms).map(|mut remedy| {
+        remedy.stall_period_s = stall_period_s;
         remedy::name_stage_behind_misses(&mut remedy, observed, at_rate);
         if let Some(collections) = summary.garbage_collection.filter(GarbageCollection::is_behind_most_misses)
         {
             remedy.stage_behind_misses = Some(GC_STAGE.into());
+            remedy.is_stage_behind_every_miss = false;
             remedy.stage_behind_misses_growth_ms = collections.mean_ms_in_misses;
         }
         if !shows_other_rates {

@@ -3,7 +3,6 @@
 use super::evidence::{AtRate, Observed};
 use crate::schema::*;
 use crate::stats::{mean, median};
-use crate::steps::LogKind;
 
 /// With fewer steps on time, a stage's usual time is its median over all.
 const FEWEST_USUAL_STEPS: usize = 5;
@@ -13,10 +12,9 @@ const LEAST_GROWTH_SHARE: f64 = 0.02;
 const LEAST_SHARE_OF_EXCESS: f64 = 0.25;
 
 /// `passing_budget_ms` is the smallest budget that passes. Without one, the slowest step stands in.
-pub fn find(summary: &Summary, kind: LogKind, passing_budget_ms: Option<f64>) -> Option<Remedy> {
+pub fn find(summary: &Summary, explains_any_miss: bool, passing_budget_ms: Option<f64>) -> Option<Remedy> {
     let latency_ms = |row: &VariantSummary| row.median("e2e_ms").unwrap_or(0.0);
-    // A robot that stutters now and then has a cause too, even within the allowed rate.
-    let has_stuttered = |row: &VariantSummary| kind == LogKind::Recorded && row.deadline_misses > Some(0);
+    let has_stuttered = |row: &VariantSummary| explains_any_miss && row.deadline_misses > Some(0);
     let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail || has_stuttered(row));
     let slowest = failing.max_by(|a, b| latency_ms(a).total_cmp(&latency_ms(b)))?;
     let largest = pieces_of_a_step(&summary.columns)
@@ -61,7 +59,8 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
     let failed = variant.rows_in_time_order.len() - missed.len() - usual.len();
     let gaps = at_rate.as_loop.iter().flat_map(|found| &found.gaps);
     let is_between_steps = |(place, _): &&(usize, usize)| !at_rate.is_miss(observed.timeline.rows[*place]);
-    if failed + gaps.filter(is_between_steps).count() > missed.len() {
+    let (other_misses, all_missed) = (failed + gaps.filter(is_between_steps).count(), missed.len());
+    if other_misses > all_missed {
         return;
     }
     if usual.len() < FEWEST_USUAL_STEPS {
@@ -87,6 +86,13 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
     {
         remedy.stage_behind_misses = Some(piece.stem().to_owned());
         remedy.stage_behind_misses_growth_ms = Some(growth_ms);
+        let values = steps.values(&piece.name);
+        let usual_ms = median(usual.iter().map(|&row| values[row].max(0.0))).unwrap_or(0.0);
+        let fits_without_it = |&row: &usize| {
+            steps.latency_ms(row).is_some_and(|ms| ms - (values[row] - usual_ms) <= at_rate.budget_ms)
+        };
+        remedy.is_stage_behind_every_miss =
+            other_misses == 0 && missed.len() == all_missed && missed.iter().all(fits_without_it);
     }
 }
 

@@ -6,7 +6,6 @@ use super::{conclude, figures, judged_summary, remedy};
 use crate::judge::Criteria;
 use crate::judge::deadline::{BareFigures, judge_bare_figures};
 use crate::schema::*;
-use crate::steps::LogKind;
 
 pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> {
     ensure!(
@@ -54,7 +53,7 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
         "A summary holds no per-call times, so it can show a failure but never a pass, and no new cliffs.";
     summary.warnings.push(Warning::new(WarningCode::SummaryOnly, message));
     conclude(&mut summary);
-    summary.remedy = remedy::find(&summary, LogKind::Calls, None);
+    summary.remedy = remedy::find(&summary, false, None);
     Ok(Analysis { summary, ..Analysis::default() })
 }
 

@@ -202,6 +202,11 @@ pub struct Remedy {
     /// The stage that grew most in the missed steps, and by how much on average.
     pub stage_behind_misses: Option<String>,
     pub stage_behind_misses_growth_ms: Option<f64>,
+    /// No step would have missed, had that stage taken its usual time.
+    #[serde(default)]
+    pub is_stage_behind_every_miss: bool,
+    /// The time from one stall of a loop to the next, where that is regular.
+    pub stall_period_s: Option<f64>,
     /// The shortest chunk whose budget would do: in rtc or lerobot mode if that was asked for, else in async mode.
     pub smallest_chunk: Option<u32>,
     pub smallest_chunk_horizon: Option<u32>,

@@ -40,6 +40,7 @@ pub fn all(summary: &Summary) -> Vec<String> {
     if let Some(remedy) = &summary.remedy {
         let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id);
         findings.extend([
+            row.and_then(|row| regular_stall(row, remedy)),
             // Collections have a warning of their own.
             stage_behind_misses(remedy)
                 .filter(|_| !summary.garbage_collection.is_some_and(|found| found.is_behind_most_misses())),
@@ -111,6 +112,16 @@ fn growth(summary: &Summary, slope: &Slope, scope: &str) -> Option<String> {
         Some(_) => format!("{more} {adds} {rise} ms to {metric}{scope}."),
         None => format!("{more} may add {rise} ms to {metric}{scope}; there is no interval to show it."),
     })
+}
+
+fn regular_stall(row: &VariantSummary, remedy: &Remedy) -> Option<String> {
+    let (period_s, misses) = (short(remedy.stall_period_s?), row.deadline_misses?);
+    let ticks = row.n_steps? + row.calls_never_started.unwrap_or(0);
+    let stage = remedy.stage_behind_misses.as_ref().filter(|_| remedy.is_stage_behind_every_miss);
+    let place = stage.map(|stage| format!(", all in {}", stage_label(stage))).unwrap_or_default();
+    Some(format!(
+        "The loop stalls regularly: {misses} of {ticks} ticks missed, with one stall every {period_s} s{place}."
+    ))
 }
 
 fn stage_behind_misses(remedy: &Remedy) -> Option<String> {

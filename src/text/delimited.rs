@@ -63,14 +63,37 @@ fn is_well_quoted(raw: &str, delimiter: u8) -> bool {
     between_quotes.len() % 2 == 1 && between_quotes.iter().step_by(2).skip(1).all(ends_a_cell)
 }
 
+/// The first line, with the lines after it if a quoted cell has line breaks in it.
+fn first_record(text: &str) -> &str {
+    const MOST_LINES: usize = 20;
+    let first_line = text.split_inclusive('\n').next().unwrap_or("");
+    let opens_a_cell = |&delimiter: &u8| {
+        let start = first_line.rfind('"').map(|quote| first_line[..quote].trim_end_matches(' '));
+        start.is_some_and(|start| start.is_empty() || start.ends_with(char::from(delimiter)))
+    };
+    let mut end = 0;
+    for line in text.split_inclusive('\n').take(MOST_LINES) {
+        end += line.len();
+        if text[..end].matches('"').count().is_multiple_of(2) {
+            let is_whole = DELIMITERS
+                .iter()
+                .any(|delimiter| opens_a_cell(delimiter) && is_well_quoted(&text[..end], *delimiter));
+            return if is_whole { &text[..end] } else { first_line };
+        }
+    }
+    first_line
+}
+
 impl<'a> Delimited<'a> {
     /// Finds the header above the first row of numbers: the line and delimiter with the most `known` names.
     /// Where no name is known, the last of the widest lines serves, so that an error can list its columns.
     pub fn find(text: &'a str, known: impl Fn(&str) -> bool) -> Option<Self> {
         let mut best: Option<((usize, usize), Self)> = None;
-        let mut offset = 0;
-        for (line, number) in text.split_inclusive('\n').zip(1..).take(HEADER_SEARCH_LINES) {
+        let (mut offset, mut number) = (0, 0);
+        while offset < text.len() && number < HEADER_SEARCH_LINES as u64 {
+            let line = first_record(&text[offset..]);
             offset += line.len();
+            number += line.lines().count() as u64;
             let readings = DELIMITERS.iter().rev().map(|&delimiter| {
                 let headers = cells(line.trim_start_matches('#'), delimiter);
                 let named = headers.iter().filter(|name| !name.is_empty()).count();
@@ -107,6 +130,17 @@ impl<'a> Delimited<'a> {
             || (cells.len() >= self.headers.len() && cells.iter().any(|cell| is_number(cell)))
     }
 
+    /// A run that was cut off in mid-row leaves the next run's header on the same line.
+    fn ends_with_the_header(&self, record: &StringRecord) -> bool {
+        let Some(first) = record.len().checked_sub(self.headers.len()) else { return false };
+        let own = record.iter().skip(first).map(bare);
+        let is_alike = |(place, (cell, name)): (usize, (&str, &String))| match place {
+            0 => cell.strip_suffix(name.as_str()).is_some_and(|cut| !cut.contains(char::is_alphabetic)),
+            _ => cell == name,
+        };
+        own.zip(&self.headers).enumerate().all(is_alike)
+    }
+
     /// Visits each row with its line number. Empty rows, comments and repeats of the header are not rows.
     pub fn for_each_row(&self, mut visit: impl FnMut(u64, Cells) -> Result<()>) -> Result<()> {
         let width = self.headers.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
@@ -120,7 +154,7 @@ impl<'a> Delimited<'a> {
             let is_comment =
                 record[0].strip_prefix('#').is_some_and(|rest| !rest.starts_with(char::is_uppercase))
                     && record.iter().skip(1).all(str::is_empty);
-            let is_header = record.iter().map(bare).eq(self.headers.iter().map(String::as_str));
+            let is_header = self.ends_with_the_header(&record);
             follows_a_header |= is_header;
             if is_comment || is_header || record.iter().all(|cell| cell.trim().is_empty()) {
                 continue;

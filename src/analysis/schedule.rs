@@ -102,7 +102,9 @@ impl<'a> Timeline<'a> {
         let longest_idle_ms = if is_loop { f64::INFINITY } else { 10.0 * usual_gap_ms };
         let gap_ms = |row: usize, next: usize| {
             let gap_ms = self.steps.get(Field::StartMs, next)? - self.steps.get(Field::StartMs, row)?;
-            (gap_ms >= 0.0 && self.steps.episode(row) == self.steps.episode(next)).then_some(gap_ms)
+            // A clock that mostly stands still is too coarse to tell a gap from idling.
+            let is_known = gap_ms >= 0.0 && (is_loop || usual_gap_ms > 0.0);
+            (is_known && self.steps.episode(row) == self.steps.episode(next)).then_some(gap_ms)
         };
         let mut clock_ms = vec![0.0];
         for (place, &row) in self.rows.iter().enumerate() {

@@ -50,6 +50,17 @@ impl Console {
         }
     }
 
+    /// With `as_json`, stdout holds the document alone.
+    pub fn explain(&self, explanation: &str, as_json: bool) -> Result<()> {
+        if !as_json {
+            return self.print(explanation);
+        }
+        if !explanation.is_empty() {
+            say(explanation);
+        }
+        Ok(())
+    }
+
     /// The page's warnings, then the page or with `as_json` the document.
     pub fn show(&self, page: &Page, document: &impl Serialize, as_json: bool) -> Result<()> {
         page.warnings.iter().for_each(|warning| say(&terminal::warning(warning)));

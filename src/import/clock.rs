@@ -1,158 +1,367 @@
-//! A log's start times: which column, in which unit, and where the clock starts over.
+//! Which column tells when the calls came. One that only rises or only falls may be a clock, whatever its name: it is
+//! used, shown to be something else, or doubted.
 
 use anyhow::{Result, bail, ensure};
 
-use super::columns::no_unit;
-use super::names::TimeUnit;
-use super::options::TableOptions;
-use super::times::{Claim, TimeColumn};
-use crate::stats::{median, robust_deviation};
+use super::columns::{Claim, Claims, START};
+use super::names::{Header, Target, is_among};
+use super::options::{TableOptions, flag};
+use super::reading::Timed;
+use super::rhythm::*;
+use super::table::{Column, Table};
+use super::timeline::resolution_ms;
+use crate::schema::{Field, Stake, Unread};
+use crate::stats::{mean, median, sorted};
+use crate::text::escape::excerpt;
+use crate::text::number::{counted, short};
 
-const UNITS: [TimeUnit; 4] = [TimeUnit::Ns, TimeUnit::Us, TimeUnit::Ms, TimeUnit::S];
-/// From 2001 to 2096, since 1970.
-const EPOCH_MS: std::ops::Range<f64> = 1e12..4e12;
-/// No robot's log has more rows a second than this allows.
-const LEAST_INTERVAL_MS: f64 = 0.5;
-const AN_HOUR_MS: f64 = 3.6e6;
-const LONGEST_CALL_MS: f64 = 5000.0;
-const FEWEST_ROWS_OF_A_RUN: usize = 10;
+const COUNTER_WORDS: &str =
+    "step tick iter iteration frame index idx seq sequence id n count counter call request";
+const QUANTITY_WORDS: &str = "mb gb kb mib gib bytes memory mem rss tokens loss reward battery temp temperature \
+    pos position joint action state seed version queue progress lr energy distance odometer m mm cm rad deg percent";
+/// Two clocks agree if they differ by less than this share of the time that they show.
+const CLOCK_TOLERANCE: f64 = 0.03;
+const SIMULATED: &str = "sim simulated simulation";
+const CALLS_ONLY: &str = "For a benchmark, where it does not matter when the calls came, give --calls-only.";
 
-/// Settles what the columns named `time` or `elapsed` are, and drops the clocks that are none. Returns a notice
-/// on one that could not be read.
-pub fn sort_out(columns: &mut Vec<TimeColumn>, options: &TableOptions) -> Result<Option<String>> {
-    let has_wall =
-        columns.iter().any(|column| column.claim.may_be_wall() && column.claim != Claim::WallOrClock);
-    let is_alone = columns
-        .iter()
-        .filter(|column| {
-            column.values.iter().any(|value| !value.is_nan())
-                && (column.claim != Claim::Other || column.header.unit.is_some())
-        })
-        .count()
-        == 1;
-    for column in columns.iter_mut().filter(|column| column.claim == Claim::WallOrClock) {
-        column.claim = if column.runs_like_a_clock() {
-            // Sorted durations rise too, and read as a clock they would pass at almost any rate.
-            ensure!(
-                !is_alone || ticks_steadily(column),
-                "{0:?} only rises, as a clock does and sorted times do, which is ambiguous; \
-                 say which with --map start_ms={0:?} or --map e2e_ms={0:?}",
+/// `action_timestamp` has a quantity's word, and is a time all the same.
+fn names_another_quantity(header: &Header) -> bool {
+    let ends_as_a_time =
+        header.unit.is_some() || header.words.last().is_some_and(|last| is_among(last, "time t at"));
+    let is_a_time = ends_as_a_time || surely_names_a_clock(header);
+    header.has_word("max min mean avg average") || (header.has_word(QUANTITY_WORDS) && !is_a_time)
+}
+
+fn may_name_a_clock(column: &Column) -> bool {
+    let header = &column.header;
+    header.names_a_clock()
+        || header.names_an_end()
+        || column.values().unit.is_some()
+        || header.has_word("time clock elapsed wall uptime date")
+}
+
+/// `start_pos` and `looked_at` have a clock's words too.
+fn surely_names_a_clock(header: &Header) -> bool {
+    header.has_word("timestamp stamp ts datetime asctime clock")
+        || (header.has_only("t time start started end at") && !header.words.is_empty())
+}
+
+#[derive(Default)]
+pub struct Clocks {
+    pub start: Option<Timed>,
+    pub end: Option<Timed>,
+    /// A clock whose name does not say whether it marks a call's start or its end.
+    pub unplaced: Option<Timed>,
+    pub unread: Vec<Unread>,
+}
+
+/// The columns that are clocks by their names and their values. Their claims are withdrawn.
+pub fn take_named(table: &Table, claims: &mut Claims) -> Result<Vec<usize>> {
+    let has_other_times =
+        |own: usize| (0..claims.all.len()).any(|other| other != own && claims.is_duration(table, other));
+    let mut clocks = Vec::new();
+    for (index, column) in table.columns.iter().enumerate() {
+        let values = || column.values();
+        let is_readable = || 10 * values().unreadable_rows.len() <= values().known().count();
+        let is_a_clock = match claims.all[index] {
+            Claim::Is(START | Target::End) => true,
+            Claim::WallOrClock if !has_other_times(index) => {
+                // Sorted durations rise too, and read as a clock they would pass at almost any rate.
+                let first = values().known().next().unwrap_or(0.0) / spacing(column).unwrap_or(1.0);
+                let is_clear = ticks_steadily(column) && !(2.0..1000.0).contains(&first);
+                ensure!(
+                    !runs_one_way(column) || is_clear,
+                    "{:?} only rises or falls, as a clock does and sorted times do, which is ambiguous; if it tells \
+                     when the calls came give {}, and if it tells how long they took give {}",
+                    column.name,
+                    flag("map", &format!("start_ms={}", column.name)),
+                    flag("map", &format!("e2e_ms={}", column.name))
+                );
+                runs_one_way(column) || epoch_unit(column).is_some()
+            }
+            Claim::WallOrClock | Claim::Span | Claim::Open if !claims.stages.contains(&index) => {
+                let is_named = column.header.names_a_clock() && surely_names_a_clock(&column.header);
+                may_name_a_clock(column)
+                    && !names_another_quantity(&column.header)
+                    && is_readable()
+                    && (runs_one_way(column)
+                        || ticks_steadily(column)
+                        || epoch_unit(column).is_some()
+                        || (is_named && column.header.stem != "t" && spacing(column).is_some()))
+            }
+            _ => false,
+        };
+        clocks.extend(is_a_clock.then_some(index));
+    }
+    for &clock in &clocks {
+        if !matches!(claims.all[clock], Claim::Is(_)) {
+            claims.all[clock] = Claim::Ignored;
+        }
+    }
+    Ok(clocks)
+}
+
+/// Chooses among the `named` clocks and the columns that may be clocks. `call_ms` is a usual call's time.
+pub fn choose(
+    table: &Table,
+    claims: &Claims,
+    named: &[usize],
+    options: &TableOptions,
+    call_ms: Option<f64>,
+) -> Result<Clocks> {
+    let timed = |column: usize| -> Result<Timed> {
+        // With the calls' own times at hand, the numbers are surer than a flag that is meant for other columns.
+        let flagged = options.unit.filter(|_| call_ms.is_none() || claims.is_stated(column));
+        Ok(Timed { column, unit: unit_of(&table.columns[column], flagged, call_ms)? })
+    };
+    let header = |column: usize| &table.columns[column].header;
+    let is_simulated = |column: &usize| header(*column).has_word(SIMULATED);
+    let guessed = |is_it: fn(&Header) -> bool| {
+        named.iter().copied().find(|&at| is_it(header(at)) && !is_simulated(&at))
+    };
+    let find = |target: Target, is_it| {
+        claims.statement(target).unwrap_or_else(|| claims.column_of(target).or(guessed(is_it)))
+    };
+    let start = find(START, Header::names_a_start).map(timed).transpose()?;
+    let mut clocks = Clocks { start, ..Clocks::default() };
+    if let Some(end) = find(Target::End, Header::names_an_end) {
+        // An end is in its start's unit, unless its name says otherwise.
+        let like_start = clocks.start.filter(|start| header(start.column).unit == header(end).unit);
+        clocks.end = Some(like_start.map_or_else(|| timed(end), |start| Ok(Timed { column: end, ..start }))?);
+    }
+    if clocks.start.is_some() || claims.statement(START).is_some() {
+        return Ok(clocks);
+    }
+    let is_other =
+        |column: &usize| clocks.end.is_none_or(|end| end.column != *column) && !is_simulated(column);
+    let mut others: Vec<Timed> = named.iter().copied().filter(is_other).map(timed).collect::<Result<_>>()?;
+    // Lateness is counted from a schedule, so only a column that is surely the start will do beside one.
+    if claims.column_of(Target::Number(Field::ScheduledMs)).is_some() {
+        for column in others.iter().map(|clock| &table.columns[clock.column]) {
+            let reason = format!(
+                "{:?} is a clock beside the schedule, and may show that calls came late",
                 column.name
             );
-            Claim::Clock
-        } else if column.header.stem == "time" && (column.header.unit.is_none() || column.has_fault()) {
-            if is_alone && !column.has_fault() { Claim::LikelyWall } else { Claim::Clock }
-        } else if column.header.stem == "time" && has_wall {
-            // A clock whose rows are out of order, or a second duration.
-            if column.median_ms(options) > Some(LONGEST_CALL_MS) { Claim::Clock } else { Claim::Other }
-        } else {
-            Claim::LikelyWall
-        };
-    }
-    let has_clock = columns.iter().any(|column| column.claim == Claim::Clock);
-    for column in columns.iter_mut().filter(|_| has_wall && !has_clock) {
-        let may_be_one =
-            column.claim == Claim::End || (column.claim == Claim::Other && column.header.has_word(&["time"]));
-        if may_be_one && !column.is_mapped && !column.is_stage && column.runs_like_a_clock() {
-            column.claim = Claim::Clock;
+            clocks.unread.push(Unread::new(Stake::Anything, reason, if_a_clock(column)));
         }
+        return Ok(clocks);
     }
-    let unread = columns.iter().find(|column| column.claim == Claim::Clock && column.has_fault());
-    let note = unread.map(|column| {
-        format!("{:?} cannot be read as start times, so ticks that never came are not seen.", column.name)
-    });
-    columns.retain(|column| {
-        let is_ours = column.is_mapped || (column.header.stem == "start" && column.header.unit.is_some());
-        // Where the table has nothing else, a bad cell is an error by its line.
-        column.claim != Claim::Clock
-            || is_ours
-            || (column.runs_like_a_clock() && (is_alone || !column.has_fault()))
-    });
-    Ok(note.filter(|_| columns.iter().all(|column| column.claim != Claim::Clock)))
-}
-
-fn ticks_steadily(column: &TimeColumn) -> bool {
-    let rises = column.rises();
-    let Some((usual, first)) = median(rises.iter().copied()).zip(column.values.first()) else { return false };
-    let is_even = robust_deviation(&rises, usual).is_some_and(|deviation| deviation < 0.6 * usual);
-    let starts_as_clocks_do = *first <= 2.0 * usual || *first > 1000.0 * usual;
-    rises.len() >= FEWEST_ROWS_OF_A_RUN && is_even && starts_as_clocks_do
-}
-
-/// Takes the column of start times out of `columns`, and the other clocks with it.
-pub fn take_start(columns: &mut Vec<TimeColumn>, has_durations: bool) -> Result<Option<TimeColumn>> {
-    let mut clocks: Vec<TimeColumn> = columns.extract_if(.., |column| column.claim == Claim::Clock).collect();
-    clocks.sort_by_key(|clock| {
-        (clock.header.stem != "start", !clock.header.has_word(&["start", "started", "begin"]))
-    });
-    if let [first, second, ..] = &clocks[..]
-        && !has_durations
-        && first.header.stem != "start"
-    {
-        bail!(
-            "{:?} and {:?} are both clocks, which is ambiguous; name a call's start with --map start_ms=NAME, \
-             and its end, if it has one, with --map end_ms=NAME",
-            first.name,
-            second.name
-        );
+    if call_ms.is_none() {
+        if let [first, second, ..] = others[..] {
+            bail!(
+                "{:?} and {:?} are both clocks, which is ambiguous; name a call's start with --map start_ms=NAME, \
+                 and its end, if it has one, with --map end_ms=NAME",
+                table.columns[first.column].name,
+                table.columns[second.column].name
+            );
+        }
+        clocks.start = others.pop();
     }
-    Ok(clocks.into_iter().next())
-}
-
-/// The unit that the name or `--unit` states, unless the numbers show another. `latency_ms` is a usual call's.
-pub fn unit_of(clock: &TimeColumn, options: &TableOptions, latency_ms: Option<f64>) -> Result<TimeUnit> {
-    let first = clock.values.iter().copied().find(|value| !value.is_nan()).unwrap_or(0.0);
-    let interval = median(clock.rises().into_iter().filter(|&rise| rise > 0.0)).unwrap_or(1.0);
-    let by_epoch = UNITS
-        .into_iter()
-        .find(|unit| EPOCH_MS.contains(&unit.to_ms(first)) && unit.to_ms(interval) < AN_HOUR_MS);
-    // Calls in a row are at least about their own length apart.
-    let leaves_room = |unit: &TimeUnit| latency_ms.is_some_and(|ms| unit.to_ms(interval) >= 0.25 * ms);
-    let is_impossible =
-        |unit: TimeUnit| unit.to_ms(first) > EPOCH_MS.end || unit.to_ms(interval) < LEAST_INTERVAL_MS;
-    match (clock.header.unit, options.unit, by_epoch) {
-        (Some(stated), _, Some(shown)) | (None, Some(stated), Some(shown)) if is_impossible(stated) => {
-            Ok(shown)
-        }
-        (Some(stated), ..) if latency_ms.is_some_and(|ms| stated.to_ms(interval) < ms / 250.0) => {
-            Ok(UNITS.into_iter().find(leaves_room).unwrap_or(stated))
-        }
-        (Some(stated), ..) => Ok(stated),
-        (None, Some(stated), _) if latency_ms.is_none() || clock.is_mapped => Ok(stated),
-        (None, _, Some(shown)) => Ok(shown),
-        (None, stated, None) if latency_ms.is_some() => {
-            Ok(UNITS.into_iter().find(leaves_room).or(stated).unwrap_or(TimeUnit::S))
-        }
-        (None, ..) => bail!(no_unit(&clock.name)),
-    }
-}
-
-/// Gives a new episode to each run that was appended with a clock that starts over.
-pub fn split_at_restarts(starts_ms: &[f64], episodes: &mut [u32]) {
-    let count = episodes.iter().max().map_or(1, |last| last + 1);
-    let (mut run_start, mut rising_rows, mut restarts) = (0, 0, 0u32);
-    for row in 1..starts_ms.len() {
-        if starts_ms[row] >= starts_ms[row - 1] {
-            rising_rows += 1;
-        } else {
-            // Calls that overlap are logged a little out of order; a restart goes most of the way back.
-            let middle_ms = starts_ms[run_start].midpoint(starts_ms[row - 1]);
-            if rising_rows >= FEWEST_ROWS_OF_A_RUN && starts_ms[row] < middle_ms {
-                (run_start, restarts) = (row, restarts + 1);
+    let Some(call_ms) = call_ms.filter(|_| clocks.end.is_none()) else { return Ok(clocks) };
+    others.retain(|&clock| has_room_for_calls(&table.columns[clock.column], clock, call_ms));
+    if others.is_empty() {
+        for column in
+            claims.columns_with(|claim| matches!(claim, Claim::Open | Claim::Span | Claim::WallOrClock))
+        {
+            match examine(table, column, options) {
+                Finding::Clock => others.push(timed(column)?),
+                Finding::Doubtful(unread) => clocks.unread.push(unread),
+                Finding::NoClock => {}
             }
-            rising_rows = 0;
         }
-        episodes[row] = episodes[row].saturating_add(restarts.saturating_mul(count));
+        for column in named.iter().filter(|column| is_simulated(column)).map(|&column| &table.columns[column])
+        {
+            let reason = format!("{:?} may be a simulator's time, which waits for the policy", column.name);
+            clocks.unread.push(Unread::new(Stake::Anything, reason, if_a_clock(column)));
+        }
+        clocks.unread.extend(paces(table, claims, options, call_ms));
+        // Times since 1970 are surely a clock. A column that only looks like one settles no other doubt.
+        if others.iter().any(|clock| epoch_unit(&table.columns[clock.column]).is_some()) {
+            clocks.unread.clear();
+        }
     }
+    // Of several, the one that shows the most time is the safest.
+    clocks.unplaced =
+        others.into_iter().rev().max_by(|&a, &b| least_span_ms(table, a).total_cmp(&least_span_ms(table, b)));
+    if let Some(clock) = clocks.unplaced {
+        let column = &table.columns[clock.column];
+        if spacing(column).is_some_and(|step| MOST_CALLS_AT_ONCE * clock.unit.to_ms(step) < call_ms) {
+            let reason = format!("{:?} moves too little to be the calls' clock in seconds", column.name);
+            let advice =
+                format!("If it counts days, as a spreadsheet does, write it in seconds. {CALLS_ONLY}");
+            clocks.unread.push(Unread::new(Stake::Anything, reason, advice));
+            clocks.unplaced = None;
+        }
+    }
+    Ok(clocks)
 }
 
-/// From each start to the next; NaN for the last of an episode, which has no next.
-pub fn intervals_ms(starts_ms: &[f64], episodes: &[u32]) -> Vec<f64> {
-    let mut order: Vec<usize> = (0..starts_ms.len()).collect();
-    order.sort_by(|&a, &b| episodes[a].cmp(&episodes[b]).then(starts_ms[a].total_cmp(&starts_ms[b])));
-    let mut intervals_ms = vec![f64::NAN; starts_ms.len()];
-    for &[row, next] in order.array_windows().filter(|[row, next]| episodes[*row] == episodes[*next]) {
-        intervals_ms[row] = starts_ms[next] - starts_ms[row];
+/// A duration that drifts upwards moves too little for that.
+fn has_room_for_calls(column: &Column, clock: Timed, call_ms: f64) -> bool {
+    let has_room = spacing(column).is_some_and(|step| clock.unit.to_ms(step) >= LEAST_SPACING * call_ms);
+    let keeps_its_unit =
+        column.values().unit.is_none_or(|unit| unit == clock.unit) || epoch_unit(column).is_some();
+    column.header.names_a_clock() || (has_room && keeps_its_unit)
+}
+
+/// The time that surely passed by a clock, whatever its rounding.
+fn least_span_ms(table: &Table, clock: Timed) -> f64 {
+    let (span_ms, resolution_ms) = span_and_resolution_ms(table, clock);
+    span_ms - resolution_ms
+}
+
+fn span_and_resolution_ms(table: &Table, clock: Timed) -> (f64, f64) {
+    let column = &table.columns[clock.column];
+    let stamps_ms = sorted(column.values().known().map(|value| clock.unit.to_ms(value)));
+    let span_ms = stamps_ms.last().zip(stamps_ms.first()).map_or(0.0, |(last, first)| last - first);
+    (span_ms, resolution_ms(&stamps_ms))
+}
+
+/// A doubt on each of the `named` clocks that shows more time than the `used` one, or than the ticks add up to.
+pub fn weigh_unused(table: &Table, named: &[usize], used: Option<Timed>, calls_ms: &[f64]) -> Vec<Unread> {
+    let known_ms = || calls_ms.iter().copied().filter(|ms| !ms.is_nan());
+    let (explained_ms, resolution_ms) = match used {
+        Some(clock) => span_and_resolution_ms(table, clock),
+        None => (known_ms().sum(), 0.0),
+    };
+    let most_ms = (1.0 + CLOCK_TOLERANCE) * explained_ms + resolution_ms + known_ms().fold(0.0, f64::max);
+    let weigh = |&index: &usize| {
+        let column = &table.columns[index];
+        let unit = unit_of(column, None, median(known_ms())).ok()?;
+        let span_ms = least_span_ms(table, Timed { column: index, unit });
+        let is_another = used.is_none_or(|clock| clock.column != index) && !column.header.has_word(SIMULATED);
+        // A clock that starts over in each episode cannot be compared with one that runs on.
+        let is_comparable =
+            used.is_none_or(|clock| steps_back(&table.columns[clock.column]) <= steps_back(column));
+        (is_another && is_comparable && span_ms > most_ms).then(|| {
+            let [shown, explained] = [span_ms, explained_ms].map(|ms| short(ms / 1000.0));
+            let reason = format!(
+                "{:?} shows {shown} s passing, and the ticks explain only {explained} s",
+                column.name
+            );
+            let advice = format!(
+                "The loop may have stalled. If that time passed on purpose, or is no real time, give {}.",
+                flag("ignore", &column.name)
+            );
+            Unread::new(Stake::Anything, reason, advice)
+        })
+    };
+    named.iter().filter_map(weigh).collect()
+}
+
+fn steps_back(column: &Column) -> usize {
+    let known = || column.values().known();
+    known().zip(known().skip(1)).filter(|(before, after)| after < before).count()
+}
+
+enum Finding {
+    Clock,
+    Doubtful(Unread),
+    NoClock,
+}
+
+fn if_a_clock(column: &Column) -> String {
+    let (start, ignore) = (flag("map", &format!("start_ms={}", column.name)), flag("ignore", &column.name));
+    format!("If it tells when the calls came, give {start}. If it does not, give {ignore}.")
+}
+
+/// For a column that is no clock by its name, or none that can be read.
+fn examine(table: &Table, index: usize, options: &TableOptions) -> Finding {
+    let column = &table.columns[index];
+    let (name, values) = (&column.name, column.values());
+    if names_another_quantity(&column.header) {
+        return Finding::NoClock;
     }
-    intervals_ms
+    if 10 * values.unreadable_rows.len() > values.known().count() {
+        let example = column.cell(values.unreadable_rows[0] as usize);
+        let cells: Vec<&str> = column.cells().filter(|cell| !cell.is_empty()).collect();
+        let rises = cells.array_windows().filter(|[before, after]| after > before).count();
+        let falls = cells.array_windows().filter(|[before, after]| after < before).count();
+        let numbers =
+            example.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).count();
+        // An id such as `req-0001-7` rises too.
+        let has_a_dates_form =
+            numbers >= 4 || (numbers >= 2 && example.starts_with(|c: char| c.is_ascii_digit()));
+        let looks_like_dates =
+            has_a_dates_form && rises.max(falls) >= FEWEST_MOVES && 10 * rises.min(falls) <= rises + falls;
+        if looks_like_dates
+            || (rises + falls > 0 && (surely_names_a_clock(&column.header) || column.header.has_word("time")))
+        {
+            let reason =
+                format!("{name:?} may be a clock, but {:?} cannot be read as a time", excerpt(example, 40));
+            let advice = format!(
+                "Write it in seconds, or like 2026-03-01 12:00:00.250. If it is no clock, give {}.",
+                flag("ignore", name)
+            );
+            return Finding::Doubtful(Unread::new(Stake::Anything, reason, advice));
+        }
+        return Finding::NoClock;
+    }
+    let is_whole = values.known().all(|number| number.fract() == 0.0);
+    if values.unit.is_some() || !(runs_one_way(column) || ticks_steadily(column)) {
+        return Finding::NoClock;
+    }
+    let moves = moves(column);
+    let stride = median(moves.iter().copied()).unwrap_or(1.0);
+    if is_whole && (stride == 1.0 || column.header.has_word(COUNTER_WORDS)) && epoch_unit(column).is_none() {
+        // A data frame keeps its index when rows are filtered out.
+        let is_an_index = column.header.words.is_empty() || column.header.has_word("index unnamed");
+        let is_filtered =
+            !options.conditions.is_empty() || options.pattern.is_some() || !table.notes.is_empty();
+        return skipped_numbers(column)
+            .filter(|_| !is_filtered && !is_an_index)
+            .map_or(Finding::NoClock, Finding::Doubtful);
+    }
+    if epoch_unit(column).is_some() || ticks_like_a_timer(column) {
+        return Finding::Clock;
+    }
+    let reason = format!("{name:?} only rises or only falls, so it may be a clock");
+    Finding::Doubtful(Unread::new(Stake::Anything, reason, if_a_clock(column)))
+}
+
+/// A counter that jumps shows calls that were never logged.
+pub fn skipped_numbers(column: &Column) -> Option<Unread> {
+    let stride = median(moves(column))?;
+    let all = steps(column.values().known());
+    let direction = median(all.iter().filter(|&&step| step != 0.0).map(|step| step.signum()))?;
+    let skipped: f64 = all.iter().map(|step| (direction * step / stride - 1.0).floor().max(0.0)).sum();
+    let rows_for_a_number = all.len() as f64 / all.iter().filter(|&&step| step != 0.0).count() as f64;
+    let calls = (skipped * rows_for_a_number).min(1e9) as usize;
+    let reason = format!("{:?} skips numbers, so {} may be missing", column.name, counted(calls, "call"));
+    let advice = format!("Log the time of each call too. {CALLS_ONLY}");
+    (calls > 0 && runs_one_way(column)).then(|| Unread::new(Stake::Misses(calls), reason, advice))
+}
+
+/// Without a clock, a column of periods, sleeps or rates still shows how often the calls came.
+fn paces(table: &Table, claims: &Claims, options: &TableOptions, call_ms: f64) -> Vec<Unread> {
+    let pace = |index: usize| {
+        let column = &table.columns[index];
+        let (header, values) = (&column.header, column.values());
+        let unit = values
+            .unit
+            .or(options.unit)
+            .filter(|_| values.unit.is_some() || header.names_a_time() || header.stem == "dt");
+        let mean_ms = unit.zip(mean(&values.numbers)).map(|(unit, mean)| unit.to_ms(mean));
+        let interval_ms = if header.names_a_period() {
+            mean_ms?
+        } else if header.has_word("sleep slept sleeping idle") {
+            call_ms + mean_ms?
+        } else if header.has_word("fps hz freq frequency") && !header.has_word("target camera cam video") {
+            mean(&values.known().filter(|&hz| hz > 0.0).map(|hz| 1000.0 / hz).collect::<Vec<_>>())?
+        } else {
+            return None;
+        };
+        let reason = format!(
+            "{:?} suggests that the calls came at only {} Hz",
+            column.name,
+            short(1000.0 / interval_ms)
+        );
+        let advice = format!("Log the time of each call too. {CALLS_ONLY}");
+        Some(Unread::new(Stake::IntervalMs(interval_ms), reason, advice))
+    };
+    claims
+        .columns_with(|claim| matches!(claim, Claim::Open | Claim::Span))
+        .into_iter()
+        .filter_map(pace)
+        .collect()
 }

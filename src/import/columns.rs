@@ -1,150 +1,195 @@
-//! What each of a table's columns may hold, by its name and the flags. The numbers have the last word on times.
+//! What each column claims to hold: by the flags, then by a known producer, then by its name.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use super::names::{Header, Target, TimeUnit};
+use super::names::{Header, Target, is_among, names_an_average};
 use super::options::TableOptions;
-use super::times::{Claim, TimeColumn};
-use crate::schema::{Field, MAX_NAMED_STAGES};
-use crate::text::escape::excerpt;
+use super::outcomes::Sense;
+use super::printed;
+use super::table::{Column, Table};
+use crate::schema::Field;
 use crate::text::suggestion;
 
-pub const AVERAGES_ONLY: &str =
-    "it holds only averages, which say nothing of the slowest calls; per-call times are needed";
+const WALL: Target = Target::Number(Field::E2eMs);
+pub const START: Target = Target::Number(Field::StartMs);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Claim {
+    /// One of ours.
+    Is(Target),
+    /// `latency`, `total`, `request_latency`.
+    LikelyWall,
+    /// `inference`, which is the whole call only where nothing else is timed.
+    WallIfAlone,
+    /// `time`, `elapsed`.
+    WallOrClock,
+    /// Any other that may be a span of time.
+    Span,
+    /// Its name says nothing sure, and its values may.
+    Open,
+    /// A flag or a producer says that it is to be left unread.
+    Ignored,
+}
+
+impl Claim {
+    pub const WALL: Self = Self::Is(WALL);
+
+    /// For a column that is none of ours by its own name.
+    pub fn by_name(name: &str, header: &Header, options: &TableOptions) -> Self {
+        let is_alias = WALL.match_strength(header) > 0;
+        let is_setting = header.has_word("budget deadline timeout limit target scheduled uptime");
+        let is_moment = header.names_an_end() || header.names_a_clock();
+        if is_among(&header.stem, "time elapsed elapsedtime timeelapsed walltime wall") {
+            Self::WallOrClock
+        } else if is_alias && header.core.starts_with("infer") {
+            Self::WallIfAlone
+        } else if is_alias || header.names_a_whole_call() {
+            Self::LikelyWall
+        } else if is_setting || is_moment || names_an_average(name) || header.stem.is_empty() {
+            Self::Open
+        } else if header.names_a_time() || options.unit.is_some() {
+            Self::Span
+        } else {
+            Self::Open
+        }
+    }
+
+    pub fn may_be_wall(self) -> bool {
+        matches!(self, Self::WALL | Self::LikelyWall | Self::WallIfAlone | Self::WallOrClock)
+    }
+
+    /// The built-in stage or other span of time that it is.
+    pub fn built_in_part(self) -> Option<Field> {
+        match self {
+            Self::Is(Target::Number(field)) if field.is_duration() && field != Field::E2eMs => Some(field),
+            _ => None,
+        }
+    }
+}
 
 /// Whether a line with this name in it is likely to be the header.
 pub fn is_known(name: &str, options: &TableOptions) -> bool {
     let header = Header::parse(name);
     let is_mapped =
         options.map.iter().any(|(_, source)| !source.is_empty() && Header::parse(source) == header);
-    let names_a_clock = header.names_a_clock() && header.words.len() <= 3;
-    is_mapped || names_a_clock || Target::all().any(|target| target.match_strength(&header) > 0)
+    let is_short_name = header.words.len() <= 3 && (header.names_a_clock() || header.names_a_whole_call());
+    is_mapped
+        || is_short_name
+        || Sense::surely_named(&header).is_some()
+        || Target::all().any(|target| target.match_strength(&header) > 0)
 }
 
-pub fn listed(names: &[String]) -> String {
-    excerpt(&names.join(", "), 400)
+pub struct Claims {
+    /// By column.
+    pub all: Vec<Claim>,
+    /// What flags and producers state. `None` says that the table has no such column.
+    pub stated: Vec<(Target, Option<usize>)>,
+    /// The columns that `--stages` names.
+    pub stages: Vec<usize>,
 }
 
-/// The column that `flag` names, whatever its letter case and separators.
-pub fn find_column(names: &[String], wanted: &str, flag: &str) -> Result<usize> {
-    let (header, headers) = (Header::parse(wanted), || names.iter().map(|name| Header::parse(name)));
-    let exactly = names.iter().position(|name| name == wanted);
-    let alike = || headers().position(|other| other == header);
-    let without_its_unit = || headers().position(|other| header.unit.is_none() && other.stem == header.stem);
-    exactly
-        .or_else(alike)
-        .or_else(without_its_unit)
-        .with_context(|| format!("{flag}: there is no column {wanted:?}. Its columns: {}", listed(names)))
-}
-
-/// One that is read cell by cell.
-#[derive(Clone, Debug)]
-pub struct Column {
-    pub index: usize,
-    pub name: String,
-    pub target: Target,
-    pub unit: TimeUnit,
-    pub is_mapped: bool,
-}
-
-pub struct Plan {
-    pub plain: Vec<Column>,
-    /// In the table's order.
-    pub times: Vec<TimeColumn>,
-    /// `--map e2e_ms=` asks for the sum of the stages.
-    pub ignores_wall: bool,
-}
-
-/// `headers` are the parsed `names`.
-pub fn resolve(names: &[String], headers: &[Header], options: &TableOptions) -> Result<Plan> {
-    let mapped = resolve_map(names, options)?;
-    let stages = options
-        .stages
-        .iter()
-        .map(|name| find_column(names, name.trim(), "--stages"))
-        .collect::<Result<Vec<_>>>()?;
-    let is_mapped = |target: Target| mapped.iter().any(|(mapped, _)| *mapped == target);
-    let mut chosen: Vec<(Target, usize)> = Vec::new();
-    for target in Target::all() {
-        let is_free = |index: &usize| mapped.iter().all(|(_, taken)| *taken != Some(*index));
-        let strength = |index: &usize| target.match_strength(&headers[*index]);
-        let matches: Vec<usize> =
-            (0..names.len()).filter(is_free).filter(|index| strength(index) > 0).collect();
-        let best = matches.iter().map(strength).max();
-        let found: Vec<usize> = match mapped.iter().rfind(|(mapped, _)| *mapped == target) {
-            Some((_, index)) => Vec::from_iter(*index),
-            None if target.is_outcome() => matches,
-            // Among other names for the wall time, the numbers choose.
-            None if target == Target::Number(Field::E2eMs) && best < Some(2) => Vec::new(),
-            None => matches.into_iter().filter(|index| Some(strength(index)) == best).collect(),
+impl Claims {
+    /// `by_producer` names columns as `--map` does.
+    pub fn of(table: &Table, options: &TableOptions, by_producer: &[(Target, usize)]) -> Result<Self> {
+        let mut stated = mapped(table, options)?;
+        for &(target, column) in by_producer {
+            let is_overruled = |&(own, its): &(Target, Option<usize>)| own == target || its == Some(column);
+            if !stated.iter().any(is_overruled) {
+                stated.push((target, Some(column)));
+            }
+        }
+        let find_all = |names: &[String], flag: &str| -> Result<Vec<usize>> {
+            names.iter().map(|name| table.find(name.trim(), flag)).collect()
         };
-        if let ([first, second, ..], false) = (&found[..], target.is_outcome()) {
-            let (ours, first, second) = (target.name(), &names[*first], &names[*second]);
+        let by_name = |column: &Column| match Claim::by_name(&column.name, &column.header, options) {
+            _ if printed::is_own_column(table, column) => Claim::Ignored,
+            // A cell may state its own unit.
+            Claim::Open if !column.header.names_a_clock() && has_time_cells(column, options) => Claim::Span,
+            claim => claim,
+        };
+        let mut all: Vec<Claim> = table.columns.iter().map(by_name).collect();
+        find_all(&options.ignore, "--ignore")?.into_iter().for_each(|column| all[column] = Claim::Ignored);
+        let mut claims = Self { all, stated, stages: find_all(&options.stages, "--stages")? };
+        for target in Target::all().filter(|target| !target.is_outcome()) {
+            claims.assign(target, table)?;
+        }
+        for &(target, column) in &claims.stated {
+            column.into_iter().for_each(|column| claims.all[column] = Claim::Is(target));
+        }
+        for &column in &claims.stages {
+            if !matches!(claims.all[column], Claim::Is(_)) {
+                claims.all[column] = Claim::Span;
+            }
+        }
+        Ok(claims)
+    }
+
+    /// Gives `target` to the column with its name. If another is stated to be it, that one is left unread.
+    fn assign(&mut self, target: Target, table: &Table) -> Result<()> {
+        let strength = |column: &usize| target.match_strength(&table.columns[*column].header);
+        let is_free = |column: &usize| !self.is_stated(*column) && self.all[*column] != Claim::Ignored;
+        let mut matches: Vec<usize> = (0..self.all.len()).filter(is_free).collect();
+        let best = matches.iter().map(strength).max().unwrap_or(0);
+        matches.retain(|column| strength(column) == best);
+        let is_stated = self.statement(target).is_some();
+        // Among other names for the wall time, the numbers choose. A period's name says too little by itself.
+        if best == 0 || (best == 1 && (is_stated || target == WALL)) || target == Target::Interval {
+            return Ok(());
+        }
+        if let ([first, second, ..], false) = (&matches[..], is_stated) {
+            let (ours, first, second) =
+                (target.name(), &table.columns[*first].name, &table.columns[*second].name);
             bail!(
                 "both {first:?} and {second:?} could be {ours}, which is ambiguous; choose with --map {ours}=NAME"
             );
         }
-        chosen.extend(found.into_iter().map(|index| (target, index)));
+        for column in matches {
+            self.all[column] = if is_stated { Claim::Ignored } else { Claim::Is(target) };
+        }
+        Ok(())
     }
 
-    let mut plan = Plan { plain: Vec::new(), times: Vec::new(), ignores_wall: false };
-    plan.ignores_wall = mapped.contains(&(Target::Number(Field::E2eMs), None));
-    for (index, (name, header)) in names.iter().zip(headers).enumerate() {
-        let is_stage = stages.contains(&index);
-        let targets: Vec<Target> =
-            chosen.iter().filter(|(_, own)| *own == index).map(|(target, _)| *target).collect();
-        let mut claims: Vec<(Claim, bool)> = Vec::new();
-        for &target in &targets {
-            match Claim::of(target) {
-                Some(claim) => claims.push((claim, is_mapped(target))),
-                None => plan.plain.push(Column {
-                    index,
-                    name: name.clone(),
-                    target,
-                    unit: unit_of(target, name, header, options)?,
-                    is_mapped: is_mapped(target),
-                }),
+    /// `Some(None)` where the table is stated to have no such column.
+    pub fn statement(&self, target: Target) -> Option<Option<usize>> {
+        self.stated.iter().rfind(|(own, _)| *own == target).map(|(_, column)| *column)
+    }
+
+    pub fn is_stated(&self, column: usize) -> bool {
+        self.stated.iter().any(|(_, own)| *own == Some(column))
+    }
+
+    pub fn column_of(&self, target: Target) -> Option<usize> {
+        self.statement(target)
+            .unwrap_or_else(|| self.all.iter().position(|&claim| claim == Claim::Is(target)))
+    }
+
+    pub fn columns_with(&self, is_wanted: impl Fn(Claim) -> bool) -> Vec<usize> {
+        (0..self.all.len()).filter(|&column| is_wanted(self.all[column])).collect()
+    }
+
+    /// Whether it is a span of time by its name or its cells, and not only in case it adds up with others.
+    pub fn is_duration(&self, table: &Table, column: usize) -> bool {
+        let values = || table.columns[column].values();
+        match self.all[column] {
+            Claim::Span => {
+                self.stages.contains(&column)
+                    || (values().unit.is_some() && values().unreadable_rows.is_empty())
             }
-        }
-        let is_ignored = Target::all().any(|target| is_mapped(target) && target.match_strength(header) == 2);
-        if is_stage && claims.is_empty() {
-            claims.push((Claim::Other, false));
-        } else if targets.is_empty() && !is_ignored {
-            claims.extend(Claim::by_name(name, header, options).map(|claim| (claim, false)));
-        }
-        for (claim, is_mapped) in claims {
-            plan.times.push(TimeColumn::new(index, name, header.clone(), claim, is_mapped, is_stage));
+            claim => claim.may_be_wall() || claim.built_in_part().is_some(),
         }
     }
-    if is_mapped(Target::Number(Field::StartMs)) {
-        plan.times.retain(|column| column.claim != Claim::Clock || column.is_mapped);
-    }
-    // A wide table of positions need not be held in memory in case some of them are times.
-    if plan.times.len() > MAX_NAMED_STAGES {
-        plan.times
-            .retain(|column| column.claim != Claim::Other || column.is_stage || column.header.unit.is_some());
-    }
-    let others = plan.times.iter().filter(|column| column.claim == Claim::Other).count();
-    ensure!(
-        others <= 4 * MAX_NAMED_STAGES,
-        "its {others} columns of times are over the limit of {}; remove some",
-        4 * MAX_NAMED_STAGES
-    );
-    Ok(plan)
 }
 
-fn unit_of(target: Target, name: &str, header: &Header, options: &TableOptions) -> Result<TimeUnit> {
-    if !target.is_time() {
-        return Ok(TimeUnit::Ms);
-    }
-    header.unit.or(options.unit).with_context(|| no_unit(name))
+fn has_time_cells(column: &Column, options: &TableOptions) -> bool {
+    let timed = Header { unit: Some(super::names::TimeUnit::Ms), ..column.header.clone() };
+    let first = column.cells().find(|cell| !cell.is_empty()).unwrap_or("");
+    Claim::by_name(&column.name, &timed, options) != Claim::Open
+        && !first.contains(':')
+        && first.ends_with('s')
+        && column.values().unit.is_some()
 }
 
-pub fn no_unit(name: &str) -> String {
-    format!("the column {name:?} states no unit; give one with --unit s, ms, us or ns")
-}
-
-fn resolve_map(names: &[String], options: &TableOptions) -> Result<Vec<(Target, Option<usize>)>> {
+fn mapped(table: &Table, options: &TableOptions) -> Result<Vec<(Target, Option<usize>)>> {
     let resolve = |(ours, theirs): &(String, String)| {
         let Some(target) = Target::all().find(|target| target.name().eq_ignore_ascii_case(ours)) else {
             bail!(
@@ -153,7 +198,7 @@ fn resolve_map(names: &[String], options: &TableOptions) -> Result<Vec<(Target, 
                 suggestion(ours, Target::all().map(Target::name))
             );
         };
-        Ok((target, if theirs.is_empty() { None } else { Some(find_column(names, theirs, "--map")?) }))
+        Ok((target, if theirs.is_empty() { None } else { Some(table.find(theirs, "--map")?) }))
     };
     options.map.iter().map(resolve).collect()
 }

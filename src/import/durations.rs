@@ -1,141 +1,154 @@
 //! Which of a table's durations is the whole call, and which are its stages.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::columns::{AVERAGES_ONLY, listed, no_unit};
-use super::names::{Header, TimeUnit, names_an_average};
-use super::options::TableOptions;
-use super::times::{Claim, TimeColumn};
-use crate::schema::{ColumnInfo, Field, Role};
-use crate::stats::median;
+use super::columns::{Claim, Claims};
+use super::names::{Target, TimeUnit, names_an_average};
+use super::options::{TableOptions, flag};
+use super::reading::Timed;
+use super::rhythm::runs_one_way;
+use super::table::Table;
+use crate::schema::{ColumnInfo, Field, MAX_NAMED_STAGES, Role};
+use crate::stats::{median, robust_deviation};
 use crate::steps::{Numbers, settle_parents};
 
+pub const AVERAGES_ONLY: &str =
+    "it holds only averages, which say nothing of the slowest calls; per-call times are needed";
 /// Stages add up to their step within this share.
 const STAGE_TOLERANCE: f64 = 0.05;
 /// A sum this exact is no chance, whatever the column is called.
 const EXACT_TOLERANCE: f64 = 0.002;
 const MOST_SEARCHED_COLUMNS: usize = 12;
 const MOST_SEARCHED_ROWS: usize = 200;
-/// Words for a turn of the loop, which may be longer than the call in it.
-const LOOP_WORDS: [&str; 9] = ["loop", "tick", "step", "cycle", "frame", "iteration", "iter", "dt", "period"];
-const OTHER_LONG_WORDS: [&str; 10] =
-    ["interval", "sleep", "idle", "age", "episode", "since", "gap", "chunk", "horizon", "load"];
+const MAX_TIME_COLUMNS: usize = 4 * MAX_NAMED_STAGES;
+/// These times may be longer than the call beside them.
+pub const LONG_BY_NATURE: &str = "interval sleep slept sleeping idle age episode since gap load remaining";
 
-/// Whether a column is a duration by its name, and not only in case it adds up with others.
-pub fn is_duration(column: &TimeColumn) -> bool {
-    match column.claim {
-        Claim::Clock | Claim::End => false,
-        Claim::Other => {
-            column.is_stage
-                || (column.header.unit.is_some() && !column.has_fault() && !column.runs_like_a_clock())
-        }
-        _ => true,
-    }
+const NEVER_THE_WHOLE: &str = "camera cam image capture read write send queue wait lock gc cpu gpu kernel encode \
+    decode resize copy jitter lag late overhead error offset drift ping network token warmup setup";
+
+/// A table's columns of durations, to be chosen among.
+pub struct Durations<'a> {
+    pub table: &'a Table,
+    pub claims: &'a Claims,
+    pub options: &'a TableOptions,
 }
 
-/// The place of the wall time among `columns`; `None` if there is none.
-pub fn choose_wall(
-    columns: &[TimeColumn],
-    names: &[String],
-    options: &TableOptions,
-) -> Result<Option<usize>> {
-    let with_claim = |claim: Claim| {
-        (0..columns.len()).filter(move |&at| columns[at].claim == claim && !columns[at].is_stage)
-    };
-    if let Some(wall) = with_claim(Claim::Wall).next() {
-        return Ok(Some(wall));
+impl Durations<'_> {
+    pub fn all(&self) -> Vec<usize> {
+        (0..self.claims.all.len()).filter(|&column| self.claims.is_duration(self.table, column)).collect()
     }
-    let median_ms = |place: &usize| columns[*place].median_ms(options).unwrap_or(0.0);
-    let durations: Vec<usize> = (0..columns.len()).filter(|&place| is_duration(&columns[place])).collect();
-    let likely: Vec<usize> = with_claim(Claim::LikelyWall).collect();
-    let wall = match likely.iter().max_by(|a, b| median_ms(a).total_cmp(&median_ms(b))) {
-        Some(&longest) => {
-            refuse_rivals(columns, longest, &likely, options)?;
-            Some(longest)
+
+    fn name(&self, column: usize) -> &str {
+        &self.table.columns[column].name
+    }
+
+    fn unit(&self, column: usize) -> TimeUnit {
+        self.table.columns[column].values().unit.or(self.options.unit).unwrap_or(TimeUnit::Ms)
+    }
+
+    pub fn median_ms(&self, column: usize) -> f64 {
+        self.unit(column).to_ms(median(self.table.columns[column].values().known()).unwrap_or(0.0))
+    }
+
+    /// The column of the wall time; `None` if there is none.
+    pub fn choose_wall(&self) -> Result<Option<usize>> {
+        let claims = self.claims;
+        if let Some(stated) = claims.statement(Target::Number(Field::E2eMs)) {
+            return Ok(stated);
         }
-        None if durations.len() == 1 => with_claim(Claim::WallIfAlone).next(),
-        None => {
-            durations.iter().copied().find(|&place| is_obvious_total(columns, place, &durations, options))
+        let all = self.all();
+        let with = |wanted: Claim| all.iter().copied().filter(move |&column| claims.all[column] == wanted);
+        if let Some(wall) = with(Claim::WALL).next() {
+            return Ok(Some(wall));
         }
-    };
-    if let Some(TimeColumn { name, .. }) = wall.map(|wall| &columns[wall]) {
-        let is_spread = |other: &String| {
-            let stem = Header::parse(other).stem;
-            ["std", "stddev", "stdev", "p50", "p90", "p95", "p99"]
-                .iter()
-                .any(|word| stem.starts_with(word) || stem.ends_with(word))
+        // Beside a surer name, a `time` is one more span. Without a unit, it may be anything.
+        let is_named = with(Claim::LikelyWall).chain(with(Claim::WallIfAlone)).next().is_some();
+        let may_be_wall = |&column: &usize| {
+            let own = &self.table.columns[column];
+            own.header.stem != "time" || all.len() == 1 || (!is_named && own.values().unit.is_some())
+        };
+        let likely: Vec<usize> =
+            with(Claim::LikelyWall).chain(with(Claim::WallOrClock).filter(may_be_wall)).collect();
+        let wall = match likely.iter().max_by(|&&a, &&b| self.median_ms(a).total_cmp(&self.median_ms(b))) {
+            Some(&longest) => Some(self.unless_contradicted(longest, &all, &likely)?),
+            None if all.len() == 1 => all.iter().copied().find(|&column| self.is_the_call_if_alone(column)),
+            None => all.iter().copied().find(|&column| self.is_obvious_total(column, &all)),
+        };
+        let is_spread = |stem: &str| {
+            let words = ["std", "stddev", "stdev", "p50", "p90", "p95", "p99"];
+            words.iter().any(|word| stem.starts_with(word) || stem.ends_with(word))
         };
         ensure!(
-            !names.iter().any(is_spread),
-            "{AVERAGES_ONLY}; if each row is one call after all, say so with --map e2e_ms={name:?}"
+            wall.is_none() || !self.table.columns.iter().any(|column| is_spread(&column.header.stem)),
+            "{AVERAGES_ONLY}; if each row is one call after all, name its time with --map e2e_ms=NAME"
         );
+        Ok(wall)
     }
-    Ok(wall)
-}
 
-/// Refuses a wall time that another column contradicts.
-fn refuse_rivals(
-    columns: &[TimeColumn],
-    wall: usize,
-    likely: &[usize],
-    options: &TableOptions,
-) -> Result<()> {
-    let wall_ms = columns[wall].median_ms(options).unwrap_or(0.0);
-    let is_rival = |(place, column): &(usize, &TimeColumn)| {
-        let is_longer = column.median_ms(options) > Some((1.0 + STAGE_TOLERANCE) * wall_ms + 0.5);
-        let is_a_turn = column.header.words.iter().all(|word| {
-            LOOP_WORDS.contains(&word.as_str()) || ["time", "duration", "control"].contains(&word.as_str())
-        });
-        let is_longer_by_nature =
-            (is_a_turn && column.header.has_word(&LOOP_WORDS)) || column.header.has_word(&OTHER_LONG_WORDS);
-        match column.claim {
-            // A running total is the longest of all, and no call's time.
-            Claim::LikelyWall => {
-                *place != wall && likely.contains(place) && columns[wall].runs_like_a_clock()
+    /// A table's one time is the call's, unless its name says that it is something else.
+    fn is_the_call_if_alone(&self, index: usize) -> bool {
+        let (header, claim) = (&self.table.columns[index].header, self.claims.all[index]);
+        let is_other =
+            header.has_word(NEVER_THE_WHOLE) || header.has_word(LONG_BY_NATURE) || header.names_a_period();
+        claim == Claim::WallIfAlone
+            || (claim == Claim::Span && !is_other && !self.claims.stages.contains(&index))
+    }
+
+    fn unless_contradicted(&self, wall: usize, all: &[usize], likely: &[usize]) -> Result<usize> {
+        let wall_ms = self.median_ms(wall);
+        let is_rival = |&&index: &&usize| {
+            let column = &self.table.columns[index];
+            if likely.contains(&index) {
+                // A running total is the longest of all, and no call's time.
+                return index != wall && runs_one_way(&self.table.columns[wall]);
             }
-            Claim::WallIfAlone => is_longer,
-            Claim::Other => is_longer && is_duration(column) && !is_longer_by_nature && column.ever_falls(),
-            _ => false,
+            let is_longer = self.median_ms(index) > (1.0 + STAGE_TOLERANCE) * wall_ms + 0.5;
+            let is_longer_by_nature = column.header.names_a_period()
+                || column.header.has_word(LONG_BY_NATURE)
+                || column.header.has_word("chunk horizon");
+            match self.claims.all[index] {
+                Claim::WallIfAlone => is_longer,
+                // A duration goes up and down, and a setting does not.
+                Claim::Span | Claim::WallOrClock => {
+                    is_longer && !is_longer_by_nature && !column.values().known().is_sorted()
+                }
+                _ => false,
+            }
+        };
+        if let Some(&rival) = all.iter().find(is_rival) {
+            bail!(
+                "{:?} is named as a call's whole time, but the numbers beside it in {:?} say otherwise, which is \
+                 ambiguous; name the whole with --map e2e_ms=NAME, or its parts with --map e2e_ms= --stages NAME,NAME",
+                self.name(wall),
+                self.name(rival)
+            );
         }
-    };
-    if let Some((_, rival)) = columns.iter().enumerate().find(is_rival) {
-        bail!(
-            "{:?} is named as a call's whole time, but the numbers beside it in {:?} say otherwise, which is \
-             ambiguous; name the whole with --map e2e_ms=NAME, or its parts with --map e2e_ms= --stages NAME,NAME",
-            columns[wall].name,
-            rival.name
-        );
+        Ok(wall)
     }
-    Ok(())
-}
 
-fn is_obvious_total(
-    columns: &[TimeColumn],
-    total: usize,
-    durations: &[usize],
-    options: &TableOptions,
-) -> bool {
-    let column = &columns[total];
-    let is_a_part = |place: &&usize| match columns[**place].claim {
-        Claim::BuiltIn(field) => field.parent() == Some(Field::E2eMs),
-        _ => **place != total,
-    };
-    let parts: Vec<usize> = durations.iter().filter(is_a_part).copied().collect();
-    if matches!(column.claim, Claim::BuiltIn(_)) || column.is_stage || parts.len() < 2 {
-        return false;
+    fn is_obvious_total(&self, total: usize, all: &[usize]) -> bool {
+        let (column, claim) = (&self.table.columns[total], self.claims.all[total]);
+        let is_a_part = |&&other: &&usize| match self.claims.all[other].built_in_part() {
+            Some(field) => field.parent() == Some(Field::E2eMs),
+            None => other != total,
+        };
+        let parts: Vec<usize> = all.iter().filter(is_a_part).copied().collect();
+        if claim.built_in_part().is_some() || self.claims.stages.contains(&total) || parts.len() < 2 {
+            return false;
+        }
+        let rows = searched_rows(&column.values().numbers);
+        let in_ms = |column: usize| -> Vec<f64> {
+            let numbers = &self.table.columns[column].values().numbers;
+            rows.iter().map(|&row| self.unit(column).to_ms(numbers[row])).collect()
+        };
+        let (total_ms, parts_ms) = (in_ms(total), parts.into_iter().map(in_ms).collect::<Vec<_>>());
+        let words = "loop tick step cycle frame iteration iter dt period total sum all full call";
+        let is_named_so = column.header.has_word(words) || claim == Claim::WallIfAlone;
+        let varies = total_ms.iter().any(|&ms| ms != total_ms[0]);
+        let misfit = misfit(&total_ms, parts_ms.iter());
+        (is_named_so && misfit <= STAGE_TOLERANCE) || (varies && misfit <= EXACT_TOLERANCE)
     }
-    let rows = searched_rows(&column.values);
-    let in_ms = |place: usize| -> Vec<f64> {
-        let unit = columns[place].header.unit.or(options.unit).unwrap_or(TimeUnit::Ms);
-        rows.iter().map(|&row| unit.to_ms(columns[place].values[row])).collect()
-    };
-    let parts_ms: Vec<Vec<f64>> = parts.into_iter().map(in_ms).collect();
-    let is_named_so = column.header.has_word(&LOOP_WORDS)
-        || column.header.has_word(&["total", "sum", "all", "full", "call"])
-        || column.claim == Claim::WallIfAlone;
-    let varies = column.rises().iter().any(|&rise| rise != 0.0);
-    let misfit = misfit(&in_ms(total), parts_ms.iter());
-    (is_named_so && misfit <= STAGE_TOLERANCE) || (varies && misfit <= EXACT_TOLERANCE)
 }
 
 /// Rows spread over the table that have a wall time.
@@ -155,53 +168,60 @@ fn misfit<'a>(wall_ms: &[f64], parts_ms: impl Iterator<Item = &'a Vec<f64>> + Cl
     median(wall_ms.iter().enumerate().map(of_row)).unwrap_or(f64::INFINITY)
 }
 
+/// Whether one time is always the longer, and goes up and down with the other.
+fn contains(outer_ms: &[f64], inner_ms: &[f64]) -> bool {
+    let spread = |values: &[f64]| robust_deviation(values, median(values.iter().copied())?);
+    let rests_ms: Vec<f64> = outer_ms.iter().zip(inner_ms).map(|(outer, inner)| outer - inner).collect();
+    !rests_ms.iter().any(|&ms| ms < 0.0) && spread(&rests_ms) < spread(outer_ms).map(|ms| 0.7 * ms)
+}
+
 /// A table's durations in ms, other than the wall time.
 pub struct Parts {
     pub columns: Vec<Numbers>,
-    /// For each, the table's name for it, and whether that states a unit.
-    sources: Vec<(String, bool)>,
+    /// For each, the table's column, and whether that states a unit.
+    pub sources: Vec<(usize, bool)>,
 }
 
 impl Parts {
-    pub fn new(
-        columns: Vec<TimeColumn>,
-        options: &TableOptions,
-        place_of: &dyn Fn(usize) -> String,
-    ) -> Result<Self> {
+    pub fn new(durations: &Durations, wall: Option<usize>) -> Result<Self> {
+        let &Durations { table, claims, options } = durations;
+        let is_part =
+            |claim: Claim| claim == Claim::Span || claim.may_be_wall() || claim.built_in_part().is_some();
+        let mut candidates = claims.columns_with(is_part);
+        // A wide table of positions need not be searched in case some of them are times.
+        let is_wide = candidates.len() > MAX_NAMED_STAGES;
+        candidates.retain(|&index| Some(index) != wall && (!is_wide || claims.is_duration(table, index)));
+        ensure!(
+            candidates.len() <= MAX_TIME_COLUMNS,
+            "its {} columns of times are over the limit of {MAX_TIME_COLUMNS}; remove some",
+            candidates.len()
+        );
         let mut parts = Self { columns: Vec::new(), sources: Vec::new() };
-        for column in columns.into_iter().filter(|column| !matches!(column.claim, Claim::Clock | Claim::End))
-        {
-            let is_needed = column.is_stage || matches!(column.claim, Claim::BuiltIn(_));
-            let (field, mut info) = match column.claim {
-                Claim::BuiltIn(field) => (field, field.info()),
-                _ => (
-                    Field::DecodeMs,
-                    ColumnInfo::other_time(&format!("{}_ms", column.header.words.join("_"))),
-                ),
-            };
+        for index in candidates {
+            let (column, built_in) = (&table.columns[index], claims.all[index].built_in_part());
+            let own_name = format!("{}_ms", column.header.words.join("_"));
+            let mut info = built_in.map_or_else(|| ColumnInfo::other_time(&own_name), Field::info);
             let is_taken = |name: &String| parts.columns.iter().any(|known| known.info.name == *name);
-            if !matches!(column.claim, Claim::BuiltIn(_)) && (info.field().is_some() || is_taken(&info.name))
-            {
-                info.name = format!("{}_{}_ms", info.stem(), column.index + 1);
+            if built_in.is_none() && (info.field().is_some() || is_taken(&info.name)) {
+                info.name = format!("{}_{}_ms", info.stem(), index + 1);
             }
-            if column.is_stage {
+            if claims.stages.contains(&index) {
                 info = ColumnInfo::stage(&info.name);
             }
-            if !is_needed && column.runs_like_a_clock() {
-                continue;
-            }
-            let source = (column.name.clone(), column.header.unit.is_some());
-            let unit = column.header.unit.or(options.unit).with_context(|| no_unit(&column.name));
-            match unit.and_then(|unit| column.into_ms(unit, field, place_of)) {
-                Ok(values) if values.iter().all(|value| value.is_nan()) && !is_needed => {}
-                Ok(values) => {
-                    parts.columns.push(Numbers { info, values });
-                    parts.sources.push(source);
+            let read = Timed::stated(table, index, options)
+                .and_then(|timed| timed.in_ms(table, built_in.unwrap_or(Field::DecodeMs)));
+            let values = if built_in.is_some() || claims.stages.contains(&index) {
+                read?
+            } else {
+                // Text, a counter, or an offset that goes below zero is no duration after all.
+                let Ok(values) = read else { continue };
+                if !column.values().is_numeric() || runs_one_way(column) {
+                    continue;
                 }
-                Err(error) if is_needed => return Err(error),
-                // Text, or an offset that goes below zero: no duration after all.
-                Err(_) => {}
-            }
+                values
+            };
+            parts.columns.push(Numbers { info, values });
+            parts.sources.push((index, column.values().unit.is_some()));
         }
         settle_parents(&mut parts.columns);
         Ok(parts)
@@ -242,37 +262,61 @@ impl Parts {
         }
     }
 
-    /// Refuses to add up the stages where that would leave out some of the call.
-    pub fn refuse_partial_sum(&self, names: &[String]) -> Result<()> {
-        let timed = |places: Vec<usize>| -> Vec<&str> {
-            places
-                .into_iter()
-                .filter(|&place| self.sources[place].1)
-                .map(|place| self.sources[place].0.as_str())
-                .collect()
-        };
-        let all = timed(self.places(|info| info.is_stage_of_step() || info.field().is_none()));
-        let has_stages = self.columns.iter().any(|column| column.info.is_stage_of_step());
-        match (&timed(self.undecided())[..], has_stages) {
-            ([], true) => Ok(()),
-            ([], false) | ([_], false) => {
-                ensure!(
-                    !names.iter().any(|name| names_an_average(name)),
-                    "{AVERAGES_ONLY}. Its columns: {}",
-                    listed(names)
-                );
-                bail!(
-                    "no column holds a call's time; name it with --map e2e_ms=NAME. Its columns: {}",
-                    listed(names)
-                )
+    /// The table's columns for the stages of a step.
+    pub fn stages(&self) -> Vec<usize> {
+        self.places(ColumnInfo::is_stage_of_step).into_iter().map(|place| self.sources[place].0).collect()
+    }
+
+    /// The table's columns for the times that are no stages, and are not built in.
+    pub fn left_out(&self) -> Vec<usize> {
+        let sources = self.undecided().into_iter().map(|place| self.sources[place]);
+        sources.filter(|(_, has_unit)| *has_unit).map(|(column, _)| column).collect()
+    }
+
+    /// Refuses to add up the stages where that would leave out some of the call, or count some twice.
+    pub fn refuse_partial_sum(&self, table: &Table) -> Result<()> {
+        let name = |column: usize| table.columns[column].name.as_str();
+        let period =
+            self.left_out().into_iter().find(|&column| table.columns[column].header.names_a_period());
+        let if_a_period = period.map(|column| {
+            let interval = flag("map", &format!("interval_ms={}", name(column)));
+            format!(" If {:?} includes the loop's sleep, give {interval} instead.", name(column))
+        });
+        let if_a_period = if_a_period.unwrap_or_default();
+        let other = match (&self.left_out()[..], self.stages().is_empty()) {
+            ([], false) => return Ok(()),
+            ([] | [_], true) if table.columns.iter().any(|column| names_an_average(&column.name)) => {
+                bail!("{AVERAGES_ONLY}. Its columns: {}", table.listed())
             }
-            ([other, ..], _) => bail!(
-                "it has no wall time, and {other:?} may be a part of a call or the whole, which is ambiguous; if one \
-                 column covers all the others, name it with --map e2e_ms=NAME, and if they follow each other, add \
-                 them up with --stages {:?}",
-                all.join(",")
+            ([] | [_], true) => bail!(
+                "no column holds a call's time; name it with --map e2e_ms=NAME.{if_a_period} Its columns: {}",
+                table.listed()
             ),
+            ([other, ..], _) => name(*other),
+        };
+        let mut all = self.places(|info| info.is_stage_of_step() || info.field().is_none());
+        all.retain(|&place| {
+            let (column, has_unit) = self.sources[place];
+            has_unit && !table.columns[column].header.has_word(LONG_BY_NATURE)
+        });
+        let values = |place: usize| &self.columns[place].values;
+        let nested = all.iter().find(|&&outer| {
+            all.iter().any(|&inner| inner != outer && contains(values(outer), values(inner)))
+        });
+        if let Some(&outer) = nested {
+            bail!(
+                "it has no wall time, and {:?} seems to include another of its times, which is ambiguous; name the \
+                 column that covers a whole call with --map e2e_ms=NAME.{if_a_period} Its columns: {}",
+                name(self.sources[outer].0),
+                table.listed()
+            );
         }
+        bail!(
+            "it has no wall time, and {other:?} may be a part of a call or the whole, which is ambiguous; if one \
+             column covers all the others, name it with --map e2e_ms=NAME, and if they follow each other, add \
+             them up with --stages {:?}.{if_a_period}",
+            all.iter().map(|&place| name(self.sources[place].0)).collect::<Vec<_>>().join(",")
+        )
     }
 
     /// For each row the sum of its stages. With `needs_all` that is NaN if one lacks a value, else only if all do.
@@ -286,23 +330,23 @@ impl Parts {
         (0..rows).map(sum_ms).collect()
     }
 
-    pub fn add_rest(&mut self, values: Vec<f64>) {
-        self.columns.push(Numbers { info: Field::UnaccountedMs.info(), values });
-        self.sources.push((String::new(), true));
-    }
-
-    /// The table's names for the times that are no stages, and are not built in.
-    pub fn left_out(&self) -> Vec<&str> {
-        self.undecided()
-            .into_iter()
-            .filter(|&place| self.sources[place].1)
-            .map(|place| self.sources[place].0.as_str())
-            .collect()
+    /// Adds what the stages leave of the wall time, in the rows where the table does not state it.
+    pub fn add_rest(&mut self, wall_ms: &[f64]) {
+        let sums_ms = self.stage_sums_ms(wall_ms.len(), false);
+        let rest = self.places(|info| info.role == Role::Rest).pop().unwrap_or_else(|| {
+            self.columns
+                .push(Numbers { info: Field::UnaccountedMs.info(), values: vec![f64::NAN; wall_ms.len()] });
+            self.sources.push((usize::MAX, true));
+            self.columns.len() - 1
+        });
+        for (row, rest_ms) in self.columns[rest].values.iter_mut().enumerate().filter(|(_, ms)| ms.is_nan()) {
+            *rest_ms = wall_ms[row] - sums_ms[row];
+        }
     }
 
     /// Without the columns that state no unit and proved to be no stage. Built-in stages come in their own order.
     pub fn into_columns(self) -> Vec<Numbers> {
-        let is_a_time = |(column, (_, has_unit)): &(Numbers, (String, bool))| {
+        let is_a_time = |(column, (_, has_unit)): &(Numbers, (usize, bool))| {
             *has_unit || column.info.role != Role::Measure || column.info.field().is_some()
         };
         let mut columns: Vec<Numbers> =

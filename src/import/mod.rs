@@ -1,35 +1,47 @@
-//! Other people's logs to the table of steps, in the forms that they really have.
+//! Other people's logs to the table of steps.
+//!
+//! A reader turns bytes into a [`Table`] of named columns. A [`Reading`] says what that table means and what it leaves
+//! unexplained. [`calls`] makes the steps from the two.
 
 mod bag;
-mod cell;
+mod calls;
 mod clock;
 mod columns;
+mod dates;
 mod durations;
-mod failures;
-mod filter;
+mod explain;
 mod input;
 mod json;
+mod json_value;
+mod limits;
+mod line;
+mod line_groups;
 mod names;
 mod npy;
+mod numbers;
 mod options;
-mod other_rows;
+mod outcomes;
 mod parquet;
 mod peers;
 mod printed;
+mod producers;
+mod reading;
 mod records;
+mod rhythm;
 mod rows;
-mod settle;
-mod times;
+mod table;
+mod timeline;
+mod words;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 pub use self::bag::is_bag_folder;
-use self::cell::Cell;
 use self::input::Input;
 pub use self::options::TableOptions;
-use self::rows::RowReader;
+use self::reading::Reading;
+use self::table::Table;
 use crate::schema::{Progress, Summary};
 use crate::steps::Timings;
 use crate::text::{self, delimited::Delimited};
@@ -45,6 +57,13 @@ impl From<Timings> for Source {
     }
 }
 
+/// What a reader found in a file.
+enum Content {
+    Table(Table),
+    /// A form that leaves nothing to interpret.
+    Known(Source),
+}
+
 /// Tells the form by the content, since names such as `times.log` say nothing.
 pub fn read(path: &Path, options: &TableOptions, progress: &dyn Progress) -> Result<Source> {
     let read = || {
@@ -56,43 +75,68 @@ pub fn read(path: &Path, options: &TableOptions, progress: &dyn Progress) -> Res
             return Ok(bag::read([Ok(input)], options)?.into());
         }
         options.refuse_topics()?;
-        read_bytes(input.into_bytes()?, options, progress)
+        match read_bytes(input.into_bytes()?, options)? {
+            Content::Table(table) => Ok(interpret(table, options, progress)?.into()),
+            Content::Known(source) => anyhow::Ok(source),
+        }
     };
     read().with_context(|| format!("cannot read {}", input::name(path)))
 }
 
-fn read_bytes(bytes: Vec<u8>, options: &TableOptions, progress: &dyn Progress) -> Result<Source> {
-    if bytes.starts_with(b"PAR1") {
-        return Ok(parquet::read(bytes, options, progress)?.into());
+fn interpret(mut table: Table, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
+    if let Some(lines) = printed::unwrap_lines(&table, options) {
+        table = printed::read(&lines, options)?;
+    }
+    let reading = Reading::of(&mut table, options)?;
+    if let Some(renamings) = explain::renamings(&table, &reading) {
+        progress.notice(&renamings);
+    }
+    let facts = explain::describe(&table, &reading, options);
+    let mut timings = calls::timings(table, reading, options)?;
+    explain::attach(&facts, &mut timings, options);
+    Ok(timings)
+}
+
+fn read_bytes(bytes: Vec<u8>, options: &TableOptions) -> Result<Content> {
+    if bytes.starts_with(parquet::MAGIC) {
+        options.refuse_pattern()?;
+        return Ok(Content::Table(parquet::read(bytes)?));
     }
     if bytes.starts_with(npy::MAGIC) {
-        return Ok(npy::read(&bytes, options, progress)?.into());
+        options.refuse_pattern()?;
+        return Ok(Content::Table(npy::read(&bytes)?));
     }
     let text = text::decode(&bytes)?;
     let text = printed::without_colors(&text);
-    if json::looks_like_json(&text) {
-        return json::read(&text, options, progress);
+    if options.pattern.is_none() && json::looks_like_json(&text) {
+        return json::read(&text, options);
     }
     ensure!(options.records.is_none(), "--records names an array inside JSON, and this is not JSON");
     text::check_line_lengths(&text)?;
-    let table = Delimited::find(&text, |name| columns::is_known(name, options));
-    if printed::is_printed(&text, table.as_ref(), options) {
-        return Ok(printed::read(&text, options, progress)?.into());
+    let delimited = Delimited::find(&text, |name| columns::is_known(name, options));
+    if options.pattern.is_some() || printed::is_printed(&text, delimited.as_ref(), options) {
+        return Ok(Content::Table(printed::read(&text, options)?));
     }
-    let table = table.context("it has no header; add a first line that names the columns, such as e2e_ms")?;
-    Ok(read_delimited(&table, options, progress)?.into())
+    let delimited =
+        delimited.context("it has no header; add a first line that names the columns, such as e2e_ms")?;
+    Ok(Content::Table(read_delimited(&delimited)?))
 }
 
-fn read_delimited(table: &Delimited, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
-    let mut reader = RowReader::new(&table.headers, options, "line")?;
-    if table.delimiter == b';' {
-        reader.expect_decimal_commas();
+fn read_delimited(delimited: &Delimited) -> Result<Table> {
+    let mut table = Table::new(&delimited.headers, "line");
+    table.check_density(0)?;
+    for column in &mut table.columns {
+        column.expects_commas = delimited.delimiter == b';';
     }
-    table.for_each_row(|line, cells| {
+    delimited.for_each_row(|line, cells| {
         if cells.follows_a_header {
-            reader.begin_run();
+            table.begin_run();
         }
-        reader.push(line, |column| Cell::from(cells.get(column)))
+        let row = table.add_row(line)?;
+        for (index, column) in table.columns.iter_mut().enumerate() {
+            column.set(row, cells.get(index));
+        }
+        Ok(())
     })?;
-    reader.finish(progress)
+    table.finish()
 }

@@ -24,6 +24,11 @@ impl TimeUnit {
         })
     }
 
+    /// As `--unit` takes it.
+    pub fn symbol(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::S => "seconds",
@@ -56,6 +61,8 @@ pub enum Target {
     Episode,
     /// When a call ended.
     End,
+    /// The time from one tick to the next, with any sleep.
+    Interval,
 }
 
 impl Target {
@@ -70,6 +77,7 @@ impl Target {
             Self::VariantId,
             Self::Episode,
             Self::End,
+            Self::Interval,
         ];
         Field::ALL.iter().map(|&field| Self::Number(field)).chain(texts)
     }
@@ -86,11 +94,13 @@ impl Target {
             Self::VariantId => "variant_id",
             Self::Episode => "episode",
             Self::End => "end_ms",
+            Self::Interval => "interval_ms",
         }
     }
 
     pub fn is_time(self) -> bool {
-        self == Self::End || matches!(self, Self::Number(field) if field.unit() == Unit::Ms)
+        matches!(self, Self::End | Self::Interval)
+            || matches!(self, Self::Number(field) if field.unit() == Unit::Ms)
     }
 
     /// Whether it tells how a call ended. A table may have several such columns, and each counts.
@@ -99,69 +109,24 @@ impl Target {
     }
 
     /// Other people's names for the column, without separators or units.
-    fn aliases(self) -> &'static [&'static str] {
+    fn aliases(self) -> &'static str {
         match self {
-            Self::Number(Field::E2eMs) => &[
-                "latency",
-                "latencies",
-                "durations",
-                "total",
-                "endtoend",
-                "elapsed",
-                "duration",
-                "inference",
-                "infer",
-                "wall",
-                "response",
-                "time",
-            ],
-            Self::Number(Field::TokenizeMs) => &["tokenise", "tokenization"],
-            Self::Number(Field::ImagePreprocessMs) => &["preprocess", "preprocessing"],
-            Self::Number(Field::HostToDeviceMs) => &["h2d"],
-            Self::Number(Field::PostprocessMs) => &["postprocessing"],
-            Self::Number(Field::FirstTokenMs) => &["ttft"],
-            Self::Number(Field::LInstr) => &["instructiontokens", "instructionlength"],
-            Self::Number(Field::LInput) => {
-                &["inputtokens", "prompttokens", "inputlength", "promptlength", "length", "size"]
+            Self::Number(Field::E2eMs) => {
+                "latency latencies durations total endtoend elapsed duration inference infer wall response time"
             }
-            Self::Number(Field::Repeat) => &["rep"],
-            Self::IsWarmup => &["warmup"],
-            Self::Status => &[
-                "statuscode",
-                "code",
-                "result",
-                "event",
-                "level",
-                "httpstatus",
-                "httpstatuscode",
-                "httpcode",
-                "responsecode",
-                "responsestatus",
-                "grpcstatus",
-            ],
-            Self::Error => &[
-                "err",
-                "errorcode",
-                "errormsg",
-                "errormessage",
-                "errortype",
-                "errno",
-                "exception",
-                "exitcode",
-                "exitstatus",
-                "returncode",
-                "retcode",
-                "rc",
-                "failed",
-                "iserror",
-                "timedout",
-                "timeout",
-            ],
-            Self::Success => &["ok", "succeeded"],
-            Self::SampleId => &["sample"],
-            Self::VariantId => &["variant"],
-            Self::Episode => &["episodeindex", "episodeid", "episodeidx"],
-            _ => &[],
+            Self::Number(Field::TokenizeMs) => "tokenise tokenization",
+            Self::Number(Field::ImagePreprocessMs) => "preprocess preprocessing",
+            Self::Number(Field::HostToDeviceMs) => "h2d",
+            Self::Number(Field::PostprocessMs) => "postprocessing",
+            Self::Number(Field::FirstTokenMs) => "ttft",
+            Self::Number(Field::LInstr) => "instructiontokens instructionlength",
+            Self::Number(Field::LInput) => "inputtokens prompttokens inputlength promptlength length size",
+            Self::Number(Field::Repeat) => "rep",
+            Self::IsWarmup => "warmup",
+            Self::SampleId => "sample",
+            Self::VariantId => "variant",
+            Self::Episode => "episodeindex episodeid episodeidx ep",
+            _ => "",
         }
     }
 
@@ -170,26 +135,31 @@ impl Target {
         let own = Header::parse(self.name());
         if !self.is_time() {
             let strength =
-                if header.stem == own.stem { 2 } else { u8::from(self.aliases().contains(&&*header.stem)) };
+                if header.stem == own.stem { 2 } else { u8::from(is_among(&header.stem, self.aliases())) };
             return if header.unit.is_some() { 0 } else { strength };
         }
         // Without a unit, these names more often hold a date or an address than a span of time.
-        let needs_unit =
-            ["start", "end", "scheduled", "time", "server", "transport", "response", "vision", "encode"];
-        match () {
-            () if header.unit.is_none() && needs_unit.contains(&&*header.stem) => 0,
-            () if header.stem == own.stem => 2,
-            () => u8::from(header.core == own.stem || self.aliases().contains(&&*header.core)),
+        let needs_unit = "start end scheduled time server transport response vision encode interval";
+        if header.unit.is_none() && is_among(&header.stem, needs_unit) {
+            0
+        } else if header.stem == own.stem {
+            2
+        } else {
+            u8::from(header.core == own.stem || is_among(&header.core, self.aliases()))
         }
     }
 }
 
+/// Lists of words are written as one string, with spaces between them.
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
+}
+
 /// Whether a name is that of a statistic over many calls.
 pub fn names_an_average(name: &str) -> bool {
-    let words =
-        ["mean", "avg", "average", "median", "p50", "p90", "p95", "p99", "stddev", "throughput", "tps"];
+    let words = "mean avg average median p50 p90 p95 p99 stddev throughput tps ema";
     let name = name.to_lowercase();
-    name.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
+    name.split(|c: char| !c.is_alphanumeric()).any(|word| is_among(word, words))
         || name.contains("per_s")
         || name == "t/s"
 }
@@ -213,57 +183,45 @@ impl PartialEq for Header {
 }
 
 impl Header {
-    pub fn has_word(&self, words: &[&str]) -> bool {
-        self.words.iter().any(|word| words.contains(&word.as_str()))
+    pub fn has_word(&self, list: &str) -> bool {
+        self.words.iter().any(|word| is_among(word, list))
+    }
+
+    pub fn has_only(&self, list: &str) -> bool {
+        self.words.iter().all(|word| is_among(word, list))
     }
 
     /// `total_tokens` has a word for a whole, and is no time.
     pub fn names_a_time(&self) -> bool {
-        self.unit.is_some() || self.has_word(&["time", "latency", "duration"])
+        self.unit.is_some() || self.has_word("time latency duration")
     }
 
     /// `total_step_time` is a whole call; `decode_total_time` is all of one part.
-    pub fn has_only_words_of_a_whole(&self) -> bool {
-        let words = [
-            "total",
-            "e2e",
-            "request",
-            "overall",
-            "t",
-            "time",
-            "latency",
-            "duration",
-            "elapsed",
-            "step",
-            "call",
-            "inference",
-        ];
-        self.words.iter().all(|word| words.contains(&word.as_str()))
+    pub fn names_a_whole_call(&self) -> bool {
+        const WHOLE: &str = "total e2e request overall wall";
+        let others = "t time latency duration elapsed step call inference client";
+        self.names_a_time() && self.has_word(WHOLE) && self.has_only(&format!("{WHOLE} {others}"))
     }
 
     /// Of a moment, such as `timestamp`, `t_s` or `request_start`.
     pub fn names_a_clock(&self) -> bool {
-        let is_moment = self.has_word(&[
-            "timestamp",
-            "stamp",
-            "ts",
-            "datetime",
-            "start",
-            "started",
-            "begin",
-            "monotonic",
-            "asctime",
-            "now",
-            "unix",
-            "t0",
-            "at",
-        ]);
-        (is_moment || self.stem == "t") && !self.has_word(&["latency", "duration", "delay", "cold"])
+        let moments = "timestamp stamp ts datetime start started begin monotonic asctime now unix t0 at";
+        (self.has_word(moments) || self.stem == "t") && !self.has_word("latency duration delay cold")
+    }
+
+    pub fn names_a_start(&self) -> bool {
+        self.has_word("start started begin")
     }
 
     pub fn names_an_end(&self) -> bool {
-        self.has_word(&["end", "ended", "finish", "finished"])
-            && !self.has_word(&["latency", "duration", "to", "effector", "front", "back"])
+        self.has_word("end ended finish finished")
+            && !self.has_word("latency duration to effector front back")
+    }
+
+    /// Of a turn of the loop, which may be longer than the call in it.
+    pub fn names_a_period(&self) -> bool {
+        const TURNS: &str = "loop tick step cycle frame iteration iter dt period interval";
+        self.has_word(TURNS) && self.has_only(&format!("{TURNS} time duration control"))
     }
 
     pub fn parse(name: &str) -> Self {

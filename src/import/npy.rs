@@ -3,29 +3,25 @@
 use anyhow::{Context, Result, bail, ensure};
 use npyz::NpyFile;
 
-use super::cell::Cell;
 use super::names::BARE_COLUMN;
-use super::options::TableOptions;
-use super::rows::RowReader;
-use crate::schema::{MAX_ROWS, Progress};
-use crate::steps::Timings;
+use super::table::{Table, too_many_rows};
+use crate::schema::MAX_ROWS;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
-pub fn read(mut bytes: &[u8], options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
-    let names = [BARE_COLUMN.to_owned()];
-    let mut reader = RowReader::new(&names, options, "value")?;
-    let mut numbers = 1..;
+pub fn read(mut bytes: &[u8]) -> Result<Table> {
+    let mut table = Table::new(&[BARE_COLUMN], "value");
     // `numpy.save` to an open file appends one array after another.
     while !bytes.is_empty() {
         let values = crate::panics::catch(|| read_array(&mut bytes))
             .unwrap_or_else(|_| bail!("its header is damaged; save it again"))?;
-        for (value, number) in values.into_iter().zip(&mut numbers) {
-            reader.push(number, |_| Cell::Number(value))?;
+        for value in values {
+            let row = table.add_row(table.len() as u64 + 1)?;
+            table.columns[0].set(row, &value.to_string());
         }
-        reader.begin_run();
+        table.begin_run();
     }
-    reader.finish(progress)
+    table.finish()
 }
 
 fn read_array(bytes: &mut &[u8]) -> Result<Vec<f64>> {
@@ -41,7 +37,7 @@ fn read_array(bytes: &mut &[u8]) -> Result<Vec<f64>> {
         "its array has the shape {:?}; save only the one column of times, or all as CSV with a header",
         file.shape()
     );
-    ensure!(file.len() <= MAX_ROWS as u64, "it is over the limit of {MAX_ROWS} rows; split it");
+    ensure!(file.len() <= MAX_ROWS as u64, too_many_rows());
     let kind = file.dtype().descr();
     let values = match kind.trim_matches(['\'', '<', '>', '=', '|']) {
         "f8" => file.into_vec::<f64>(),
@@ -49,7 +45,9 @@ fn read_array(bytes: &mut &[u8]) -> Result<Vec<f64>> {
         "i8" => file.into_vec::<i64>().map(|values| values.into_iter().map(|value| value as f64).collect()),
         "u8" => file.into_vec::<u64>().map(|values| values.into_iter().map(|value| value as f64).collect()),
         "i4" => file.into_vec::<i32>().map(|values| values.into_iter().map(f64::from).collect()),
-        _ => bail!("its array is of the type {kind:.100}; save the times alone, with .astype(float)"),
+        _ => bail!(
+            "its array is of the type {kind:.100}; save it as CSV with a header, or one column of times with .astype(float)"
+        ),
     };
     values.context("it is cut off; save it again")
 }

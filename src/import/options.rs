@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use regex::Regex;
 
 use super::names::TimeUnit;
 use crate::text::number::parse_share;
@@ -27,12 +28,30 @@ pub struct TableOptions {
     /// The columns that are the stages of a call [default: those that add up to it]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     pub stages: Vec<String>,
+    /// A value that marks a successful call; every other value in that column is a failure
+    #[arg(long = "success", value_name = "COLUMN=VALUE", value_parser = condition)]
+    pub successes: Vec<(String, String)>,
+    /// Leave these columns unread
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    pub ignore: Vec<String>,
+    /// In a printed log, the lines that are calls. Named groups, such as e2e_ms, start_ms and status, are columns
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub pattern: Option<Regex>,
+    /// Judge the calls' own times, and ignore when they came
+    #[arg(long)]
+    pub calls_only: bool,
+    /// Print how the file is read, its first calls, and the flags that give the same reading
+    #[arg(long)]
+    pub explain: bool,
     /// In a ROS 2 bag, the topic of the actions
     #[arg(long, value_name = "NAME")]
     pub topic: Option<String>,
     /// In a ROS 2 bag, the topic of the observations that the actions answer
     #[arg(long, value_name = "NAME", requires = "topic")]
     pub from_topic: Option<String>,
+    /// In a ROS 2 bag, the first action answers the first observation, the second the second, and so on
+    #[arg(long, requires = "from_topic")]
+    pub in_order: bool,
     /// With start times alone, a tick is late when its interval exceeds the period by this share
     #[arg(long, value_name = "SHARE", value_parser = jitter, default_value_t = 0.1)]
     pub jitter: f64,
@@ -41,7 +60,22 @@ pub struct TableOptions {
 impl TableOptions {
     /// Whether they choose or rename anything in a table.
     pub fn reshapes(&self) -> bool {
-        !(self.map.is_empty() && self.conditions.is_empty() && self.stages.is_empty())
+        let lengths = [
+            self.map.len(),
+            self.conditions.len(),
+            self.stages.len(),
+            self.successes.len(),
+            self.ignore.len(),
+        ];
+        lengths.iter().any(|&length| length > 0) || self.pattern.is_some()
+    }
+
+    pub fn refuse_pattern(&self) -> Result<()> {
+        ensure!(
+            self.pattern.is_none(),
+            "--pattern is for a printed log, and this is none; choose rows with --where"
+        );
+        Ok(())
     }
 
     pub fn refuse_topics(&self) -> Result<()> {
@@ -50,6 +84,15 @@ impl TableOptions {
             "--topic is for a ROS 2 bag, and this is none; choose rows with --where"
         );
         Ok(())
+    }
+}
+
+/// `--name VALUE`, quoted so that it can be pasted into a shell.
+pub fn flag(name: &str, value: &str) -> String {
+    if !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "_-=./,:@".contains(c)) {
+        format!("--{name} {value}")
+    } else {
+        format!("--{name} '{}'", value.replace('\'', r"'\''"))
     }
 }
 

@@ -1,26 +1,49 @@
 //! Parquet timing tables.
 
 use anyhow::Result;
-use polars::prelude::AnyValue;
+use polars::prelude::{AnyValue, Series};
 
-use super::cell::Cell;
-use super::options::TableOptions;
-use super::rows::RowReader;
-use crate::schema::{MAX_ROWS, Progress};
-use crate::steps::Timings;
+use super::records::header_of;
+use super::table::{Column, Table};
+use crate::schema::MAX_ROWS;
 
-pub fn read(bytes: Vec<u8>, options: &TableOptions, progress: &dyn Progress) -> Result<Timings> {
+pub const MAGIC: &[u8] = b"PAR1";
+
+pub fn read(bytes: Vec<u8>) -> Result<Table> {
     let frame = crate::text::parquet::read(bytes, MAX_ROWS, &|_| true)?;
-    let names: Vec<String> = frame.columns().iter().map(|column| column.name().to_string()).collect();
-    let mut reader = RowReader::new(&names, options, "row")?;
+    let mut table = Table::new(&[""; 0], "row");
     for row in 0..frame.height() {
-        reader.push(row as u64 + 1, |column| match frame.columns()[column].get(row) {
-            Ok(AnyValue::Null) | Err(_) => Cell::Empty,
-            Ok(AnyValue::Float64(number)) => Cell::Number(number),
-            Ok(AnyValue::Float32(number)) => Cell::Number(number.into()),
-            Ok(AnyValue::String(text)) => Cell::from(text.trim()),
-            Ok(other) => Cell::Text(other.str_value().into_owned().into()),
-        })?;
+        table.add_row(row as u64 + 1)?;
     }
-    reader.finish(progress)
+    for column in frame.columns() {
+        add_columns(&mut table, Column::new(column.name()), column.as_materialized_series());
+    }
+    table.finish()
+}
+
+/// A struct's fields become columns with dotted names, as in JSON.
+fn add_columns(table: &mut Table, mut column: Column, series: &Series) {
+    if let Ok(parent) = series.struct_() {
+        for field in parent.fields_as_series() {
+            let mut inner = Column::new(&format!("{}.{}", column.name, field.name()));
+            inner.header = header_of(&inner.name);
+            add_columns(table, inner, &field);
+        }
+        return;
+    }
+    for (row, value) in series.rechunk().iter().enumerate() {
+        match value {
+            AnyValue::Null => column.set(row, ""),
+            // polars rounds the floats that it prints.
+            AnyValue::Float64(number) => column.set(row, &number.to_string()),
+            AnyValue::Float32(number) => column.set(row, &f64::from(number).to_string()),
+            AnyValue::List(items) if items.dtype().is_string() => {
+                let texts: Vec<String> = items.iter().map(|item| item.str_value().into_owned()).collect();
+                column.set(row, &texts.join(", "));
+            }
+            AnyValue::List(items) => column.set(row, if items.is_empty() { "[]" } else { "[...]" }),
+            other => column.set(row, &other.str_value()),
+        }
+    }
+    table.columns.push(column);
 }

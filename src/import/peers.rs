@@ -1,11 +1,12 @@
-//! The raw times of llama-bench, optimum-benchmark and hyperfine.
+//! The raw times of llama-bench, optimum-benchmark, pytest-benchmark and hyperfine.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::columns::AVERAGES_ONLY;
-use super::failures::TIME_OF_ZERO;
+use super::calls::TIME_OF_ZERO;
+use super::durations::AVERAGES_ONLY;
 use super::names::TimeUnit;
+use super::table::NO_ROWS;
 use crate::schema::{Field, Phase, Row, Status};
 use crate::steps::{LogKind, StepsBuilder, Timings};
 
@@ -13,6 +14,8 @@ pub fn recognise(document: &Value) -> Option<Result<Timings>> {
     let report = document.get("report").unwrap_or(document);
     if document["results"][0].get("command").is_some() {
         Some(hyperfine(document["results"].as_array()?))
+    } else if document["benchmarks"][0]["stats"].get("rounds").is_some() {
+        Some(pytest_benchmark(document["benchmarks"].as_array()?))
     } else if report.as_object()?.values().any(|section| section["latency"].get("unit").is_some()) {
         Some(optimum_benchmark(report))
     } else {
@@ -48,7 +51,7 @@ fn push_times(
 }
 
 fn finish(steps: StepsBuilder, notes: Vec<String>) -> Result<Timings> {
-    ensure!(!steps.is_empty(), "it has no rows; one is needed for each call");
+    ensure!(!steps.is_empty(), NO_ROWS);
     Ok(Timings { notes, ..Timings::new(steps.finish()?, LogKind::Calls) })
 }
 
@@ -77,6 +80,21 @@ fn hyperfine_2_columns(measurements: &[Value]) -> Result<(Value, TimeUnit, Value
         .context("its measurements have no time_wall_clock in one known unit; export them again")?;
     let times = measurements.iter().map(|run| run["time_wall_clock"]["value"].clone()).collect();
     Ok((times, unit, measurements.iter().map(|run| run["exit_code"].clone()).collect()))
+}
+
+fn pytest_benchmark(benchmarks: &[Value]) -> Result<Timings> {
+    let mut steps = StepsBuilder::default();
+    for benchmark in benchmarks {
+        let (name, stats) = (benchmark["name"].as_str().unwrap_or("benchmark"), &benchmark["stats"]);
+        ensure!(
+            stats["iterations"].as_u64().is_none_or(|calls| calls == 1),
+            "each round of {name:?} is the mean of several calls, so {AVERAGES_ONLY}; use benchmark.pedantic with \
+             iterations=1"
+        );
+        ensure!(stats["data"].is_array(), "{AVERAGES_ONLY}; run pytest with --benchmark-json FILE");
+        push_times(&mut steps, name, &stats["data"], TimeUnit::S, |_, _| {})?;
+    }
+    finish(steps, vec!["Times from pytest-benchmark: each test is a variant.".into()])
 }
 
 fn optimum_benchmark(report: &Value) -> Result<Timings> {

@@ -1,287 +1,225 @@
-//! Reads a table's cells, row by row. A row is taken whole, counted as holding no call, or named in an error.
+//! Which rows of a table are calls, and whether the others may be calls too.
 
-use std::collections::{BTreeMap, HashMap};
+use anyhow::{Result, bail, ensure};
+use indexmap::{IndexMap, IndexSet};
 
-use anyhow::{Context, Result, bail, ensure};
-
-use super::cell::{Cell, NumberReader};
-use super::columns::{self, Column};
-use super::durations::is_duration;
-use super::failures::OutcomeColumn;
-use super::filter::{Filter, Kinds};
-use super::names::{Header, Target};
-use super::options::TableOptions;
-use super::other_rows::OtherRows;
-use super::settle::Draft;
-use super::times::{Claim, TimeColumn};
-use crate::schema::*;
-use crate::steps::{StepsBuilder, Timings};
+use super::columns::{Claim, Claims};
+use super::names::{Target, is_among};
+use super::options::{TableOptions, flag};
+use super::table::Table;
+use crate::schema::{Doubt, Stake, Unread, WarningCode};
+use crate::stats::median;
 use crate::text::escape::excerpt;
+use crate::text::number::{counted, short};
 
-const LENGTHS: [Field; 4] = [Field::AxisValue, Field::TargetLInstr, Field::LInstr, Field::LInput];
-const FOOTERS: [&str; 5] = ["total", "sum", "mean", "average", "median"];
+pub const NO_TIME: &str = "the call's time is missing or not a number; fill it in, or mark the row with a status of error or timeout";
+const MOST_LISTED_VALUES: usize = 20;
+const KIND_NAMES: &str = "section event op operation stage kind type name span metric";
 
-pub struct RowReader<'a> {
-    options: &'a TableOptions,
-    names: &'a [String],
-    /// What a row's number counts: `line` or `record`.
-    place: &'static str,
-    filter: Filter,
-    plain: Vec<Column>,
-    outcomes: Vec<OutcomeColumn>,
-    times: Vec<TimeColumn>,
-    ignores_wall: bool,
-    kinds: Option<Kinds>,
-    /// A row with nothing in any of these holds no call.
-    columns_of_a_call: Vec<usize>,
-    numbers: NumberReader,
-    /// For the columns that may be no times at all, whose marks must not count against the others'.
-    other_numbers: NumberReader,
-    /// By the number of the appended run, and the episode's own name.
-    episodes: HashMap<(u32, String), u32>,
-    episode: (u32, String),
-    ids_of_lengths: BTreeMap<u64, String>,
-    row: Row,
-    steps: StepsBuilder,
-    row_numbers: Vec<u64>,
-    other_rows: OtherRows,
+/// Python writes `True` and `16.0` where others write `true` and `16`.
+pub fn is_same_value(wanted: &str, text: &str) -> bool {
+    // Whole numbers may be ids too long for a float to tell apart.
+    let has_point = wanted.contains('.') || text.contains('.');
+    let as_numbers = || wanted.parse::<f64>().ok().zip(text.parse::<f64>().ok());
+    wanted.eq_ignore_ascii_case(text) || (has_point && as_numbers().is_some_and(|(a, b)| a == b))
 }
 
-impl<'a> RowReader<'a> {
-    pub fn new(names: &'a [String], options: &'a TableOptions, place: &'static str) -> Result<Self> {
-        let headers: Vec<Header> = names.iter().map(|name| Header::parse(name)).collect();
-        Self::with_headers(names, &headers, options, place)
+/// Keeps the rows that `--where` chooses, and refuses a row that sums up the others.
+pub fn choose(table: &mut Table, options: &TableOptions) -> Result<()> {
+    let mut wanted: IndexMap<usize, Vec<&str>> = IndexMap::new();
+    for (name, value) in &options.conditions {
+        wanted.entry(table.find(name, "--where")?).or_default().push(value);
     }
-
-    /// `headers` say what each of `names` means.
-    pub fn with_headers(
-        names: &'a [String],
-        headers: &[Header],
-        options: &'a TableOptions,
-        place: &'static str,
-    ) -> Result<Self> {
-        let plan = columns::resolve(names, headers, options)?;
-        let is_free = |index: usize| {
-            let is_chosen_by = |(name, _): &(String, String)| {
-                columns::find_column(names, name, "").is_ok_and(|found| found == index)
-            };
-            plan.plain.iter().all(|column| column.index != index || column.target.is_outcome())
-                && !options.conditions.iter().any(is_chosen_by)
-        };
-        let kinds = Kinds::find(names, is_free);
-        let (outcomes, plain): (Vec<Column>, Vec<Column>) =
-            plan.plain.into_iter().partition(|column| column.target.is_outcome());
-        Ok(Self {
-            options,
-            names,
-            place,
-            filter: Filter::new(names, &options.conditions)?,
-            plain,
-            outcomes: outcomes.into_iter().map(OutcomeColumn::new).collect(),
-            columns_of_a_call: columns_of_a_call(&plan.times),
-            times: plan.times,
-            ignores_wall: plan.ignores_wall,
-            kinds,
-            numbers: NumberReader::default(),
-            other_numbers: NumberReader::default(),
-            episodes: HashMap::from([(Default::default(), 0)]),
-            episode: Default::default(),
-            ids_of_lengths: BTreeMap::new(),
-            row: Row::default(),
-            steps: StepsBuilder::default(),
-            row_numbers: Vec::new(),
-            other_rows: OtherRows::default(),
+    let is_chosen = |&row: &usize| {
+        wanted.iter().all(|(&column, values)| {
+            values.iter().any(|value| is_same_value(value, table.columns[column].cell(row)))
         })
-    }
-
-    pub fn expect_decimal_commas(&mut self) {
-        self.numbers.expects_commas = true;
-        self.other_numbers.expects_commas = true;
-    }
-
-    /// The rows from here on were appended by another run.
-    pub fn begin_run(&mut self) {
-        self.enter_episode((self.episode.0 + 1, self.episode.1.clone()));
-    }
-
-    fn enter_episode(&mut self, episode: (u32, String)) {
-        let next = self.episodes.len() as u32;
-        self.row.episode = *self.episodes.entry(episode.clone()).or_insert(next);
-        self.episode = episode;
-    }
-
-    pub fn push<'c>(&mut self, number: u64, cell: impl Fn(usize) -> Cell<'c>) -> Result<()> {
-        ensure!(self.steps.len() < MAX_ROWS, "it is over the limit of {MAX_ROWS} rows; split it");
-        if !self.filter.keeps(&cell) {
-            return Ok(());
-        }
-        let place = self.place;
-        if let Cell::Text(first) = cell(0) {
-            let is_footer = FOOTERS.iter().any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word));
-            let is_chosen =
-                self.options.conditions.iter().any(|(_, value)| value.eq_ignore_ascii_case(&first));
-            ensure!(
-                !is_footer || is_chosen,
-                "{place} {number} is a {first:?} row, not a call; remove it, or choose rows with --where"
-            );
-        }
-        let is_blank = |column: &usize| matches!(cell(*column), Cell::Empty | Cell::Absent);
-        let is_untimed = !self.columns_of_a_call.is_empty() && self.columns_of_a_call.iter().all(is_blank);
-        if is_untimed
-            && !self.outcomes.iter().any(|outcome| outcome.may_show_failure(&cell(outcome.column.index)))
-        {
-            let is_left_blank = self.columns_of_a_call.iter().any(|&column| cell(column) == Cell::Empty);
-            let is_timed =
-                |column: &TimeColumn| column.claim == Claim::LikelyWall && !is_blank(&column.index);
-            self.other_rows.add(number, self.steps.len(), is_left_blank, self.times.iter().any(is_timed));
-            return Ok(());
-        }
-
-        (self.row.phase, self.row.status, self.row.readings) = Default::default();
-        self.row.error.clear();
-        let in_column = |column: &Column| format!("{place} {number}, column {:?}", column.name);
-        for outcome in &mut self.outcomes {
-            let read = outcome.read(&cell(outcome.column.index), self.steps.len());
-            if let Some(failure) = read.with_context(|| in_column(&outcome.column))? {
-                if self.row.status == Status::Ok {
-                    self.row.status = failure.status;
-                }
-                if self.row.error.is_empty() {
-                    self.row.error = failure.text;
-                }
-            }
-        }
-        let mut new_episode = None;
-        for column in &self.plain {
-            let cell = cell(column.index);
-            if column.target == Target::Episode && !cell.is_missing() && cell.text() != self.episode.1 {
-                new_episode = Some((self.episode.0, cell.text().into_owned()));
-            }
-            read_cell(&mut self.row, &mut self.numbers, column, &cell, number)
-                .with_context(|| in_column(column))?;
-        }
-        new_episode.into_iter().for_each(|episode| self.enter_episode(episode));
-        self.name_variant().with_context(|| format!("{place} {number}"))?;
-        for column in &mut self.times {
-            let numbers = if column.is_named_for_use() { &mut self.numbers } else { &mut self.other_numbers };
-            column.push(&cell(column.index), numbers, number);
-        }
-        self.kinds.iter_mut().for_each(|kinds| kinds.push(&cell(kinds.column)));
-        self.steps.push(&self.row);
-        self.row_numbers.push(number);
-        Ok(())
-    }
-
-    fn has(&self, target: Target) -> bool {
-        self.plain.iter().any(|column| column.target == target)
-    }
-
-    /// Without a variant column, a length names the variant.
-    fn name_variant(&mut self) -> Result<()> {
-        ensure!(
-            !self.row.sample_id.is_empty() || !self.has(Target::SampleId),
-            "sample_id is empty; fill it in, or ignore it with --map sample_id="
-        );
-        if self.has(Target::VariantId) {
-            ensure!(
-                !self.row.variant_id.is_empty(),
-                "variant_id is empty; fill it in, or ignore it with --map variant_id="
-            );
-        } else if let Some(field) = LENGTHS.into_iter().find(|&field| self.has(Target::Number(field))) {
-            let length = self.row.readings[field].with_context(|| {
-                format!("{} is empty, so the row belongs to no variant; fill it in", field.name())
-            })?;
-            let id = self.ids_of_lengths.entry(length.to_bits()).or_insert_with(|| length_variant_id(length));
-            self.row.variant_id.clone_from(id);
-        } else {
-            "all".clone_into(&mut self.row.variant_id);
-        }
-        Ok(())
-    }
-
-    pub fn finish(mut self, progress: &dyn Progress) -> Result<Timings> {
-        let (place, calls) = (self.place, self.steps.len());
-        self.other_rows.refuse_lost_times(place, calls)?;
-        if calls == 0 {
-            self.filter.explain_no_rows()?;
-            bail!("it has no rows; one is needed for each call");
-        }
-        for outcome in &self.outcomes {
-            for (row, failure) in outcome.failures_by_code()? {
-                self.steps.fail(row, failure.status, failure.text);
-            }
-        }
-        let has_schedule = self.has(Target::Number(Field::ScheduledMs));
-        let rests_on_others = !self.times.iter().any(|column| column.claim.may_be_wall());
-        self.numbers.finish(place)?;
-        if let Err(ambiguity) = self.other_numbers.finish(place) {
-            ensure!(!rests_on_others, ambiguity);
-            self.times.retain(|column| column.is_named_for_use() || column.claim == Claim::Clock);
-        }
-        let read_columns = self.plain.iter().chain(
-            self.outcomes.iter().filter(|outcome| !outcome.has_vague_name()).map(|outcome| &outcome.column),
-        );
-        let renamed = read_columns.filter(|column| !column.name.eq_ignore_ascii_case(column.target.name()));
-        let draft = Draft {
-            options: self.options,
-            names: self.names,
-            steps: self.steps,
-            times: self.times,
-            ignores_wall: self.ignores_wall,
-            has_schedule,
-            kinds: self.kinds,
-            place_of: &|row| format!("{place} {}", self.row_numbers[row]),
-            renamings: renamed
-                .map(|column| format!("{:?} as {}", column.name, column.target.name()))
-                .collect(),
-            notes: Vec::new(),
-        };
-        let mut timings = draft.settle(progress)?;
-        self.other_rows.describe(&mut timings, place, calls);
-        Ok(timings)
-    }
-}
-
-/// The surest kind of time that the table has.
-fn columns_of_a_call(times: &[TimeColumn]) -> Vec<usize> {
-    let kinds: [&dyn Fn(&TimeColumn) -> bool; 5] = [
-        &|column| column.claim == Claim::Wall,
-        &|column| matches!(column.claim, Claim::LikelyWall | Claim::WallIfAlone),
-        &|column| is_duration(column) && column.claim != Claim::WallOrClock,
-        &|column| column.claim == Claim::WallOrClock,
-        &|column| column.claim == Claim::Clock,
-    ];
-    let of_kind = |is_of_kind: &&dyn Fn(&TimeColumn) -> bool| -> Vec<usize> {
-        times.iter().filter(|column| is_of_kind(column)).map(|column| column.index).collect()
     };
-    kinds.iter().map(of_kind).find(|columns| !columns.is_empty()).unwrap_or_default()
-}
-
-fn read_cell(
-    row: &mut Row,
-    numbers: &mut NumberReader,
-    column: &Column,
-    cell: &Cell,
-    place: u64,
-) -> Result<()> {
-    let is_any = |words: &[&str]| words.iter().any(|word| cell.text().eq_ignore_ascii_case(word));
-    match column.target {
-        Target::Number(Field::Truncated) => row.readings[Field::Truncated] = cell.flag()?.map(f64::from),
-        Target::Number(field) => {
-            let value = numbers.read(cell, place, column.target.is_time())?;
-            row.readings[field] = value.map(|value| field.checked(column.unit.to_ms(value))).transpose()?;
-        }
-        Target::Phase if is_any(&["measure", "measured", "measurement", ""]) => {}
-        Target::Phase if is_any(&["warmup", "warm-up", "warm_up", "warm up"]) => row.phase = Phase::Warmup,
-        Target::Phase => bail!(
-            "{:?} is not warmup or measure; correct it, or ignore the column with --map phase= \
-             and choose the rows with --where",
-            excerpt(&cell.text(), 40)
-        ),
-        Target::IsWarmup if cell.flag()? == Some(true) => row.phase = Phase::Warmup,
-        Target::SampleId => cell.text().as_ref().clone_into(&mut row.sample_id),
-        Target::VariantId => cell.text().as_ref().clone_into(&mut row.variant_id),
-        _ => {}
+    let rows: Vec<usize> = (0..table.len()).filter(is_chosen).collect();
+    if rows.is_empty() {
+        let held = |&column: &usize| {
+            let values: IndexSet<&str> = table.columns[column].cells().collect();
+            let listed = Vec::from_iter(values.into_iter().take(MOST_LISTED_VALUES)).join(", ");
+            format!("{:?} holds {}", table.columns[column].name, excerpt(&listed, 300))
+        };
+        bail!("--where leaves no call; {}", wanted.keys().map(held).collect::<Vec<_>>().join(", and "));
+    }
+    table.keep_rows(&rows);
+    let is_footer = |cell: &str| {
+        let words = ["total", "sum", "mean", "average", "median"];
+        words.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word))
+    };
+    if let Some(row) = table.columns[0].cells().position(is_footer).filter(|_| !wanted.contains_key(&0)) {
+        let (place, word) = (table.place_of(row), table.columns[0].cell(row));
+        bail!("{place} is a {word:?} row, not a call; remove it, or choose rows with --where");
     }
     Ok(())
+}
+
+/// The columns with the surest kind of time that the table has. A row with nothing in them holds no call.
+pub fn columns_of_a_call(table: &Table, claims: &Claims) -> Vec<usize> {
+    let all = || 0..table.columns.len();
+    let is_part = |&column: &usize| claims.is_duration(table, column) && !claims.all[column].may_be_wall();
+    let kinds: [&dyn Fn() -> Vec<usize>; 6] = [
+        &|| claims.columns_with(|claim| claim == Claim::WALL),
+        &|| claims.columns_with(|claim| claim == Claim::Is(Target::Interval)),
+        &|| claims.columns_with(|claim| matches!(claim, Claim::LikelyWall | Claim::WallIfAlone)),
+        &|| all().filter(is_part).collect(),
+        &|| claims.columns_with(|claim| claim == Claim::WallOrClock),
+        &|| all().filter(|&column| table.columns[column].header.names_a_clock()).collect(),
+    ];
+    kinds.iter().map(|kind| kind()).find(|columns| !columns.is_empty()).unwrap_or_default()
+}
+
+/// Whether rows come at a steady rhythm among the calls, as a heartbeat does and failures do not.
+/// `calls_before` has an entry for each of them.
+pub fn come_evenly(calls_before: &[usize], calls: usize) -> bool {
+    let mut stretches: Vec<usize> = if calls_before.len() < calls {
+        let bounds: Vec<usize> = [&[0], calls_before, &[calls]].concat();
+        bounds.array_windows().map(|[before, after]| after - before).collect()
+    } else {
+        let mut between_calls = vec![0; calls + 1];
+        calls_before.iter().for_each(|&place| between_calls[place] += 1);
+        between_calls
+    };
+    // The first and the last stretch may be cut short.
+    let ends = [stretches.remove(0), stretches.pop().unwrap_or(0)];
+    stretches.sort_unstable();
+    let Some(&usual) = stretches.get(stretches.len() / 2) else { return false };
+    let longest = stretches[stretches.len() - 1].max(ends[0]).max(ends[1]);
+    usual > 0 && longest <= usual + usual / 2 + 1 && stretches[0] >= usual / 2
+}
+
+pub fn kind_column(table: &Table) -> Option<usize> {
+    table.columns.iter().position(|column| is_among(&column.header.stem, KIND_NAMES))
+}
+
+/// Doubts on a table's rows that hold no call. `timed` are the columns that such rows have nothing in.
+pub fn weigh_others(
+    table: &Table,
+    claims: &Claims,
+    timed: &[usize],
+    is_call: &[bool],
+) -> Result<Vec<Unread>> {
+    let kind = kind_column(table);
+    let calls = is_call.iter().filter(|&&is_call| is_call).count();
+    let is_left_blank = |row: usize| timed.iter().any(|&column| table.columns[column].has(row));
+    let other_rows = || (0..table.len()).filter(|&row| !is_call[row]);
+    // Among calls, a blank time is a call whose time is lost. Only where most rows are blank may they be no calls.
+    if let Some(row) = other_rows().find(|&row| is_left_blank(row)) {
+        ensure!(
+            calls > 0 && other_rows().filter(|&row| is_left_blank(row)).count() > calls,
+            "{}: {NO_TIME}; if such rows hold no call, choose the others with --where",
+            table.place_of(row)
+        );
+    }
+    let other_walls = claims.columns_with(|claim| claim == Claim::LikelyWall);
+    // By kind, and by whether they have a latency under another name: the first row, and the calls before each.
+    let mut groups: IndexMap<(&str, bool), (usize, Vec<usize>)> = IndexMap::new();
+    for (others_before, row) in other_rows().enumerate() {
+        let is_timed_otherwise =
+            other_walls.iter().any(|&column| !table.columns[column].cell(row).is_empty());
+        let key = (kind.map_or("", |kind| table.columns[kind].cell(row)), is_timed_otherwise);
+        groups.entry(key).or_insert((row, Vec::new())).1.push(row - others_before);
+    }
+    groups.retain(|(_, is_timed_otherwise), (_, calls_before)| {
+        let is_preface_or_ending =
+            calls_before.len() <= 2 && calls_before.iter().all(|&before| before == 0 || before == calls);
+        *is_timed_otherwise || !(is_preface_or_ending || come_evenly(calls_before, calls))
+    });
+    let Some((first, _)) = groups.values().max_by_key(|(_, rows)| rows.len()) else { return Ok(Vec::new()) };
+    let count: usize = groups.values().map(|(_, rows)| rows.len()).sum();
+    let reason = format!(
+        "{} without the call's time, such as {}, may be calls that failed or were timed under another name",
+        counted(count, table.place),
+        table.place_of(*first)
+    );
+    let advice = "If they are calls, give each its time or a status. If they are not, say so with --accept mixed_rows.";
+    Ok(vec![formerly_mixed_rows(Unread::new(Stake::Misses(count), reason, advice))])
+}
+
+pub fn formerly_mixed_rows(mut unread: Unread) -> Unread {
+    unread.doubt.former_code = Some(WarningCode::MixedRows);
+    unread
+}
+
+/// A column may say what each row timed. Quick rows of another kind would dilute the policy's misses.
+pub fn weigh_kinds(table: &Table, options: &TableOptions, wall_ms: &[f64]) -> Option<Unread> {
+    let is_chosen =
+        |kind: usize| options.conditions.iter().any(|(name, _)| table.find(name, "").ok() == Some(kind));
+    let kind = &table.columns[kind_column(table).filter(|&kind| !is_chosen(kind))?];
+    let mut by_kind: IndexMap<&str, Vec<f64>> = IndexMap::new();
+    for (cell, &ms) in kind.cells().zip(wall_ms).filter(|(_, ms)| **ms > 0.0) {
+        by_kind.entry(cell).or_default().push(ms);
+        // So many values are names of inputs, not kinds of work.
+        if by_kind.len() > MOST_LISTED_VALUES {
+            return None;
+        }
+    }
+    let mut medians: Vec<(f64, &str)> =
+        by_kind.into_iter().filter_map(|(name, ms)| Some((median(ms)?, name))).collect();
+    medians.sort_by(|a, b| a.0.total_cmp(&b.0));
+    if medians.last()?.0 <= 2.0 * medians[0].0 {
+        return None;
+    }
+    let listed: Vec<String> =
+        medians.iter().map(|(ms, name)| format!("{} ({} ms)", excerpt(name, 40), short(*ms))).collect();
+    let advice = format!(
+        "{:?} is {}. Choose the rows that time the policy's call with {}.",
+        kind.name,
+        listed.join(", "),
+        flag("where", &format!("{}=VALUE", kind.name))
+    );
+    let doubt = Doubt::new(WarningCode::MixedRows, format!("rows with different {:?} are pooled", kind.name));
+    Some(Unread { doubt, advice, stake: Stake::Anything })
+}
+
+/// Rows of two arms, or of a call's start and its end, take turns. Pooled, they come twice as often as the loop ticks.
+pub fn weigh_streams(table: &Table, claims: &Claims, options: &TableOptions) -> Option<Unread> {
+    const MOST_STREAMS: usize = 8;
+    let streams_in = |index: usize| {
+        let cells = || table.columns[index].cells();
+        let mut counts: IndexMap<&str, usize> = IndexMap::new();
+        for cell in cells() {
+            *counts.entry(cell).or_default() += 1;
+            if counts.len() > MOST_STREAMS {
+                return None;
+            }
+        }
+        let changes = cells().zip(cells().skip(1)).filter(|(before, after)| before != after).count();
+        let are_alike = 10 * counts.values().min()? >= 9 * counts.values().max()?;
+        (10 * changes >= 7 * table.len() && are_alike).then_some((index, counts.len()))
+    };
+    let is_chosen =
+        |index: &usize| options.conditions.iter().any(|(name, _)| table.find(name, "").ok() == Some(*index));
+    let labels =
+        claims.columns_with(|claim| claim == Claim::Open).into_iter().filter(|index| !is_chosen(index));
+    let (index, streams) = labels.into_iter().find_map(streams_in)?;
+    let name = &table.columns[index].name;
+    let reason = format!(
+        "rows with {streams} different {name:?} take turns, and each kind by itself comes too seldom"
+    );
+    let advice = format!(
+        "If each is a loop of its own, choose one with {}. If every row is a tick of one loop, give {}.",
+        flag("where", &format!("{name}=VALUE")),
+        flag("ignore", name)
+    );
+    Some(Unread::new(Stake::Streams(streams), reason, advice))
+}
+
+/// The rows that lie within no other row's time, in the table's order.
+pub fn outermost(starts_ms: &[f64], durations_ms: &[f64], slack_ms: f64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..starts_ms.len()).collect();
+    order.sort_by(|&a, &b| {
+        starts_ms[a].total_cmp(&starts_ms[b]).then(durations_ms[b].total_cmp(&durations_ms[a]))
+    });
+    let mut covered_until_ms = f64::NEG_INFINITY;
+    order.retain(|&row| {
+        let end_ms = starts_ms[row] + durations_ms[row];
+        let is_inside = end_ms + slack_ms <= covered_until_ms;
+        covered_until_ms = covered_until_ms.max(end_ms);
+        !is_inside
+    });
+    order.sort_unstable();
+    order
 }

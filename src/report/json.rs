@@ -43,6 +43,8 @@ pub fn check(summary: &Summary) -> Value {
         "max_passing_length": summary.max_passing_length,
         "max_passing_value": summary.max_passing_value,
         "max_hz": summary.max_hz,
+        "max_hz_is_of_calls_only": summary.max_hz_is_of_calls_only,
+        "calls_only": summary.calls_only,
         "status": summary.status,
         "remedy": summary.remedy,
         "under_async": summary.under_async,

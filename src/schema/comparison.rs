@@ -163,6 +163,9 @@ pub struct Comparison {
     pub skipped: Vec<Skipped>,
     pub notes: Vec<String>,
     pub warnings: Vec<Warning>,
+    /// What `--explain` prints.
+    #[serde(skip)]
+    pub explanation: String,
 }
 
 /// What a run was given and what it gave, as its folder keeps them.

@@ -178,6 +178,8 @@ pub enum Stake {
     Misses(usize),
     /// The calls came this far apart, on average.
     IntervalMs(f64),
+    /// The calls belong to this many loops, which take turns.
+    Streams(usize),
 }
 
 impl Unread {

@@ -81,15 +81,19 @@ fn load(path: &Path, table: &TableOptions, progress: &dyn Progress) -> Result<So
 fn load_folder(folder: &Path, table: &TableOptions) -> Result<Timings> {
     table.refuse_topics()?;
     let mut timings = run::load_timings(folder)?;
+    let is_read_as_a_table = table.reshapes() || table.calls_only;
     ensure!(
-        timings.kind != LogKind::Recorded || !table.reshapes(),
+        timings.kind != LogKind::Recorded || !is_read_as_a_table,
         "a recorded loop is judged whole, but for --skip; to choose among its rows, copy its samples.csv elsewhere \
          and check that"
     );
-    if table.reshapes()
+    if table.explain {
+        timings.explanation = "vlaprof wrote this folder, so nothing in it is guessed.\n\n".into();
+    }
+    if is_read_as_a_table
         && let Source::Timings(reshaped) = import::read(&folder.join(run::SAMPLES), table, &Silent)?
     {
-        timings.steps = reshaped.steps;
+        (timings.steps, timings.explanation) = (reshaped.steps, reshaped.explanation);
     }
     Ok(timings)
 }

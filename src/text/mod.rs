@@ -48,9 +48,13 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
 /// Refuses text with a line beyond [`MAX_LINE_BYTES`].
 pub fn check_line_lengths(text: &str) -> Result<()> {
     match text.split('\n').position(|line| line.len() > MAX_LINE_BYTES) {
-        Some(index) => bail!("line {} is over the limit of 1 MiB; put one record on each line", index + 1),
+        Some(index) => bail!(line_too_long(index + 1)),
         None => Ok(()),
     }
+}
+
+pub fn line_too_long(line: usize) -> String {
+    format!("line {line} is over the limit of 1 MiB; put one record on each line")
 }
 
 /// Reads a JSON file of settings or metadata.

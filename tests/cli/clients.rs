@@ -109,7 +109,7 @@ fn losing_the_server_stops_every_client() {
     wait_until(|| scratch.read_so_far("soak/client-2/samples.csv").contains("measure"));
     server.process.kill().unwrap();
     assert_eq!(soak.wait_with_output().unwrap().status.code(), Some(2));
-    assert!([1, 2, 3].contains(&scratch.run("check soak").code));
+    scratch.run("check soak").exits(3);
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn check(scratch: &Scratch, text: impl AsRef<[u8]>, flags: &str) -> Value {
     scratch.run(&format!("check log --json {flags}")).json()
 }
 
-fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
+pub fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|row| line(row) + "\n").collect()
 }
 
@@ -259,29 +259,37 @@ fn what_may_be_a_slow_or_lost_call_withholds_the_pass() {
     let scratch = Scratch::new();
     let mixed = |odd: &str, usual: &str| lines(400, |row| if row % 4 == 2 { odd } else { usual }.to_owned());
     let stopping = |row: usize| row as f64 / 10.0 + if row < 200 { 0.0 } else { 10.0 };
-    for (text, flags) in [
-        (mixed("\u{1b}[31mlatency 120 ms\u{1b}[0m", "latency 20 ms"), ""),
-        (mixed("latency 1m2.5s", "latency 20 ms"), ""),
-        (mixed("slow tick 120 ms", "latency 20 ms"), ""),
-        (mixed("latency: 120 (20 over)", "latency: 20"), "--unit ms"),
-        (mixed(r#"{"event": "timeout"}"#, r#"{"event": "call", "latency_ms": 20}"#), ""),
-        (mixed(r#"{"latency_ms": 120}"#, r#"{"e2e_ms": 20}"#), ""),
-        (lines(400, |row| format!(r#"{{"latency_ms": {}}}"#, if row < 150 { "20" } else { "null" })), ""),
-        (lines(400, |row| format!("2026-03-01 12:00:{:06.3} INFO inference took 20 ms", stopping(row))), ""),
-        (lines(400, |_| "fps: 8.3".into()), "--unit ms"),
-        (json!({"latency_ms": vec![20; 400], "ok": ([true, false, true, true].repeat(100))}).to_string(), ""),
-        (format!("created_at,latency_ms\n{}", lines(400, |row| format!("{},20", stopping(row)))), ""),
-        (format!("start_ms,latency_ms\n{}", lines(400, |row| format!("{},20", 120 * row))), ""),
+    for (code, text, flags) in [
+        (1, mixed("\u{1b}[31mlatency 120 ms\u{1b}[0m", "latency 20 ms"), ""),
+        (3, mixed("latency 1m2.5s", "latency 20 ms"), ""),
+        (2, mixed("slow tick 120 ms", "latency 20 ms"), ""),
+        (1, mixed("latency: 120 (20 over)", "latency: 20"), "--unit ms"),
+        (1, mixed(r#"{"event": "timeout"}"#, r#"{"event": "call", "latency_ms": 20}"#), ""),
+        (3, mixed(r#"{"latency_ms": 120}"#, r#"{"e2e_ms": 20}"#), ""),
+        (3, lines(400, |row| format!(r#"{{"latency_ms": {}}}"#, if row < 150 { "20" } else { "null" })), ""),
         (
+            1,
+            lines(400, |row| format!("2026-03-01 12:00:{:06.3} INFO inference took 20 ms", stopping(row))),
+            "",
+        ),
+        (2, lines(400, |_| "fps: 8.3".into()), "--unit ms"),
+        (
+            1,
+            json!({"latency_ms": vec![20; 400], "ok": ([true, false, true, true].repeat(100))}).to_string(),
+            "",
+        ),
+        (1, format!("created_at,latency_ms\n{}", lines(400, |row| format!("{},20", stopping(row)))), ""),
+        (3, format!("start_ms,latency_ms\n{}", lines(400, |row| format!("{},20", 120 * row))), ""),
+        (
+            2,
             format!("timestamp,step_time\n{}", lines(400, |row| format!("{},0.12", row as f64 / 10.0))),
             "--unit s",
         ),
-        (format!("timestamp\n{}", lines(400, |row| (row as f64 / 5.0).to_string())), "--unit ms"),
-        (format!("start_s,end_s,latency_ms\n{}", lines(400, |row| format!("{row},{row}.12,0.12"))), ""),
+        (3, format!("timestamp\n{}", lines(400, |row| (row as f64 / 5.0).to_string())), "--unit ms"),
+        (2, format!("start_s,end_s,latency_ms\n{}", lines(400, |row| format!("{row},{row}.12,0.12"))), ""),
     ] {
         scratch.write("log", &text);
-        let code = scratch.run(&format!("check log {flags}")).code;
-        assert!([1, 2, 3].contains(&code), "{code}: {text:.200}");
+        assert_eq!(scratch.run(&format!("check log {flags}")).code, code, "{text:.200}");
     }
     for text in [
         lines(100, |_| "inference took 20 ms, error=None, errors=0, timeout=500".into()),

@@ -51,7 +51,9 @@ fn files_as_people_save_them_give_the_same_result() {
         ("Parquet", std::fs::read(fixture("statistics/steps.parquet")).unwrap()),
     ] {
         scratch.write("times", bytes);
-        assert!(scratch.run("check times --json").json() == expected, "{name}");
+        // Only the Parquet file has a clock.
+        let flags = if name == "Parquet" { "--ignore logged_at" } else { "" };
+        assert!(scratch.run(&format!("check times --json {flags}")).json() == expected, "{name}");
     }
 }
 

@@ -83,6 +83,7 @@ pub fn compare(
         noise_floor: options.noise_floor,
         gate,
         warnings,
+        explanation: sides.iter().filter_map(explanation).collect(),
         notes: notes(sides, &runs, &soaks),
         runs,
         soaks,
@@ -213,6 +214,11 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Ag
         mismatches: pairing.mismatches.clone(),
     };
     Ok((against, pairing.doubts()))
+}
+
+fn explanation(side: &Side) -> Option<String> {
+    let text = &side.timings.explanation;
+    (!text.is_empty()).then(|| format!("{}: {text}", crate::text::escape::line(&side.name)))
 }
 
 fn warnings(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {

@@ -35,11 +35,16 @@ fn weigh_unread(run: &Run, found: &mut Found) {
     let possible_misses =
         all.iter().map(|unread| if let Stake::Misses(count) = unread.stake { count } else { 0 }).sum();
     let has_room = passes_with_misses(run, possible_misses);
+    let period_ms = longest_interval_ms(&run.summary.control_loop);
+    // Calls that come at the very rate in question are one loop's, and calls back to back are a benchmark's.
+    let too_frequent = |pace: &&Pace| !pace.is_back_to_back && ON_TIME_PERIODS * pace.mean_ms < period_ms;
+    let pooled_ms = run.observed.pace.as_ref().filter(too_frequent).map_or(0.0, |pace| pace.mean_ms);
     for unread in all {
         let matters = match unread.stake {
             Stake::Anything => true,
             Stake::Misses(_) => !has_room,
-            Stake::IntervalMs(ms) => ms > ON_TIME_PERIODS * longest_interval_ms(&run.summary.control_loop),
+            Stake::IntervalMs(ms) => ms > ON_TIME_PERIODS * period_ms,
+            Stake::Streams(count) => count as f64 * pooled_ms > ON_TIME_PERIODS * period_ms,
         };
         if matters {
             found.withhold(unread.doubt.warning(&unread.advice), unread.doubt.clone());
@@ -63,7 +68,9 @@ fn weigh_pauses(run: &Run, pace: &Pace, found: &mut Found) {
     let period_ms = longest_interval_ms(&run.summary.control_loop);
     let mean_hz = short(1000.0 / pace.mean_ms);
     let is_slower = pace.usual_ms > ON_TIME_PERIODS * period_ms && !pace.is_back_to_back;
-    if is_slower && ticks_that_matter(period_ms).is_some() {
+    // A benchmark that states its own schedule is replayed at the rate in question.
+    let is_replayed = run.at_rate.as_loop.is_none() && run.observed.timeline.stretch_for(period_ms).is_some();
+    if is_slower && !is_replayed && ticks_that_matter(period_ms).is_some() {
         let reason = format!("the calls came at {mean_hz} Hz, which is below the rate in question");
         let advice =
             format!("A control loop that logged every call does not hold the rate. {IF_A_BENCHMARK}");

@@ -41,7 +41,7 @@ fn refuse_to_overwrite(export: &Path, source: &Path) -> Result<()> {
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
     let folder = run::folder_of(&source.path).filter(|folder| run::is_soak(folder));
     ensure!(
-        folder.is_none() || !(source.table.reshapes() || source.table.skip > 0),
+        folder.is_none() || !(source.table.reshapes() || source.table.skip > 0 || source.table.calls_only),
         "a soak is judged whole; to choose among its rows, copy its samples.csv elsewhere and check that"
     );
     folder.map(|folder| study::soak::review(folder, &source.judge.keys)).transpose()
@@ -97,6 +97,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
         )
     } else {
         let Review { analysis, timings } = review(path, table, &judge.keys, Depth::Full, console)?;
+        console.explain(timings.as_ref().map_or("", |timings| &timings.explanation), source.json)?;
         let timings = timings.filter(|_| wants_steps);
         report::write_run(&analysis, look, &out)?;
         latex
@@ -143,7 +144,9 @@ pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
             &[("soak", soak.verdict, &soak.verdict_reason)],
         );
     }
-    let summary = review(path, table, &judge.keys, Depth::Full, console)?.analysis.summary;
+    let Review { analysis, timings } = review(path, table, &judge.keys, Depth::Full, console)?;
+    console.explain(&timings.map(|timings| timings.explanation).unwrap_or_default(), *as_json)?;
+    let summary = analysis.summary;
     let cases: Vec<_> = summary
         .variants
         .iter()
@@ -177,6 +180,7 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
 }
 
 pub fn show_comparison(comparison: &Comparison, as_json: bool, console: &Console) -> Result<Exit> {
+    console.explain(&comparison.explanation, as_json)?;
     console.show(&report::comparison_page(comparison), comparison, as_json)?;
     Ok(comparison.gate.as_ref().map_or(Exit::Done, |gate| gate.verdict.into()))
 }

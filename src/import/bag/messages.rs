@@ -8,6 +8,7 @@ use mcap::McapError;
 use mcap::records::Record;
 use mcap::sans_io::linear_reader::{LinearReadEvent, LinearReader, LinearReaderOptions};
 
+use super::stamps::stamp_ns;
 use crate::import::input::Input;
 use crate::schema::MAX_ROWS;
 
@@ -19,8 +20,10 @@ const MAX_READ_BYTES: usize = 1 << 20;
 pub struct Message {
     /// When the recorder got it.
     pub logged_ns: u64,
-    /// Where a ROS 2 message begins with a header, its stamp.
-    pub stamp: Option<u64>,
+    /// When it was sent, by the sender's clock.
+    pub published_ns: u64,
+    /// Where a message begins with a header, its stamp.
+    pub stamp_ns: Option<u64>,
 }
 
 #[derive(Default)]
@@ -57,7 +60,7 @@ impl Bag {
             .with_record_length_limit(MAX_RECORD_BYTES)
             .with_validate_chunk_crcs(true);
         let mut reader = LinearReader::new_with_options(options);
-        let mut topic_of_channel: HashMap<u16, String> = HashMap::new();
+        let mut channels: HashMap<u16, mcap::records::Channel> = HashMap::new();
         while let Some(event) = reader.next_event() {
             match event? {
                 LinearReadEvent::ReadRequest(wanted_bytes) => {
@@ -72,17 +75,21 @@ impl Bag {
                 } => match mcap::parse_record(opcode, data)? {
                     Record::Channel(channel) => {
                         self.topics.entry(channel.topic.clone()).or_default();
-                        topic_of_channel.insert(channel.id, channel.topic);
+                        channels.insert(channel.id, channel);
                     }
                     Record::Message { header, data } => {
-                        let name = topic_of_channel.get(&header.channel_id);
-                        let name =
-                            name.ok_or(McapError::UnknownChannel(header.sequence, header.channel_id))?;
-                        let topic = self.topics.get_mut(name).context("a channel has no topic")?;
-                        topic.add(
-                            Message { logged_ns: header.log_time, stamp: stamp_of(&data) },
-                            is_wanted(name),
-                        )?;
+                        let channel = channels.get(&header.channel_id);
+                        let channel =
+                            channel.ok_or(McapError::UnknownChannel(header.sequence, header.channel_id))?;
+                        let topic = self.topics.get_mut(&channel.topic).context("a channel has no topic")?;
+                        topic.count_at(header.log_time);
+                        if is_wanted(&channel.topic) {
+                            topic.keep(Message {
+                                logged_ns: header.log_time,
+                                published_ns: header.publish_time,
+                                stamp_ns: stamp_ns(&channel.message_encoding, &data),
+                            })?;
+                        }
                     }
                     _ => {}
                 },
@@ -94,18 +101,18 @@ impl Bag {
 }
 
 impl Topic {
-    fn add(&mut self, message: Message, is_wanted: bool) -> Result<()> {
-        self.first_ns =
-            if self.count == 0 { message.logged_ns } else { self.first_ns.min(message.logged_ns) };
-        self.last_ns = self.last_ns.max(message.logged_ns);
+    fn count_at(&mut self, logged_ns: u64) {
+        self.first_ns = if self.count == 0 { logged_ns } else { self.first_ns.min(logged_ns) };
+        self.last_ns = self.last_ns.max(logged_ns);
         self.count += 1;
-        if is_wanted {
-            ensure!(
-                self.messages.len() < MAX_ROWS,
-                "a topic is over the limit of {MAX_ROWS} messages; split the bag"
-            );
-            self.messages.push(message);
-        }
+    }
+
+    fn keep(&mut self, message: Message) -> Result<()> {
+        ensure!(
+            self.messages.len() < MAX_ROWS,
+            "a topic is over the limit of {MAX_ROWS} messages; split the bag"
+        );
+        self.messages.push(message);
         Ok(())
     }
 
@@ -113,10 +120,4 @@ impl Topic {
         (self.last_ns > self.first_ns)
             .then(|| (self.count - 1) as f64 * 1e9 / (self.last_ns - self.first_ns) as f64)
     }
-}
-
-/// The eight bytes after CDR's own four. They are only ever compared, so other fields there do no harm.
-fn stamp_of(data: &[u8]) -> Option<u64> {
-    let [0, 0 | 1, _, _, rest @ ..] = data else { return None };
-    Some(u64::from_le_bytes(*rest.first_chunk()?)).filter(|&stamp| stamp != 0)
 }

@@ -1,45 +1,32 @@
 //! ROS 2 bags in MCAP: the rate of a topic, and the delay from an observation to its action.
 
+mod delays;
+mod folder;
 mod messages;
+mod stamps;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::folder::is_bag_folder;
 use self::messages::{Bag, Message};
-use super::input::{DB3_ADVICE, Input};
-use super::options::TableOptions;
-use super::settle::make_ticks;
-use crate::schema::{Field, Row, WarningCode};
+use super::calls::note_on_ticks;
+use super::explain;
+use super::input::Input;
+use super::options::{TableOptions, flag};
+use crate::schema::{Field, Row, Stake, Unread, WarningCode};
 use crate::steps::{LogKind, StepsBuilder, Timings};
 use crate::text::escape::line;
 use crate::text::number::{counted, short};
 use crate::text::suggestion;
 
-/// A recording may go on for this share of its time after the last action, as when it is stopped by hand.
-const MOST_FINAL_SILENCE: f64 = 0.05;
-
-fn files_with(folder: &Path, extension: &str) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let is_part = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        !name.starts_with('.') && name.trim_end_matches(".zstd").ends_with(extension)
-    };
-    paths.filter(is_part).collect()
-}
-
-pub fn is_bag_folder(path: &Path) -> bool {
-    [".mcap", ".db3"].iter().any(|extension| !files_with(path, extension).is_empty())
-}
+/// A recording may be without actions for this share of the loop's time at each end, as when it is started by hand.
+const MOST_SILENCE: f64 = 0.05;
+const CLOCK_TOPIC: &str = "/clock";
 
 pub fn read_folder(folder: &Path, options: &TableOptions) -> Result<Timings> {
-    let files = files_with(folder, ".mcap");
-    ensure!(
-        !files.is_empty(),
-        "it is a ROS 2 bag in SQLite (.db3), which vlaprof does not read; {DB3_ADVICE}"
-    );
-    read(files.iter().map(|file| Input::open(file)), options)
+    read(folder::parts(folder)?.iter().map(|file| Input::open(file)), options)
 }
 
 pub fn read(files: impl IntoIterator<Item = Result<Input>>, options: &TableOptions) -> Result<Timings> {
@@ -51,7 +38,9 @@ pub fn read(files: impl IntoIterator<Item = Result<Input>>, options: &TableOptio
     );
     let mut bag = Bag::default();
     for file in files {
-        bag.add(file?, |topic| wanted.iter().any(|wanted| is_same_topic(topic, wanted)))?;
+        bag.add(file?, |topic| {
+            topic == CLOCK_TOPIC || wanted.iter().any(|wanted| is_same_topic(topic, wanted))
+        })?;
     }
     let Some(topic) = &options.topic else {
         bail!(
@@ -61,7 +50,7 @@ pub fn read(files: impl IntoIterator<Item = Result<Input>>, options: &TableOptio
     };
     let actions = messages_of(&bag, topic)?;
     let mut timings = match &options.from_topic {
-        Some(from_topic) => delays(&messages_of(&bag, from_topic)?, &actions)?,
+        Some(from_topic) => delays::delays(&messages_of(&bag, from_topic)?, &actions, options)?,
         None => ticks(&actions, options)?,
     };
     if bag.is_cut_off {
@@ -69,12 +58,20 @@ pub fn read(files: impl IntoIterator<Item = Result<Input>>, options: &TableOptio
             .notes
             .push("The bag has no end, as when its recorder is killed; it is read as far as it goes.".into());
     }
-    if let Some(silence_s) = final_silence_s(&bag, &actions) {
-        let reason = format!("the bag goes on for {} s after the last message of {topic}", short(silence_s));
-        let advice =
-            "The loop may have died. If it was stopped on purpose, say so with --accept incomplete_run.";
-        timings.withhold(WarningCode::IncompleteRun, reason, advice);
+    if !options.calls_only {
+        weigh_silences(&bag, topic, &actions, &mut timings);
     }
+    timings.unread.extend(sign_of_simulated_time(&bag, &actions).map(simulated_time));
+    let mut flags = vec![flag("topic", topic)];
+    flags.extend(options.from_topic.iter().map(|name| flag("from-topic", name)));
+    flags.extend(options.in_order.then(|| "--in-order".into()));
+    flags.extend(options.calls_only.then(|| "--calls-only".into()));
+    let facts = [
+        ("Calls", format!("{} of {topic}", counted(actions.len(), "message"))),
+        ("A call's time", timings.notes[0].clone()),
+        ("As flags", flags.join(" ")),
+    ];
+    explain::attach(&facts, &mut timings, options);
     Ok(timings)
 }
 
@@ -119,70 +116,65 @@ fn blank_row() -> Row {
 }
 
 fn ticks(messages: &[Message], options: &TableOptions) -> Result<Timings> {
-    let (mut steps, row) = (StepsBuilder::default(), blank_row());
-    messages.iter().for_each(|_| steps.push(&row));
-    let note = make_ticks(
-        &mut steps,
-        messages.iter().map(|message| milliseconds(&messages[0], message)).collect(),
-        options,
-    )?;
-    Ok(Timings {
-        notes: vec![note],
-        ..Timings::new(steps.finish()?, LogKind::Ticks { jitter: options.jitter })
-    })
-}
-
-fn delays(observations: &[Message], actions: &[Message]) -> Result<Timings> {
-    let (answered, note) = match_up(observations, actions);
-    let pairs: Vec<(&Message, &Message)> = answered
-        .into_iter()
-        .zip(actions)
-        .filter_map(|(place, action)| Some((&observations[place?], action)))
-        .collect();
-    ensure!(!pairs.is_empty(), "no action comes after an observation; check --topic and --from-topic");
-    // A call starts at its observation. Where several actions answer one, their own times keep the beat.
-    let each_has_its_own = pairs.is_sorted_by(|a, b| a.0.logged_ns < b.0.logged_ns);
+    ensure!(
+        !options.calls_only,
+        "one topic only tells when its ticks came; add --from-topic, or drop --calls-only"
+    );
+    let intervals_ms: Vec<f64> =
+        messages.array_windows().map(|[before, after]| milliseconds(before, after)).collect();
+    let notes = vec![note_on_ticks(&intervals_ms, options)?];
     let (mut steps, mut row) = (StepsBuilder::default(), blank_row());
-    for (observation, action) in &pairs {
-        row.readings[Field::StartMs] =
-            Some(milliseconds(&observations[0], if each_has_its_own { observation } else { action }));
-        row.readings[Field::E2eMs] = Some(Field::E2eMs.checked(milliseconds(observation, action))?);
+    for (message, &interval_ms) in messages.iter().zip(&intervals_ms) {
+        row.readings[Field::StartMs] = Some(milliseconds(&messages[0], message));
+        row.readings[Field::E2eMs] = Some(interval_ms);
         steps.push(&row);
     }
-    Ok(Timings { notes: vec![note.into()], ..Timings::new(steps.finish()?, LogKind::Loop) })
+    Ok(Timings { notes, ..Timings::new(steps.finish()?, LogKind::Ticks { jitter: options.jitter }) })
 }
 
-/// For each action, the place of the observation that it answers; and how that is known.
-fn match_up(observations: &[Message], actions: &[Message]) -> (Vec<Option<usize>>, &'static str) {
-    let is_before = |place: &usize, action: &Message| observations[*place].logged_ns <= action.logged_ns;
-    let latest = |action: &Message| {
-        observations.partition_point(|seen| seen.logged_ns <= action.logged_ns).checked_sub(1)
-    };
-    let place_of_stamp: HashMap<u64, usize> =
-        observations.iter().zip(0..).filter_map(|(seen, place)| Some((seen.stamp?, place))).collect();
-    let by_stamp = |action: &Message| {
-        place_of_stamp.get(&action.stamp?).copied().filter(|place| is_before(place, action))
-    };
-    let are_stamps_distinct = 2 * place_of_stamp.len() > observations.len();
-    if are_stamps_distinct && 2 * actions.iter().filter_map(by_stamp).count() > actions.len() {
-        let note =
-            "A step runs from an observation to the action that carries its stamp, by the recorder's clock.";
-        return (actions.iter().map(|action| by_stamp(action).or_else(|| latest(action))).collect(), note);
+/// A loop that started late or died leaves no gap between its messages, only a silence before or after them.
+fn weigh_silences(bag: &Bag, topic: &str, actions: &[Message], timings: &mut Timings) {
+    let (first_ns, last_ns) = (actions[0].logged_ns, actions[actions.len() - 1].logged_ns);
+    let most_silence_s = (MOST_SILENCE * (last_ns - first_ns) as f64 / 1e9).max(1.0);
+    // A topic with one message is a setting, and may carry an old time.
+    let topics = || bag.topics.values().filter(|topic| topic.count > 1);
+    let before_s =
+        topics().map(|topic| first_ns.saturating_sub(topic.first_ns)).max().unwrap_or(0) as f64 / 1e9;
+    let after_s = topics().map(|topic| topic.last_ns.saturating_sub(last_ns)).max().unwrap_or(0) as f64 / 1e9;
+    if before_s > most_silence_s {
+        let reason = format!("the bag runs for {} s before the first message of {topic}", short(before_s));
+        let advice = "The loop may have hung. If it was started later on purpose, say so with --accept incomplete_run.";
+        timings.withhold(WarningCode::IncompleteRun, reason, advice);
     }
-    if observations.len() == actions.len()
-        && actions.iter().enumerate().all(|(place, action)| is_before(&place, action))
-    {
-        let note = "The actions do not carry their observations' stamps, and are as many, so they are matched in order.";
-        return ((0..actions.len()).map(Some).collect(), note);
+    if after_s > most_silence_s {
+        let reason = format!("the bag goes on for {} s after the last message of {topic}", short(after_s));
+        let advice =
+            "The loop may have died. If it was stopped on purpose, say so with --accept incomplete_run.";
+        timings.withhold(WarningCode::IncompleteRun, reason, advice);
     }
-    let note = "The actions do not carry their observations' stamps, so each is matched with the last one before it. \
-        That is the least that the delay can be: copy the stamp into the action's header to see it whole.";
-    (actions.iter().map(latest).collect(), note)
 }
 
-/// A loop that died leaves no gap between its messages, only a silence after the last.
-fn final_silence_s(bag: &Bag, actions: &[Message]) -> Option<f64> {
-    let (first_ns, last_ns) = (actions.first()?.logged_ns, actions.last()?.logged_ns);
-    let silence_s = (bag.topics.values().map(|topic| topic.last_ns).max()? - last_ns) as f64 / 1e9;
-    (silence_s > (MOST_FINAL_SILENCE * (last_ns - first_ns) as f64 / 1e9).max(1.0)).then_some(silence_s)
+/// With `--use-sim-time`, rosbag2 logs each message at the time of `/clock`, and keeps the real time as its sending time.
+fn sign_of_simulated_time(bag: &Bag, actions: &[Message]) -> Option<&'static str> {
+    const SECOND_NS: u64 = 1_000_000_000;
+    const YEAR_NS: u64 = 365 * 86_400 * SECOND_NS;
+    let clock = bag.topics.get(CLOCK_TOPIC).map_or(&[][..], |topic| &topic.messages);
+    let follows_the_clock =
+        |tick: &&Message| tick.stamp_ns.is_some_and(|ns| ns.abs_diff(tick.logged_ns) < SECOND_NS);
+    if 2 * clock.iter().filter(follows_the_clock).count() > clock.len() {
+        return Some("the bag's times are those of /clock");
+    }
+    let (first, last) = (&actions[0], &actions[actions.len() - 1]);
+    let (logged_ns, published_ns) =
+        (last.logged_ns - first.logged_ns, last.published_ns.abs_diff(first.published_ns));
+    let is_slowed = published_ns.saturating_sub(logged_ns) > SECOND_NS.max(logged_ns / 20);
+    let starts_at_zero = first.logged_ns < YEAR_NS && first.published_ns > 30 * YEAR_NS;
+    (is_slowed || starts_at_zero).then_some("the recorder's clock disagrees with the sender's")
+}
+
+fn simulated_time(sign: &str) -> Unread {
+    let reason = format!("{sign}, so this may be simulated time, which waits for the policy");
+    let advice =
+        "Record the bag without --use-sim-time. If its times are real, give --accept unread_evidence.";
+    Unread::new(Stake::Anything, reason, advice)
 }

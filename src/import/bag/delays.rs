@@ -1,0 +1,148 @@
+//! Which observation each action answers, and the delay between them.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+
+use super::messages::Message;
+use super::{blank_row, milliseconds};
+use crate::import::TableOptions;
+use crate::schema::{Field, Stake, Unread};
+use crate::stats::median;
+use crate::steps::{LogKind, StepsBuilder, Timings};
+use crate::text::number::counted;
+
+/// The recorder gets each topic on its own path, so a quick action may reach it this long before its observation.
+const MOST_REORDERING_MS: f64 = 50.0;
+/// An interval this many times the usual one is a gap.
+const GAP_INTERVALS: f64 = 1.5;
+const COPY_THE_STAMP: &str = "Copy the observation's stamp into the header of its action.";
+
+struct Matching {
+    /// For each action, the place of the observation that it answers.
+    answered: Vec<Option<usize>>,
+    /// How that is known.
+    note: &'static str,
+    unread: Option<Unread>,
+}
+
+pub fn delays(observations: &[Message], actions: &[Message], options: &TableOptions) -> Result<Timings> {
+    let Matching { answered, note, unread } = match_up(observations, actions, options)?;
+    let pairs: Vec<(&Message, &Message)> = answered
+        .iter()
+        .zip(actions)
+        .filter_map(|(&place, action)| Some((&observations[place?], action)))
+        .collect();
+    ensure!(!pairs.is_empty(), "no action comes after an observation; check --topic and --from-topic");
+    // A call starts at its observation. Where several actions answer one, their own times keep the beat.
+    let each_has_its_own = pairs.is_sorted_by(|a, b| a.0.logged_ns < b.0.logged_ns);
+    let (mut steps, mut row) = (StepsBuilder::default(), blank_row());
+    for (observation, action) in &pairs {
+        let start_ms = milliseconds(&observations[0], if each_has_its_own { observation } else { action });
+        row.readings[Field::StartMs] = Some(start_ms).filter(|_| !options.calls_only);
+        // Where the order is turned round, the recorder's own error is the most that is known of the delay.
+        row.readings[Field::E2eMs] = Some(Field::E2eMs.checked(milliseconds(observation, action).abs())?);
+        steps.push(&row);
+    }
+    let mut timings =
+        Timings::new(steps.finish()?, if options.calls_only { LogKind::Calls } else { LogKind::Loop });
+    timings.notes.push(note.into());
+    timings.unread.extend(unread);
+    if !options.calls_only {
+        timings.notes.extend(note_on_gaps(
+            observations,
+            &answered,
+            options.from_topic.as_deref().unwrap_or(""),
+        ));
+    }
+    if 2 * pairs.iter().filter(|(observation, action)| observation.logged_ns == action.logged_ns).count()
+        > pairs.len()
+    {
+        timings.unread.push(super::simulated_time("most actions have the very time of their observations"));
+    }
+    Ok(timings)
+}
+
+fn match_up(observations: &[Message], actions: &[Message], options: &TableOptions) -> Result<Matching> {
+    let latest = |action: &Message| {
+        observations.partition_point(|seen| seen.logged_ns <= action.logged_ns).checked_sub(1)
+    };
+    let may_answer =
+        |action: &Message, place: usize| milliseconds(&observations[place], action) >= -MOST_REORDERING_MS;
+    let in_order = (0..actions.len()).map(Some).collect();
+    if options.in_order {
+        ensure!(
+            actions.len() <= observations.len()
+                && actions.iter().zip(0..).all(|(action, place)| may_answer(action, place)),
+            "--in-order does not fit, since some actions would come before their observations; drop the flag"
+        );
+        return Ok(Matching {
+            answered: in_order,
+            note: "The actions answer the observations in order.",
+            unread: None,
+        });
+    }
+
+    let place_of_stamp: HashMap<u64, usize> =
+        observations.iter().zip(0..).filter_map(|(seen, place)| Some((seen.stamp_ns?, place))).collect();
+    let by_stamp = |action: &Message| {
+        place_of_stamp.get(&action.stamp_ns?).copied().filter(|&place| may_answer(action, place))
+    };
+    let are_stamps_distinct = 2 * place_of_stamp.len() > observations.len();
+    let unmatched = actions.iter().filter(|action| by_stamp(action).is_none()).count();
+    if are_stamps_distinct && 2 * unmatched < actions.len() {
+        let reason = format!(
+            "{} carry no observation's stamp, so their delay may be longer",
+            counted(unmatched, "action")
+        );
+        return Ok(Matching {
+            answered: actions.iter().map(|action| by_stamp(action).or_else(|| latest(action))).collect(),
+            note: "A step runs from an observation to the action that carries its stamp, by the recorder's clock.",
+            unread: (unmatched > 0).then(|| Unread::new(Stake::Misses(unmatched), reason, COPY_THE_STAMP)),
+        });
+    }
+
+    let reason = "the actions do not carry their observations' stamps, so the delay is only a lower bound";
+    let is_after = |(observation, action): (&Message, &Message)| observation.logged_ns <= action.logged_ns;
+    if observations.len() == actions.len() && observations.iter().zip(actions).all(is_after) {
+        let advice = format!(
+            "{COPY_THE_STAMP} If the first action answers the first observation, and so on, give --in-order."
+        );
+        return Ok(Matching {
+            answered: in_order,
+            note: "There are as many actions as observations, so they are matched in order.",
+            unread: Some(Unread::new(Stake::Anything, reason, advice)),
+        });
+    }
+    let advice = format!("{COPY_THE_STAMP} To judge only the rate of the actions, drop --from-topic.");
+    Ok(Matching {
+        answered: actions.iter().map(latest).collect(),
+        note: "Each action is matched with the last observation before it. The true delay may be longer.",
+        unread: Some(Unread::new(Stake::Anything, reason, advice)),
+    })
+}
+
+/// A policy cannot answer an observation that never came.
+fn note_on_gaps(observations: &[Message], answered: &[Option<usize>], topic: &str) -> Option<String> {
+    let places: Vec<usize> = answered.iter().flatten().copied().collect();
+    let between_ms = |a: usize, b: usize| milliseconds(&observations[a], &observations[b]);
+    let usual_ms = median(places.array_windows().filter(|[a, b]| a < b).map(|&[a, b]| between_ms(a, b)))?;
+    let gaps: Vec<[usize; 2]> = places
+        .array_windows()
+        .copied()
+        .filter(|&[a, b]| between_ms(a, b) > GAP_INTERVALS * usual_ms)
+        .collect();
+    let is_the_topics = |&&[a, b]: &&[usize; 2]| {
+        (a..b).any(|place| between_ms(place, place + 1) > between_ms(a, b) - usual_ms)
+    };
+    match gaps.iter().filter(is_the_topics).count() {
+        0 => None,
+        all if all == gaps.len() => {
+            Some(format!("Every gap between actions is a gap of {topic}: no observation came."))
+        }
+        some => Some(format!(
+            "Of the {} gaps between actions, {some} are gaps of {topic}: no observation came.",
+            gaps.len()
+        )),
+    }
+}

@@ -34,6 +34,7 @@ mod runs;
 mod servers;
 mod snapshots;
 mod soaks;
+mod spellings;
 mod stages;
 mod support;
 mod tables;

@@ -262,7 +262,7 @@ fn what_may_be_a_slow_or_lost_call_withholds_the_pass() {
     for (code, text, flags) in [
         (1, mixed("\u{1b}[31mlatency 120 ms\u{1b}[0m", "latency 20 ms"), ""),
         (3, mixed("latency 1m2.5s", "latency 20 ms"), ""),
-        (2, mixed("slow tick 120 ms", "latency 20 ms"), ""),
+        (3, mixed("slow tick 120 ms", "latency 20 ms"), ""),
         (1, mixed("latency: 120 (20 over)", "latency: 20"), "--unit ms"),
         (1, mixed(r#"{"event": "timeout"}"#, r#"{"event": "call", "latency_ms": 20}"#), ""),
         (3, mixed(r#"{"latency_ms": 120}"#, r#"{"e2e_ms": 20}"#), ""),

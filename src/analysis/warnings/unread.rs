@@ -3,6 +3,7 @@
 use super::{Found, Run};
 use crate::analysis::ticks::{ON_TIME_PERIODS, Pace};
 use crate::schema::{ControlLoop, Doubt, Mode, Stake, Verdict, WarningCode};
+use crate::stats::mean;
 use crate::steps::LogKind;
 use crate::text::number::{counted, short};
 
@@ -30,15 +31,24 @@ fn passes_with_misses(run: &Run, unknown: usize) -> bool {
     unknown == 0 || run.observed.verdict_with(run.at_rate, None, misses, run.settings) == Verdict::Pass
 }
 
+/// The mean time between calls, if they may be those of several loops together.
+fn pooled_interval_ms(run: &Run, period_ms: f64) -> Option<f64> {
+    /// Calls whose mean interval is within this many times their own length leave no time for a loop's sleep.
+    const BACK_TO_BACK_FACTOR: f64 = 1.25;
+    let (timeline, interval_ms) = (run.observed.timeline, run.observed.pace.as_ref()?.mean_ms);
+    let calls_ms: Vec<f64> = timeline.rows.iter().filter_map(|&row| timeline.steps.latency_ms(row)).collect();
+    let is_a_benchmark = interval_ms < BACK_TO_BACK_FACTOR * mean(&calls_ms)? + 1.0;
+    let is_one_loop = ON_TIME_PERIODS * interval_ms >= period_ms;
+    (!is_a_benchmark && !is_one_loop).then_some(interval_ms)
+}
+
 fn weigh_unread(run: &Run, found: &mut Found) {
     let all = &run.timings.unread;
     let possible_misses =
         all.iter().map(|unread| if let Stake::Misses(count) = unread.stake { count } else { 0 }).sum();
     let has_room = passes_with_misses(run, possible_misses);
     let period_ms = longest_interval_ms(&run.summary.control_loop);
-    // Calls that come at the very rate in question are one loop's, and calls back to back are a benchmark's.
-    let too_frequent = |pace: &&Pace| !pace.is_back_to_back && ON_TIME_PERIODS * pace.mean_ms < period_ms;
-    let pooled_ms = run.observed.pace.as_ref().filter(too_frequent).map_or(0.0, |pace| pace.mean_ms);
+    let pooled_ms = pooled_interval_ms(run, period_ms).unwrap_or(0.0);
     for unread in all {
         let matters = match unread.stake {
             Stake::Anything => true,

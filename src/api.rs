@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::run::Claim;
+use crate::run::FolderLock;
 use crate::schema::{
     self, Layered, Output, PolicyInfo, Settings, Silent, StageSink, StepFailure, TokenCounter,
 };
@@ -155,12 +155,12 @@ pub fn profile(
         ..PolicyInfo::default()
     };
     let info = policy::with_inputs(stated, &policy_settings)?;
-    let claim = Claim::take(out, false)?;
+    let lock = FolderLock::take(out, false)?;
     let mut session = Session::with_policy(
         Box::new(Adapter { policy, info, counter }),
         Inputs::load(&settings.workload, settings.verdict.seed)?,
     );
-    study::sweep::measure(&mut session, &settings, &claim, Default::default(), &Silent)?;
+    study::sweep::measure(&mut session, &settings, &lock, Default::default(), &Silent)?;
     let analysis = study::review::review_folder(out)?.analysis;
     report::write_run(&analysis, report::Look::Titled, out)?;
     let page = report::run_page(&analysis.summary);

@@ -10,7 +10,7 @@ use super::rhythm::runs_one_way;
 use super::table::Table;
 use crate::schema::{ColumnInfo, Field, MAX_NAMED_STAGES, Role};
 use crate::stats::{median, robust_deviation};
-use crate::steps::{Numbers, settle_parents};
+use crate::steps::{Numbers, correct_parents};
 
 pub const AVERAGES_ONLY: &str =
     "it holds only averages, which say nothing of the slowest calls; per-call times are needed";
@@ -223,7 +223,7 @@ impl Parts {
             parts.columns.push(Numbers { info, values });
             parts.sources.push((index, column.values().unit.is_some()));
         }
-        settle_parents(&mut parts.columns);
+        correct_parents(&mut parts.columns);
         Ok(parts)
     }
 

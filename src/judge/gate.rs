@@ -13,13 +13,13 @@ pub struct Criteria<'a> {
 }
 
 /// One run against its baseline.
-pub struct Evidence<'a> {
+pub struct RunPair<'a> {
     pub run: &'a ComparedRun,
     pub baseline: &'a ComparedRun,
     pub doubts: Vec<Doubt>,
 }
 
-pub fn judge(pairs: &[Evidence], skipped: &[Skipped], criteria: &Criteria) -> Gate {
+pub fn judge(pairs: &[RunPair], skipped: &[Skipped], criteria: &Criteria) -> Gate {
     let mut rulings: Vec<Ruling> = Vec::new();
     for pair in pairs {
         rulings.extend(rule_on_speed(pair, criteria));
@@ -54,7 +54,7 @@ impl Criteria<'_> {
     }
 }
 
-impl Evidence<'_> {
+impl RunPair<'_> {
     fn noise_margin(&self) -> f64 {
         self.run.against.as_ref().map_or(0.0, |against| against.noise_margin)
     }
@@ -93,7 +93,7 @@ impl Evidence<'_> {
     }
 }
 
-fn rule_on_speed(pair: &Evidence, criteria: &Criteria) -> Vec<Ruling> {
+fn rule_on_speed(pair: &RunPair, criteria: &Criteria) -> Vec<Ruling> {
     let Some(Against { overall, variants, .. }) = &pair.run.against else {
         return vec![Ruling::unknown(format!(
             "{} or {} has no step that worked",
@@ -107,7 +107,7 @@ fn rule_on_speed(pair: &Evidence, criteria: &Criteria) -> Vec<Ruling> {
     rulings
 }
 
-fn rule_on_median(pair: &Evidence, overall: &Contrast, criteria: &Criteria) -> Ruling {
+fn rule_on_median(pair: &RunPair, overall: &Contrast, criteria: &Criteria) -> Ruling {
     let Some((worst_speedup, _)) = overall.speedup.interval() else { return pair.without_interval(overall) };
     let is_beyond = overall.speedup.value < 1.0 / criteria.most_ratio();
     // The noise between runs is in every interval. What remains is the scatter of the samples.
@@ -129,7 +129,7 @@ fn rule_on_median(pair: &Evidence, overall: &Contrast, criteria: &Criteria) -> R
 }
 
 /// One variant fails only when it is surely beyond the limit: there are many of them to be unlucky.
-fn rule_on_variant(pair: &Evidence, variant: &Contrast, criteria: &Criteria) -> Ruling {
+fn rule_on_variant(pair: &RunPair, variant: &Contrast, criteria: &Criteria) -> Ruling {
     let Some((_, best_speedup)) = variant.speedup.interval() else { return pair.without_interval(variant) };
     let ratio = 1.0 / variant.speedup.value;
     let is_shown_slower = variant.outcome == Outcome::Slower && ratio > criteria.most_ratio();
@@ -142,7 +142,7 @@ fn rule_on_variant(pair: &Evidence, variant: &Contrast, criteria: &Criteria) -> 
     }
 }
 
-fn rule_on_tail(pair: &Evidence, contrast: &Contrast, criteria: &Criteria) -> Ruling {
+fn rule_on_tail(pair: &RunPair, contrast: &Contrast, criteria: &Criteria) -> Ruling {
     let Some(least_ratio) = contrast.p95_ratio.ci95_low else { return pair.without_interval(contrast) };
     let (run, baseline, at) = (&pair.run.name, &pair.baseline.name, pair.place(contrast));
     let finding = match contrast.p95_ratio.value {
@@ -168,7 +168,7 @@ fn rule_on_tail(pair: &Evidence, contrast: &Contrast, criteria: &Criteria) -> Ru
 }
 
 /// A run fails if its steps surely fail more often than the baseline's, or if only its own do.
-fn rule_on_failures(pair: &Evidence) -> Ruling {
+fn rule_on_failures(pair: &RunPair) -> Ruling {
     let counts = |run: &ComparedRun| {
         (run.failed_steps + run.calls_never_started, run.n_steps + run.calls_never_started)
     };

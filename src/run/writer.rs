@@ -15,12 +15,12 @@ use crate::steps::Steps;
 const LOCK: &str = ".lock";
 
 /// The sole right to write one folder. The system releases it when the process ends, however it ends.
-pub struct Claim {
+pub struct FolderLock {
     folder: PathBuf,
     _lock: File,
 }
 
-impl Claim {
+impl FolderLock {
     /// Claims a folder for a new run, or with `resume` for the run that it holds.
     pub fn take(folder: &Path, resume: bool) -> Result<Self> {
         let shown = folder.display();
@@ -72,7 +72,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for FolderLock {
     /// A run that never started leaves nothing behind.
     fn drop(&mut self) {
         if !folder::holds_run(&self.folder) {

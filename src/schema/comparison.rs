@@ -170,7 +170,7 @@ pub struct Comparison {
 
 /// What a run was given and what it gave, as its folder keeps them.
 #[derive(Clone, Debug, Default)]
-pub struct Evidence {
+pub struct InputsAndOutputs {
     /// By variant and sample: the instruction, the frames' hash and the state.
     pub inputs: BTreeMap<(String, u64), String>,
     /// By variant, sample and repeat.

@@ -157,7 +157,7 @@ impl StepsBuilder {
             values.resize(rows, f64::NAN);
             values.shrink_to_fit();
         }
-        settle_parents(&mut columns);
+        correct_parents(&mut columns);
 
         let phases =
             UInt8Chunked::from_vec("phase".into(), self.phases.iter().map(|&phase| phase as u8).collect());
@@ -202,7 +202,7 @@ pub(super) fn with_nulls(name: &str, values: Vec<f64>) -> Float64Chunked {
 }
 
 /// Believes the numbers: a time whose parent was not measured, or is mostly shorter, is a stage of its own.
-pub fn settle_parents(columns: &mut [Numbers]) {
+pub fn correct_parents(columns: &mut [Numbers]) {
     for place in 0..columns.len() {
         let Numbers { info, values } = &columns[place];
         if !matches!(info.role, Role::Stage | Role::Part) || info.is_stage_of_step() {

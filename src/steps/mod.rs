@@ -8,7 +8,7 @@ use std::sync::Arc;
 use polars::prelude::*;
 
 pub use self::aggregate::Groups;
-pub use self::builder::{Numbers, StepsBuilder, settle_parents};
+pub use self::builder::{Numbers, StepsBuilder, correct_parents};
 use crate::schema::{ColumnInfo, Doubt, Field, Manifest, Phase, Status, Unread, Warning, WarningCode};
 
 /// A column's buffer. It is shared with the frame, and spares a downcast for each row that is read.

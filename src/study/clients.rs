@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::sweep::{self, Allowance};
+use super::sweep::{self, StopAt};
 use super::{Session, soak};
-use crate::run::{self, Claim};
+use crate::run::{self, FolderLock};
 use crate::schema::*;
 use crate::workload::Inputs;
 
@@ -80,7 +80,7 @@ pub fn soak(
     clients: u32,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let _claim = Claim::take_for(folder, run::CLIENTS)?;
+    let _lock = FolderLock::take_for(folder, run::CLIENTS)?;
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
     let settings = &completed(settings, inputs.clone())?;
     let alone = run::alone_folder(folder);
@@ -113,11 +113,11 @@ fn measure_alone(settings: &Settings, folder: &Path, inputs: Inputs, progress: &
     let mut short = settings.clone();
     let samples = CALLS_ALONE.div_ceil(settings.workload.variants().len());
     (short.workload.samples, short.workload.repeats, short.workload.paced) = (samples, 1, false);
-    let claim = Claim::take(folder, false)?;
+    let lock = FolderLock::take(folder, false)?;
     let mut session = Session::open(inputs, &short, progress)?;
-    let allowance = Allowance::default();
+    let stop_at = StopAt::default();
     // Without the advice to resume it.
-    let status = sweep::measure(&mut session, &short, &claim, allowance, progress)
+    let status = sweep::measure(&mut session, &short, &lock, stop_at, progress)
         .map_err(|error| anyhow!("{}", error.root_cause()))?;
     ensure!(status == RunStatus::Complete, "interrupted");
     Ok(())
@@ -168,8 +168,8 @@ impl Fleet<'_> {
                 "{clients} clients shared the server, with their calls evenly staggered. Robots that are not kept \
                  in step will sometimes call at once, and wait longer."
             ));
-            let claim = Claim::take(&run::client_folder(self.folder, client), false)?;
-            soak::measure(&mut session, settings, &claim, plan, &first_due, relay)
+            let lock = FolderLock::take(&run::client_folder(self.folder, client), false)?;
+            soak::measure(&mut session, settings, &lock, plan, &first_due, relay)
         });
         // The others would go on under a lighter load than was asked for.
         self.must_stop.fetch_or(outcome.is_err(), Relaxed);

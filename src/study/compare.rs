@@ -19,7 +19,7 @@ const NOT_RUN: &str = "it has not been run in this folder";
 const MOST_BYTES_READ_TOGETHER: u64 = 512 << 20;
 
 enum Loaded {
-    Sweep(Box<(Review, Evidence)>),
+    Sweep(Box<(Review, InputsAndOutputs)>),
     Soak(Box<SoakSummary>),
 }
 
@@ -35,8 +35,8 @@ fn load(path: &Path, table: &TableOptions, flags: &Overrides) -> Result<Loaded> 
         "{} is a summary; a comparison needs the run folder or per-call times",
         path.display()
     );
-    let evidence = run_folder_of(path).map(run::read_evidence).transpose()?.unwrap_or_default();
-    Ok(Loaded::Sweep(Box::new((review, evidence))))
+    let stored = run_folder_of(path).map(run::read_inputs_and_outputs).transpose()?.unwrap_or_default();
+    Ok(Loaded::Sweep(Box::new((review, stored))))
 }
 
 fn load_all(paths: &[&PathBuf], table: &TableOptions, flags: &Overrides) -> Result<Vec<Loaded>> {
@@ -72,14 +72,14 @@ impl Gathered {
         match loaded {
             Loaded::Soak(summary) => self.soaks.push(NamedSoak { name, summary: *summary }),
             Loaded::Sweep(sweep) => {
-                let (Review { analysis, timings }, evidence) = *sweep;
+                let (Review { analysis, timings }, stored) = *sweep;
                 self.sides.extend(timings.map(|timings| Side {
                     name,
                     baseline: scenario.and_then(|entry| entry.baseline.clone()),
                     is_scenario: scenario.is_some(),
                     analysis,
                     timings,
-                    evidence,
+                    stored,
                 }));
             }
         }

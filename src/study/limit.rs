@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::review::review_folder;
-use super::sweep::{self, Allowance};
+use super::sweep::{self, StopAt};
 use super::{Session, soak};
-use crate::run::Claim;
+use crate::run::FolderLock;
 use crate::schema::*;
 use crate::workload::Inputs;
 use crate::{judge, report};
@@ -26,7 +26,7 @@ pub fn search(
         settings.workload.sweep.is_none(),
         "limit searches instruction lengths or --clients; for another axis, use `run --sweep`"
     );
-    let _claim = Claim::take_for(folder, "limit.json")?;
+    let _lock = FolderLock::take_for(folder, "limit.json")?;
     let search = Search { settings, folder, options, time_limit, progress };
     let found = match options.clients {
         Some(clients) => search.over_clients(clients)?,
@@ -69,13 +69,13 @@ impl Search<'_> {
         let control = settings.verdict.control_loop()?;
         let found = LimitReport::new(LENGTH_AXIS, ends, &control, options.max_steps, manifest.policy);
         self.bisect(found, probe_steps, |tokens, time, found| {
-            let claim = Claim::take(&folder.join(length_variant_id(tokens.into())), false)?;
-            let allowance = Allowance { time, samples: None, until_settled: !settings.workload.paced };
+            let lock = FolderLock::take(&folder.join(length_variant_id(tokens.into())), false)?;
+            let stop_at = StopAt { time, samples: None, until_settled: !settings.workload.paced };
             let status =
-                sweep::measure(&mut session, &at_length(settings, tokens), &claim, allowance, progress)?;
+                sweep::measure(&mut session, &at_length(settings, tokens), &lock, stop_at, progress)?;
             if status.is_finished() {
-                let review = review_folder(claim.folder())?;
-                report::write_run(&review.analysis, report::Look::Titled, claim.folder())?;
+                let review = review_folder(lock.folder())?;
+                report::write_run(&review.analysis, report::Look::Titled, lock.folder())?;
                 let steps = review.timings.map_or(0, |timings| timings.steps.len());
                 found.add_run(tokens, &review.analysis.summary, steps);
             }

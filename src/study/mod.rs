@@ -7,11 +7,11 @@ mod defaults;
 pub mod forecast;
 mod layers;
 pub mod limit;
-mod recording;
 pub mod review;
 pub mod scenarios;
 mod session;
 pub mod soak;
+mod stepper;
 pub mod sweep;
 pub mod tune;
 

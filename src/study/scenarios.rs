@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::review::review_folder;
 use super::soak;
-use super::sweep::{self, Allowance};
+use super::sweep::{self, StopAt};
 use crate::report;
 use crate::run::{self, scenario_folder};
 use crate::schema::*;
@@ -240,9 +240,8 @@ pub fn serve_turn(progress: &dyn Progress, stop: fn()) -> Result<()> {
     match soak {
         Some(plan) => soak::run(&settings, &folder, &plan, progress),
         None => {
-            let allowance =
-                Allowance { time, samples: Some(until_sample), until_settled: options.until_settled };
-            sweep::run(&settings, &folder, true, allowance, options.layers, progress).map(drop)
+            let stop_at = StopAt { time, samples: Some(until_sample), until_settled: options.until_settled };
+            sweep::run(&settings, &folder, true, stop_at, options.layers, progress).map(drop)
         }
     }
 }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::Session;
-use super::recording::{Recorder, record};
+use super::stepper::{Stepper, record};
 use crate::analysis::{Depth, RoundTrips, analyse, analyse_soak, worst_client};
 use crate::engine::device::Device;
 use crate::measure::{Pace, Planned, ResourceProbe, host_available_mb};
-use crate::run::{self, Claim, ResourceLog};
+use crate::run::{self, FolderLock, ResourceLog};
 use crate::schema::*;
 use crate::steps::Timings;
 use crate::workload::Inputs;
@@ -41,19 +41,19 @@ pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dy
             return super::clients::soak(settings, folder, plan, clients.most, progress);
         }
     }
-    let claim = Claim::take(folder, false)?;
+    let lock = FolderLock::take(folder, false)?;
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
     let settings = session.without_cut_lengths(settings)?;
     let settings = &session.with_chunk(&settings)?;
-    measure(&mut session, settings, &claim, plan, &|| Instant::now() + TIME_TO_PREPARE, progress)
+    measure(&mut session, settings, &lock, plan, &|| Instant::now() + TIME_TO_PREPARE, progress)
 }
 
 /// `first_due` is asked once, when the warm-up is over.
 pub fn measure(
     session: &mut Session,
     settings: &Settings,
-    claim: &Claim,
+    lock: &FolderLock,
     plan: &SoakOptions,
     first_due: &dyn Fn() -> Instant,
     progress: &dyn Progress,
@@ -64,17 +64,17 @@ pub fn measure(
         calls_due: 0,
         shares_its_server: plan.clients.is_some_and(|clients| clients.most > 1),
     });
-    let soak = |recorder: &mut Recorder, steps: &[Planned], manifest: &mut Manifest| {
+    let soak = |stepper: &mut Stepper, steps: &[Planned], manifest: &mut Manifest| {
         let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
-        let outcome = Watch::new(settings, claim.folder(), plan).and_then(|watch| {
-            drive(recorder, steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
+        let outcome = Watch::new(settings, lock.folder(), plan).and_then(|watch| {
+            drive(stepper, steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
         });
         manifest.soak = manifest.soak.map(|record| SoakRecord { calls_due, ..record });
         outcome.context("the soak stopped")
     };
     let mut one_lap = settings.clone();
     one_lap.workload.repeats = 1;
-    record(&mut *session.policy, (workload, manifest), &one_lap, claim.folder(), progress, soak).map(drop)
+    record(&mut *session.policy, (workload, manifest), &one_lap, lock.folder(), progress, soak).map(drop)
 }
 
 pub fn calls_within(duration: Duration, control: &ControlLoop) -> u64 {
@@ -83,7 +83,7 @@ pub fn calls_within(duration: Duration, control: &ControlLoop) -> u64 {
 
 /// Goes round the workload, sample after sample, so that even a short soak meets many inputs.
 fn drive(
-    recorder: &mut Recorder,
+    stepper: &mut Stepper,
     steps: &[Planned],
     control: &ControlLoop,
     duration: Duration,
@@ -91,11 +91,11 @@ fn drive(
     mut watch: Watch,
     calls_due: &mut u64,
 ) -> Result<RunStatus> {
-    let (progress, interval_ms) = (recorder.progress, control.call_interval_ms());
+    let (progress, interval_ms) = (stepper.progress, control.call_interval_ms());
     let (warm_up, measured) = steps.split_at(steps.partition_point(|planned| planned.phase == Phase::Warmup));
     progress.begin("Warming up", warm_up.len() as u64, ProgressUnit::Steps);
     for &planned in warm_up {
-        if !recorder.step(planned, None)? {
+        if !stepper.step(planned, None)? {
             return Ok(RunStatus::Interrupted);
         }
     }
@@ -113,7 +113,7 @@ fn drive(
         }
         let (lap, variants) = (call / samples.len(), samples[call % samples.len()]);
         let planned = Planned { repeat: lap / variants.len(), ..variants[lap % variants.len()] };
-        let stepped = recorder.step(planned, Some(pace.approach_next(progress)));
+        let stepped = stepper.step(planned, Some(pace.approach_next(progress)));
         if let Ok(false) = stepped {
             return Ok(RunStatus::Interrupted);
         }
@@ -122,7 +122,7 @@ fn drive(
         stepped?;
     }
     *calls_due = total_calls;
-    recorder.complete()
+    stepper.complete()
 }
 
 /// Logs the machine's readings between steps, and guards its memory.

@@ -7,20 +7,20 @@ use anyhow::{Context, Result, ensure};
 
 use super::Session;
 use super::forecast::Announcer;
-use super::recording::{Recorder, record};
+use super::stepper::{Stepper, record};
 use crate::analysis::{Depth, analyse, check_reference};
 use crate::judge::settling::is_time_to_look;
 use crate::measure::{Pace, Planned, raise_cpu_limits};
-use crate::run::{self, Claim};
+use crate::run::{self, FolderLock};
 use crate::schema::*;
 use crate::workload::Inputs;
 
 /// A virtual machine's threads may share a core for a second on end, so probes must lie further apart than that.
 const TIME_BETWEEN_PROBES: Duration = Duration::from_secs(2);
 
-/// How far one go at a run may get.
+/// When a run stops before its last step.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Allowance {
+pub struct StopAt {
     /// From the start of the warm-up; a step under way is finished.
     pub time: Option<Duration>,
     /// Stop before the sample of this number.
@@ -47,13 +47,13 @@ pub fn run(
     settings: &Settings,
     folder: &Path,
     resume: bool,
-    allowance: Allowance,
+    stop_at: StopAt,
     wants_layers: bool,
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
     let settings = &with_stored_defaults(settings, folder)?;
-    check(settings, allowance.until_settled, wants_layers)?;
-    let claim = Claim::take(folder, resume)?;
+    check(settings, stop_at.until_settled, wants_layers)?;
+    let lock = FolderLock::take(folder, resume)?;
     ensure!(
         !run::is_soak(folder),
         "{} holds a soak, which cannot be resumed; choose another --out",
@@ -61,7 +61,7 @@ pub fn run(
     );
     ensure!(!run::is_recording(folder), "{} holds a recorded loop; choose another --out", folder.display());
     refuse_changes(settings, folder)?;
-    if resume && allowance.samples.is_none() && !run::holds_run(folder) {
+    if resume && stop_at.samples.is_none() && !run::holds_run(folder) {
         progress.notice(&format!("There is no run to resume in {}, so this starts one.", folder.display()));
     }
     let mut session =
@@ -72,7 +72,7 @@ pub fn run(
     if settings.workload.paced {
         settings = session.with_chunk(&settings)?;
     }
-    let status = measure(&mut session, &settings, &claim, allowance, progress)?;
+    let status = measure(&mut session, &settings, &lock, stop_at, progress)?;
     if wants_layers && status.is_finished() {
         super::layers::add_to_run(&mut session, &settings, folder, progress)?;
     }
@@ -111,11 +111,11 @@ pub fn refuse_changes(settings: &Settings, folder: &Path) -> Result<()> {
 pub fn measure(
     session: &mut Session,
     settings: &Settings,
-    claim: &Claim,
-    allowance: Allowance,
+    lock: &FolderLock,
+    stop_at: StopAt,
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
-    let folder = claim.folder();
+    let folder = lock.folder();
     let (workload, mut manifest) = session.plan(settings)?;
     let Manifest { load_time_ms, resident_memory, .. } = manifest;
     if run::holds_run(folder) {
@@ -130,12 +130,12 @@ pub fn measure(
         }
         check_same_experiment(&earlier, &manifest)
             .with_context(|| format!("cannot resume {}", folder.display()))?;
-        if allowance.until_settled && earlier.status == RunStatus::Settled {
+        if stop_at.until_settled && earlier.status == RunStatus::Settled {
             return Ok(RunStatus::Settled);
         }
         manifest = Manifest { status: RunStatus::Running, ..earlier };
     }
-    let measure_the_rest = |recorder: &mut Recorder, plan: &[Planned], manifest: &mut Manifest| {
+    let measure_the_rest = |stepper: &mut Stepper, plan: &[Planned], manifest: &mut Manifest| {
         let started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         if let Some(first) = plan.iter().find(|planned| planned.phase == Phase::Measure) {
             manifest.rounds.push(Round {
@@ -146,14 +146,14 @@ pub fn measure(
             });
         }
         let began = Instant::now();
-        let outcome = drive(recorder, plan, settings, allowance, folder);
+        let outcome = drive(stepper, plan, settings, stop_at, folder);
         if let Some(limits) = &mut manifest.device_limits
             && began.elapsed() >= TIME_BETWEEN_PROBES
         {
             raise_cpu_limits(limits, settings.policy.asked_precision());
         }
         // A scenario's turn is resumed through its study.
-        if allowance.samples.is_some() {
+        if stop_at.samples.is_some() {
             return outcome;
         }
         outcome.with_context(|| {
@@ -199,22 +199,21 @@ fn check_same_experiment(earlier: &Manifest, now: &Manifest) -> Result<()> {
 }
 
 fn drive(
-    recorder: &mut Recorder,
+    stepper: &mut Stepper,
     plan: &[Planned],
     settings: &Settings,
-    allowance: Allowance,
+    stop_at: StopAt,
     folder: &Path,
 ) -> Result<RunStatus> {
-    let (began, progress) = (Instant::now(), recorder.progress);
+    let (began, progress) = (Instant::now(), stepper.progress);
     let control = settings.workload.paced.then(|| settings.verdict.control_loop()).transpose()?;
-    let (mut pace, mut announcer) =
-        (control.as_ref().map(Pace::new), Announcer::new(allowance.until_settled));
+    let (mut pace, mut announcer) = (control.as_ref().map(Pace::new), Announcer::new(stop_at.until_settled));
     let is_allowed = |planned: &Planned| {
-        planned.phase == Phase::Warmup || allowance.samples.is_none_or(|end| planned.sample < end)
+        planned.phase == Phase::Warmup || stop_at.samples.is_none_or(|end| planned.sample < end)
     };
     progress.begin("Running", plan.partition_point(is_allowed) as u64, ProgressUnit::Steps);
     for (place, &planned) in plan.iter().enumerate() {
-        if !is_allowed(&planned) || allowance.time.is_some_and(|time| began.elapsed() >= time) {
+        if !is_allowed(&planned) || stop_at.time.is_some_and(|time| began.elapsed() >= time) {
             return Ok(RunStatus::TimeLimit);
         }
         let is_measured = planned.phase == Phase::Measure;
@@ -223,24 +222,24 @@ fn drive(
         }
         let step_began = Instant::now();
         let due = pace.as_mut().filter(|_| is_measured).map(|pace| pace.approach_next(progress));
-        if !recorder.step(planned, due)? {
+        if !stepper.step(planned, due)? {
             return Ok(RunStatus::Interrupted);
         }
-        settings.verdict.with_usable_chunk(recorder.returned_actions)?;
+        settings.verdict.with_usable_chunk(stepper.returned_actions)?;
         let forecast = announcer.after_step(plan, place, step_began.elapsed().as_secs_f64(), settings);
         forecast.inspect(|sentence| progress.notice(sentence));
         let ends_a_sample =
             is_measured && plan.get(place + 1).is_some_and(|next| next.sample != planned.sample);
-        if allowance.until_settled
+        if stop_at.until_settled
             && ends_a_sample
-            && recorder.returned_actions.is_some()
+            && stepper.returned_actions.is_some()
             && is_time_to_look(planned.sample + 1)
             && has_settled(folder, settings)?
         {
             return Ok(RunStatus::Settled);
         }
     }
-    recorder.complete()
+    stepper.complete()
 }
 
 /// By the steps on disk, so that `check` gives the verdict that was seen here.

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::schema::{Agreement, Evidence};
+use crate::schema::{Agreement, InputsAndOutputs};
 
 /// An action may differ by this share of its dimension's range, as rounding makes it.
 const SHARE_OF_RANGE: f64 = 1e-3;
@@ -33,13 +33,13 @@ impl Dimension {
 }
 
 /// Over the measured steps in a fixed order, whatever order they ran in.
-pub fn outputs_sha256(evidence: &Evidence) -> Option<String> {
+pub fn outputs_sha256(stored: &InputsAndOutputs) -> Option<String> {
     let mut hash = Sha256::new();
-    evidence.outputs.iter().try_for_each(|step| serde_json::to_writer(&mut hash, &step)).ok()?;
-    (!evidence.outputs.is_empty()).then(|| format!("{:x}", hash.finalize()))
+    stored.outputs.iter().try_for_each(|step| serde_json::to_writer(&mut hash, &step)).ok()?;
+    (!stored.outputs.is_empty()).then(|| format!("{:x}", hash.finalize()))
 }
 
-pub fn between(baseline: &Evidence, other: &Evidence) -> Option<Agreement> {
+pub fn between(baseline: &InputsAndOutputs, other: &InputsAndOutputs) -> Option<Agreement> {
     let (mut steps, mut tokens, mut matching, mut same_shape) = (0, 0, 0, true);
     let mut dimensions: Vec<Dimension> = Vec::new();
     for (ours, theirs) in

@@ -100,7 +100,7 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
             .collect(),
         variants: summary.variants.iter().enumerate().map(variant).collect(),
         medians: overall,
-        outputs_sha256: agreement::outputs_sha256(&side.evidence),
+        outputs_sha256: agreement::outputs_sha256(&side.stored),
         against,
     }
 }

@@ -24,7 +24,7 @@ pub struct Side {
     pub is_scenario: bool,
     pub analysis: Analysis,
     pub timings: Timings,
-    pub evidence: Evidence,
+    pub stored: InputsAndOutputs,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,7 @@ pub fn compare(
         let mut pairs = Vec::new();
         for (index, doubts) in doubts.into_iter().enumerate().filter(|(index, _)| baselines[*index] != *index)
         {
-            pairs.push(gate::Evidence { run: &runs[index], baseline: &runs[baselines[index]], doubts });
+            pairs.push(gate::RunPair { run: &runs[index], baseline: &runs[baselines[index]], doubts });
         }
         let criteria =
             gate::Criteria { max_slowdown, noise_floor: options.noise_floor, accept: options.accept };
@@ -208,7 +208,7 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Ag
         noise_margin,
         overall,
         variants,
-        agreement: agreement::between(&baseline.evidence, &side.evidence).filter(|_| pairing.is_paired()),
+        agreement: agreement::between(&baseline.stored, &side.stored).filter(|_| pairing.is_paired()),
         load_time_difference_ms: difference(|manifest| manifest.load_time_ms),
         resident_difference_mb: difference(|manifest| manifest.resident_memory.after_load_mb),
         mismatches: pairing.mismatches.clone(),

@@ -78,10 +78,10 @@ impl<'a> Pairing<'a> {
     fn match_samples(&mut self) {
         let [baseline, other] = self.sides;
         let inputs_differ = baseline
-            .evidence
+            .stored
             .inputs
             .iter()
-            .any(|(key, input)| other.evidence.inputs.get(key).is_some_and(|theirs| theirs != input));
+            .any(|(key, input)| other.stored.inputs.get(key).is_some_and(|theirs| theirs != input));
         let keys = keys_in_baseline(baseline, other);
         let shared = keys.iter().flatten().count();
         // A few ids in common are chance, and a comparison on them would leave out most of both runs.

@@ -11,7 +11,7 @@ use crate::report::{self, json};
 use crate::schema::*;
 use crate::study;
 use crate::study::scenarios::{Scenario, Schedule};
-use crate::study::sweep::Allowance;
+use crate::study::sweep::StopAt;
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let own_flags =
@@ -37,8 +37,8 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
         "`run` has one client; use `vlaprof soak` or `vlaprof limit` with this sweep file, or remove its clients"
     );
     let time = control.time_limit.map(|span| span.0);
-    let allowance = Allowance { time, samples: None, until_settled: options.until_settled };
-    study::sweep::run(settings, folder, control.resume, allowance, options.layers, console)?;
+    let stop_at = StopAt { time, samples: None, until_settled: options.until_settled };
+    study::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)?;
     let analysis = study::review::review_folder(folder)?.analysis;
     report::write_run(&analysis, report::Look::Titled, folder)?;
     announce(folder, console);

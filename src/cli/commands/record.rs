@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::cli::Exit;
 use crate::cli::flags::RecordArgs;
 use crate::python_package::{self, default_interpreter, on_path};
-use crate::run::Claim;
+use crate::run::FolderLock;
 use crate::study::default_folder;
 
 /// One argument may have 128 KiB on Linux, so the worker's modules stay behind.
@@ -81,7 +81,7 @@ pub fn record(arguments: &RecordArgs) -> Result<Exit> {
     let target = find_target(&arguments.command)?;
     let folder = arguments.out.clone().unwrap_or_else(|| default_folder(&target.name.to_string_lossy()));
     // So that a folder that is taken or cannot be written is found before the robot moves.
-    drop(Claim::take(&folder, false)?);
+    drop(FolderLock::take(&folder, false)?);
     let config = json!({
         "kind": target.kind,
         "target": target.name.to_string_lossy(),

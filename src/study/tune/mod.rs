@@ -13,7 +13,7 @@ use self::search::Search;
 use super::review::review_folder;
 use super::scenarios::{self, Scenario};
 use crate::analysis::agreement;
-use crate::run::{self, Claim, scenario_folder};
+use crate::run::{self, FolderLock, scenario_folder};
 use crate::schema::*;
 use crate::{report, sweep_file};
 
@@ -40,8 +40,8 @@ pub fn run(
     let TuneOptions { tries } = TuneOptions::defaults().with_own(keys)?;
     let grid = Grid::parse(&tries)?;
     grid.check(&given)?;
-    let _claim =
-        claim(folder, resume, given.clone().into_iter().chain([("try".into(), tries.into())]).collect())?;
+    let _lock =
+        lock(folder, resume, given.clone().into_iter().chain([("try".into(), tries.into())]).collect())?;
 
     let tuner = Tuner { given, folder, deadline: time_limit.map(|time| Instant::now() + time), progress };
     let mut found = Tuning { combinations: grid.combinations(), ..Tuning::default() };
@@ -58,18 +58,18 @@ pub fn run(
     Ok(found)
 }
 
-fn claim(folder: &Path, resume: bool, asked: Overrides) -> Result<Claim> {
+fn lock(folder: &Path, resume: bool, asked: Overrides) -> Result<FolderLock> {
     let Some(earlier) = run::read_tuning(folder)? else {
-        let claim = Claim::take_for(folder, run::TUNING)?;
-        return run::write_tuning(folder, &asked).map(|()| claim);
+        let lock = FolderLock::take_for(folder, run::TUNING)?;
+        return run::write_tuning(folder, &asked).map(|()| lock);
     };
-    let claim = Claim::take(folder, resume)?;
+    let lock = FolderLock::take(folder, resume)?;
     ensure!(
         earlier == asked,
         "cannot resume {} with changed settings; drop those flags, or start a new tuning with another --out",
         folder.display()
     );
-    Ok(claim)
+    Ok(lock)
 }
 
 fn conclude(found: &mut Tuning) {
@@ -198,7 +198,8 @@ fn compare_with(trial: &mut Trial, preferred: &Trial) -> Result<()> {
     if trial.saved_ms.is_none() {
         return Ok(());
     }
-    let (before, after) = (run::read_evidence(&preferred.folder)?, run::read_evidence(&trial.folder)?);
+    let (before, after) =
+        (run::read_inputs_and_outputs(&preferred.folder)?, run::read_inputs_and_outputs(&trial.folder)?);
     if let Some(Agreement { max_action_error, action_range, token_match_rate, .. }) =
         agreement::between(&before, &after)
     {

@@ -9,7 +9,7 @@ use super::narrowing::{narrow_input, words_for};
 use super::packed_head::PackedHead;
 use super::panels::{PANEL, Panels};
 use super::rows::{Rows, Tile, split_into_tiles};
-use super::softmax::{narrow_shares, soften, unscale};
+use super::softmax::{narrow_shares, softmax_numerators, unscale};
 use super::units::{Product, ROW_STEP, Unit, Upcoming};
 use super::vectors::prefetch_all;
 use super::{VALUES_PER_TASK, unpacked};
@@ -91,7 +91,7 @@ impl<'a> Attention<'a> {
             if arithmetic == Arithmetic::Int8 {
                 unscale(scores, &head.key_scales);
             }
-            let total = soften(scores, visible, self.padding.clone(), self.scale() * *factor);
+            let total = softmax_numerators(scores, visible, self.padding.clone(), self.scale() * *factor);
             *factor = narrow_shares(arithmetic, scores) / total;
         }
 
@@ -130,7 +130,8 @@ impl<'a> Attention<'a> {
                 self.head_of(self.key, group),
                 &mut scores,
             );
-            let total = soften(&mut scores, self.visible[row], self.padding.clone(), self.scale());
+            let total =
+                softmax_numerators(&mut scores, self.visible[row], self.padding.clone(), self.scale());
             unpacked::mix(&scores, self.head_of(self.value, group), 1.0 / total, output);
         }
     }

@@ -19,7 +19,7 @@ pub fn unscale(scores: &mut [f32], key_scales: &Scales) {
 
 /// Turns scores into shares, of which the largest is 1, and returns their sum. Only the first `visible` count,
 /// apart from `padding`.
-pub fn soften(scores: &mut [f32], visible: usize, padding: Range<usize>, scale: f32) -> f32 {
+pub fn softmax_numerators(scores: &mut [f32], visible: usize, padding: Range<usize>, scale: f32) -> f32 {
     with_best_vectors!(|maths| {
         let (scores, hidden) = scores.split_at_mut(visible);
         hidden.fill(0.0);

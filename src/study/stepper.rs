@@ -26,7 +26,7 @@ pub fn record(
     settings: &Settings,
     folder: &Path,
     progress: &dyn Progress,
-    drive: impl FnOnce(&mut Recorder, &[Planned], &mut Manifest) -> Result<RunStatus>,
+    drive: impl FnOnce(&mut Stepper, &[Planned], &mut Manifest) -> Result<RunStatus>,
 ) -> Result<RunStatus> {
     let (writer, done) = RunWriter::open(folder, &manifest)?;
     for variant in &workload.variants {
@@ -36,19 +36,13 @@ pub fn record(
     let load = LoadWatch::start(policy.info().location);
     let harness = Harness::new(policy, &mut workload, settings.verdict.seed, &done);
     let warm_up = &plan[..plan.partition_point(|planned| planned.phase == Phase::Warmup)];
-    let mut recorder = Recorder {
-        harness,
-        writer,
-        warm_up,
-        failures: Failures::default(),
-        returned_actions: None,
-        progress,
-    };
-    let outcome = drive(&mut recorder, &plan, &mut manifest);
+    let mut stepper =
+        Stepper { harness, writer, warm_up, failures: Failures::default(), returned_actions: None, progress };
+    let outcome = drive(&mut stepper, &plan, &mut manifest);
     progress.finish();
 
-    manifest.restarts += recorder.failures.restarts;
-    let (writer, location) = (recorder.writer, policy.info().location);
+    manifest.restarts += stepper.failures.restarts;
+    let (writer, location) = (stepper.writer, policy.info().location);
     policy.describe_calls(&mut manifest.policy);
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
     manifest.other_busy_cores = larger(manifest.other_busy_cores, load.other_busy_cores(location));
@@ -62,7 +56,7 @@ pub fn record(
     outcome.and_then(|status| finished.map(|()| status))
 }
 
-pub struct Recorder<'a> {
+pub struct Stepper<'a> {
     harness: Harness<'a>,
     writer: RunWriter,
     warm_up: &'a [Planned],
@@ -72,7 +66,7 @@ pub struct Recorder<'a> {
     pub progress: &'a dyn Progress,
 }
 
-impl Recorder<'_> {
+impl Stepper<'_> {
     /// Takes a step and stores it, unless the user has interrupted; returns whether it did.
     /// A policy that was restarted is warmed up again first. It fails once going on would only record more failures.
     pub fn step(&mut self, planned: Planned, due: Option<Instant>) -> Result<bool> {

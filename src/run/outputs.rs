@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::folder::{OUTPUTS, VARIANTS};
-use crate::schema::{Evidence, Phase, StepOutput};
+use crate::schema::{InputsAndOutputs, Phase, StepOutput};
 
 #[derive(Deserialize)]
 struct OutputLine {
@@ -32,9 +32,9 @@ fn for_each_line(path: &Path, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Res
     Ok(())
 }
 
-/// A folder that was copied without these files simply has no evidence.
-pub fn read_evidence(folder: &Path) -> Result<Evidence> {
-    let mut evidence = Evidence::default();
+/// A folder that was copied without these files simply has neither.
+pub fn read_inputs_and_outputs(folder: &Path) -> Result<InputsAndOutputs> {
+    let mut stored = InputsAndOutputs::default();
     let files =
         std::fs::read_dir(folder.join(VARIANTS)).into_iter().flatten().flatten().map(|entry| entry.path());
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")) {
@@ -45,7 +45,7 @@ pub fn read_evidence(folder: &Path) -> Result<Evidence> {
                 .map(str::to_owned)
                 .zip(record["sample_id"].as_u64())
                 .context("it names no variant and sample")?;
-            evidence.inputs.insert(
+            stored.inputs.insert(
                 key,
                 format!("{} {} {}", record["instruction"], record["frames_sha256"], record["state"]),
             );
@@ -57,10 +57,10 @@ pub fn read_evidence(folder: &Path) -> Result<Evidence> {
             let OutputLine { phase, sample_id, variant_id, repeat, tokens, actions } =
                 serde_json::from_slice(line)?;
             if let Some((tokens, actions)) = tokens.zip(actions).filter(|_| phase == Phase::Measure.name()) {
-                evidence.outputs.insert((variant_id, sample_id, repeat), StepOutput { tokens, actions });
+                stored.outputs.insert((variant_id, sample_id, repeat), StepOutput { tokens, actions });
             }
             Ok(())
         })?;
     }
-    Ok(evidence)
+    Ok(stored)
 }

@@ -73,13 +73,19 @@ impl Progress for Relay<'_> {
     }
 }
 
-pub fn soak(
-    settings: &Settings,
-    folder: &Path,
-    plan: &SoakOptions,
-    clients: u32,
-    progress: &dyn Progress,
-) -> Result<()> {
+/// A soak with as many clients as `plan` asks for.
+pub fn soak(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dyn Progress) -> Result<()> {
+    let Some(Clients { fewest, most: clients }) = plan.clients else {
+        return soak::run(settings, folder, plan, progress);
+    };
+    ensure!(fewest.is_none(), "soak takes one number of --clients; `vlaprof limit` searches between two");
+    refuse_other_policies(settings)?;
+    if clients == 1 {
+        return soak::run(settings, folder, plan, progress);
+    }
+    let settings = &soak::paced(settings);
+    settings.validate()?;
+    crate::policy::check(&settings.policy_request().settings)?;
     let _lock = FolderLock::take_for(folder, run::CLIENTS)?;
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
     let settings = &completed(settings, inputs.clone())?;

@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Session;
-use super::scenarios::Scenario;
 use crate::measure::{Planned, schedule};
 use crate::schema::*;
 use crate::steps::StepsBuilder;
@@ -27,7 +26,7 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    fn new(steps: usize, expected_s: f64, workload: &WorkloadSettings, is_until_settled: bool) -> Self {
+    pub fn new(steps: usize, expected_s: f64, workload: &WorkloadSettings, is_until_settled: bool) -> Self {
         let flags = [
             ("--until-settled", !is_until_settled && !workload.paced),
             ("--lengths with fewer values", workload.sweep.is_none() && workload.variants().len() > 1),
@@ -137,22 +136,4 @@ pub fn dry_run(settings: &Settings, progress: &dyn Progress) -> Result<Forecast>
         times.note(variant, first_s + (last_s - first_s) * variant as f64 / last.max(1) as f64);
     }
     Ok(Forecast::new(plan.len(), cold_s + times.expected_s(&plan[1..], &settings), &settings.workload, false))
-}
-
-/// Without their loading and warming up again in each round.
-pub fn of_scenarios(scenarios: &[Scenario], only: &[String], progress: &dyn Progress) -> Result<Forecast> {
-    let (mut steps, mut expected_s) = (0, 0.0);
-    for Scenario { entry, settings, soak } in scenarios {
-        if !only.is_empty() && !only.contains(&entry.name) {
-            continue;
-        }
-        if let Some(soak) = soak {
-            expected_s += soak.duration.0.as_secs_f64();
-            continue;
-        }
-        let own = dry_run(settings, progress)?;
-        progress.notice(&format!("Scenario {}: {}", entry.name, own.sentence()));
-        (steps, expected_s) = (steps + own.steps, expected_s + own.expected_s);
-    }
-    Ok(Forecast::new(steps, expected_s, &scenarios[0].settings.workload, false))
 }

@@ -107,7 +107,7 @@ impl Search<'_> {
             let (folder, clients) =
                 (folder.join(format!("clients-{count}")), Clients { fewest: None, most: count });
             let plan = SoakOptions { duration, clients: Some(clients), ..SoakOptions::defaults() };
-            let outcome = soak::run(&settings, &folder, &plan, progress);
+            let outcome = super::clients::soak(&settings, &folder, &plan, progress);
             if progress.interrupted() {
                 return Ok(RunStatus::Interrupted);
             }

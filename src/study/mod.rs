@@ -1,7 +1,7 @@
 //! Whole jobs: workload, measurement, run folder, analysis, report. Nothing here knows of a terminal.
 
 pub mod act;
-mod clients;
+pub mod clients;
 pub mod compare;
 mod defaults;
 pub mod forecast;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::forecast::{Forecast, dry_run};
 use super::review::review_folder;
 use super::soak;
 use super::sweep::{self, StopAt};
@@ -82,6 +83,24 @@ pub fn settle(
         SweepOptions { until_settled: !scenario.settings.workload.paced, ..SweepOptions::default() };
     let turn = Turn::new(scenario, study, scenario.settings.workload.samples, time, options);
     if is_done(&turn) { Ok(None) } else { take_turn(&turn, progress) }
+}
+
+/// It leaves out their loading, and their warming up again in each round.
+pub fn forecast(scenarios: &[Scenario], only: &[String], progress: &dyn Progress) -> Result<Forecast> {
+    let (mut steps, mut expected_s) = (0, 0.0);
+    for Scenario { entry, settings, soak } in scenarios {
+        if !only.is_empty() && !only.contains(&entry.name) {
+            continue;
+        }
+        if let Some(soak) = soak {
+            expected_s += soak.duration.0.as_secs_f64();
+            continue;
+        }
+        let own = dry_run(settings, progress)?;
+        progress.notice(&format!("Scenario {}: {}", entry.name, own.sentence()));
+        (steps, expected_s) = (steps + own.steps, expected_s + own.expected_s);
+    }
+    Ok(Forecast::new(steps, expected_s, &scenarios[0].settings.workload, false))
 }
 
 pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: &dyn Progress) -> Result<()> {

@@ -26,21 +26,11 @@ pub fn paced(settings: &Settings) -> Settings {
     paced
 }
 
-/// Measures into `folder`. A soak that loses its policy ends with the error beside what it measured.
+/// Measures one client into `folder`. A soak that loses its policy ends with the error beside what it measured.
 pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dyn Progress) -> Result<()> {
     let settings = &paced(settings);
     settings.validate()?;
     crate::policy::check(&settings.policy_request().settings)?;
-    if let Some(clients) = plan.clients {
-        ensure!(
-            clients.fewest.is_none(),
-            "soak takes one number of --clients; `vlaprof limit` searches between two"
-        );
-        super::clients::refuse_other_policies(settings)?;
-        if clients.most > 1 {
-            return super::clients::soak(settings, folder, plan, clients.most, progress);
-        }
-    }
     let lock = FolderLock::take(folder, false)?;
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;

@@ -57,7 +57,7 @@ fn dry_run(request: &Request, scenarios: &[Scenario], console: &Console) -> Resu
             study::sweep::check(&request.settings, until_settled, layers)?;
             study::forecast::dry_run(&request.settings, console)?
         }
-        _ => study::forecast::of_scenarios(scenarios, &only, console)?,
+        _ => study::scenarios::forecast(scenarios, &only, console)?,
     };
     let text = if request.control.json { json::pretty(&forecast)? } else { forecast.sentence() + "\n" };
     console.print(&text).map(|()| Exit::Done)
@@ -110,7 +110,7 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     let is_taken = crate::run::holds_run(folder) || crate::run::is_soak(folder);
     ensure!(!is_taken, "{} already holds a run; choose another --out", folder.display());
     console.stop_gently();
-    let outcome = study::soak::run(settings, folder, &plan, console);
+    let outcome = study::clients::soak(settings, folder, &plan, console);
     // What was measured before an error is reported too.
     let summary = match study::soak::review(folder, &Overrides::new()) {
         Ok(summary) => summary,

@@ -2,7 +2,9 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::loops::{self, Instructions};
+use super::super::panels::{PANEL, Stored, widen};
+use super::super::vectors::best_vectors;
+use super::loops::{self, Instructions, STREAMS};
 use super::{Product, Unit};
 use crate::schema::Arithmetic;
 
@@ -33,6 +35,29 @@ impl WithSimd for Product<'_, '_> {
     }
 }
 
+/// [`loops::one_row`] in f32, on weights that are widened as they are read.
+pub fn one_row_of_floats<T: Stored>(
+    input: &[u32],
+    panels: [&[[T; PANEL]]; STREAMS],
+) -> [[f32; PANEL]; STREAMS] {
+    struct OneRow<'a, T>(&'a [u32], [&'a [[T; PANEL]]; STREAMS]);
+    impl<T: Stored> WithSimd for OneRow<'_, T> {
+        type Output = [[f32; PANEL]; STREAMS];
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
+            loops::one_row(
+                Floats(simd),
+                self.0,
+                self.1,
+                #[inline(always)]
+                |line| widen(line),
+            )
+        }
+    }
+    best_vectors().dispatch(OneRow(input, panels))
+}
+
 struct Spin(usize);
 
 impl WithSimd for Spin {
@@ -54,7 +79,7 @@ macro_rules! unit {
             is_avx512: $is_avx512,
             largest_weight: 127.0,
             multiply: |product| Simd::vectorize($found.expect("it was there before"), product),
-            one_row: |input, panels| loops::one_row_of_floats::<f32>(input, panels.map(bytemuck::cast_slice)),
+            one_row: |input, panels| one_row_of_floats::<f32>(input, panels.map(bytemuck::cast_slice)),
             spin: |rounds| Simd::vectorize($found.expect("it was there before"), Spin(rounds)),
         })
     };

@@ -3,13 +3,11 @@
 use std::hint::black_box;
 
 use bytemuck::{Pod, Zeroable};
-use pulp::{Simd, WithSimd};
 
-use super::super::panels::{PANEL, Panels, Stored, widen};
+use super::super::panels::{PANEL, Panels};
 use super::super::rows::Rows;
-use super::super::vectors::{best_vectors, prefetch, prefetch_for_later};
+use super::super::vectors::{prefetch, prefetch_for_later};
 use super::Line;
-use super::floats::Floats;
 use crate::schema::Arithmetic;
 
 /// The rows of a whole tile.
@@ -235,29 +233,6 @@ fn one_row_in<I: Instructions, T: Pod, const VECTORS: usize>(
         *sums = as_floats::<I>(totals);
     }
     sums
-}
-
-/// [`one_row`] in f32, on weights that are widened as they are read.
-pub fn one_row_of_floats<T: Stored>(
-    input: &[u32],
-    panels: [&[[T; PANEL]]; STREAMS],
-) -> [[f32; PANEL]; STREAMS] {
-    struct OneRow<'a, T>(&'a [u32], [&'a [[T; PANEL]]; STREAMS]);
-    impl<T: Stored> WithSimd for OneRow<'_, T> {
-        type Output = [[f32; PANEL]; STREAMS];
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
-            one_row(
-                Floats(simd),
-                self.0,
-                self.1,
-                #[inline(always)]
-                |line| widen(line),
-            )
-        }
-    }
-    best_vectors().dispatch(OneRow(input, panels))
 }
 
 /// Nothing but multiplications, in enough chains that none waits for its last result.

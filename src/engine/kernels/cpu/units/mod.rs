@@ -12,7 +12,8 @@ mod x86;
 
 use std::sync::LazyLock;
 
-pub use self::loops::{Product, ROW_STEP, STREAMS, Upcoming, one_row_of_floats};
+pub use self::floats::one_row_of_floats;
+pub use self::loops::{Product, ROW_STEP, STREAMS, Upcoming};
 use super::panels::PANEL;
 use super::vectors::is_capped_at_avx2;
 use crate::schema::Arithmetic;

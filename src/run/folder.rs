@@ -7,10 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::samples::{SAMPLES, read_steps};
+use super::samples::SAMPLES;
 use crate::schema::*;
-use crate::steps::{LogKind, Timings};
-use crate::text::{self, number::counted};
+use crate::text;
 
 pub const MANIFEST: &str = "run.json";
 pub const OUTPUTS: &str = "outputs.jsonl";
@@ -85,50 +84,6 @@ pub fn is_soak(folder: &Path) -> bool {
         || read_manifest(folder).is_ok_and(|manifest| manifest.soak.is_some())
 }
 
-pub fn load_timings(folder: &Path) -> Result<Timings> {
-    let mut manifest = read_manifest(folder)?;
-    if manifest.recording.is_some() {
-        return super::recording::load(folder, manifest);
-    }
-    let settings = manifest.workload()?;
-    let (mut steps, is_torn) = read_steps(folder)?;
-    let mut notes =
-        Vec::from_iter(is_torn.then(|| format!("The last line of {SAMPLES} is torn, and is left out.")));
-    let measured: Vec<usize> = (0..steps.len()).filter(|&row| steps.is_measured(row)).collect();
-    ensure!(manifest.soak.is_none() || !measured.is_empty(), "the soak ended before its first measured step");
-    let &last = measured.last().with_context(|| {
-        format!(
-            "{0} holds no measured step yet; go on with `vlaprof run --resume --out {0}`",
-            folder.display()
-        )
-    })?;
-    let steps_per_sample = settings.variants().len() * settings.repeats;
-    if manifest.soak.is_some() {
-        return Ok(Timings {
-            manifest: Some(manifest),
-            notes,
-            ..Timings::new(steps.finish()?, LogKind::Measured)
-        });
-    }
-    if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * settings.samples {
-        manifest.status = RunStatus::Running;
-    }
-
-    notes.extend(
-        (measured.len() < steps_per_sample)
-            .then(|| "Not one sample was finished, so variants may be missing.".into()),
-    );
-    // An unfinished sample would weigh on some variants and not others. A failure in it must still count.
-    let unfinished = &measured
-        [measured.iter().rposition(|&row| steps.sample(row) != steps.sample(last)).map_or(0, |at| at + 1)..];
-    let all_ok = unfinished.iter().all(|&row| steps.statuses[row] == Status::Ok);
-    if manifest.status != RunStatus::Complete
-        && unfinished.len() < steps_per_sample.min(measured.len())
-        && all_ok
-    {
-        notes
-            .push(format!("The unfinished last sample ({}) is left out.", counted(unfinished.len(), "step")));
-        steps.retain(|row| row < unfinished[0]);
-    }
-    Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps.finish()?, LogKind::Measured) })
+pub fn is_recording(folder: &Path) -> bool {
+    read_manifest(folder).is_ok_and(|manifest| manifest.recording.is_some())
 }

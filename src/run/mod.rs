@@ -4,22 +4,22 @@ mod clients;
 mod folder;
 mod line;
 mod outputs;
-mod recording;
 mod resources;
 mod samples;
 mod scenarios;
+mod timings;
 mod tuning;
 mod writer;
 
 use std::path::Path;
 
 pub use self::clients::{CLIENTS, alone_folder, client_folder, read_clients, write_clients};
-pub use self::folder::{holds_run, is_raw_data, is_soak, load_timings, read_manifest};
+pub use self::folder::{holds_run, is_raw_data, is_recording, is_soak, read_manifest};
 pub use self::outputs::read_inputs_and_outputs;
-pub use self::recording::is_recording;
 pub use self::resources::{ResourceLog, read_resources};
 pub use self::samples::SAMPLES;
 pub use self::scenarios::{read_scenarios, read_skip, scenario_folder, write_scenarios, write_skip};
+pub use self::timings::load_timings;
 pub use self::tuning::{TUNING, read_tuning, write_tuning, write_winner};
 pub use self::writer::{FolderLock, RunWriter, write_manifest};
 

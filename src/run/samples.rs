@@ -7,12 +7,15 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
-use crate::schema::{Field, Phase, Row, Status};
+use crate::schema::{ColumnInfo, Field, GC_COLUMN, MAX_ROWS, Manifest, Phase, Row, Status};
 use crate::steps::StepsBuilder;
 use crate::text::MAX_LINE_BYTES;
 use crate::text::escape::without_spreadsheet_marks;
 
 pub const SAMPLES: &str = "samples.csv";
+const RUN_COLUMNS: [&str; 5] = ["phase", "status", "sample_id", "variant_id", "e2e_ms"];
+/// Those that python/vlaprof/_recorder.py always writes.
+const RECORDING_COLUMNS: [&str; 6] = ["phase", "status", "error", "episode", "start_ms", "e2e_ms"];
 
 /// The length of the file without a last line that a kill left unfinished.
 fn whole_bytes(file: &mut File) -> Result<u64> {
@@ -38,10 +41,79 @@ pub fn open_csv(path: &Path) -> Result<(csv::Reader<impl Read + use<>>, bool)> {
     Ok((csv::Reader::from_reader(text), is_torn))
 }
 
-/// The steps in whole lines of `samples.csv`, and whether a torn line followed them.
-pub fn read_steps(folder: &Path) -> Result<(StepsBuilder, bool)> {
+/// The whole lines of `samples.csv`.
+pub struct Samples {
+    pub steps: StepsBuilder,
+    /// The columns that are stages with names of their own.
+    pub named_stages: Vec<String>,
+    /// A last line was cut off, or is still being written.
+    pub is_torn: bool,
+}
+
+/// What one column of the file holds.
+enum Column {
+    Field(Field),
+    NamedStage(String),
+    Phase,
+    Status,
+    Error,
+    Episode,
+    Sample,
+    Variant,
+    Unknown,
+}
+
+impl Column {
+    fn named(name: &str, is_recording: bool) -> Self {
+        // In a recorded loop, even a stage with a built-in name is a piece of the tick, and of nothing else.
+        let is_built_in = !is_recording || RECORDING_COLUMNS.contains(&name);
+        match (name, Field::named(name)) {
+            (_, Some(field)) if is_built_in => Self::Field(field),
+            ("phase", _) => Self::Phase,
+            ("status", _) => Self::Status,
+            ("error", _) => Self::Error,
+            ("episode", _) if is_recording => Self::Episode,
+            ("sample_id", _) => Self::Sample,
+            ("variant_id", _) => Self::Variant,
+            _ if is_recording || name.ends_with("_ms") => Self::NamedStage(without_spreadsheet_marks(name)),
+            _ => Self::Unknown,
+        }
+    }
+
+    fn read_into(&self, row: &mut Row, cell: &str) -> Result<()> {
+        let number = |field: Field| field.checked(cell.parse().context("it is not a number")?);
+        match self {
+            Self::Field(_) | Self::NamedStage(_) if cell.is_empty() => {}
+            Self::Sample | Self::Variant if cell.is_empty() => bail!("it is empty"),
+            Self::Field(Field::Truncated) => {
+                let is_cut: bool = cell.to_lowercase().parse().context("it is neither true nor false")?;
+                row.readings[Field::Truncated] = Some(is_cut.into());
+            }
+            Self::Field(field) => row.readings[*field] = Some(number(*field)?),
+            Self::NamedStage(name) => {
+                row.readings.named_stages_ms.push((name.clone(), number(Field::E2eMs)?))
+            }
+            Self::Phase => {
+                let phase = Phase::ALL.into_iter().find(|phase| phase.name() == cell);
+                row.phase = phase.context("it is neither warmup nor measure")?;
+            }
+            Self::Status => {
+                let status = Status::ALL.into_iter().find(|status| status.name() == cell);
+                row.status = status.context("it is not ok, error or timeout")?;
+            }
+            Self::Error => row.error = cell.into(),
+            Self::Episode => row.episode = cell.parse().context("it is not a whole number")?,
+            Self::Sample => row.sample_id = cell.into(),
+            Self::Variant => row.variant_id = cell.into(),
+            Self::Unknown => {}
+        }
+        Ok(())
+    }
+}
+
+pub fn read_samples(folder: &Path, manifest: &Manifest) -> Result<Samples> {
     let path = folder.join(SAMPLES);
-    read(&path).with_context(|| {
+    read(&path, manifest.recording.is_some()).with_context(|| {
         format!(
             "cannot read {}; restore it, or copy it out of its folder and check it as a table",
             path.display()
@@ -49,60 +121,62 @@ pub fn read_steps(folder: &Path) -> Result<(StepsBuilder, bool)> {
     })
 }
 
-/// The columns of `samples.csv` that are stages with names of their own.
-pub fn named_stages(folder: &Path) -> Result<Vec<String>> {
-    let (mut reader, _) = open_csv(&folder.join(SAMPLES))?;
-    let names = reader.headers()?.iter().filter(|name| name.ends_with("_ms") && Field::named(name).is_none());
-    Ok(names.map(without_spreadsheet_marks).collect())
-}
-
-fn read(path: &Path) -> Result<(StepsBuilder, bool)> {
+fn read(path: &Path, is_recording: bool) -> Result<Samples> {
     let (mut reader, is_torn) = open_csv(path)?;
     let headers = reader.headers()?.clone();
-    for needed in ["phase", "status", "sample_id", "variant_id", "e2e_ms"] {
-        ensure!(headers.is_empty() || headers.iter().any(|name| name == needed), "it has no column {needed}");
+    let needed = if is_recording { &RECORDING_COLUMNS[..] } else { &RUN_COLUMNS[..] };
+    for name in needed {
+        ensure!(headers.is_empty() || headers.iter().any(|own| own == *name), "it has no column {name}");
     }
-    let fields: Vec<Option<Field>> = headers.iter().map(Field::named).collect();
-    let (mut steps, mut record) = (StepsBuilder::default(), StringRecord::new());
-    while reader.read_record(&mut record)? {
-        let line = record.position().map_or(0, csv::Position::line);
-        steps.push(&parse_row(&headers, &fields, &record).with_context(|| format!("line {line}"))?);
-    }
-    Ok((steps, is_torn))
-}
-
-fn parse_row(headers: &StringRecord, fields: &[Option<Field>], record: &StringRecord) -> Result<Row> {
-    let mut row = Row::default();
-    for ((name, field), cell) in headers.iter().zip(fields).zip(record) {
-        match (field, name, cell) {
-            (Some(_), _, "") => {}
-            (Some(Field::Truncated), ..) => {
-                let is_cut: bool =
-                    cell.to_lowercase().parse().context("truncated is neither true nor false")?;
-                row.readings[Field::Truncated] = Some(is_cut.into());
-            }
-            (Some(field), ..) => {
-                let value = cell.parse().with_context(|| format!("{name} is not a number"))?;
-                row.readings[*field] = Some(field.checked(value).context(name.to_owned())?);
-            }
-            (_, "phase", "measure") | (_, "status", "ok") => {}
-            (_, "phase", "warmup") => row.phase = Phase::Warmup,
-            (_, "status", "error") => row.status = Status::Error,
-            (_, "status", "timeout") => row.status = Status::Timeout,
-            (_, "phase" | "status", _) | (_, "sample_id" | "variant_id", "") => {
-                bail!("{name} is {cell:.40?}")
-            }
-            (_, "error", _) => row.error = cell.into(),
-            (_, "sample_id", _) => row.sample_id = cell.into(),
-            (_, "variant_id", _) => row.variant_id = cell.into(),
-            (None, _, _) if name.ends_with("_ms") && !cell.is_empty() => {
-                let ms = Field::DecodeMs
-                    .checked(cell.parse().with_context(|| format!("{name} is not a number"))?)?;
-                row.readings.named_stages_ms.push((without_spreadsheet_marks(name), ms));
-            }
-            _ => {}
+    let columns: Vec<Column> = headers.iter().map(|name| Column::named(name, is_recording)).collect();
+    let mut named_stages = Vec::new();
+    for column in &columns {
+        if let Column::NamedStage(name) = column {
+            named_stages.push(name.clone());
         }
     }
-    ensure!(row.status != Status::Ok || row.readings[Field::E2eMs].is_some(), "e2e_ms is empty");
-    Ok(row)
+    let has_stages = named_stages.iter().any(|name| is_part_of_a_tick(name));
+
+    let (mut steps, mut record) = (StepsBuilder::default(), StringRecord::new());
+    while reader.read_record(&mut record)? {
+        ensure!(steps.len() < MAX_ROWS, "it is over the limit of {MAX_ROWS} rows");
+        let line = record.position().map_or(0, csv::Position::line);
+        let mut row = Row::default();
+        for ((column, name), cell) in columns.iter().zip(&headers).zip(&record) {
+            column
+                .read_into(&mut row, cell)
+                .with_context(|| format!("line {line}: {name} is {cell:.40?}"))?;
+        }
+        ensure!(
+            row.status != Status::Ok || row.readings[Field::E2eMs].is_some(),
+            "line {line}: e2e_ms is empty"
+        );
+        if is_recording {
+            complete_tick(&mut row, has_stages).with_context(|| format!("line {line}"))?;
+        }
+        steps.push(&row);
+    }
+    if is_recording {
+        for column in steps.other_columns.iter_mut().filter(|column| !is_part_of_a_tick(&column.info.name)) {
+            column.info = ColumnInfo::other_time(&column.info.name);
+        }
+    }
+    Ok(Samples { steps, named_stages, is_torn })
+}
+
+fn is_part_of_a_tick(column: &str) -> bool {
+    column != GC_COLUMN && !column.ends_with("_background_ms") && !column.ends_with("_between_ticks_ms")
+}
+
+/// The Python package leaves out what follows from the other columns.
+fn complete_tick(row: &mut Row, has_stages: bool) -> Result<()> {
+    ensure!(row.readings[Field::StartMs].is_some(), "start_ms is empty");
+    let tick_ms = row.readings[Field::E2eMs].context("e2e_ms is empty")?;
+    row.variant_id = "loop".into();
+    if has_stages {
+        let stages = row.readings.named_stages_ms.iter().filter(|(name, _)| is_part_of_a_tick(name));
+        let staged_ms: f64 = stages.map(|(_, ms)| ms).sum();
+        row.readings[Field::UnaccountedMs] = Some((tick_ms - staged_ms).max(0.0));
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::folder::{self, MANIFEST, OUTPUTS, VARIANTS, replace_atomically, write_atomically};
 use super::line;
-use super::samples::{self, SAMPLES};
+use super::samples::{SAMPLES, Samples, read_samples};
 use crate::schema::{MAX_NAMED_STAGES, Manifest, Output, Row};
 use crate::steps::Steps;
 
@@ -98,9 +98,8 @@ impl RunWriter {
         // The manifest goes first: from then on, --resume can finish whatever else is missing.
         write_manifest(folder, manifest)?;
         let (mut samples, outputs) = (open_to_append(folder, SAMPLES)?, open_to_append(folder, OUTPUTS)?);
-        let (mut steps, _) = samples::read_steps(folder)?;
+        let Samples { mut steps, named_stages, .. } = read_samples(folder, manifest)?;
         let (sample_ends, output_ends) = (line_ends(&samples)?, line_ends(&outputs)?);
-        let named_stages = samples::named_stages(folder)?;
         let header = line::header(&named_stages)?;
         ensure!(
             sample_ends.len() == 1

@@ -1,0 +1,66 @@
+//! Loading the steps of a run folder, also one that was cut off in the middle of a write.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::folder::read_manifest;
+use super::samples::{SAMPLES, Samples, read_samples};
+use crate::schema::{Manifest, RunStatus, Status};
+use crate::steps::{LogKind, StepsBuilder, Timings};
+use crate::text::number::counted;
+
+pub fn load_timings(folder: &Path) -> Result<Timings> {
+    let mut manifest = read_manifest(folder)?;
+    let Samples { mut steps, is_torn, .. } = read_samples(folder, &manifest)?;
+    let measured: Vec<usize> = (0..steps.len()).filter(|&row| steps.is_measured(row)).collect();
+    let shown = folder.display();
+    if manifest.recording.is_some() {
+        ensure!(
+            !measured.is_empty(),
+            "{shown} holds no tick beyond the warm-up; the loop has not got that far, or no pass of it is in \
+             `with loop.tick()`"
+        );
+        return Ok(Timings { manifest: Some(manifest), ..Timings::new(steps.finish()?, LogKind::Recorded) });
+    }
+    let mut notes = Vec::new();
+    if is_torn {
+        notes.push(format!("The last line of {SAMPLES} is torn, and is left out."));
+    }
+    if manifest.soak.is_some() {
+        ensure!(!measured.is_empty(), "the soak ended before its first measured step");
+    } else {
+        ensure!(
+            !measured.is_empty(),
+            "{shown} holds no measured step yet; go on with `vlaprof run --resume --out {shown}`"
+        );
+        notes.extend(drop_unfinished_sample(&mut steps, &measured, &mut manifest)?);
+    }
+    Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps.finish()?, LogKind::Measured) })
+}
+
+/// An unfinished sample would weigh on some variants and not others. A failure in it must still count.
+/// Returns a note for the report.
+fn drop_unfinished_sample(
+    steps: &mut StepsBuilder,
+    measured: &[usize],
+    manifest: &mut Manifest,
+) -> Result<Option<String>> {
+    let workload = manifest.workload()?;
+    let steps_per_sample = workload.variants().len() * workload.repeats;
+    if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * workload.samples {
+        manifest.status = RunStatus::Running;
+    }
+    if measured.len() < steps_per_sample {
+        return Ok(Some("Not one sample was finished, so variants may be missing.".into()));
+    }
+    let mut samples = measured.chunk_by(|&a, &b| steps.sample(a) == steps.sample(b));
+    let last_sample = samples.next_back().unwrap_or_default();
+    let is_unfinished = manifest.status != RunStatus::Complete && last_sample.len() < steps_per_sample;
+    let has_failure = last_sample.iter().any(|&row| steps.statuses[row] != Status::Ok);
+    if !is_unfinished || has_failure {
+        return Ok(None);
+    }
+    steps.retain(|row| row < last_sample[0]);
+    Ok(Some(format!("The unfinished last sample ({}) is left out.", counted(last_sample.len(), "step"))))
+}

@@ -155,7 +155,7 @@ pub fn profile(
         ..PolicyInfo::default()
     };
     let info = policy::with_inputs(stated, &policy_settings)?;
-    let lock = FolderLock::take(out, false)?;
+    let lock = FolderLock::take(out, None)?;
     let mut session = Session::with_policy(
         Box::new(Adapter { policy, info, counter }),
         Inputs::load(&settings.workload, settings.verdict.seed)?,

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::flags::MeasureArgs;
-use crate::run;
+use crate::run::Folder;
 use crate::schema::*;
 use crate::study::default_folder;
 use crate::study::scenarios::Scenario;
@@ -46,39 +46,35 @@ impl Request {
         sweep_file::anchor_paths(&mut flags, Path::new(""))?;
         let given: Overrides = file_keys.clone().into_iter().chain(flags.clone()).collect();
         let RunOptions { out, resume, .. } = RunOptions::defaults().with_own(&given)?;
-        let tuning = out.filter(|_| resume).map(|folder| run::read_tuning(&folder)).transpose()?.flatten();
-        let resumes_a_tuning = tuning.is_some();
-        file_keys = tuning.into_iter().flatten().chain(file_keys).collect();
-        let keys: Overrides = file_keys.clone().into_iter().chain(flags.clone()).collect();
-
-        let control = RunOptions::defaults().with_own(&keys)?;
         let mut settings = Settings::defaults();
-        if control.resume && !resumes_a_tuning {
-            let folder =
-                control.out.as_ref().context("--resume needs --out, the folder of the run to finish")?;
-            ensure!(
-                folder.is_dir(),
-                "there is no run to resume in {}; check --out, or drop --resume",
-                folder.display()
-            );
-            ensure!(
-                keys.contains_key(SCENARIOS) || run::read_scenarios(folder)?.is_none(),
-                "{} holds scenarios; resume it with its sweep file",
-                folder.display()
-            );
-            if run::holds_run(folder) {
-                settings = settings.with(&run::read_manifest(folder)?.settings)?;
-            } else {
+        if resume {
+            let folder = out.context("--resume needs --out, the folder of the run to finish")?;
+            let shown = folder.display();
+            ensure!(folder.is_dir(), "there is no run to resume in {shown}; check --out, or drop --resume");
+            match Folder::open(&folder)? {
+                Folder::Tuning(asked) => file_keys = asked.into_iter().chain(file_keys).collect(),
+                Folder::Scenarios(_) => {
+                    ensure!(
+                        given.contains_key(SCENARIOS),
+                        "{shown} holds scenarios; resume it with its sweep file"
+                    )
+                }
+                Folder::Sweep(manifest) => settings = settings.with(&manifest.settings)?,
                 // Otherwise the default model would be measured in the place of the one that never started.
-                ensure!(
-                    keys.contains_key("model")
+                Folder::Other => ensure!(
+                    given.contains_key("model")
                         || (arguments.sweep_file.is_some() && resumed_folder.is_none()),
-                    "there is no run to resume in {}: none got as far as its first step. \
-                     Start it again with its own command",
-                    folder.display()
-                );
+                    "there is no run to resume in {shown}: none got as far as its first step. \
+                     Start it again with its own command"
+                ),
+                other => {
+                    let contents = other.contents().unwrap_or("a bag");
+                    bail!("{shown} holds {contents}, which cannot be resumed; choose another --out")
+                }
             }
         }
+        let keys: Overrides = file_keys.clone().into_iter().chain(flags.clone()).collect();
+        let control = RunOptions::defaults().with_own(&keys)?;
         let mut settings = settings.with_own(&keys)?;
         settings.workload.leaves_out_cut_lengths = !keys.contains_key("lengths");
         let study_name = arguments

@@ -37,7 +37,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::bag::is_bag_folder;
 use self::input::Input;
 pub use self::options::TableOptions;
 use self::reading::Reading;

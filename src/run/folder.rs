@@ -1,89 +1,175 @@
-//! Reading a run folder, also one that was cut off in the middle of a write.
+//! What a folder is. Nothing else looks for the files that tell.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::resources::RESOURCES;
 use super::samples::SAMPLES;
-use crate::schema::*;
+use crate::schema::{FORMAT_VERSION, Manifest, Overrides, ScenarioEntry};
 use crate::text;
 
 pub const MANIFEST: &str = "run.json";
 pub const OUTPUTS: &str = "outputs.jsonl";
 pub const VARIANTS: &str = "variants";
+pub const CLIENTS: &str = "clients.json";
+pub const SCENARIOS: &str = "scenarios.json";
+pub const TUNING: &str = "tuning.json";
+const LIMIT: &str = "limit.json";
 
-pub fn holds_run(folder: &Path) -> bool {
-    folder.join(MANIFEST).exists()
+pub enum Folder {
+    Sweep(Box<Manifest>),
+    Soak(Box<Manifest>),
+    Recording(Box<Manifest>),
+    /// A soak of several clients, with a run folder for each.
+    SharedSoak(ClientCount),
+    Scenarios(Vec<ScenarioEntry>),
+    Limit,
+    /// It has the keys that it was asked with.
+    Tuning(Overrides),
+    Bag,
+    /// Any other folder, a file, or nothing at all.
+    Other,
 }
 
-pub fn read_manifest(folder: &Path) -> Result<Manifest> {
-    let path = folder.join(MANIFEST);
-    ensure!(
-        !folder.join("limit.json").exists(),
-        "{} holds a limit search, whose result is limit.json; give one of its probes' folders",
-        folder.display()
-    );
-    ensure!(
-        !folder.join(super::TUNING).exists(),
-        "{} holds a tuning, whose result is reports/tune.json; give one of its trials' folders",
-        folder.display()
-    );
-    ensure!(
-        !folder.join(super::CLIENTS).exists(),
-        "{} holds a soak of several clients; give one client's folder",
-        folder.display()
-    );
-    ensure!(
-        path.exists(),
-        "{} is not a run folder: it has no {MANIFEST}. For a timing table, give the file",
-        folder.display()
-    );
-    let value: Value = text::read_json(&path)?;
+#[derive(Serialize, Deserialize)]
+pub struct ClientCount {
+    pub clients: u32,
+}
+
+/// The commands that take `--resume`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resumable {
+    Run,
+    Tune,
+}
+
+impl Resumable {
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Tune => "tune",
+        }
+    }
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let find = |name: &str| Some(path.join(name)).filter(|file| file.exists());
+        Ok(if let Some(file) = find(MANIFEST) {
+            match parse_manifest(&file)? {
+                manifest if manifest.recording.is_some() => Self::Recording(manifest),
+                manifest if manifest.soak.is_some() => Self::Soak(manifest),
+                manifest => Self::Sweep(manifest),
+            }
+        } else if let Some(file) = find(CLIENTS) {
+            Self::SharedSoak(text::read_json(&file)?)
+        } else if let Some(file) = find(SCENARIOS) {
+            Self::Scenarios(text::read_json(&file)?)
+        } else if let Some(file) = find(TUNING) {
+            Self::Tuning(text::read_json(&file)?)
+        } else if find(LIMIT).is_some() {
+            Self::Limit
+        } else if holds_a_bag(path) {
+            Self::Bag
+        } else {
+            Self::Other
+        })
+    }
+
+    /// What vlaprof keeps in it, for a message; `None` if vlaprof did not write it.
+    pub fn contents(&self) -> Option<&'static str> {
+        match self {
+            Self::Sweep(_) => Some("a run"),
+            Self::Soak(_) => Some("a soak"),
+            Self::Recording(_) => Some("a recorded loop"),
+            Self::SharedSoak(_) => Some("a soak of several clients"),
+            Self::Scenarios(_) => Some("several scenarios"),
+            Self::Limit => Some("a limit search"),
+            Self::Tuning(_) => Some("a tuning"),
+            Self::Bag | Self::Other => None,
+        }
+    }
+
+    /// The command that can finish it by its folder alone.
+    pub fn resumed_by(&self) -> Option<Resumable> {
+        match self {
+            Self::Sweep(_) => Some(Resumable::Run),
+            Self::Tuning(_) => Some(Resumable::Tune),
+            _ => None,
+        }
+    }
+
+    /// `None` unless it is a single run.
+    pub fn manifest(self) -> Option<Manifest> {
+        match self {
+            Self::Sweep(manifest) | Self::Soak(manifest) | Self::Recording(manifest) => Some(*manifest),
+            _ => None,
+        }
+    }
+
+    pub fn is_soak(&self) -> bool {
+        matches!(self, Self::Soak(_) | Self::SharedSoak(_))
+    }
+}
+
+fn parse_manifest(path: &Path) -> Result<Box<Manifest>> {
+    let value: Value = text::read_json(path)?;
     let version = value["format_version"]
         .as_u64()
         .with_context(|| format!("{} has no format_version", path.display()))?;
     ensure!(
         version <= u64::from(FORMAT_VERSION),
         "{} is of format {version}, and this vlaprof reads formats up to {FORMAT_VERSION}; upgrade vlaprof",
-        folder.display()
+        path.display()
     );
     serde_json::from_value(value).with_context(|| format!("{} is not valid", path.display()))
+}
+
+fn holds_a_bag(path: &Path) -> bool {
+    let mut entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+    entries.any(|entry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let unpacked = name.trim_end_matches(".zstd");
+        !name.starts_with('.') && (unpacked.ends_with(".mcap") || unpacked.ends_with(".db3"))
+    })
+}
+
+/// The manifest of a single run. For any other folder, the error says what to give.
+pub fn read_manifest(path: &Path) -> Result<Manifest> {
+    let fix = match Folder::open(path)? {
+        Folder::Sweep(manifest) | Folder::Soak(manifest) | Folder::Recording(manifest) => {
+            return Ok(*manifest);
+        }
+        Folder::SharedSoak(_) => "holds a soak of several clients; give one client's folder",
+        Folder::Scenarios(_) => "holds several scenarios; check one of its folders, or compare them",
+        Folder::Limit => "holds a limit search, whose result is limit.json; give one of its probes' folders",
+        Folder::Tuning(_) => {
+            "holds a tuning, whose result is reports/tune.json; give one of its trials' folders"
+        }
+        Folder::Bag | Folder::Other => {
+            "is not a run folder: it has no run.json. For a timing table, give the file"
+        }
+    };
+    bail!("{} {fix}", path.display())
+}
+
+/// The folder that `path` is, or is the `samples.csv` or `run.json` of. `None` for a bag, and for any other file.
+pub fn folder_of(path: &Path) -> Option<&Path> {
+    if path.is_dir() {
+        let is_a_bag = matches!(Folder::open(path), Ok(Folder::Bag));
+        return (!is_a_bag).then_some(path);
+    }
+    let is_part = path.file_name().is_some_and(|name| name == SAMPLES || name == MANIFEST);
+    let parent = path.parent().filter(|parent| is_part && parent.join(MANIFEST).is_file())?;
+    Some(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
 }
 
 /// Whether `path` is one of the files that hold a run's measurements.
 pub fn is_raw_data(path: &Path) -> bool {
     let path = path.canonicalize().unwrap_or_default();
-    let is_named = path.file_name().is_some_and(|name| {
-        [MANIFEST, SAMPLES, OUTPUTS, super::resources::RESOURCES].iter().any(|raw| name == *raw)
-    });
-    is_named && path.parent().is_some_and(holds_run)
-}
-
-/// Replaces a file so that a crash or a full disk leaves the old one whole.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace_atomically(path, |file| Ok(file.write_all(bytes)?))
-}
-
-pub fn replace_atomically(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let replace = || {
-        // Made as any other file is, since a temporary one would be private to its owner.
-        let mut partial =
-            tempfile::Builder::new().make_in(path.with_file_name(""), |path| File::create_new(path))?;
-        write(partial.as_file_mut())?;
-        partial.as_file().sync_all()?;
-        anyhow::Ok(partial.persist(path)?)
-    };
-    replace().map(drop).with_context(|| format!("cannot write {}", path.display()))
-}
-
-pub fn is_soak(folder: &Path) -> bool {
-    folder.join(super::CLIENTS).is_file()
-        || read_manifest(folder).is_ok_and(|manifest| manifest.soak.is_some())
-}
-
-pub fn is_recording(folder: &Path) -> bool {
-    read_manifest(folder).is_ok_and(|manifest| manifest.recording.is_some())
+    let is_named = [MANIFEST, SAMPLES, OUTPUTS, RESOURCES].iter().any(|name| path.ends_with(name));
+    is_named && path.with_file_name(MANIFEST).exists()
 }

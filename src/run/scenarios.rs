@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::folder::{holds_run, write_atomically};
+use super::atomic::write_atomically;
+use super::folder::{Folder, SCENARIOS};
 use crate::schema::ScenarioEntry;
-use crate::text::{self, escape};
-
-const LIST: &str = "scenarios.json";
+use crate::text::escape;
 
 pub fn scenario_folder(study: &Path, name: &str) -> PathBuf {
     study.join(escape::file_name(name))
@@ -18,14 +17,17 @@ fn skip_file(study: &Path, name: &str) -> PathBuf {
     study.join(format!("{}.skipped.txt", escape::file_name(name)))
 }
 
-/// `None` if the folder is no study's.
-pub fn read_scenarios(study: &Path) -> Result<Option<Vec<ScenarioEntry>>> {
-    study.join(LIST).is_file().then(|| text::read_json(&study.join(LIST))).transpose()
+/// Whether the study needs this name for a file or folder of its own.
+pub fn is_reserved(name: &str) -> bool {
+    ["reports", "plots", SCENARIOS].contains(&escape::file_name(name).as_str())
 }
 
 /// Several processes may share a study, each with `--only`, as long as they agree on its scenarios.
 pub fn write_scenarios(study: &Path, entries: &[ScenarioEntry]) -> Result<()> {
-    let is_ours = !holds_run(study) && read_scenarios(study)?.is_none_or(|earlier| earlier == entries);
+    let is_ours = match Folder::open(study)? {
+        Folder::Scenarios(earlier) => earlier == entries,
+        other => other.contents().is_none(),
+    };
     ensure!(
         is_ours,
         "{} already holds another run or other scenarios; choose another --out",
@@ -33,7 +35,7 @@ pub fn write_scenarios(study: &Path, entries: &[ScenarioEntry]) -> Result<()> {
     );
     std::fs::create_dir_all(study)
         .with_context(|| format!("cannot write to {}; choose another --out", study.display()))?;
-    write_atomically(&study.join(LIST), serde_json::to_string_pretty(entries)?.as_bytes())
+    write_atomically(&study.join(SCENARIOS), serde_json::to_string_pretty(entries)?.as_bytes())
 }
 
 pub fn write_skip(study: &Path, name: &str, reason: Option<&str>) -> Result<()> {

@@ -4,17 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::folder::write_atomically;
+use super::atomic::write_atomically;
+use super::folder::TUNING;
 use crate::schema::Overrides;
-use crate::text;
-
-pub const TUNING: &str = "tuning.json";
-
-/// `None` if the folder is no tuning's.
-pub fn read_tuning(folder: &Path) -> Result<Option<Overrides>> {
-    let path = folder.join(TUNING);
-    path.is_file().then(|| text::read_json(&path)).transpose()
-}
 
 pub fn write_tuning(folder: &Path, keys: &Overrides) -> Result<()> {
     write_atomically(&folder.join(TUNING), &serde_json::to_vec_pretty(keys)?)

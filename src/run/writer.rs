@@ -1,86 +1,17 @@
-//! Writing a run folder so that nothing measured is lost and no run overwrites another.
+//! Writing a run folder so that nothing measured is lost.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions};
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::folder::{self, MANIFEST, OUTPUTS, VARIANTS, replace_atomically, write_atomically};
+use super::atomic::{replace_atomically, write_atomically};
+use super::folder::{MANIFEST, OUTPUTS, VARIANTS};
 use super::line;
 use super::samples::{SAMPLES, Samples, read_samples};
 use crate::schema::{MAX_NAMED_STAGES, Manifest, Output, Row};
 use crate::steps::Steps;
-
-const LOCK: &str = ".lock";
-
-/// The sole right to write one folder. The system releases it when the process ends, however it ends.
-pub struct FolderLock {
-    folder: PathBuf,
-    _lock: File,
-}
-
-impl FolderLock {
-    /// Claims a folder for a new run, or with `resume` for the run that it holds.
-    pub fn take(folder: &Path, resume: bool) -> Result<Self> {
-        let shown = folder.display();
-        let cannot_write = || format!("cannot write to {shown}; choose another --out");
-        fs::create_dir_all(folder).with_context(cannot_write)?;
-        let lock = OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(folder.join(LOCK))
-            .with_context(cannot_write)?;
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                bail!("another run is using {shown}; wait for it, or choose another --out")
-            }
-            Err(TryLockError::Error(error)) => {
-                return Err(error).context(format!("cannot lock {shown}; choose another --out"));
-            }
-        }
-        let claim = Self { folder: folder.to_owned(), _lock: lock };
-        if folder::holds_run(folder) {
-            ensure!(resume, "{shown} already holds a run; finish it with --resume, or choose another --out");
-        } else if folder.join(super::TUNING).exists() {
-            ensure!(
-                resume,
-                "{shown} already holds a tuning; finish it with `vlaprof tune --resume`, or choose another --out"
-            );
-        } else if let Some(name) =
-            [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots", "scenarios.json", "limit.json", super::CLIENTS]
-                .iter()
-                .find(|name| folder.join(name).exists())
-        {
-            bail!("{shown} already holds {name}, which a run would overwrite; choose another --out");
-        }
-        Ok(claim)
-    }
-
-    /// Claims a folder for a study that keeps several runs in it, and whose own file is `name`.
-    pub fn take_for(folder: &Path, name: &str) -> Result<Self> {
-        let claim = Self::take(folder, false)?;
-        let mut entries = fs::read_dir(folder)?.flatten();
-        let is_used = folder.join(name).exists() || entries.any(|entry| folder::holds_run(&entry.path()));
-        ensure!(!is_used, "{} already holds runs; choose another --out", folder.display());
-        Ok(claim)
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-}
-
-impl Drop for FolderLock {
-    /// A run that never started leaves nothing behind.
-    fn drop(&mut self) {
-        if !folder::holds_run(&self.folder) {
-            let _ = fs::remove_file(self.folder.join(LOCK));
-            let _ = fs::remove_dir(&self.folder);
-        }
-    }
-}
 
 pub struct RunWriter {
     folder: PathBuf,

@@ -86,7 +86,7 @@ pub fn soak(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &d
     let settings = &soak::paced(settings);
     settings.validate()?;
     crate::policy::check(&settings.policy_request().settings)?;
-    let _lock = FolderLock::take_for(folder, run::CLIENTS)?;
+    let _lock = FolderLock::take_for_several(folder)?;
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
     let settings = &completed(settings, inputs.clone())?;
     let alone = run::alone_folder(folder);
@@ -119,7 +119,7 @@ fn measure_alone(settings: &Settings, folder: &Path, inputs: Inputs, progress: &
     let mut short = settings.clone();
     let samples = CALLS_ALONE.div_ceil(settings.workload.variants().len());
     (short.workload.samples, short.workload.repeats, short.workload.paced) = (samples, 1, false);
-    let lock = FolderLock::take(folder, false)?;
+    let lock = FolderLock::take(folder, None)?;
     let mut session = Session::open(inputs, &short, progress)?;
     let stop_at = StopAt::default();
     // Without the advice to resume it.
@@ -174,7 +174,7 @@ impl Fleet<'_> {
                 "{clients} clients shared the server, with their calls evenly staggered. Robots that are not kept \
                  in step will sometimes call at once, and wait longer."
             ));
-            let lock = FolderLock::take(&run::client_folder(self.folder, client), false)?;
+            let lock = FolderLock::take(&run::client_folder(self.folder, client), None)?;
             soak::measure(&mut session, settings, &lock, plan, &first_due, relay)
         });
         // The others would go on under a lighter load than was asked for.

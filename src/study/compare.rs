@@ -3,17 +3,15 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::review::{Review, review, run_folder_of};
+use super::review::{Review, review};
 use super::soak;
 use crate::analysis::{self, CompareOptions, Depth, Side};
 use crate::import::TableOptions;
-use crate::run;
+use crate::run::{self, Folder};
 use crate::schema::*;
 use crate::threads;
-
-const NOT_RUN: &str = "it has not been run in this folder";
 
 /// Files up to this size are read two at a time. Larger ones take turns, to spare memory.
 const MOST_BYTES_READ_TOGETHER: u64 = 512 << 20;
@@ -24,7 +22,7 @@ enum Loaded {
 }
 
 fn load(path: &Path, table: &TableOptions, flags: &Overrides) -> Result<Loaded> {
-    if run::is_soak(path) {
+    if Folder::open(path)?.is_soak() {
         // A soak holds only for the rate that it was driven at, so it keeps its own criteria.
         let accepted = flags.clone().into_iter().filter(|(key, _)| key == "accept").collect();
         return Ok(Loaded::Soak(Box::new(soak::review(path, &accepted)?)));
@@ -35,7 +33,7 @@ fn load(path: &Path, table: &TableOptions, flags: &Overrides) -> Result<Loaded> 
         "{} is a summary; a comparison needs the run folder or per-call times",
         path.display()
     );
-    let stored = run_folder_of(path).map(run::read_inputs_and_outputs).transpose()?.unwrap_or_default();
+    let stored = run::folder_of(path).map(run::read_inputs_and_outputs).transpose()?.unwrap_or_default();
     Ok(Loaded::Sweep(Box::new((review, stored))))
 }
 
@@ -64,9 +62,29 @@ struct Gathered {
     sides: Vec<Side>,
     soaks: Vec<NamedSoak>,
     skipped: Vec<Skipped>,
+    /// The scenarios that one folder has no trace of. Another share of the study may have them.
+    not_run: Vec<String>,
 }
 
 impl Gathered {
+    fn add_scenario(&mut self, study: &Path, entry: &ScenarioEntry, table: &TableOptions, flags: &Overrides) {
+        let (name, folder) = (entry.name.clone(), run::scenario_folder(study, &entry.name));
+        // One that stopped in a late round is listed with its reason, and compared as far as it got.
+        let mut reason = run::read_skip(study, &name);
+        let is_empty = matches!(Folder::open(&folder), Ok(Folder::Other));
+        if !is_empty {
+            match load(&folder, table, flags) {
+                Ok(loaded) => self.add(&name, Some(entry), loaded),
+                Err(error) => reason = reason.or(Some(format!("{error:#}"))),
+            }
+        }
+        match reason {
+            Some(reason) => self.skipped.push(Skipped { name, reason }),
+            None if is_empty => self.not_run.push(name),
+            None => {}
+        }
+    }
+
     fn add(&mut self, name: &str, scenario: Option<&ScenarioEntry>, loaded: Loaded) {
         let name = crate::text::unused_name(name, |name| self.sides.iter().any(|side| side.name == *name));
         match loaded {
@@ -86,6 +104,13 @@ impl Gathered {
     }
 }
 
+fn scenarios_in(path: &Path) -> Result<Option<Vec<ScenarioEntry>>> {
+    match Folder::open(path)? {
+        Folder::Scenarios(entries) => Ok(Some(entries)),
+        _ => Ok(None),
+    }
+}
+
 /// A study's folder stands for its scenarios; shares of one study, made with `--only`, are joined.
 pub fn compare(
     paths: &[PathBuf],
@@ -100,34 +125,22 @@ pub fn compare(
     );
     let settings = VerdictSettings::defaults().with(flags)?;
     let mut gathered = Gathered::default();
-    let studies = paths.iter().map(|path| run::read_scenarios(path)).collect::<Result<Vec<_>>>()?;
+    let studies = paths.iter().map(|path| scenarios_in(path)).collect::<Result<Vec<_>>>()?;
     let single_runs: Vec<&PathBuf> =
         paths.iter().zip(&studies).filter(|(_, entries)| entries.is_none()).map(|(path, _)| path).collect();
     let mut single_runs = load_all(&single_runs, table, flags)?.into_iter();
     for (path, entries) in paths.iter().zip(&studies) {
         let Some(entries) = entries.clone() else {
-            let shown = std::path::absolute(run_folder_of(path).unwrap_or(path))?;
+            let shown = std::path::absolute(run::folder_of(path).unwrap_or(path))?;
             let loaded = single_runs.next().context("a run was not read")?;
             gathered.add(&shown.file_name().unwrap_or_default().to_string_lossy(), None, loaded);
             continue;
         };
-        for entry in entries {
-            let name = entry.name.clone();
-            let (folder, stated_reason) = (run::scenario_folder(path, &name), run::read_skip(path, &name));
-            let unreadable = match run::holds_run(&folder).then(|| load(&folder, table, flags)) {
-                Some(Ok(loaded)) => {
-                    gathered.add(&name, Some(&entry), loaded);
-                    None
-                }
-                Some(Err(error)) => Some(format!("{error:#}")),
-                None => Some(NOT_RUN.into()),
-            };
-            // One that stopped in a late round is listed with its reason, and compared as far as it got.
-            let reason = stated_reason.or(unreadable);
-            gathered.skipped.extend(reason.map(|reason| Skipped { name, reason }));
+        for entry in &entries {
+            gathered.add_scenario(path, entry, table, flags);
         }
     }
-    let Gathered { mut sides, soaks, mut skipped } = gathered;
+    let Gathered { mut sides, soaks, mut skipped, not_run } = gathered;
     // Shares keep their sweep file's order, and so its baseline, in whatever order a shell lists them.
     if let [Some(entries), others @ ..] = &studies[..]
         && others.iter().all(|other| other.as_ref() == Some(entries))
@@ -136,23 +149,20 @@ pub fn compare(
             entries.iter().position(|entry| entry.name == side.name).unwrap_or(usize::MAX)
         });
     }
-    let reasons = || {
-        skipped
-            .iter()
-            .map(|skipped| format!("{}: {}", skipped.name, skipped.reason))
-            .collect::<Vec<_>>()
-            .join("; ")
-    };
-    ensure!(!sides.is_empty() || !soaks.is_empty(), "no scenario was measured: {}", reasons());
-    // A scenario that one share lacks may be in another.
-    let is_elsewhere = |name: &String| {
-        sides.iter().any(|side| side.name == *name) || soaks.iter().any(|soak| soak.name == *name)
-    };
-    skipped.sort_by_key(|skipped| skipped.reason == NOT_RUN);
+    for name in not_run {
+        let is_elsewhere =
+            sides.iter().any(|side| side.name == name) || soaks.iter().any(|soak| soak.name == name);
+        if !is_elsewhere {
+            skipped.push(Skipped { name, reason: "it has not been run in this folder".into() });
+        }
+    }
     let mut listed = HashSet::new();
-    skipped.retain(|skipped| {
-        !(skipped.reason == NOT_RUN && is_elsewhere(&skipped.name)) && listed.insert(skipped.name.clone())
-    });
+    skipped.retain(|skipped| listed.insert(skipped.name.clone()));
+    if sides.is_empty() && soaks.is_empty() {
+        let reasons: Vec<String> =
+            skipped.iter().map(|Skipped { name, reason }| format!("{name}: {reason}")).collect();
+        bail!("no scenario was measured: {}", reasons.join("; "));
+    }
     analysis::compare(
         &sides,
         soaks,

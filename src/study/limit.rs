@@ -26,7 +26,7 @@ pub fn search(
         settings.workload.sweep.is_none(),
         "limit searches instruction lengths or --clients; for another axis, use `run --sweep`"
     );
-    let _lock = FolderLock::take_for(folder, "limit.json")?;
+    let _lock = FolderLock::take_for_several(folder)?;
     let search = Search { settings, folder, options, time_limit, progress };
     let found = match options.clients {
         Some(clients) => search.over_clients(clients)?,
@@ -69,7 +69,7 @@ impl Search<'_> {
         let control = settings.verdict.control_loop()?;
         let found = LimitReport::new(LENGTH_AXIS, ends, &control, options.max_steps, manifest.policy);
         self.bisect(found, probe_steps, |tokens, time, found| {
-            let lock = FolderLock::take(&folder.join(length_variant_id(tokens.into())), false)?;
+            let lock = FolderLock::take(&folder.join(length_variant_id(tokens.into())), None)?;
             let stop_at = StopAt { time, samples: None, until_settled: !settings.workload.paced };
             let status =
                 sweep::measure(&mut session, &at_length(settings, tokens), &lock, stop_at, progress)?;

@@ -56,13 +56,8 @@ pub fn review(
     }
 }
 
-/// The run folder that `path` is or lies in, unless it is a bag's folder.
-pub fn run_folder_of(path: &Path) -> Option<&Path> {
-    run::folder_of(path).filter(|folder| run::holds_run(folder) || !import::is_bag_folder(folder))
-}
-
 fn load(path: &Path, table: &TableOptions, progress: &dyn Progress) -> Result<Source> {
-    let mut source = match run_folder_of(path) {
+    let mut source = match run::folder_of(path) {
         Some(folder) => load_folder(folder, table)?.into(),
         None => import::read(path, table, progress)?,
     };

@@ -14,7 +14,7 @@ use super::review::review_folder;
 use super::soak;
 use super::sweep::{self, StopAt};
 use crate::report;
-use crate::run::{self, scenario_folder};
+use crate::run::{self, Folder, scenario_folder};
 use crate::schema::*;
 use crate::steps::Timings;
 use crate::text::suggestion;
@@ -152,7 +152,7 @@ pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: 
     }
     for folder in chosen.iter().map(|scenario| scenario_folder(study, &scenario.entry.name)) {
         // One that measured nothing has no report of its own; the comparison says why.
-        if run::is_soak(&folder) {
+        if Folder::open(&folder).is_ok_and(|found| found.is_soak()) {
             soak::review(&folder, &Overrides::new())
                 .map_or(Ok(()), |summary| report::write_soak(&summary, report::Look::Titled, &folder))?;
         } else {
@@ -181,13 +181,13 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
             names().collect::<Vec<_>>().join(", ")
         );
     }
-    let mut taken = ["reports", "plots", "scenarios.json"].map(|name| study.join(name)).to_vec();
+    let mut taken = Vec::new();
     let mut chosen = Vec::new();
     for scenario in scenarios {
         let (name, settings) = (&scenario.entry.name, &scenario.settings);
         let folder = scenario_folder(study, &name.to_lowercase());
         ensure!(
-            !taken.contains(&folder),
+            !taken.contains(&folder) && !run::is_reserved(&name.to_lowercase()),
             "the scenario {name:?} would share its folder with something else; rename it"
         );
         taken.push(folder);
@@ -198,7 +198,7 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
         if schedule.only.is_empty() || schedule.only.contains(name) {
             let folder = scenario_folder(study, name);
             ensure!(
-                schedule.resume || !run::holds_run(&folder),
+                schedule.resume || Folder::open(&folder)?.contents().is_none(),
                 "{} already holds a run; finish it with --resume, or choose another --out",
                 folder.display()
             );
@@ -212,7 +212,7 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
 
 fn is_done(turn: &Turn) -> bool {
     if turn.soak.is_some() {
-        return run::holds_run(&turn.folder);
+        return Folder::open(&turn.folder).is_ok_and(|found| found.is_soak());
     }
     let Ok(Timings { steps, manifest: Some(manifest), .. }) = run::load_timings(&turn.folder) else {
         return false;

@@ -10,7 +10,7 @@ use super::stepper::{Stepper, record};
 use crate::analysis::{Depth, RoundTrips, analyse, analyse_soak, worst_client};
 use crate::engine::device::Device;
 use crate::measure::{Pace, Planned, ResourceProbe, host_available_mb};
-use crate::run::{self, FolderLock, ResourceLog};
+use crate::run::{self, ClientCount, Folder, FolderLock, ResourceLog};
 use crate::schema::*;
 use crate::steps::Timings;
 use crate::workload::Inputs;
@@ -31,7 +31,7 @@ pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dy
     let settings = &paced(settings);
     settings.validate()?;
     crate::policy::check(&settings.policy_request().settings)?;
-    let lock = FolderLock::take(folder, false)?;
+    let lock = FolderLock::take(folder, None)?;
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
     let settings = session.without_cut_lengths(settings)?;
@@ -159,7 +159,9 @@ impl Watch {
 
 /// The summary of a soak's folder; `flags` override what it was made with.
 pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
-    let Some(clients) = run::read_clients(folder)? else { return Ok(review_one(folder, flags)?.0) };
+    let Folder::SharedSoak(ClientCount { clients }) = Folder::open(folder)? else {
+        return Ok(review_one(folder, flags)?.0);
+    };
     let (mut soaks, mut shared, mut alone) = (Vec::new(), RoundTrips::default(), RoundTrips::default());
     for client in 1..=clients {
         let (soak, timings) = review_one(&run::client_folder(folder, client), flags)?;

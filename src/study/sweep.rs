@@ -11,7 +11,7 @@ use super::stepper::{Stepper, record};
 use crate::analysis::{Depth, analyse, check_reference};
 use crate::judge::settling::is_time_to_look;
 use crate::measure::{Pace, Planned, raise_cpu_limits};
-use crate::run::{self, FolderLock};
+use crate::run::{self, Folder, FolderLock, Resumable};
 use crate::schema::*;
 use crate::workload::Inputs;
 
@@ -53,15 +53,9 @@ pub fn run(
 ) -> Result<RunStatus> {
     let settings = &with_stored_defaults(settings, folder)?;
     check(settings, stop_at.until_settled, wants_layers)?;
-    let lock = FolderLock::take(folder, resume)?;
-    ensure!(
-        !run::is_soak(folder),
-        "{} holds a soak, which cannot be resumed; choose another --out",
-        folder.display()
-    );
-    ensure!(!run::is_recording(folder), "{} holds a recorded loop; choose another --out", folder.display());
+    let lock = FolderLock::take(folder, resume.then_some(Resumable::Run))?;
     refuse_changes(settings, folder)?;
-    if resume && stop_at.samples.is_none() && !run::holds_run(folder) {
+    if resume && stop_at.samples.is_none() && stored_settings(folder)?.is_none() {
         progress.notice(&format!("There is no run to resume in {}, so this starts one.", folder.display()));
     }
     let mut session =
@@ -79,11 +73,16 @@ pub fn run(
     Ok(status)
 }
 
+/// Those of the run in `folder`, if there is one.
+pub fn stored_settings(folder: &Path) -> Result<Option<Settings>> {
+    let Some(manifest) = Folder::open(folder)?.manifest() else { return Ok(None) };
+    Settings::defaults().with(&manifest.settings).map(Some)
+}
+
 /// A run in `folder` keeps what its model decided when it began.
 fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> {
     let mut settings = settings.clone();
-    if run::holds_run(folder) {
-        let stored = Settings::defaults().with(&run::read_manifest(folder)?.settings)?;
+    if let Some(stored) = stored_settings(folder)? {
         if std::mem::take(&mut settings.workload.leaves_out_cut_lengths) {
             settings.workload.lengths = stored.workload.lengths;
         }
@@ -94,10 +93,7 @@ fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> 
 
 /// A run in `folder` can go on only with the settings that it began with.
 pub fn refuse_changes(settings: &Settings, folder: &Path) -> Result<()> {
-    if !run::holds_run(folder) {
-        return Ok(());
-    }
-    let stored = Settings::defaults().with(&run::read_manifest(folder)?.settings)?;
+    let Some(stored) = stored_settings(folder)? else { return Ok(()) };
     let changes = stored.differences(&with_stored_defaults(settings, folder)?);
     ensure!(
         changes.is_empty(),
@@ -118,8 +114,7 @@ pub fn measure(
     let folder = lock.folder();
     let (workload, mut manifest) = session.plan(settings)?;
     let Manifest { load_time_ms, resident_memory, .. } = manifest;
-    if run::holds_run(folder) {
-        let mut earlier = run::read_manifest(folder)?;
+    if let Some(mut earlier) = Folder::open(folder)?.manifest() {
         // Mending a policy file is the usual step before resuming, so that is noted and not refused.
         if manifest.policy.family == "python" && earlier.policy.revision != manifest.policy.revision {
             earlier.notes.push(

@@ -1,6 +1,6 @@
 //! The commands that run a policy: `run`, `soak`, `limit`, `tune` and `act`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::announce;
 use crate::cli::Exit;
@@ -8,6 +8,7 @@ use crate::cli::console::Console;
 use crate::cli::flags::*;
 use crate::cli::request::Request;
 use crate::report::{self, json};
+use crate::run::Folder;
 use crate::schema::*;
 use crate::study;
 use crate::study::scenarios::{Scenario, Schedule};
@@ -19,11 +20,6 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let request = Request::resolve(&arguments.measure, &own_flags)?;
     let options: SweepOptions = request.options()?;
     let (Request { settings, control, folder, .. }, scenarios) = (&request, request.scenarios()?);
-    ensure!(
-        crate::run::read_tuning(folder)?.is_none(),
-        "{} holds a tuning; go on with `vlaprof tune --resume`, or choose another --out",
-        folder.display()
-    );
     if options.dry_run {
         return dry_run(&request, &scenarios, console);
     }
@@ -107,8 +103,9 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     if let Some(limit) = control.time_limit {
         plan.duration = Span(plan.duration.0.min(limit.0));
     }
-    let is_taken = crate::run::holds_run(folder) || crate::run::is_soak(folder);
-    ensure!(!is_taken, "{} already holds a run; choose another --out", folder.display());
+    if let Some(contents) = Folder::open(folder)?.contents() {
+        bail!("{} already holds {contents}; choose another --out", folder.display());
+    }
     console.stop_gently();
     let outcome = study::clients::soak(settings, folder, &plan, console);
     // What was measured before an error is reported too.

@@ -81,7 +81,7 @@ pub fn record(arguments: &RecordArgs) -> Result<Exit> {
     let target = find_target(&arguments.command)?;
     let folder = arguments.out.clone().unwrap_or_else(|| default_folder(&target.name.to_string_lossy()));
     // So that a folder that is taken or cannot be written is found before the robot moves.
-    drop(FolderLock::take(&folder, false)?);
+    drop(FolderLock::take(&folder, None)?);
     let config = json!({
         "kind": target.kind,
         "target": target.name.to_string_lossy(),

@@ -10,9 +10,9 @@ use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::*;
 use crate::report::{self, exports, json};
-use crate::run;
+use crate::run::{self, Folder};
 use crate::schema::*;
-use crate::study::review::{Review, review, run_folder_of};
+use crate::study::review::{Review, review};
 use crate::study::{self, default_folder};
 
 fn is_same(a: &Path, b: &Path) -> bool {
@@ -20,7 +20,7 @@ fn is_same(a: &Path, b: &Path) -> bool {
 }
 
 fn refuse_another_runs_folder(out: &Path, own: Option<&Path>) -> Result<()> {
-    let is_taken = run::holds_run(out) || run::is_soak(out) || run::read_scenarios(out)?.is_some();
+    let is_taken = Folder::open(out)?.contents().is_some();
     ensure!(
         !is_taken || own.is_some_and(|own| is_same(own, out)),
         "{} holds another run, whose reports this would overwrite; choose another --out",
@@ -39,16 +39,19 @@ fn refuse_to_overwrite(export: &Path, source: &Path) -> Result<()> {
 }
 
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
-    let folder = run::folder_of(&source.path).filter(|folder| run::is_soak(folder));
+    let Some(folder) = run::folder_of(&source.path) else { return Ok(None) };
+    if !Folder::open(folder)?.is_soak() {
+        return Ok(None);
+    }
     ensure!(
-        folder.is_none() || !(source.table.reshapes() || source.table.skip > 0 || source.table.calls_only),
+        !(source.table.reshapes() || source.table.skip > 0 || source.table.calls_only),
         "a soak is judged whole; to choose among its rows, copy its samples.csv elsewhere and check that"
     );
-    folder.map(|folder| study::soak::review(folder, &source.judge.keys)).transpose()
+    study::soak::review(folder, &source.judge.keys).map(Some)
 }
 
 pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
-    let (source, own_folder) = (&arguments.source, run_folder_of(&arguments.source.path));
+    let (source, own_folder) = (&arguments.source, run::folder_of(&arguments.source.path));
     let SourceArgs { path, table, judge, .. } = source;
     let stem = if path == Path::new("-") {
         "stdin".into()
@@ -72,7 +75,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     };
     let latex = arguments.latex.as_ref().map(|file| target(file, "summary.tex")).transpose()?;
 
-    let (page, document, timings) = if run::read_scenarios(path)?.is_some() {
+    let (page, document, timings) = if let Folder::Scenarios(_) = Folder::open(path)? {
         let comparison = study::compare::compare(
             std::slice::from_ref(path),
             table,
@@ -126,11 +129,6 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
 
 pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
     let SourceArgs { path, table, judge, json: as_json } = &arguments.source;
-    ensure!(
-        run::read_scenarios(path)?.is_none(),
-        "{} holds several scenarios; check one of its folders, or compare them",
-        path.display()
-    );
     arguments.junit.iter().try_for_each(|file| refuse_to_overwrite(file, path))?;
     let conclude = |page: report::Page, document: serde_json::Value, cases: &[(&str, Verdict, &str)]| {
         arguments.junit.iter().try_for_each(|file| exports::write_junit(&page, cases, file))?;
@@ -158,7 +156,7 @@ pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
 pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
     let CompareArgs { paths, gate, table, judge, .. } = arguments;
     let study_folder = Some(paths[0].as_path())
-        .filter(|path| paths.len() == 1 && run::read_scenarios(path).is_ok_and(|entries| entries.is_some()));
+        .filter(|path| paths.len() == 1 && matches!(Folder::open(path), Ok(Folder::Scenarios(_))));
     ensure!(
         paths.len() > 1 || study_folder.is_some(),
         "compare needs two or more runs, or the folder of a sweep with scenarios"

@@ -21,10 +21,6 @@ fn part_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(".zstd").into()
 }
 
-pub fn is_bag_folder(path: &Path) -> bool {
-    [".mcap", ".db3"].iter().any(|extension| !files_with(path, extension).is_empty())
-}
-
 /// Those that `metadata.yaml` lists, or else all.
 pub fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
     let files = files_with(folder, ".mcap");

@@ -9,7 +9,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::folder::is_bag_folder;
 use self::messages::{Bag, Message};
 use super::calls::note_on_ticks;
 use super::explain;

@@ -13,7 +13,7 @@ use self::search::Search;
 use super::review::review_folder;
 use super::scenarios::{self, Scenario};
 use crate::analysis::agreement;
-use crate::run::{self, FolderLock, scenario_folder};
+use crate::run::{self, Folder, FolderLock, Resumable, scenario_folder};
 use crate::schema::*;
 use crate::{report, sweep_file};
 
@@ -59,11 +59,11 @@ pub fn run(
 }
 
 fn lock(folder: &Path, resume: bool, asked: Overrides) -> Result<FolderLock> {
-    let Some(earlier) = run::read_tuning(folder)? else {
-        let lock = FolderLock::take_for(folder, run::TUNING)?;
+    let Folder::Tuning(earlier) = Folder::open(folder)? else {
+        let lock = FolderLock::take_for_several(folder)?;
         return run::write_tuning(folder, &asked).map(|()| lock);
     };
-    let lock = FolderLock::take(folder, resume)?;
+    let lock = FolderLock::take(folder, resume.then_some(Resumable::Tune))?;
     ensure!(
         earlier == asked,
         "cannot resume {} with changed settings; drop those flags, or start a new tuning with another --out",

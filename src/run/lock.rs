@@ -1,0 +1,86 @@
+//! Keeps one run from overwriting another.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::folder::{Folder, OUTPUTS, Resumable, VARIANTS};
+use super::samples::SAMPLES;
+
+const LOCK: &str = ".lock";
+
+/// The sole right to write one folder. The system releases it when the process ends, however it ends.
+pub struct FolderLock {
+    folder: PathBuf,
+    _file: File,
+}
+
+impl FolderLock {
+    /// Locks a folder for a new run, or for the command that is `resuming` what it holds.
+    pub fn take(folder: &Path, resuming: Option<Resumable>) -> Result<Self> {
+        let shown = folder.display();
+        let cannot_write = || format!("cannot write to {shown}; choose another --out");
+        fs::create_dir_all(folder).with_context(cannot_write)?;
+        let file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(folder.join(LOCK))
+            .with_context(cannot_write)?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                bail!("another run is using {shown}; wait for it, or choose another --out")
+            }
+            Err(TryLockError::Error(error)) => {
+                return Err(error).context(format!("cannot lock {shown}; choose another --out"));
+            }
+        }
+        let lock = Self { folder: folder.to_owned(), _file: file };
+        let found = Folder::open(folder)?;
+        match (found.contents(), found.resumed_by()) {
+            (Some(contents), Some(owner)) => ensure!(
+                resuming == Some(owner),
+                "{shown} already holds {contents}; finish it with `vlaprof {} --resume`, or choose another --out",
+                owner.command()
+            ),
+            (Some(contents), None) => bail!("{shown} already holds {contents}; choose another --out"),
+            (None, _) => {
+                for name in [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots"] {
+                    ensure!(
+                        !folder.join(name).exists(),
+                        "{shown} already holds {name}, which a run would overwrite; choose another --out"
+                    );
+                }
+            }
+        }
+        Ok(lock)
+    }
+
+    /// Locks a new folder that will have several runs in it.
+    pub fn take_for_several(folder: &Path) -> Result<Self> {
+        let lock = Self::take(folder, None)?;
+        let is_used = fs::read_dir(folder)?.flatten().any(|entry| holds_a_run(&entry.path()));
+        ensure!(!is_used, "{} already holds runs; choose another --out", folder.display());
+        Ok(lock)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}
+
+/// A run that cannot be read counts too.
+fn holds_a_run(folder: &Path) -> bool {
+    !Folder::open(folder).is_ok_and(|found| found.manifest().is_none())
+}
+
+impl Drop for FolderLock {
+    /// A run that never started leaves nothing behind.
+    fn drop(&mut self) {
+        if !holds_a_run(&self.folder) {
+            let _ = fs::remove_file(self.folder.join(LOCK));
+            let _ = fs::remove_dir(&self.folder);
+        }
+    }
+}

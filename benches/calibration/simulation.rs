@@ -210,8 +210,12 @@ fn simulate(noise: Noise, shape: Shape, miss_rate: f64, run: u64) -> Outcome {
         verdict: longest.verdict,
         warnings: summary.warnings.iter().map(|warning| warning.code).collect(),
         intervals: [
-            longest.interval("e2e_ms_median"),
-            longest.interval("delta_e2e_ms").filter(|_| summary.variants.len() > 1),
+            longest.median_estimate(Field::E2eMs).and_then(|median| median.interval()),
+            longest
+                .metric(Field::E2eMs)
+                .delta
+                .and_then(|delta| delta.interval())
+                .filter(|_| summary.variants.len() > 1),
             slope.ci95_low.zip(slope.ci95_high),
         ],
     }

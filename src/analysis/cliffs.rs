@@ -1,7 +1,7 @@
 //! Steps in the latency curve, which one slope would hide.
 
 use super::difference::Matched;
-use super::metrics::{MEDIAN, SampleTable};
+use super::metrics::SampleTable;
 use super::slopes;
 use crate::schema::{Cliff, Field, Stretch, VerdictSettings};
 use crate::seeds::stream;
@@ -93,7 +93,7 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &VerdictSettings) -
     let bonferroni_tail = 0.025 / segments.len() as f64;
     let judge = |(mut segment, excess_ms): (Segment, f64)| {
         let (lower, upper) = (curve[segment.from], curve[segment.from + 1]);
-        let floor_ms = MIN_EXCESS_SHARE * median(lower.column(field.name(), MEDIAN).iter().copied())?;
+        let floor_ms = MIN_EXCESS_SHARE * median(lower.per_sample.medians(field.name()).iter().copied())?;
         select_quantile(&mut segment.rise_draws_ms, bonferroni_tail)
             .filter(|&bound_ms| bound_ms > floor_ms)?;
         (segment.rise_ms - segment.gap * trend_of_the_others(&slopes, segment.middle) > floor_ms)

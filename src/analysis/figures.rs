@@ -4,26 +4,16 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::difference::{Difference, Matched};
-use super::metrics::{MEDIAN, P95, STATISTICS, SampleTable};
-use crate::schema::{Field, IntervalMethod, PREFILL_WITHOUT_VISION_MS, VariantSummary, VerdictSettings};
+use super::difference::Matched;
+use super::metrics::SampleTable;
+use crate::schema::*;
 use crate::seeds::stream;
 use crate::stats::level::median_level;
 use crate::stats::{self, median};
 
-/// The metrics that get intervals, deltas and slopes. Programs may know the slopes by their places, so a new one
-/// goes last.
-pub const HEADLINE: [&str; 5] = [
-    Field::PrefillMs.name(),
-    Field::E2eMs.name(),
-    Field::PeakGpuMemoryMb.name(),
-    Field::PeakHostMemoryMb.name(),
-    PREFILL_WITHOUT_VISION_MS,
-];
-
 pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
     let variant = table.variant;
-    let over_samples = |field: Field| median(table.count(field).iter().copied());
+    let over_samples = |field: Field| median(table.per_sample.count(field).iter().copied());
     let mut row = VariantSummary {
         variant_id: variant.id.clone(),
         axis_value: variant.axis_value,
@@ -35,28 +25,38 @@ pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSumm
         n_samples: Some(variant.sample_keys.len()),
         ..VariantSummary::default()
     };
-    for (metric, columns) in table.statistics() {
-        let mut value = stats::mean(&columns[0]);
-        for (index, (statistic, column)) in STATISTICS.iter().zip(columns).enumerate() {
-            // Without repeats the three quantiles are one column, whose median is found once.
-            if index == MEDIAN || (index > MEDIAN && !Arc::ptr_eq(column, &columns[MEDIAN])) {
-                value = median(column.iter().copied());
-            }
-            row.set_figure(format!("{metric}_{statistic}"), value);
-        }
+    for (metric, columns) in &table.per_sample.metrics {
+        let middle = median(columns.median.iter().copied());
+        // Without repeats the three quantiles are one column, whose median is found once.
+        let middle_of = |column: &SampleColumn| {
+            if Arc::ptr_eq(column, &columns.median) { middle } else { median(column.iter().copied()) }
+        };
+        let values = Statistics {
+            mean: stats::mean(&columns.mean),
+            median: middle,
+            p95: middle_of(&columns.p95),
+            p99: middle_of(&columns.p99),
+        };
+        let over_samples = values.map(|value| value.map(|value| Estimate::new(value, None)));
+        row.figures
+            .by_metric
+            .insert(metric.clone(), MetricFigures { over_samples, ..MetricFigures::default() });
     }
     set_target(&mut row, settings.target_hz);
     row
 }
 
 pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &VerdictSettings) {
-    for metric in HEADLINE {
-        for statistic in [MEDIAN, P95] {
-            let name = format!("{metric}_{}", STATISTICS[statistic]);
-            let mut rng = stream(settings.seed, &[&table.variant.id, &name]);
-            let level = median_level(table.column(metric, statistic), settings.bootstrap, &mut rng);
-            row.set_interval(&name, level.map(|level| level.bounds));
-            if let Some(level) = level.filter(|_| metric.ends_with("_ms")) {
+    for metric in HEADLINE_METRICS {
+        let Some(figures) = row.figures.by_metric.get_mut(metric) else { continue };
+        let (columns, own) = (&table.per_sample.metrics[metric], &mut figures.over_samples);
+        for (statistic, column, estimate) in
+            [("median", &columns.median, &mut own.median), ("p95", &columns.p95, &mut own.p95)]
+        {
+            let mut rng = stream(settings.seed, &[&table.variant.id, &format!("{metric}_{statistic}")]);
+            let Some(level) = median_level(column, settings.bootstrap, &mut rng) else { continue };
+            *estimate = estimate.map(|estimate| Estimate::new(estimate.value, Some(level.bounds)));
+            if metric.ends_with("_ms") {
                 let method = if level.is_widened {
                     IntervalMethod::EffectiveSizeBootstrap
                 } else {
@@ -69,9 +69,10 @@ pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &V
 }
 
 pub fn set_target(row: &mut VariantSummary, target_hz: f64) {
+    let step_ms = row.metric(Field::E2eMs).over_samples;
     row.target_control_hz = target_hz;
-    row.meets_target_control_hz_median = row.figure("e2e_ms_median").map(|ms| ms <= 1000.0 / target_hz);
-    row.meets_target_control_hz_p95 = row.figure("e2e_ms_p95").map(|ms| ms <= 1000.0 / target_hz);
+    row.meets_target_control_hz_median = step_ms.median.map(|ms| ms.value <= 1000.0 / target_hz);
+    row.meets_target_control_hz_p95 = step_ms.p95.map(|ms| ms.value <= 1000.0 / target_hz);
 }
 
 pub fn add_deltas(
@@ -80,10 +81,10 @@ pub fn add_deltas(
     reference: &SampleTable,
     settings: &VerdictSettings,
 ) {
-    for metric in HEADLINE {
+    for metric in HEADLINE_METRICS {
         let name = format!("delta_{metric}");
         let baseline =
-            median(reference.column(metric, MEDIAN).iter().copied()).filter(|&baseline| baseline != 0.0);
+            median(reference.per_sample.medians(metric).iter().copied()).filter(|&baseline| baseline != 0.0);
         let matched: Vec<Matched> = tables
             .iter()
             .map(|table| Matched::by_sample(reference.medians(metric), table.medians(metric)))
@@ -91,15 +92,12 @@ pub fn add_deltas(
         rows.par_iter_mut().zip(matched).for_each(|(row, matched)| {
             let difference =
                 matched.difference(settings.bootstrap, &mut stream(settings.seed, &[&row.variant_id, &name]));
-            let estimate = difference.as_ref().map(|difference| difference.estimate);
-            row.set_figure(&name, estimate);
-            row.set_interval(&name, difference.as_ref().and_then(Difference::interval));
-            row.set_figure(
-                format!("{name}_percent"),
-                estimate.zip(baseline).map(|(delta, baseline)| 100.0 * delta / baseline),
-            );
+            let Some(difference) = difference else { return };
+            let figures = row.figures.by_metric.entry(metric.into()).or_default();
+            figures.delta = Some(Estimate::new(difference.estimate, difference.interval()));
+            figures.delta_percent = baseline.map(|baseline| 100.0 * difference.estimate / baseline);
             if metric == Field::E2eMs.name() && row.variant_id != reference.variant.id {
-                row.deltas_paired = estimate.map(|_| matches!(matched, Matched::Paired(_)));
+                row.deltas_paired = Some(matches!(matched, Matched::Paired(_)));
             }
         });
     }

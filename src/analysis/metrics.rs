@@ -1,19 +1,14 @@
 //! The metrics of a step, and their mean, median, p95 and p99 within each sample.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::Depth;
 use super::difference::BySample;
 use super::groups::Variant;
-use crate::schema::{Field, PREFILL_WITHOUT_VISION_MS, Role, Status};
+use crate::schema::{Field, PREFILL_WITHOUT_VISION_MS, PerSample, Role, SampleColumn, Statistics, Status};
 use crate::steps::{Groups, Steps};
 use crate::threads;
 
-pub const STATISTICS: [&str; 4] = ["mean", "median", "p95", "p99"];
-pub const MEDIAN: usize = 1;
-pub const P95: usize = 2;
 const COUNTS: [Field; 4] = [Field::LInstr, Field::LInput, Field::MultimodalSeqLen, Field::Truncated];
 
 enum Formula<'a> {
@@ -59,18 +54,23 @@ impl<'a> Metric<'a> {
             let formula = Formula::Without { whole: Field::PrefillMs, part: Field::VisionMs };
             metrics.push(Self { name: PREFILL_WITHOUT_VISION_MS, formula });
         }
-        metrics.extend(
-            is_full.then(|| {
-                Self::ratio("tokenize_us_per_token", 1000.0, Some(Field::TokenizeMs), Field::LInput)
-            }),
-        );
+        if is_full {
+            metrics.push(Self::ratio(
+                "tokenize_us_per_token",
+                1000.0,
+                Some(Field::TokenizeMs),
+                Field::LInput,
+            ));
+        }
         metrics.push(Self::ratio(
             "decode_tokens_per_sec",
             1000.0,
             Some(Field::DecodeTokens),
             Field::DecodeMs,
         ));
-        metrics.extend(is_full.then(|| Self::ratio("action_chunks_per_sec", 1000.0, None, Field::E2eMs)));
+        if is_full {
+            metrics.push(Self::ratio("action_chunks_per_sec", 1000.0, None, Field::E2eMs));
+        }
         if steps.has(Field::KvTransferMs) {
             metrics.push(Self::ratio(
                 "kv_transfer_percent_of_prefill",
@@ -80,6 +80,16 @@ impl<'a> Metric<'a> {
             ));
         }
         metrics
+    }
+
+    fn is_measured(&self, steps: &Steps) -> bool {
+        match self.formula {
+            Formula::Column(name) => !steps.values(name).is_empty(),
+            Formula::Ratio { numerator, denominator, .. } => {
+                numerator.is_none_or(|field| steps.has(field)) && steps.has(denominator)
+            }
+            Formula::Without { whole, part } => steps.has(whole) && steps.has(part),
+        }
     }
 
     /// Group by group, with NaN for a failed step; `None` if nothing measured it.
@@ -117,48 +127,40 @@ impl<'a> Metric<'a> {
         })
     }
 
-    /// For each variant, the [`STATISTICS`] of its samples.
+    /// For each variant, the statistics of its samples.
     fn within_samples(
         &self,
         steps: &Steps,
         groups: &Groups,
         variants: &[Variant],
         depth: Depth,
-    ) -> Result<Vec<[SampleColumn; 4]>> {
+    ) -> Result<Vec<Statistics<SampleColumn>>> {
         let Some(values) = self.values(steps, groups) else {
-            return Ok(vec![Default::default(); variants.len()]);
+            return Ok(vec![Statistics::default(); variants.len()]);
         };
         let own = |values: &[f64], variant: &Variant| {
             SampleColumn::from(values.get(variant.groups.clone()).unwrap_or_default())
         };
         if !groups.has_repeats() {
-            let shared = |only: SampleColumn| std::array::from_fn(|_| only.clone());
+            // Each statistic of a single step is that step's value.
+            let shared = |only: SampleColumn| Statistics::<()>::default().map(|()| only.clone());
             return Ok(variants.iter().map(|variant| shared(own(&values, variant))).collect());
         }
-        let mut statistics: [Vec<f64>; 4] = Default::default();
-        match depth {
-            Depth::Full => {
-                statistics[0] = groups.means(values.clone())?;
-                statistics[MEDIAN..].swap_with_slice(&mut groups.quantiles(values, &[0.5, 0.95, 0.99])?);
-            }
+        let statistics = match depth {
+            Depth::Full => groups.statistics(values)?,
             Depth::Verdicts | Depth::Settling => {
-                statistics[MEDIAN] = groups.quantiles(values, &[0.5])?.remove(0)
+                Statistics { median: groups.medians(values)?, ..Statistics::default() }
             }
-        }
-        Ok(variants.iter().map(|variant| statistics.each_ref().map(|values| own(values, variant))).collect())
+        };
+        Ok(variants.iter().map(|variant| statistics.map(|values| own(values, variant))).collect())
     }
 }
-
-/// One value for each sample of a variant, NaN where a sample has none; empty if nothing measured it.
-pub type SampleColumn = Arc<[f64]>;
 
 /// One variant's per-sample rows.
 pub struct SampleTable<'a> {
     pub steps: &'a Steps,
     pub variant: &'a Variant,
-    sizes: SampleColumn,
-    metrics: Vec<(&'a str, [SampleColumn; 4])>,
-    counts: Vec<(Field, SampleColumn)>,
+    pub per_sample: PerSample,
 }
 
 impl<'a> SampleTable<'a> {
@@ -169,72 +171,51 @@ impl<'a> SampleTable<'a> {
         variants: &'a [Variant],
         depth: Depth,
     ) -> Result<Vec<Self>> {
-        let empty = |variant: &'a Variant| {
+        let mut tables = Vec::new();
+        for variant in variants {
             let sizes = variant.groups.clone().map(|group| groups.rows(group).len() as f64).collect();
-            Self { steps, variant, sizes, metrics: Vec::new(), counts: Vec::new() }
-        };
-        let mut tables: Vec<Self> = variants.iter().map(empty).collect();
+            tables.push(Self {
+                steps,
+                variant,
+                per_sample: PerSample { steps: sizes, ..PerSample::default() },
+            });
+        }
         let metrics = Metric::all(steps, depth);
-        let every_other = |first: usize| -> Result<Vec<_>> {
-            metrics
-                .iter()
-                .skip(first)
-                .step_by(2)
-                .map(|metric| metric.within_samples(steps, groups, variants, depth))
-                .collect()
+        let aggregate = |metrics: &[Metric]| -> Result<Vec<_>> {
+            metrics.iter().map(|metric| metric.within_samples(steps, groups, variants, depth)).collect()
         };
-        let (even, odd) = threads::both(|| every_other(0), || every_other(1));
-        let mut halves = [even?.into_iter(), odd?.into_iter()];
-        for (index, metric) in metrics.iter().enumerate() {
-            for (table, columns) in tables.iter_mut().zip(halves[index % 2].next().unwrap_or_default()) {
-                table.metrics.push((metric.name, columns));
+        // Only the measured metrics take time, so the two threads get half of those each.
+        let measured: Vec<usize> =
+            (0..metrics.len()).filter(|&place| metrics[place].is_measured(steps)).collect();
+        let (first_half, second_half) =
+            metrics.split_at(measured.get(measured.len() / 2).copied().unwrap_or(0));
+        let (first_half, second_half) = threads::both(|| aggregate(first_half), || aggregate(second_half));
+        for (metric, by_variant) in metrics.iter().zip(first_half?.into_iter().chain(second_half?)) {
+            for (table, statistics) in tables.iter_mut().zip(by_variant) {
+                table.per_sample.metrics.insert(metric.name.into(), statistics);
             }
         }
         for field in COUNTS {
             let by_variant =
                 Metric::column(field.name()).within_samples(steps, groups, variants, Depth::Verdicts)?;
-            for (table, columns) in tables.iter_mut().zip(by_variant) {
-                table.counts.push((field, columns[MEDIAN].clone()));
+            for (table, statistics) in tables.iter_mut().zip(by_variant) {
+                table.per_sample.counts.push((field, statistics.median));
             }
         }
         Ok(tables)
     }
 
-    pub fn statistics(&self) -> &[(&'a str, [SampleColumn; 4])] {
-        &self.metrics
-    }
-
-    pub fn column(&self, metric: &str, statistic: usize) -> &[f64] {
-        let found = self.metrics.iter().find(|(name, _)| *name == metric);
-        found.map_or(&[], |(_, columns)| &columns[statistic])
-    }
-
     pub fn medians(&self, metric: &str) -> BySample {
-        self.variant.sample_keys.iter().copied().zip(self.column(metric, MEDIAN).iter().copied()).collect()
-    }
-
-    /// Each sample's token count, or its truncation flag.
-    pub fn count(&self, field: Field) -> &[f64] {
-        self.counts.iter().find(|(known, _)| *known == field).map_or(&[], |(_, column)| column)
+        self.variant
+            .sample_keys
+            .iter()
+            .copied()
+            .zip(self.per_sample.medians(metric).iter().copied())
+            .collect()
     }
 
     pub fn truncated(&self) -> Option<bool> {
-        let flags = self.count(Field::Truncated);
+        let flags = self.per_sample.count(Field::Truncated);
         flags.iter().any(|flag| !flag.is_nan()).then(|| flags.iter().any(|&flag| flag > 0.0))
-    }
-
-    /// The columns of `per_sample.csv`.
-    pub fn columns(&self) -> Vec<(String, SampleColumn)> {
-        let mut all = vec![("n_steps".to_owned(), self.sizes.clone())];
-        all.extend(self.counts.iter().map(|(field, column)| (field.name().to_owned(), column.clone())));
-        for (metric, columns) in &self.metrics {
-            all.extend(
-                STATISTICS
-                    .iter()
-                    .zip(columns)
-                    .map(|(name, column)| (format!("{metric}_{name}"), column.clone())),
-            );
-        }
-        all
     }
 }

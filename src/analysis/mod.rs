@@ -97,7 +97,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
             sample_keys: variant.sample_keys.clone(),
             rows: variant.rows_in_time_order.clone(),
             doubts: Vec::new(),
-            per_sample: table.columns(),
+            per_sample: table.per_sample.clone(),
             sorted_latencies_ms,
             queue_trace,
         };

@@ -13,7 +13,7 @@ const LEAST_SHARE_OF_EXCESS: f64 = 0.25;
 
 /// `passing_budget_ms` is the smallest budget that passes. Without one, the slowest step stands in.
 pub fn find(summary: &Summary, explains_any_miss: bool, passing_budget_ms: Option<f64>) -> Option<Remedy> {
-    let latency_ms = |row: &VariantSummary| row.median("e2e_ms").unwrap_or(0.0);
+    let latency_ms = |row: &VariantSummary| row.median(Field::E2eMs).unwrap_or(0.0);
     let has_stuttered = |row: &VariantSummary| explains_any_miss && row.deadline_misses > Some(0);
     let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail || has_stuttered(row));
     let slowest = failing.max_by(|a, b| latency_ms(a).total_cmp(&latency_ms(b)))?;

@@ -1,10 +1,10 @@
 //! How near each stage comes to the device's limits.
 
-use crate::schema::{DeviceLimits, LayerTime, Stage, StageLimit, VariantSummary};
+use crate::schema::{DeviceLimits, Field, LayerTime, Stage, StageLimit, VariantSummary};
 
 pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
     let limit = |(stage, passes): (Stage, Option<f64>)| {
-        let figure = |unit: &str| row.median(&format!("{}_{unit}", stage.name()));
+        let figure = |unit: &str| row.median(format!("{}_{unit}", stage.name()));
         let (gflop, gb) = (figure("gflop").filter(|&gflop| gflop > 0.0)?, figure("gb")?);
         let compute_ms = 1000.0 * gflop / limits.gemm_gflop_per_sec;
         // Whatever could stay in the cache is given for free, so that this remains a lower bound.
@@ -22,7 +22,7 @@ pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
             bound_by: bound_by.into(),
         })
     };
-    [(Stage::Prefill, Some(1.0)), (Stage::Decode, row.median("decode_passes"))]
+    [(Stage::Prefill, Some(1.0)), (Stage::Decode, row.median(Field::DecodePasses))]
         .into_iter()
         .filter_map(limit)
         .collect()

@@ -2,15 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::figures::HEADLINE;
-use super::metrics::{MEDIAN, SampleTable};
-use crate::schema::{Field, Slope, VerdictSettings};
+use super::metrics::SampleTable;
+use crate::schema::{Field, HEADLINE_METRICS, Slope, VerdictSettings};
 use crate::seeds::stream;
 use crate::stats::fit::{Line, Point};
 
 pub fn overall(tables: &[SampleTable], is_by_length: bool, settings: &VerdictSettings) -> Vec<Slope> {
     let tables: Vec<&SampleTable> = tables.iter().collect();
-    HEADLINE.par_iter().map(|metric| fit(&tables, metric, "", is_by_length, settings)).collect()
+    HEADLINE_METRICS.par_iter().map(|metric| fit(&tables, metric, "", is_by_length, settings)).collect()
 }
 
 /// The line through the per-sample medians of `tables`. `scope` names their random stream.
@@ -24,7 +23,7 @@ pub fn fit(
     let name = format!("{metric}_median");
     let by_tokens = points(tables, metric, |table, sample| {
         // A table from elsewhere may give only the instruction's length, or only the variant's.
-        let lengths = [Field::LInput, Field::LInstr].map(|field| table.count(field));
+        let lengths = [Field::LInput, Field::LInstr].map(|field| table.per_sample.count(field));
         lengths
             .iter()
             .find(|column| !column.is_empty())
@@ -59,9 +58,9 @@ fn points(
 ) -> Vec<Point> {
     let mut points = Vec::new();
     for table in tables {
-        let truncated = table.count(Field::Truncated);
+        let truncated = table.per_sample.count(Field::Truncated);
         for (sample, (&cluster, &y)) in
-            table.variant.sample_keys.iter().zip(table.column(metric, MEDIAN)).enumerate()
+            table.variant.sample_keys.iter().zip(table.per_sample.medians(metric)).enumerate()
         {
             let is_whole = !truncated.get(sample).is_some_and(|&flag| flag > 0.0);
             let x = x_of(table, sample).filter(|x| is_whole && !x.is_nan() && !y.is_nan());

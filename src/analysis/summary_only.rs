@@ -69,9 +69,10 @@ fn rejudge(row: &mut VariantSummary, criteria: &Criteria, settings: &VerdictSett
     if let Some(chunk) = settings.chunk {
         row.actions_per_sec = row.calls_per_sec.map(|calls| calls * f64::from(chunk));
     }
+    let step_ms = row.metric(Field::E2eMs).over_samples;
     let figures = BareFigures {
-        median_low_ms: row.interval("e2e_ms_median").map(|(low_ms, _)| low_ms),
-        slowest_known_ms: row.e2e_ms_max.or(row.figure("e2e_ms_p99")).or(row.median("e2e_ms")),
+        median_low_ms: step_ms.median.and_then(|median| median.interval()).map(|(low_ms, _)| low_ms),
+        slowest_known_ms: row.e2e_ms_max.or(step_ms.p99.or(step_ms.median).map(|ms| ms.value)),
     };
     let ruling = judge_bare_figures(&figures, criteria);
     (row.verdict, row.verdict_reason) = (ruling.verdict, ruling.reason);

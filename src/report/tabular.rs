@@ -7,7 +7,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde_json::{Map, Value};
 
-use crate::schema::{Analysis, LayerPass, LayerTime, Summary, VariantDetail};
+use crate::schema::{Analysis, LayerPass, LayerTime, PerSample, SampleColumn, Summary, VariantDetail};
 use crate::text::escape::spreadsheet;
 use crate::text::number::write_exact;
 
@@ -57,11 +57,21 @@ pub fn layers_csv(pass: &LayerPass) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// Streams in blocks, since a million samples make hundreds of megabytes. Columns that nothing measured are
-/// left out.
+/// Columns that nothing measured are left out.
+fn sample_columns(per_sample: &PerSample) -> Vec<(String, SampleColumn)> {
+    let mut columns = vec![("n_steps".to_owned(), per_sample.steps.clone())];
+    columns.extend(per_sample.counts.iter().map(|(field, column)| (field.name().to_owned(), column.clone())));
+    for (metric, statistics) in &per_sample.metrics {
+        columns.extend(statistics.clone().with_keys(metric));
+    }
+    columns.retain(|(_, values)| !values.is_empty());
+    columns
+}
+
+/// Streams in blocks, since a million samples make hundreds of megabytes.
 pub fn write_per_sample(analysis: &Analysis, file: &mut impl Write) -> Result<()> {
-    let named = analysis.details.iter().take(1).flat_map(|detail| &detail.per_sample);
-    let names = named.filter(|(_, values)| !values.is_empty()).map(|(name, _)| name.as_str());
+    let named = analysis.details.first().map(|detail| sample_columns(&detail.per_sample)).unwrap_or_default();
+    let names = named.iter().map(|(name, _)| name.as_str());
     csv::Writer::from_writer(&mut *file)
         .write_record(["variant_id", "sample_id"].into_iter().chain(names).map(spreadsheet))?;
     for (row, detail) in analysis.summary.variants.iter().zip(&analysis.details) {
@@ -88,6 +98,7 @@ fn block(
 ) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let (mut record, mut digits, mut formatted) = (csv::ByteRecord::new(), Vec::new(), f64::NAN);
+    let columns = sample_columns(&detail.per_sample);
     for sample in samples {
         record.clear();
         record.push_field(variant.as_bytes());
@@ -97,7 +108,7 @@ fn block(
                 .map_or_else(|| sample.to_string(), |id| spreadsheet(id))
                 .as_bytes(),
         );
-        for &value in detail.per_sample.iter().filter_map(|(_, values)| values.get(sample)) {
+        for &value in columns.iter().filter_map(|(_, values)| values.get(sample)) {
             // With one repeat a sample's four statistics are one number, which is formatted once.
             if value != formatted {
                 digits.clear();

@@ -122,6 +122,12 @@ fields! {
     DecodeGb: "decode_gb", Gb, Measure;
 }
 
+impl AsRef<str> for Field {
+    fn as_ref(&self) -> &str {
+        self.name()
+    }
+}
+
 impl Field {
     pub const COUNT: usize = Field::ALL.len();
 

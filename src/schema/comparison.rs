@@ -5,25 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arithmetic, ColumnInfo, ResidentMemory, SoakSummary, Verdict, Warning, WarningCode, WeightsKind,
+    Arithmetic, ColumnInfo, Estimate, ResidentMemory, SoakSummary, Verdict, Warning, WarningCode, WeightsKind,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Estimate {
-    pub value: f64,
-    pub ci95_low: Option<f64>,
-    pub ci95_high: Option<f64>,
-}
-
-impl Estimate {
-    pub fn new(value: f64, interval: Option<(f64, f64)>) -> Self {
-        Self { value, ci95_low: interval.map(|(low, _)| low), ci95_high: interval.map(|(_, high)| high) }
-    }
-
-    pub fn interval(&self) -> Option<(f64, f64)> {
-        self.ci95_low.zip(self.ci95_high)
-    }
-}
 
 /// `scenarios.json`: the scenarios of a study, each in the subfolder of its name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,13 +75,13 @@ pub struct Against {
 }
 
 /// Medians over samples, by metric.
-pub type Figures = BTreeMap<String, Estimate>;
+pub type Estimates = BTreeMap<String, Estimate>;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct VariantFigures {
     pub variant_id: String,
     pub verdict: Verdict,
-    pub medians: Figures,
+    pub medians: Estimates,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -128,10 +111,10 @@ pub struct ComparedRun {
     pub load_time_ms: Option<Estimate>,
     pub resident_memory: Option<ResidentMemory>,
     /// The same by key, as means over the rounds.
-    pub resident_memory_over_rounds: Figures,
+    pub resident_memory_over_rounds: Estimates,
     pub columns: Vec<ColumnInfo>,
     /// Of each sample's mean over the variants.
-    pub medians: Figures,
+    pub medians: Estimates,
     pub variants: Vec<VariantFigures>,
     pub outputs_sha256: Option<String>,
     /// Absent for a baseline.

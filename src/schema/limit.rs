@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    ControlLoop, LENGTH_AXIS, Link, PolicyInfo, SoakSummary, Summary, Verdict, Warning, WarningCode,
+    ControlLoop, Field, LENGTH_AXIS, Link, PolicyInfo, SoakSummary, Summary, Verdict, Warning, WarningCode,
 };
 
 pub const CLIENTS_AXIS: &str = "clients";
@@ -112,7 +112,7 @@ impl LimitReport {
             length: Some(length),
             verdict: row.verdict,
             verdict_reason: row.verdict_reason.clone(),
-            e2e_ms_median: row.median("e2e_ms"),
+            e2e_ms_median: row.median(Field::E2eMs),
             e2e_ms_pooled_p95: row.e2e_ms_pooled_p95,
             queue_ms: None,
             link: summary.link,

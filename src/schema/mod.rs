@@ -1,9 +1,11 @@
 //! The plain types that cross modules.
 
+mod analysis;
 mod axis;
 mod column;
 mod comparison;
 mod control_loop;
+mod figures;
 mod garbage;
 mod inventory;
 mod layers;
@@ -22,10 +24,12 @@ mod summary;
 mod tuning;
 mod warning;
 
+pub use analysis::*;
 pub use axis::*;
 pub use column::*;
 pub use comparison::*;
 pub use control_loop::*;
+pub use figures::*;
 pub use garbage::*;
 pub use inventory::*;
 pub use layers::*;

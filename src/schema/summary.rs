@@ -1,16 +1,12 @@
 //! `summary.json`. Keys are never renamed; `docs/formats.md` defines each.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::{
-    ColumnInfo, ControlLoop, DeviceLimits, Doubt, Environment, Field, GarbageCollection, LENGTH_AXIS,
-    LayerPass, Link, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo, ResidentMemory, RunStatus, TimeWindow,
-    Warning, WarningCode,
+    ColumnInfo, ControlLoop, DeviceLimits, Environment, Estimate, Field, Figures, GarbageCollection,
+    LENGTH_AXIS, LayerPass, Link, MetricFigures, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo, ResidentMemory,
+    RunStatus, Warning, WarningCode,
 };
 
 /// Whether a policy holds its control rate; ordered from best to worst.
@@ -324,16 +320,21 @@ pub struct VariantSummary {
     /// Figures named by rule: `X_mean`, `X_median`, `X_p95`, `X_p99`, `delta_X`, and their intervals.
     #[serde(flatten)]
     #[schemars(with = "std::collections::BTreeMap<String, Option<f64>>")]
-    pub figures: Map<String, Value>,
+    pub figures: Figures,
 }
 
 impl VariantSummary {
-    pub fn figure(&self, name: &str) -> Option<f64> {
-        self.figures.get(name)?.as_f64()
+    /// All `None` for a metric that was not measured.
+    pub fn metric(&self, name: impl AsRef<str>) -> MetricFigures {
+        self.figures.by_metric.get(name.as_ref()).copied().unwrap_or_default()
     }
 
-    pub fn median(&self, metric: &str) -> Option<f64> {
-        self.figure(&format!("{metric}_median"))
+    pub fn median_estimate(&self, metric: impl AsRef<str>) -> Option<Estimate> {
+        self.metric(metric).over_samples.median
+    }
+
+    pub fn median(&self, metric: impl AsRef<str>) -> Option<f64> {
+        self.median_estimate(metric).map(|median| median.value)
     }
 
     /// The least time of a step at the device's measured rates.
@@ -341,75 +342,13 @@ impl VariantSummary {
         self.roofline.iter().map(|stage| stage.least_ms).reduce(|a, b| a + b)
     }
 
-    pub fn interval(&self, name: &str) -> Option<(f64, f64)> {
-        self.figure(&format!("{name}_ci95_low")).zip(self.figure(&format!("{name}_ci95_high")))
+    pub fn pooled_p95(&self) -> Option<Estimate> {
+        let (ci95_low, ci95_high) = (self.e2e_ms_pooled_p95_ci95_low, self.e2e_ms_pooled_p95_ci95_high);
+        Some(Estimate { value: self.e2e_ms_pooled_p95?, ci95_low, ci95_high })
     }
 
-    pub fn pooled_p95_interval(&self) -> Option<(f64, f64)> {
-        self.e2e_ms_pooled_p95_ci95_low.zip(self.e2e_ms_pooled_p95_ci95_high)
+    pub fn pooled_p99(&self) -> Option<Estimate> {
+        let (ci95_low, ci95_high) = (self.e2e_ms_pooled_p99_ci95_low, self.e2e_ms_pooled_p99_ci95_high);
+        Some(Estimate { value: self.e2e_ms_pooled_p99?, ci95_low, ci95_high })
     }
-
-    pub fn pooled_p99_interval(&self) -> Option<(f64, f64)> {
-        self.e2e_ms_pooled_p99_ci95_low.zip(self.e2e_ms_pooled_p99_ci95_high)
-    }
-
-    pub fn set_figure(&mut self, name: impl Into<String>, value: Option<f64>) {
-        self.figures.insert(name.into(), value.into());
-    }
-
-    pub fn set_interval(&mut self, name: &str, interval: Option<(f64, f64)>) {
-        self.set_figure(format!("{name}_ci95_low"), interval.map(|(low, _)| low));
-        self.set_figure(format!("{name}_ci95_high"), interval.map(|(_, high)| high));
-    }
-}
-
-/// A summary, with the detail that only tables and plots use.
-#[derive(Clone, Debug, Default)]
-pub struct Analysis {
-    pub summary: Summary,
-    /// In the order of the summary's variants; empty when only a summary was given.
-    pub details: Vec<VariantDetail>,
-    /// The measured rows of all variants, in time order.
-    pub rows: Vec<usize>,
-    /// By sample key; empty when every row is its own sample.
-    pub sample_ids: Arc<[Arc<str>]>,
-    pub course: Course,
-    /// Misses, even where they are within the budget.
-    pub starved_rows: HashSet<usize>,
-    /// Only where that was asked.
-    pub is_settled: bool,
-}
-
-/// The steps in time order, for a timeline.
-#[derive(Clone, Debug, Default)]
-pub struct Course {
-    pub windows: Vec<TimeWindow>,
-    /// Without start times, the windows can be placed only by their steps.
-    pub has_clock: bool,
-    /// Times count from when each step was due.
-    pub is_scheduled: bool,
-    /// When ticks were due that never came; a selection, if they are many.
-    pub missing_ticks_s: Vec<f64>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct VariantDetail {
-    /// Each sample's number in the steps.
-    pub sample_keys: Vec<u32>,
-    /// The measured rows, in time order.
-    pub rows: Vec<usize>,
-    pub doubts: Vec<Doubt>,
-    /// The columns of `per_sample.csv`, NaN where a sample has no value and empty where none has.
-    pub per_sample: Vec<(String, Arc<[f64]>)>,
-    pub sorted_latencies_ms: Vec<f64>,
-    /// The start of the queue replay, tick by tick.
-    pub queue_trace: Vec<QueueTick>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct QueueTick {
-    /// Actions left once this tick's action is taken.
-    pub queued: u32,
-    /// The time since the observation behind this tick's action; `None` on an idle tick.
-    pub action_age_ms: Option<f64>,
 }

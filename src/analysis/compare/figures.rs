@@ -9,7 +9,7 @@ use crate::stats::{mean, median, quantile, student};
 
 const RATIOS: [&str; 2] = ["decode_tokens_per_sec", "kv_transfer_percent_of_prefill"];
 
-fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) -> Figures {
+fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) -> Estimates {
     let estimate = |metric: &str| {
         let values = by_sample(analysis, variants, metric).values;
         let level = median_level(&values, options.draws, &mut stream(options.seed, &[metric]));

@@ -30,16 +30,9 @@ fn key_count<'a>(details: impl Iterator<Item = &'a VariantDetail>) -> usize {
 /// For each sample that all of `variants` measured, the mean over them of its median. Where the variants have
 /// samples of their own, the first of each stand together, then the second, and so on.
 pub fn by_sample(analysis: &Analysis, variants: &[usize], metric: &str) -> BySample {
-    let name = format!("{metric}_median");
     let of_variant = |&variant: &usize| -> BySample {
         let detail = &analysis.details[variant];
-        let columns = detail.per_sample.iter().filter(|(column, _)| *column == name);
-        detail
-            .sample_keys
-            .iter()
-            .copied()
-            .zip(columns.flat_map(|(_, values)| values.iter().copied()))
-            .collect()
+        detail.sample_keys.iter().copied().zip(detail.per_sample.medians(metric).iter().copied()).collect()
     };
     let mut all: Vec<BySample> = variants.iter().map(of_variant).collect();
     if all.len() == 1 || all.iter().all(|samples| samples.keys.is_empty()) {

@@ -65,7 +65,8 @@ fn padding(rows: &[VariantSummary]) -> Option<String> {
 }
 
 fn unaccounted_time(rows: &[VariantSummary]) -> Option<String> {
-    let gaps = rows.iter().filter_map(|row| Some((row.median("unaccounted_ms")?, row.median("e2e_ms")?)));
+    let gaps =
+        rows.iter().filter_map(|row| Some((row.median(Field::UnaccountedMs)?, row.median(Field::E2eMs)?)));
     let (gap_ms, wall_ms) = gaps.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
     let (gap, wall) = (short(gap_ms.abs()), short(wall_ms));
     (gap_ms.abs() > (0.05 * wall_ms).max(0.5)).then(|| match gap_ms > 0.0 {
@@ -81,7 +82,7 @@ fn unaccounted_time(rows: &[VariantSummary]) -> Option<String> {
 /// Stages may overlap, but none can outlast its step. Where one does, the wall time is not to be trusted.
 fn doubt_stages_beyond_their_step(summary: &Summary, found: &mut Found) {
     for (variant, row) in summary.variants.iter().enumerate() {
-        let Some(wall_ms) = row.median("e2e_ms") else { continue };
+        let Some(wall_ms) = row.median(Field::E2eMs) else { continue };
         let outlasts =
             |stage: &&ColumnInfo| row.median(&stage.name) > Some(wall_ms + (0.05 * wall_ms).max(0.5));
         if let Some(stage) = summary.columns.iter().filter(|column| column.is_stage_of_step()).find(outlasts)

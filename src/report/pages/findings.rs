@@ -32,10 +32,9 @@ fn verdict_sentence(summary: &Summary) -> String {
 }
 
 pub fn all(summary: &Summary) -> Vec<String> {
-    let slowest = summary
-        .variants
-        .iter()
-        .reduce(|slowest, row| if row.median("e2e_ms") > slowest.median("e2e_ms") { row } else { slowest });
+    let slowest = summary.variants.iter().reduce(|slowest, row| {
+        if row.median(Field::E2eMs) > slowest.median(Field::E2eMs) { row } else { slowest }
+    });
     let mut findings: Vec<Option<String>> = slopes(summary).into_iter().map(Some).collect();
     if let Some(remedy) = &summary.remedy {
         let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id);

@@ -1,7 +1,7 @@
 //! The pass by layer: its largest rows, and how well it stands for the measured steps.
 
 use crate::report::page::{Column, Table};
-use crate::schema::{LayerTime, Summary};
+use crate::schema::{Field, LayerTime, Summary};
 use crate::text::number::{percent, short};
 
 const SHOWN_ROWS: usize = 12;
@@ -43,8 +43,8 @@ pub fn finding(summary: &Summary) -> Option<String> {
     let pass = summary.layers.as_ref()?;
     let variant = summary.variants.iter().find(|row| row.variant_id == pass.variant_id)?;
     let departure = |(stage, sum_ms): (&str, f64)| {
-        let measured_ms = variant.median(&format!("{stage}_ms"))?;
-        let is_felt = measured_ms > LEAST_SHARE_OF_A_STEP * variant.median("e2e_ms")?;
+        let measured_ms = variant.median(format!("{stage}_ms"))?;
+        let is_felt = measured_ms > LEAST_SHARE_OF_A_STEP * variant.median(Field::E2eMs)?;
         (is_felt && (sum_ms / measured_ms - 1.0).abs() > MOST_DEPARTURE)
             .then(|| format!("{} ms in {stage}, measured at {}", short(sum_ms), short(measured_ms)))
     };

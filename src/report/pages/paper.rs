@@ -4,7 +4,7 @@ use super::comparison::{noise, ranking};
 use super::run::{MISSED, NAME, POOLED_P95, estimate};
 use super::{axis_words, findings, goal, metric_words, subject};
 use crate::report::page::{Column, Table};
-use crate::schema::{Comparison, Summary, VariantSummary, Warning};
+use crate::schema::{Comparison, Estimate, Field, Summary, VariantSummary, Warning};
 use crate::text::number::{counted, plain};
 
 pub fn run_for_a_paper(summary: &Summary) -> Table {
@@ -15,8 +15,8 @@ pub fn run_for_a_paper(summary: &Summary) -> Table {
     let place = |row: &VariantSummary| row.axis_value.map(plain);
     let columns: &[Column<VariantSummary>] = &[
         if has_axis { (&axis, &place) } else { NAME },
-        (metric_words(metric), &|row| estimate(row, &format!("{metric}_median"))),
-        ("whole step", &|row| estimate(row, "e2e_ms_median")),
+        (metric_words(metric), &|row| row.median_estimate(metric).map(estimate)),
+        ("whole step", &|row| row.median_estimate(Field::E2eMs).map(estimate)),
         POOLED_P95,
         MISSED,
         ("verdict", &|row| Some(row.verdict.name().into())),
@@ -49,15 +49,16 @@ fn method(summary: &Summary) -> String {
     if summary.variants.iter().any(|row| row.e2e_ms_pooled_p95.is_some()) {
         text += ", and the p95 is over all steps";
     }
+    let has_interval = |estimate: Estimate| estimate.interval().is_some();
     if summary.bootstrap.iterations > 0
-        && summary.variants.iter().any(|row| row.interval("e2e_ms_median").is_some())
+        && summary.variants.iter().any(|row| row.median_estimate(Field::E2eMs).is_some_and(has_interval))
     {
         text += &format!(
             "; brackets hold 95% intervals, for medians from {} bootstrap resamples of the samples (seed {})",
             summary.bootstrap.iterations, summary.bootstrap.seed
         );
     }
-    if summary.variants.iter().any(|row| row.pooled_p95_interval().is_some()) {
+    if summary.variants.iter().any(|row| row.pooled_p95().is_some_and(has_interval)) {
         text += " and for the p95 from order statistics";
     }
     text + "."

@@ -10,7 +10,7 @@ const MARGIN: f64 = 1.5;
 pub fn headroom(summary: &Summary, row: &VariantSummary) -> Option<String> {
     let (limits, least_ms, hz) =
         (summary.device_limits.as_ref()?, row.least_ms()?, summary.target_control_hz);
-    let (factor, budget_ms) = (row.median("e2e_ms")? / least_ms, summary.budget_ms);
+    let (factor, budget_ms) = (row.median(Field::E2eMs)? / least_ms, summary.budget_ms);
     let step = |about: &str| {
         format!("a step{} takes {about}{} ms", summary.place_of(&row.variant_id), short(least_ms))
     };

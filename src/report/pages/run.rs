@@ -41,16 +41,16 @@ pub fn run_page(summary: &Summary) -> Page {
     }
 }
 
-pub fn estimate(row: &VariantSummary, name: &str) -> Option<String> {
-    Some(with_interval(row.figure(name)?, row.interval(name)))
+pub fn estimate(estimate: Estimate) -> String {
+    with_interval(estimate.value, estimate.interval())
 }
 
-fn delta(summary: &Summary, row: &VariantSummary, metric: &str) -> Option<String> {
-    estimate(row, &format!("delta_{metric}")).filter(|_| row.variant_id != summary.reference_variant)
+fn delta(summary: &Summary, row: &VariantSummary, metric: impl AsRef<str>) -> Option<String> {
+    row.metric(metric).delta.map(estimate).filter(|_| row.variant_id != summary.reference_variant)
 }
 
 pub const POOLED_P95: Column<'static, VariantSummary> =
-    ("p95 of all steps", &|row| Some(with_interval(row.e2e_ms_pooled_p95?, row.pooled_p95_interval())));
+    ("p95 of all steps", &|row| row.pooled_p95().map(estimate));
 
 pub const MISSED: Column<'static, VariantSummary> = ("missed", &|row| {
     Some(format!("{}/{}", row.deadline_misses?, row.n_steps? + row.calls_never_started.unwrap_or(0)))
@@ -61,18 +61,18 @@ fn latency(summary: &Summary) -> Table {
     // The median is over samples. Where that of all steps is another figure, a reader of the plots needs both.
     let departs = |row: &VariantSummary| {
         row.e2e_ms_pooled_p50
-            .zip(row.median("e2e_ms"))
+            .zip(row.median(Field::E2eMs))
             .is_some_and(|(pooled, median)| (pooled - median).abs() > 0.02 * median)
     };
     let shows_p50 = summary.variants.iter().any(departs);
     let columns: &[Column<VariantSummary>] = &[
         NAME,
         ("L_input", &|row| row.input_tokens.map(plain)),
-        ("median", &|row| estimate(row, "e2e_ms_median")),
-        (&against, &|row| delta(summary, row, "e2e_ms")),
+        ("median", &|row| row.median_estimate(Field::E2eMs).map(estimate)),
+        (&against, &|row| delta(summary, row, Field::E2eMs)),
         ("p50 of all steps", &|row| row.e2e_ms_pooled_p50.filter(|_| shows_p50).map(short)),
         POOLED_P95,
-        ("p99", &|row| Some(with_interval(row.e2e_ms_pooled_p99?, row.pooled_p99_interval()))),
+        ("p99", &|row| row.pooled_p99().map(estimate)),
         ("max", &|row| row.e2e_ms_max.map(short)),
         MISSED,
         ("verdict", &|row| Some(row.verdict.name().into())),
@@ -101,12 +101,16 @@ fn prefill(summary: &Summary) -> Table {
         (summary.leading_prefill_metric(), format!("against {}", summary.reference_variant));
     let columns: &[Column<VariantSummary>] = &[
         NAME,
-        (metric_words(metric), &|row| estimate(row, &format!("{metric}_median"))),
+        (metric_words(metric), &|row| row.median_estimate(metric).map(estimate)),
         (&against, &|row| delta(summary, row, metric)),
         ("all of prefill", &|row| {
-            estimate(row, "prefill_ms_median").filter(|_| metric == PREFILL_WITHOUT_VISION_MS)
+            row.median_estimate(Field::PrefillMs)
+                .map(estimate)
+                .filter(|_| metric == PREFILL_WITHOUT_VISION_MS)
         }),
-        (&against, &|row| delta(summary, row, "prefill_ms").filter(|_| metric == PREFILL_WITHOUT_VISION_MS)),
+        (&against, &|row| {
+            delta(summary, row, Field::PrefillMs).filter(|_| metric == PREFILL_WITHOUT_VISION_MS)
+        }),
     ];
     let table = Table::of("Prefill, median ms [95% interval]", &summary.variants, columns);
     Table { is_detail: summary.variants.len() == 1, ..table }
@@ -182,7 +186,9 @@ fn robot(summary: &Summary) -> Table {
         ("calls/s", &|row| row.calls_per_sec.filter(|_| !summary.paced).map(short)),
         ("actions/s", &|row| row.actions_per_sec.filter(|_| !summary.paced).map(short)),
         ("decoded tokens/s", &|row| row.median("decode_tokens_per_sec").map(short)),
-        ("drafts accepted", &|row| row.figure("draft_acceptance_mean").map(percent)),
+        ("drafts accepted", &|row| {
+            Some(percent(row.metric(Field::DraftAcceptance).over_samples.mean?.value))
+        }),
         ("idle ticks", &|row| {
             row.queue.as_ref().map(|queue| format!("{}/{}", queue.idle_ticks, queue.ticks))
         }),

@@ -10,13 +10,13 @@ const MOST_DOTS: usize = 600;
 
 pub fn chart(sweep: &Sweep) -> Option<Chart> {
     let metric = sweep.summary.leading_prefill_metric();
-    let (words, median) = (metric_words(metric), format!("{metric}_median"));
-    let mut medians = sweep.figure("median", BLUE, &median);
+    let words = metric_words(metric);
+    let mut medians = sweep.medians("median", BLUE, metric);
     if medians.style == Style::Curve {
         medians.style = Style::Markers;
     }
     let fit = fit(sweep, metric);
-    let (dots, stride) = samples(sweep, &median);
+    let (dots, stride) = samples(sweep, metric);
     let shown = match stride {
         0 => "Medians".to_owned(),
         1 => "A dot for each sample".to_owned(),
@@ -33,12 +33,13 @@ pub fn chart(sweep: &Sweep) -> Option<Chart> {
 }
 
 /// Also how many samples there are to a dot.
-fn samples(sweep: &Sweep, column: &str) -> (Series, usize) {
+fn samples(sweep: &Sweep, metric: &str) -> (Series, usize) {
     let all = || {
         sweep.analysis.details.iter().zip(&sweep.places).flat_map(|(detail, &x)| {
-            let columns = detail.per_sample.iter().filter(|(name, _)| name == column);
-            columns
-                .flat_map(|(_, values)| values.iter())
+            detail
+                .per_sample
+                .medians(metric)
+                .iter()
                 .filter(|ms| !ms.is_nan())
                 .map(move |&ms| Point::at(x, ms))
         })

@@ -1,13 +1,13 @@
 //! The robot's action queue, replayed.
 
 use super::*;
-use crate::schema::{Analysis, Mode, VariantSummary};
+use crate::schema::{Analysis, Field, Mode, VariantSummary};
 
 /// Of the variant that leaves the robot idle most.
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
     let summary = &analysis.summary;
     let idle_and_latency =
-        |row: &VariantSummary| (row.queue.as_ref().map(|queue| queue.idle_ticks), row.median("e2e_ms"));
+        |row: &VariantSummary| (row.queue.as_ref().map(|queue| queue.idle_ticks), row.median(Field::E2eMs));
     let variants = summary.variants.iter().zip(&analysis.details);
     let (row, detail) =
         variants.reduce(

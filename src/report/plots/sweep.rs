@@ -93,10 +93,11 @@ impl<'a> Sweep<'a> {
         &self,
         label: &str,
         color: RGBColor,
-        value: impl Fn(&VariantSummary) -> Option<(f64, Option<(f64, f64)>)>,
+        value: impl Fn(&VariantSummary) -> Option<Estimate>,
     ) -> Series {
         let point = |(row, x): (&VariantSummary, f64)| {
-            let (y, span) = value(row)?;
+            let estimate = value(row)?;
+            let (y, span) = (estimate.value, estimate.interval());
             Some(if self.is_crowded() { Point::at(x, y) } else { Point::named(&row.variant_id, x, y, span) })
         };
         let style = match (self.is_crowded(), self.has_axis) {
@@ -107,9 +108,8 @@ impl<'a> Sweep<'a> {
         Series::new(label, color, style, self.variants().filter_map(point))
     }
 
-    /// A figure, with its interval where it has one.
-    pub fn figure(&self, label: &str, color: RGBColor, name: &str) -> Series {
-        self.along_axis(label, color, |row| Some((row.figure(name)?, row.interval(name))))
+    pub fn medians(&self, label: &str, color: RGBColor, metric: &str) -> Series {
+        self.along_axis(label, color, |row| row.median_estimate(metric))
     }
 
     /// A sentence, with what it says of whiskers if there are any.
@@ -128,10 +128,8 @@ impl<'a> Sweep<'a> {
                 "whiskers are 95% intervals, where the steps allow one",
             ))
             .with([
-                self.figure("median", BLUE, "e2e_ms_median"),
-                self.along_axis("p95 of all steps", GREEN, |row| {
-                    Some((row.e2e_ms_pooled_p95?, row.pooled_p95_interval()))
-                }),
+                self.medians("median", BLUE, Field::E2eMs.name()),
+                self.along_axis("p95 of all steps", GREEN, VariantSummary::pooled_p95),
                 Series::new("every step failed", VERMILION, Style::Markers, failed),
                 Series::budget(self.summary.budget_ms),
             ])
@@ -148,8 +146,8 @@ impl<'a> Sweep<'a> {
         let y = Scale::numbers(format!("ms more than {reference}"));
         let series = [
             Series::rule("", GREY, 0.0),
-            self.figure(metric_words(metric), PURPLE, &format!("delta_{metric}")),
-            self.figure("whole step", BLUE, "delta_e2e_ms"),
+            self.along_axis(metric_words(metric), PURPLE, |row| row.metric(metric).delta),
+            self.along_axis("whole step", BLUE, |row| row.metric(Field::E2eMs).delta),
         ];
         let chart = self.chart("paired_deltas", format!("{kind} difference from {reference}"), y);
         chart
@@ -160,9 +158,7 @@ impl<'a> Sweep<'a> {
 
     fn memory(&self) -> Option<Chart> {
         let sizes = self.summary.columns.iter().filter(|column| column.unit == Unit::Mib);
-        let series = sizes
-            .zip(PALETTE)
-            .map(|(size, color)| self.figure(size.label(), color, &format!("{}_median", size.name)));
+        let series = sizes.zip(PALETTE).map(|(size, color)| self.medians(size.label(), color, &size.name));
         self.chart("memory", "Memory in a step", Scale::lengths("median memory (MiB)"))
             .captioned("What a step needs; a peak includes the weights.")
             .with(series)

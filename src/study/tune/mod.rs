@@ -163,7 +163,7 @@ fn with_results(trial: Trial) -> Result<Trial> {
         steps: analysis.rows.len(),
         watched_s: summary.watched_s,
         budget_ms: Some(summary.budget_ms),
-        e2e_ms_median: largest(|row| row.median("e2e_ms")),
+        e2e_ms_median: largest(|row| row.median(Field::E2eMs)),
         e2e_ms_pooled_p95: largest(|row| row.e2e_ms_pooled_p95),
         policy: summary.policy,
         warnings: summary.warnings,

@@ -22,6 +22,7 @@ pub struct Design {
     /// Tensors of the published checkpoint that no layer asks for.
     pub unused: Vec<(String, Vec<usize>)>,
     pub notes: Vec<String>,
+    pub prompt_limit_note: Option<String>,
     /// It was read as plain OpenVLA from only some of its files.
     pub may_be_oft: bool,
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::resources::RESOURCES;
 use super::samples::SAMPLES;
-use crate::schema::{FORMAT_VERSION, Manifest, Overrides, ScenarioEntry};
+use crate::schema::{FORMAT_VERSION, Manifest, Overrides, PolicyInfo, ScenarioEntry};
 use crate::text;
 
 pub const MANIFEST: &str = "run.json";
@@ -125,7 +125,19 @@ fn parse_manifest(path: &Path) -> Result<Box<Manifest>> {
         "{} is of format {version}, and this vlaprof reads formats up to {FORMAT_VERSION}; upgrade vlaprof",
         path.display()
     );
-    serde_json::from_value(value).with_context(|| format!("{} is not valid", path.display()))
+    let mut manifest: Box<Manifest> =
+        serde_json::from_value(value).with_context(|| format!("{} is not valid", path.display()))?;
+    find_prompt_limit_note(&mut manifest.policy);
+    Ok(manifest)
+}
+
+/// The first runs of format 1 have this note only among the others, in these words.
+fn find_prompt_limit_note(policy: &mut PolicyInfo) {
+    const BEGINNINGS: [&str; 2] = ["This model pads or truncates every prompt", "Prompts are not padded"];
+    if policy.prompt_limit_note.is_none() {
+        let is_it = |note: &&String| BEGINNINGS.iter().any(|words| note.starts_with(words));
+        policy.prompt_limit_note = policy.notes.iter().find(is_it).cloned();
+    }
 }
 
 fn holds_a_bag(path: &Path) -> bool {

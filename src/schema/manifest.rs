@@ -160,6 +160,9 @@ pub struct PolicyInfo {
     pub takes_any_inputs: bool,
     /// What the figures do and do not show; repeated in every report.
     pub notes: Vec<String>,
+    /// The one of them that tells how prompts are padded or cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_limit_note: Option<String>,
     #[serde(skip)]
     pub location: Location,
 }

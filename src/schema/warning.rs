@@ -3,10 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How the notes on a model's prompt limit begin. Stored runs hold them as text.
-pub const PADDING_NOTE: &str = "This model pads or truncates every prompt";
-pub const TRUNCATION_NOTE: &str = "Prompts are not padded, and are truncated";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]

@@ -67,8 +67,8 @@ pub fn find(run: &Run) -> Found {
 
 /// Where the steps bear out a model's note on its prompt limit, the warning alone tells it.
 pub fn fold_prompt_note(summary: &mut Summary) {
-    let is_on_prompts = |note: &String| note.starts_with(PADDING_NOTE) || note.starts_with(TRUNCATION_NOTE);
-    let Some(place) = summary.notes.iter().position(is_on_prompts) else { return };
+    let prompt_note = summary.policy.as_ref().and_then(|policy| policy.prompt_limit_note.as_ref());
+    let Some(place) = summary.notes.iter().position(|note| Some(note) == prompt_note) else { return };
     let find = |code| summary.warnings.iter().position(|warning| warning.code == code);
     if let Some(padding) = find(WarningCode::Padding) {
         summary.notes.remove(place);

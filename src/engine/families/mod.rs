@@ -15,9 +15,7 @@ use super::design::{Design, HeadDesign};
 use super::frontend::{Readout, Vocabulary};
 use super::weights::{Checkpoint, Source};
 use crate::hub::Repository;
-use crate::schema::{
-    Axis, PADDING_NOTE, PaddingChoice, PolicySettings, Progress, TRUNCATION_NOTE, WeightsKind,
-};
+use crate::schema::{Axis, PaddingChoice, PolicySettings, Progress, WeightsKind};
 use crate::text::suggestion;
 
 pub struct Preset {
@@ -212,15 +210,17 @@ fn adjust(design: &mut Design, settings: &PolicySettings) -> Result<()> {
         }
     }
     let tokens = limit.tokens;
-    design.notes.push(match limit.pads {
-        true => format!(
-            "{PADDING_NOTE} to {tokens} tokens, \
+    let note = if limit.pads {
+        format!(
+            "This model pads or truncates every prompt to {tokens} tokens, \
              so its length curve is flat by design; --padding none drops the padding."
-        ),
-        false => format!(
-            "{TRUNCATION_NOTE} at {tokens} tokens; \
-             --max-prompt-tokens moves that limit."
-        ),
-    });
+        )
+    } else {
+        format!(
+            "Prompts are not padded, and are truncated at {tokens} tokens; --max-prompt-tokens moves that limit."
+        )
+    };
+    design.prompt_limit_note = Some(note.clone());
+    design.notes.push(note);
     Ok(())
 }

@@ -51,6 +51,7 @@ fn design(towers: [VitSizes; 2], sizes: DecoderSizes, vocabulary: Vocabulary) ->
         knobs: Knobs::SINGLE,
         unused: Vec::new(),
         notes: Vec::new(),
+        prompt_limit_note: None,
         may_be_oft: false,
     }
 }

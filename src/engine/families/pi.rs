@@ -75,6 +75,7 @@ fn design(
             vec![VOCABULARY, expert.width],
         )],
         notes: Vec::new(),
+        prompt_limit_note: None,
         may_be_oft: false,
     }
 }

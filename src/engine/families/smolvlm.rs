@@ -67,6 +67,7 @@ pub fn design(root: &str, config: Option<&Config>, vocabulary: Vocabulary) -> Re
         knobs: Knobs::SINGLE,
         unused: Vec::new(),
         notes: Vec::new(),
+        prompt_limit_note: None,
         may_be_oft: false,
     })
 }

@@ -46,6 +46,6 @@ pub mod internals {
     pub use crate::run::load_timings;
     pub use crate::schema::{Field, Layered, Row, Silent, Status, Summary, VerdictSettings, WarningCode};
     pub use crate::seeds::stream;
-    pub use crate::steps::{LogKind, StepsBuilder, Timings};
+    pub use crate::steps::{Cadence, StepsBuilder, Timings};
     pub use crate::study::review::review;
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use statrs::distribution::{ContinuousCDF, Normal};
 use vlaprof::Verdict;
 use vlaprof::internals::{
-    Depth, Field, Layered, LogKind, Row, StepsBuilder, Summary, Timings, VerdictSettings, WarningCode,
+    Cadence, Depth, Field, Layered, Row, StepsBuilder, Summary, Timings, VerdictSettings, WarningCode,
     analyse, analyse_soak, stream,
 };
 
@@ -105,7 +105,7 @@ pub fn row(sample: Option<usize>, length: f64, times_ms: &[(Field, f64)]) -> Row
 pub fn timings(rows: &[Row]) -> Timings {
     let mut table = StepsBuilder::default();
     rows.iter().for_each(|row| table.push(row));
-    Timings::new(table.finish().expect("the rows make a table"), LogKind::Measured)
+    Timings::new(table.finish().expect("the rows make a table"), Cadence::OWN_CALLS)
 }
 
 pub fn share<T>(runs: &[T], holds: impl Fn(&T) -> bool) -> f64 {

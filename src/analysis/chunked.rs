@@ -3,7 +3,6 @@
 use super::evidence::Observed;
 use crate::schema::*;
 use crate::stats::search::first_holding;
-use crate::steps::LogKind;
 
 /// For a chunked policy that is judged in step mode.
 pub fn under_async(
@@ -12,7 +11,7 @@ pub fn under_async(
     doubts: &[Vec<Doubt>],
     settings: &VerdictSettings,
 ) -> Option<UnderAsync> {
-    if summary.control_loop.mode != Mode::Step || observed.timeline.kind != LogKind::Measured {
+    if summary.control_loop.mode != Mode::Step || !observed.timeline.can_be_rescheduled() {
         return None;
     }
     let chunk = summary.returned_actions?;

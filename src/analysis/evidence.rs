@@ -10,7 +10,7 @@ use super::ticks::{Gaps, Loop, Pace};
 use crate::judge::deadline::{self, Evidence, Judgement};
 use crate::judge::{self, Calls, Criteria, settling};
 use crate::schema::{ControlLoop, Doubt, Mode, Verdict, VerdictSettings};
-use crate::steps::{Groups, LogKind};
+use crate::steps::Groups;
 
 /// Missing ticks beyond these are counted, and have no place in the order of the calls.
 const MOST_PLACED_TICKS: usize = 2_000_000;
@@ -62,7 +62,7 @@ impl Observed<'_> {
         let gaps = as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
         let (mut budget_ms, mut starved_rows, mut late_by_rounding) =
             (control.budget_ms(), HashSet::new(), 0);
-        if let Some(jitter) = timeline.kind.jitter() {
+        if let Some(jitter) = timeline.cadence.jitter() {
             budget_ms = period_ms * (1.0 + jitter);
             // The ticks that never came take their periods with them, so that a gap does not count twice.
             gaps.iter()
@@ -216,9 +216,7 @@ impl Observed<'_> {
         let passes = |target_hz: f64| {
             self.verdict_at(&ControlLoop { target_hz, ..*control }, &[], settings) == Verdict::Pass
         };
-        let calls_interact = self.timeline.is_scheduled()
-            || self.timeline.kind == LogKind::Loop
-            || control.mode == Mode::Lerobot;
+        let calls_interact = self.timeline.depends_on_the_rate() || control.mode == Mode::Lerobot;
         if !calls_interact || passes(without_backlog_hz) {
             return Some(without_backlog_hz);
         }

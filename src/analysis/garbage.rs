@@ -4,11 +4,10 @@ use super::evidence::AtRate;
 use super::schedule::Timeline;
 use crate::schema::{Field, GC_BEFORE_COLUMN, GC_COLUMN, GarbageCollection};
 use crate::stats::mean;
-use crate::steps::LogKind;
 
 pub fn find(timeline: Timeline, at_rate: &AtRate, period_ms: f64) -> Option<GarbageCollection> {
-    let Timeline { steps, rows, kind, .. } = timeline;
-    let gc_ms = Some(steps.values(GC_COLUMN)).filter(|ms| kind == LogKind::Recorded && !ms.is_empty())?;
+    let Timeline { steps, rows, .. } = timeline;
+    let gc_ms = Some(steps.values(GC_COLUMN)).filter(|ms| !ms.is_empty())?;
     let before_ms = |row: usize| steps.values(GC_BEFORE_COLUMN).get(row).copied().unwrap_or(0.0);
     let (mut misses, mut misses_caused, mut causes_ms) = (0, 0, Vec::new());
     for (place, &row) in rows.iter().enumerate() {

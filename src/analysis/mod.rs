@@ -23,7 +23,7 @@ mod ticks;
 mod warnings;
 mod windows;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 
 pub use self::compare::{CompareOptions, Side, agreement, compare};
@@ -38,7 +38,7 @@ pub use self::summary_only::recheck;
 use self::ticks::Pace;
 use crate::judge;
 use crate::schema::*;
-use crate::steps::{LogKind, Steps, Timings};
+use crate::steps::{Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
 
@@ -57,10 +57,6 @@ pub enum Depth {
 
 /// A pure function of the timings and the settings.
 pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> Result<Analysis> {
-    ensure!(
-        timings.kind != LogKind::Recorded || settings.mode == Mode::Step,
-        "a recorded loop's ticks are judged as they came, whatever fills its queue; drop --mode"
-    );
     let returned_actions = fewest_actions(&timings.steps);
     let settings = &settings.with_usable_chunk(returned_actions)?;
     let control = settings.control_loop()?;
@@ -114,7 +110,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     }
     summary.plot = plot_scale(&variants);
 
-    let timeline = Timeline::new(steps, timings.kind, &rows);
+    let timeline = Timeline::new(steps, timings.cadence, &rows);
     let observed = Observed {
         timeline,
         pace: Pace::of(timeline, timings.clock_resolution_ms),
@@ -127,7 +123,9 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     summary.watched_s = clock_ms.last().map(|ms| ms / 1000.0);
     let course = windows::course(observed.timeline, &at_rate, &clock_ms, control.call_interval_ms());
     describe_pace(&mut summary, &observed, &at_rate);
-    summary.garbage_collection = garbage::find(observed.timeline, &at_rate, control.period_ms());
+    if timings.recording().is_some() {
+        summary.garbage_collection = garbage::find(observed.timeline, &at_rate, control.period_ms());
+    }
 
     let found = warnings::find(&warnings::Run {
         timings,
@@ -142,7 +140,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     give_verdicts(&mut summary, &observed, &at_rate, &found.doubts, settings);
     if depth == Depth::Full {
         summary.returned_actions = returned_actions;
-        look_beyond_the_target(&mut summary, &observed, &at_rate, &found.doubts, settings);
+        look_beyond_the_target(&mut summary, timings, &observed, &at_rate, &found.doubts, settings);
         summary.under_async = chunked::under_async(&summary, &observed, &found.doubts, settings);
     }
     let verdicts: Vec<Verdict> = summary.variants.iter().map(|row| row.verdict).collect();
@@ -169,7 +167,7 @@ fn describe_pace(summary: &mut Summary, observed: &Observed, at_rate: &AtRate) {
     summary.budget_ms = at_rate.budget_ms;
     summary.paced = timeline.is_scheduled() || at_rate.as_loop.is_some();
     summary.loop_hz = at_rate.as_loop.as_ref().and(pace).map(|pace| 1000.0 / pace.mean_ms);
-    if timeline.kind == LogKind::Calls && !timeline.is_scheduled() {
+    if timeline.has_unstated_pace() {
         summary.calls_only = pace.is_none();
         summary.max_hz_is_of_calls_only = pace.is_some_and(|pace| !pace.is_back_to_back);
     }
@@ -202,6 +200,7 @@ fn give_verdicts(
 /// Adds the highest rate that passes, and after a failure the remedy.
 fn look_beyond_the_target(
     summary: &mut Summary,
+    timings: &Timings,
     observed: &Observed,
     at_rate: &AtRate,
     doubts: &[Vec<Doubt>],
@@ -210,7 +209,7 @@ fn look_beyond_the_target(
     // Ticks alone, or a loop that stopped, do not show what another rate or a longer chunk would give.
     let has_gaps = at_rate.as_loop.as_ref().is_some_and(|found| !found.gaps.is_empty());
     let shows_other_rates =
-        !observed.timeline.kind.has_whole_ticks() && (!has_gaps || summary.verdict == Verdict::Pass);
+        !observed.timeline.cadence.has_whole_ticks() && (!has_gaps || summary.verdict == Verdict::Pass);
     let is_free_of_doubt = doubts.iter().flatten().all(|doubt| doubt.accepted_as(&settings.accept).is_some());
     let passing_budget_ms = if shows_other_rates && is_free_of_doubt {
         observed.smallest_passing_budget_ms(at_rate, settings)
@@ -221,7 +220,7 @@ fn look_beyond_the_target(
         .and_then(|budget_ms| observed.highest_hz(budget_ms, &summary.control_loop, settings));
     let stall_period_s = stalls::period_s(observed, at_rate);
     // A robot that stutters now and then has a cause too, even within the allowed rate.
-    let explains_any_miss = observed.timeline.kind == LogKind::Recorded || stall_period_s.is_some();
+    let explains_any_miss = timings.recording().is_some() || stall_period_s.is_some();
     summary.remedy = remedy::find(summary, explains_any_miss, passing_budget_ms).map(|mut remedy| {
         remedy.stall_period_s = stall_period_s;
         remedy::name_stage_behind_misses(&mut remedy, observed, at_rate);

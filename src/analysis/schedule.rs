@@ -2,7 +2,7 @@
 
 use crate::schema::Field;
 use crate::stats::{mean, median};
-use crate::steps::{LogKind, Steps};
+use crate::steps::{Cadence, Due, StepIs, Steps};
 
 /// Timestamps are often rounded to this.
 const CLOCK_RESOLUTION_MS: f64 = 1.0;
@@ -11,15 +11,15 @@ const CLOCK_RESOLUTION_MS: f64 = 1.0;
 #[derive(Clone, Copy)]
 pub struct Timeline<'a> {
     pub steps: &'a Steps,
-    pub kind: LogKind,
+    pub cadence: Cadence,
     pub rows: &'a [usize],
     /// The time from one call to the next that the steps were driven at, if they kept a schedule.
     pub driven_interval_ms: Option<f64>,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(steps: &'a Steps, kind: LogKind, rows: &'a [usize]) -> Self {
-        let mut timeline = Self { steps, kind, rows, driven_interval_ms: None };
+    pub fn new(steps: &'a Steps, cadence: Cadence, rows: &'a [usize]) -> Self {
+        let mut timeline = Self { steps, cadence, rows, driven_interval_ms: None };
         if timeline.is_scheduled() {
             let gaps_ms: Vec<f64> = timeline.gaps_ms(Field::ScheduledMs).filter(|&ms| ms > 0.0).collect();
             // The median leaves out pauses, and the mean of what is near it undoes the rounding of timestamps.
@@ -33,6 +33,21 @@ impl<'a> Timeline<'a> {
 
     pub fn is_scheduled(&self) -> bool {
         self.steps.has(Field::ScheduledMs) && self.steps.has(Field::StartMs)
+    }
+
+    /// Whether the calls could have come at any other time, since vlaprof chose when to make them.
+    pub fn can_be_rescheduled(&self) -> bool {
+        self.cadence.due == Due::AsMade
+    }
+
+    /// Whether the calls came at a pace of their own, which no schedule states.
+    pub fn has_unstated_pace(&self) -> bool {
+        self.cadence == Cadence::LOGGED_CALLS && !self.is_scheduled()
+    }
+
+    /// Whether another rate changes more than the budget: a backlog, or the ticks that are due.
+    pub fn depends_on_the_rate(&self) -> bool {
+        self.is_scheduled() || self.cadence.step == StepIs::Delay
     }
 
     fn gaps_ms(&self, field: Field) -> impl Iterator<Item = f64> {

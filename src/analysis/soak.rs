@@ -18,7 +18,7 @@ pub fn analyse_soak(
     let (steps, manifest) = (&timings.steps, timings.manifest.as_ref().context("a soak needs its run.json")?);
     let Analysis { summary: sweep, rows, course, starved_rows, .. } =
         analyse(timings, &VerdictSettings { reference: None, ..settings.clone() }, Depth::Verdicts)?;
-    let timeline = Timeline::new(steps, timings.kind, &rows);
+    let timeline = Timeline::new(steps, timings.cadence, &rows);
     let responses_ms = timeline.response_times_ms(sweep.control_loop.call_interval_ms());
     let never_made = super::calls_never_made(timings, rows.len());
     let samples: Vec<u32> = rows.iter().map(|&row| steps.sample(row)).collect();

@@ -3,7 +3,7 @@
 use super::schedule::Timeline;
 use crate::schema::Field;
 use crate::stats::{mean, median, robust_deviation};
-use crate::steps::LogKind;
+use crate::steps::{Cadence, Due, StepIs};
 
 /// An interval of up to this many periods is on time, since a sleep overshoots a little.
 pub const ON_TIME_PERIODS: f64 = 1.03;
@@ -24,8 +24,7 @@ pub struct Loop {
 impl Loop {
     /// `None` where pauses between calls mean nothing, or may mean nothing.
     pub fn find(pace: &Pace, period_ms: f64) -> Option<Self> {
-        let may_be_a_benchmark = matches!(pace.kind, LogKind::Calls | LogKind::Periods { .. });
-        if !may_be_a_benchmark || pace.keeps(period_ms) {
+        if !pace.may_be_a_benchmark || pace.keeps(period_ms) {
             return Some(Self { gaps: pace.lost_ticks(period_ms) });
         }
         // A loop near the rate may be slower on purpose, so only its stalls are sure.
@@ -45,7 +44,8 @@ impl Loop {
 
 /// When the calls of a log came, whatever rate they are judged at.
 pub struct Pace {
-    kind: LogKind,
+    /// Nothing but its clock says that it is a loop.
+    pub may_be_a_benchmark: bool,
     /// From each step to the next; NaN where the loop was not meant to go on.
     intervals_ms: Vec<f64>,
     /// How long each step kept the loop waiting.
@@ -65,7 +65,7 @@ impl Pace {
     pub fn of(timeline: Timeline, resolution_ms: f64) -> Option<Self> {
         /// A benchmark's own work between two calls is at most this share of a call, and a millisecond.
         const MOST_IDLE_SHARE: f64 = 0.1;
-        let Timeline { steps, rows, kind, .. } = timeline;
+        let Timeline { steps, rows, cadence, .. } = timeline;
         let intervals_ms = intervals_ms(timeline);
         let (mean_ms, median_ms) = (mean(&intervals_ms)?, median(intervals_ms.iter().copied())?);
         // The median of rounded intervals is rounded too, and their mean is not.
@@ -73,18 +73,18 @@ impl Pace {
             intervals_ms.iter().copied().filter(|ms| (ms - median_ms).abs() < 1.5 * resolution_ms).collect();
         let usual_ms = mean(&near_ms).unwrap_or(median_ms);
 
-        let blocks_the_loop = kind != LogKind::Loop && !timeline.is_concurrent();
+        let blocks_the_loop = cadence.step != StepIs::Delay && !timeline.is_concurrent();
         let own_ms = |&row: &usize| steps.get(Field::E2eMs, row).filter(|_| blocks_the_loop).unwrap_or(0.0);
         let busy_ms: Vec<f64> = rows.iter().map(own_ms).collect();
         let call_ms = median(busy_ms.iter().copied())?;
         let waits_for_a_timer = 2.0 * robust_deviation(&intervals_ms, median_ms)?
             < robust_deviation(&busy_ms, call_ms)?
             && median_ms > resolution_ms;
-        let is_back_to_back = kind == LogKind::Calls
+        let is_back_to_back = cadence == Cadence::LOGGED_CALLS
             && !waits_for_a_timer
             && usual_ms < (1.0 + MOST_IDLE_SHARE) * mean_of_usual(&busy_ms, call_ms) + 1.0;
         Some(Self {
-            kind,
+            may_be_a_benchmark: cadence.due == Due::Unknown,
             intervals_ms,
             busy_ms,
             resolution_ms,
@@ -163,12 +163,12 @@ fn mean_of_usual(calls_ms: &[f64], median_ms: f64) -> f64 {
 
 /// By the schedule, if there is one.
 fn intervals_ms(timeline: Timeline) -> Vec<f64> {
-    let Timeline { steps, rows, kind, .. } = timeline;
-    if kind.jitter().is_some() {
+    let Timeline { steps, rows, cadence, .. } = timeline;
+    if cadence.jitter().is_some() {
         return rows.iter().map(|&row| steps.get(Field::E2eMs, row).unwrap_or(f64::NAN)).collect();
     }
     let clock = if steps.has(Field::ScheduledMs) { Field::ScheduledMs } else { Field::StartMs };
-    if kind == LogKind::Measured || !steps.has(clock) {
+    if cadence.due == Due::AsMade || !steps.has(clock) {
         return Vec::new();
     }
     let interval_ms = |&[a, b]: &[usize; 2]| {

@@ -13,7 +13,7 @@ use super::table::Table;
 use super::{rows, timeline};
 use crate::schema::*;
 use crate::stats::median;
-use crate::steps::{LogKind, Numbers, StepsBuilder, Timings};
+use crate::steps::{Cadence, Due, Numbers, StepIs, StepsBuilder, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::percent;
 
@@ -39,7 +39,7 @@ pub fn timings(owned_table: Table, reading: Reading, options: &TableOptions) -> 
     let mut order: Vec<usize> = (0..table.len()).collect();
     let mut columns = labels(table, &claims, options)?;
     let (mut notes, mut resolution_ms) = (table.notes.clone(), 0.0);
-    let mut kind = LogKind::Calls;
+    let mut cadence = Cadence::LOGGED_CALLS;
     if let Some(clock) = reading.start.or(reading.end) {
         let is_strict = claims.is_stated(clock.column) || calls_ms.is_empty();
         let mut starts_ms = if is_strict {
@@ -83,7 +83,7 @@ pub fn timings(owned_table: Table, reading: Reading, options: &TableOptions) -> 
             calls_ms = timeline::intervals_ms(&order, &starts_ms, &episodes);
             notes.push(note_on_ticks(&calls_ms, options)?);
             order.retain(|&row| !calls_ms[row].is_nan());
-            kind = LogKind::Ticks { jitter: options.jitter };
+            cadence = Cadence::of_a_loop(StepIs::Interval { jitter: options.jitter });
         } else if episodes.iter().all(|&episode| episode == episodes[0]) {
             unread.extend(weigh_nesting(&starts_ms, &calls_ms, resolution_ms));
         }
@@ -96,7 +96,7 @@ pub fn timings(owned_table: Table, reading: Reading, options: &TableOptions) -> 
     match call_time {
         CallTime::Interval(_) => {
             notes.push(note_on_ticks(&calls_ms, options)?);
-            kind = LogKind::Periods { jitter: options.jitter };
+            cadence = Cadence { due: Due::Unknown, step: StepIs::Interval { jitter: options.jitter } };
         }
         CallTime::SumOfStages => {
             let mut note = "The table has no wall time, so e2e_ms is the sum of its stages, and time between them is not seen.".to_owned();
@@ -157,7 +157,12 @@ pub fn timings(owned_table: Table, reading: Reading, options: &TableOptions) -> 
         column.values = order.iter().map(|&row| column.values[row]).collect();
     }
     steps.other_columns = columns;
-    Ok(Timings { notes, unread, clock_resolution_ms: resolution_ms, ..Timings::new(steps.finish()?, kind) })
+    Ok(Timings {
+        notes,
+        unread,
+        clock_resolution_ms: resolution_ms,
+        ..Timings::new(steps.finish()?, cadence)
+    })
 }
 
 /// The built-in columns of numbers, other than the clocks and the durations.

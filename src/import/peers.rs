@@ -8,7 +8,7 @@ use super::durations::AVERAGES_ONLY;
 use super::names::TimeUnit;
 use super::table::NO_ROWS;
 use crate::schema::{Field, Phase, Row, Status};
-use crate::steps::{LogKind, StepsBuilder, Timings};
+use crate::steps::{Cadence, StepsBuilder, Timings};
 
 pub fn recognise(document: &Value) -> Option<Result<Timings>> {
     let report = document.get("report").unwrap_or(document);
@@ -52,7 +52,7 @@ fn push_times(
 
 fn finish(steps: StepsBuilder, notes: Vec<String>) -> Result<Timings> {
     ensure!(!steps.is_empty(), NO_ROWS);
-    Ok(Timings { notes, ..Timings::new(steps.finish()?, LogKind::Calls) })
+    Ok(Timings { notes, ..Timings::new(steps.finish()?, Cadence::LOGGED_CALLS) })
 }
 
 fn hyperfine(results: &[Value]) -> Result<Timings> {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::folder::read_manifest;
 use super::samples::{SAMPLES, Samples, read_samples};
 use crate::schema::{Manifest, RunStatus, Status};
-use crate::steps::{LogKind, StepsBuilder, Timings};
+use crate::steps::{Cadence, StepIs, StepsBuilder, Timings};
 use crate::text::number::counted;
 
 pub fn load_timings(folder: &Path) -> Result<Timings> {
@@ -21,7 +21,10 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
             "{shown} holds no tick beyond the warm-up; the loop has not got that far, or no pass of it is in \
              `with loop.tick()`"
         );
-        return Ok(Timings { manifest: Some(manifest), ..Timings::new(steps.finish()?, LogKind::Recorded) });
+        return Ok(Timings {
+            manifest: Some(manifest),
+            ..Timings::new(steps.finish()?, Cadence::of_a_loop(StepIs::Tick))
+        });
     }
     let mut notes = Vec::new();
     if is_torn {
@@ -36,7 +39,7 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
         );
         notes.extend(drop_unfinished_sample(&mut steps, &measured, &mut manifest)?);
     }
-    Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps.finish()?, LogKind::Measured) })
+    Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps.finish()?, Cadence::OWN_CALLS) })
 }
 
 /// An unfinished sample would weigh on some variants and not others. A failure in it must still count.

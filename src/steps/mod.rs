@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod builder;
+mod cadence;
 
 use std::sync::Arc;
 
@@ -9,7 +10,10 @@ use polars::prelude::*;
 
 pub use self::aggregate::Groups;
 pub use self::builder::{Numbers, StepsBuilder, correct_parents};
-use crate::schema::{ColumnInfo, Doubt, Field, Manifest, Phase, Status, Unread, Warning, WarningCode};
+pub use self::cadence::{Cadence, Due, StepIs};
+use crate::schema::{
+    ColumnInfo, Doubt, Field, Manifest, Phase, Recording, Status, Unread, Warning, WarningCode,
+};
 
 /// A column's buffer. It is shared with the frame, and spares a downcast for each row that is read.
 type Cells<T> = <T as PolarsDataType>::Array;
@@ -129,44 +133,11 @@ impl Steps {
     }
 }
 
-/// What the rows of a log stand for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum LogKind {
-    /// Calls that vlaprof made. None is missing, whatever the pauses between them.
-    #[default]
-    Measured,
-    /// Calls from elsewhere. They may be a control loop's or a benchmark's.
-    Calls,
-    /// Calls of a control loop, at whatever rate.
-    Loop,
-    /// The ticks of a live loop, timed from within it. Nothing that it did is left out.
-    Recorded,
-    /// Start times alone: `e2e_ms` is the time to the next tick, which may exceed the period by this share.
-    Ticks { jitter: f64 },
-    /// The same, where the log gives those times and no clock, so it may leave ticks out.
-    Periods { jitter: f64 },
-}
-
-impl LogKind {
-    /// `None` unless a step is the time from one tick to the next.
-    pub fn jitter(self) -> Option<f64> {
-        match self {
-            Self::Ticks { jitter } | Self::Periods { jitter } => Some(jitter),
-            _ => None,
-        }
-    }
-
-    /// Whether a step is a whole tick of a loop, and not a policy's call.
-    pub fn has_whole_ticks(self) -> bool {
-        self == Self::Recorded || self.jitter().is_some()
-    }
-}
-
 /// Everything that an analysis starts from.
 #[derive(Clone, Debug)]
 pub struct Timings {
     pub steps: Steps,
-    pub kind: LogKind,
+    pub cadence: Cadence,
     /// Absent for a table from elsewhere.
     pub manifest: Option<Manifest>,
     /// How the rows were read, where that is not obvious.
@@ -182,10 +153,10 @@ pub struct Timings {
 }
 
 impl Timings {
-    pub fn new(steps: Steps, kind: LogKind) -> Self {
+    pub fn new(steps: Steps, cadence: Cadence) -> Self {
         Self {
             steps,
-            kind,
+            cadence,
             manifest: None,
             notes: Vec::new(),
             doubts: Vec::new(),
@@ -193,6 +164,11 @@ impl Timings {
             clock_resolution_ms: 0.0,
             explanation: String::new(),
         }
+    }
+
+    /// What the Python package noted of a live loop.
+    pub fn recording(&self) -> Option<Recording> {
+        self.manifest.as_ref()?.recording
     }
 
     /// `reason` is a clause, for the verdict's line.

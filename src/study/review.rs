@@ -8,7 +8,7 @@ use crate::analysis::{self, Depth};
 use crate::import::{self, Source, TableOptions};
 use crate::run;
 use crate::schema::*;
-use crate::steps::{LogKind, Timings};
+use crate::steps::Timings;
 use crate::text::number::counted;
 
 pub struct Review {
@@ -47,6 +47,10 @@ pub fn review(
             let settings = layered(
                 &timings.manifest.as_ref().map(|manifest| manifest.settings.clone()).unwrap_or_default(),
             )?;
+            ensure!(
+                timings.recording().is_none() || settings.mode == Mode::Step,
+                "a recorded loop's ticks are judged as they came, whatever fills its queue; drop --mode"
+            );
             Ok(Review { analysis: analysis::analyse(&timings, &settings, depth)?, timings: Some(*timings) })
         }
         Source::Summary(summary) => {
@@ -78,7 +82,7 @@ fn load_folder(folder: &Path, table: &TableOptions) -> Result<Timings> {
     let mut timings = run::load_timings(folder)?;
     let is_read_as_a_table = table.reshapes() || table.calls_only;
     ensure!(
-        timings.kind != LogKind::Recorded || !is_read_as_a_table,
+        timings.recording().is_none() || !is_read_as_a_table,
         "a recorded loop is judged whole, but for --skip; to choose among its rows, copy its samples.csv elsewhere \
          and check that"
     );

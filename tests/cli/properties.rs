@@ -5,7 +5,7 @@ use rand_distr::StandardNormal;
 use serde_json::json;
 use vlaprof::Verdict;
 use vlaprof::internals::{
-    Depth, Field, Layered, LogKind, Row, Status, StepsBuilder, Timings, VerdictSettings, analyse, stream,
+    Cadence, Depth, Field, Layered, Row, Status, StepsBuilder, Timings, VerdictSettings, analyse, stream,
 };
 
 use crate::judge::OWN_HEADER;
@@ -60,7 +60,7 @@ fn verdict(steps: &[Step], settings: &VerdictSettings) -> Verdict {
         row.readings[Field::E2eMs] = step.ms;
         table.push(&row);
     }
-    analyse(&Timings::new(table.finish().unwrap(), LogKind::Measured), settings, Depth::Full)
+    analyse(&Timings::new(table.finish().unwrap(), Cadence::OWN_CALLS), settings, Depth::Full)
         .unwrap()
         .summary
         .verdict

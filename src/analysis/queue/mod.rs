@@ -32,7 +32,7 @@ pub fn describe(
     row.calls_per_sec = mean(&latencies_ms).filter(|&ms| ms > 0.0).map(|ms| 1000.0 / ms);
     row.actions_per_sec = row.calls_per_sec.zip(chunk).map(|(calls, chunk)| calls * chunk);
     // The time between ticks is no latency, and a recorded loop needs no replay.
-    if timings.kind.has_whole_ticks() {
+    if timings.cadence.has_whole_ticks() {
         return Vec::new();
     }
     if control.mode == Mode::Sync {

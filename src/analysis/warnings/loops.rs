@@ -2,7 +2,6 @@
 
 use super::{Found, Run};
 use crate::schema::{Doubt, Warning, WarningCode};
-use crate::steps::LogKind;
 use crate::text::number::{counted, short};
 
 /// Ticks this many times as frequent as the calls should be are more likely a wrong column or unit.
@@ -11,13 +10,13 @@ const MOST_TICKS_IN_A_PERIOD: f64 = 200.0;
 pub fn find(run: &Run, found: &mut Found) {
     if let Some(message) = gaps(run) {
         let mut warning = Warning::new(WarningCode::Gaps, message);
-        if run.timings.kind == LogKind::Recorded {
+        if run.timings.recording().is_some() {
             warning.advice = advice_on_recorded_gaps(run).into();
         }
         found.warnings.push(warning);
     }
     let period_ms = run.summary.control_loop.call_interval_ms();
-    if let (Some(pace), Some(_)) = (&run.observed.pace, run.timings.kind.jitter())
+    if let (Some(pace), Some(_)) = (&run.observed.pace, run.timings.cadence.jitter())
         && pace.usual_ms * MOST_TICKS_IN_A_PERIOD < period_ms
     {
         let reason =

@@ -49,7 +49,7 @@ pub fn find(run: &Run, found: &mut Found) {
     if let Some(message) = cached_repeats(steps, run.observed.groups) {
         found.warn(WarningCode::CachedRepeats, Some(message));
         found.doubt_all(WarningCode::CachedRepeats, "repeats look cached");
-    } else if !run.timings.kind.has_whole_ticks() {
+    } else if !run.timings.cadence.has_whole_ticks() {
         find_queue_pops(&sequence, variants, found);
     }
 }

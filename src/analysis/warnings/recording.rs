@@ -9,7 +9,7 @@ const MOST_SILENCE_MS: f64 = 1000.0;
 const MOST_SILENT_PERIODS: f64 = 3.0;
 
 pub fn find(run: &Run, found: &mut Found) {
-    let Some(recording) = run.timings.manifest.as_ref().and_then(|manifest| manifest.recording) else {
+    let Some(recording) = run.timings.recording() else {
         return;
     };
     let mut withhold = |code: WarningCode, reason: &str, advice: &str| {

@@ -4,7 +4,6 @@ use super::{Found, Run};
 use crate::analysis::ticks::{ON_TIME_PERIODS, Pace};
 use crate::schema::{ControlLoop, Doubt, Mode, Stake, Verdict, WarningCode};
 use crate::stats::mean;
-use crate::steps::LogKind;
 use crate::text::number::{counted, short};
 
 const IF_A_BENCHMARK: &str = "If the file is a benchmark and not a control loop, give --calls-only.";
@@ -64,7 +63,7 @@ fn weigh_unread(run: &Run, found: &mut Found) {
 
 /// Calls that may be a benchmark's lose no ticks, but they would if they were a loop's.
 fn weigh_pauses(run: &Run, pace: &Pace, found: &mut Found) {
-    if !matches!(run.timings.kind, LogKind::Calls | LogKind::Periods { .. }) {
+    if !pace.may_be_a_benchmark {
         return;
     }
     let counted_ticks = run.at_rate.as_loop.as_ref().map_or(0, |as_loop| as_loop.missing_ticks());

@@ -9,7 +9,7 @@ use super::{blank_row, milliseconds};
 use crate::import::TableOptions;
 use crate::schema::{Field, Stake, Unread};
 use crate::stats::median;
-use crate::steps::{LogKind, StepsBuilder, Timings};
+use crate::steps::{Cadence, StepIs, StepsBuilder, Timings};
 use crate::text::number::counted;
 
 /// The recorder gets each topic on its own path, so a quick action may reach it this long before its observation.
@@ -44,8 +44,10 @@ pub fn delays(observations: &[Message], actions: &[Message], options: &TableOpti
         row.readings[Field::E2eMs] = Some(Field::E2eMs.checked(milliseconds(observation, action).abs())?);
         steps.push(&row);
     }
-    let mut timings =
-        Timings::new(steps.finish()?, if options.calls_only { LogKind::Calls } else { LogKind::Loop });
+    let mut timings = Timings::new(
+        steps.finish()?,
+        if options.calls_only { Cadence::LOGGED_CALLS } else { Cadence::of_a_loop(StepIs::Delay) },
+    );
     timings.notes.push(note.into());
     timings.unread.extend(unread);
     if !options.calls_only {

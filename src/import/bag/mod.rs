@@ -15,7 +15,7 @@ use super::explain;
 use super::input::Input;
 use super::options::{TableOptions, flag};
 use crate::schema::{Field, Row, Stake, Unread, WarningCode};
-use crate::steps::{LogKind, StepsBuilder, Timings};
+use crate::steps::{Cadence, StepIs, StepsBuilder, Timings};
 use crate::text::escape::line;
 use crate::text::number::{counted, short};
 use crate::text::suggestion;
@@ -128,7 +128,10 @@ fn ticks(messages: &[Message], options: &TableOptions) -> Result<Timings> {
         row.readings[Field::E2eMs] = Some(interval_ms);
         steps.push(&row);
     }
-    Ok(Timings { notes, ..Timings::new(steps.finish()?, LogKind::Ticks { jitter: options.jitter }) })
+    Ok(Timings {
+        notes,
+        ..Timings::new(steps.finish()?, Cadence::of_a_loop(StepIs::Interval { jitter: options.jitter }))
+    })
 }
 
 /// A loop that started late or died leaves no gap between its messages, only a silence before or after them.

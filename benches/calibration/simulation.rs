@@ -161,7 +161,7 @@ fn soak(mut rows: Vec<Row>, budget_ms: f64) -> (Verdict, Vec<WarningCode>) {
     let settings = VerdictSettings::defaults()
         .with_own(keys.as_object().expect("these are keys"))
         .expect("the keys are valid");
-    let summary = analyse_soak(&timings, &[], &settings).expect("a simulated soak is valid");
+    let summary = analyse_soak(&timings, &[], &settings).expect("a simulated soak is valid").sweep;
     (summary.verdict, summary.warnings.iter().map(|warning| warning.code).collect())
 }
 

@@ -8,7 +8,7 @@ use super::groups::Variant;
 use super::schedule::Timeline;
 use super::ticks::{Gaps, Loop, Pace};
 use crate::judge::deadline::{self, Evidence, Judgement};
-use crate::judge::{self, Calls, Criteria, settling};
+use crate::judge::{self, Calls, Criteria, Misses, settling};
 use crate::schema::{ControlLoop, Doubt, Mode, Verdict, VerdictSettings};
 use crate::steps::Groups;
 
@@ -41,12 +41,15 @@ impl AtRate {
     /// One settled failure settles the whole, and a pass needs every variant's.
     pub fn is_settled(&self, verdicts: &[Verdict], settings: &VerdictSettings) -> bool {
         let criteria = Criteria::new(settings, self.budget_ms);
-        let settled_as = |wanted: Verdict| {
-            let is_it =
-                move |(&verdict, calls)| verdict == wanted && settling::is_settled(verdict, calls, &criteria);
-            verdicts.iter().zip(&self.calls).map(is_it)
-        };
-        settled_as(Verdict::Fail).any(|is_it| is_it) || settled_as(Verdict::Pass).all(|is_it| is_it)
+        let mut are_all_settled = true;
+        for (&verdict, calls) in verdicts.iter().zip(&self.calls) {
+            let is_settled = settling::is_settled(verdict, calls, &criteria);
+            if is_settled && verdict == Verdict::Fail {
+                return true;
+            }
+            are_all_settled &= is_settled;
+        }
+        are_all_settled
     }
 
     pub fn is_miss(&self, row: usize) -> bool {
@@ -165,6 +168,19 @@ impl Observed<'_> {
         judge::worst(
             self.judge(&self.at(control), doubts, settings).iter().map(|judgement| judgement.ruling.verdict),
         )
+    }
+
+    /// Of the calls in the order that they came, whatever their variants.
+    pub fn misses_of_all_variants(&self, at_rate: &AtRate) -> Misses {
+        let Timeline { steps, rows, .. } = self.timeline;
+        let samples: Vec<u32> = rows.iter().map(|&row| steps.sample(row)).collect();
+        let starved: Vec<usize> =
+            (0..rows.len()).filter(|&place| at_rate.starved_rows.contains(&rows[place])).collect();
+        let responses_ms = rows.iter().map(|&row| at_rate.responses_ms[row]).collect();
+        let calls = Calls::with_starved(responses_ms, &samples, self.never_made, &starved, at_rate.budget_ms);
+        let mut misses = calls.misses(at_rate.budget_ms);
+        misses.longest_run = self.miss_runs(at_rate).into_iter().max().unwrap_or(0);
+        misses
     }
 
     /// For each variant's number, the longest run of misses among all calls that it took part in.

@@ -57,6 +57,16 @@ pub enum Depth {
 
 /// A pure function of the timings and the settings.
 pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> Result<Analysis> {
+    analyse_with(timings, settings, depth, |_, _| ()).map(|(analysis, ())| analysis)
+}
+
+/// The same, with whatever `extras` makes of the evidence that the verdicts rest on.
+fn analyse_with<Extras>(
+    timings: &Timings,
+    settings: &VerdictSettings,
+    depth: Depth,
+    extras: impl FnOnce(&Observed, AtRate) -> Extras,
+) -> Result<(Analysis, Extras)> {
     let returned_actions = fewest_actions(&timings.steps);
     let settings = &settings.with_usable_chunk(returned_actions)?;
     let control = settings.control_loop()?;
@@ -147,8 +157,9 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
     let is_settled = depth == Depth::Settling && at_rate.is_settled(&verdicts, settings);
     details.iter_mut().zip(found.doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
     summary.link = server::link(&summary);
-    let (sample_ids, starved_rows) = (steps.sample_ids.clone(), at_rate.starved_rows);
-    Ok(Analysis { summary, details, rows, sample_ids, course, starved_rows, is_settled })
+    let sample_ids = steps.sample_ids.clone();
+    let extras = extras(&observed, at_rate);
+    Ok((Analysis { summary, details, rows, sample_ids, course, is_settled }, extras))
 }
 
 fn fewest_actions(steps: &Steps) -> Option<u32> {

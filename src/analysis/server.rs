@@ -64,14 +64,14 @@ pub fn worst_client(
 ) -> Result<SoakSummary> {
     let summarise = |(soak, client): (&SoakSummary, usize)| ClientSummary {
         client,
-        verdict: soak.verdict,
+        verdict: soak.sweep.verdict,
         calls_due: soak.calls_due,
         miss_rate: soak.miss_rate,
         e2e_ms_pooled_p50: soak.e2e_ms_pooled_p50,
         response_ms_p99: soak.response_ms_p99,
     };
     let (by_client, clients) = (soaks.iter().zip(1..).map(summarise).collect(), soaks.len());
-    let badness = |soak: &SoakSummary| (soak.verdict, soak.miss_rate, soak.response_ms_p99);
+    let badness = |soak: &SoakSummary| (soak.sweep.verdict, soak.miss_rate, soak.response_ms_p99);
     let worst = soaks
         .into_iter()
         .zip(1..)
@@ -95,10 +95,10 @@ pub fn worst_client(
     // The clients warm up at once, so their slow first calls show only the queue.
     let is_of_first_calls =
         |warning: &Warning| matches!(warning.code, WarningCode::ColdStart | WarningCode::NewLengthStall);
-    soak.warnings.retain(|warning| !is_of_first_calls(warning));
-    soak.warnings.extend(warnings_alone.into_iter().filter(is_of_first_calls));
+    soak.sweep.warnings.retain(|warning| !is_of_first_calls(warning));
+    soak.sweep.warnings.extend(warnings_alone.into_iter().filter(is_of_first_calls));
     soak.verdict_reason = format!("for the worst of {clients} clients, {}", soak.verdict_reason);
-    if let Some(link) = &mut soak.link {
+    if let Some(link) = &mut soak.sweep.link {
         link.steady_mbit_per_sec *= clients as f64;
         link.needed_mbit_per_sec =
             link.needed_mbit_per_sec.map(|needed| needed.max(link.steady_mbit_per_sec));

@@ -2,10 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::schedule::Timeline;
 use super::windows::drift;
-use super::{Depth, analyse};
-use crate::judge::Calls;
+use super::{Depth, analyse_with};
 use crate::schema::*;
 use crate::stats::{larger, mean, quantile, sorted};
 use crate::steps::Timings;
@@ -15,18 +13,13 @@ pub fn analyse_soak(
     readings: &[ResourceReading],
     settings: &VerdictSettings,
 ) -> Result<SoakSummary> {
-    let (steps, manifest) = (&timings.steps, timings.manifest.as_ref().context("a soak needs its run.json")?);
-    let Analysis { summary: sweep, rows, course, starved_rows, .. } =
-        analyse(timings, &VerdictSettings { reference: None, ..settings.clone() }, Depth::Verdicts)?;
-    let timeline = Timeline::new(steps, timings.cadence, &rows);
-    let responses_ms = timeline.response_times_ms(sweep.control_loop.call_interval_ms());
-    let never_made = super::calls_never_made(timings, rows.len());
-    let samples: Vec<u32> = rows.iter().map(|&row| steps.sample(row)).collect();
-    let starved: Vec<usize> = (0..rows.len()).filter(|&place| starved_rows.contains(&rows[place])).collect();
-    let in_order_ms = rows.iter().map(|&row| responses_ms[row]).collect();
-    let pooled = Calls::with_starved(in_order_ms, &samples, never_made, &starved, sweep.budget_ms);
-    let misses = pooled.misses(sweep.budget_ms);
-    let last_run = rows.iter().rev().take_while(|&&row| responses_ms[row] > sweep.budget_ms).count();
+    let (steps, settings) = (&timings.steps, VerdictSettings { reference: None, ..settings.clone() });
+    let (analysis, (misses, responses_ms)) =
+        analyse_with(timings, &settings, Depth::Verdicts, |observed, at_rate| {
+            (observed.misses_of_all_variants(&at_rate), at_rate.responses_ms)
+        })?;
+    let Analysis { summary: mut sweep, rows, course, .. } = analysis;
+    sweep.warnings.retain(|warning| warning.code != WarningCode::Padding);
 
     let end_ms =
         |row: usize| Some(steps.get(Field::StartMs, row)? + steps.get(Field::E2eMs, row).unwrap_or(0.0));
@@ -40,29 +33,19 @@ pub fn analyse_soak(
     let latencies_ms = sorted(successes().filter_map(|row| steps.latency_ms(row)));
     let sorted_responses_ms = sorted(successes().map(|row| responses_ms[row]));
 
-    let verdict_reason = sweep.reason();
-    let concerns_a_soak = |warning: &Warning| warning.code != WarningCode::Padding;
     Ok(SoakSummary {
-        format_version: FORMAT_VERSION,
-        verdict: sweep.verdict,
-        verdict_reason,
-        accepted: sweep.accepted,
-        status: manifest.status,
-        safeguard_triggered: manifest.status == RunStatus::Safeguard,
-        target_control_hz: settings.target_hz,
-        budget_ms: sweep.budget_ms,
-        control_loop: sweep.control_loop,
+        verdict_reason: sweep.reason(),
+        safeguard_triggered: sweep.status == Some(RunStatus::Safeguard),
         duration_s: (last_end_ms - first_due_ms) / 1000.0,
-        watched_s: sweep.watched_s,
         calls_due: misses.calls as u64,
         n_steps: rows.len() as u64,
-        calls_never_started: never_made as u64,
+        calls_never_started: (misses.calls - rows.len()) as u64,
         failed_steps: (rows.len() - latencies_ms.len()) as u64,
         deadline_misses: misses.count as u64,
         miss_rate: misses.count as f64 / misses.calls as f64,
         miss_rate_low: misses.bounds().low,
         miss_rate_high: misses.bounds().high,
-        longest_miss_run: misses.longest_run.max(last_run + never_made) as u64,
+        longest_miss_run: misses.longest_run as u64,
         largest_gap_ms: larger(gaps_ms.iter().copied().reduce(f64::max), final_gap_ms),
         jitter_ms: standard_deviation(&gaps_ms),
         e2e_ms_mean: mean(&latencies_ms),
@@ -74,15 +57,10 @@ pub fn analyse_soak(
         response_ms_max: sorted_responses_ms.last().copied(),
         latency_drift_ms: drift(&course.windows, |window| window.e2e_ms_mean),
         memory_drift_mb: drift(&course.windows, |window| window.host_memory_mb),
-        link: sweep.link,
         shared_server: None,
         resources: extremes(readings),
-        notes: sweep.notes,
-        warnings: sweep.warnings.into_iter().filter(concerns_a_soak).collect(),
-        policy: manifest.policy.clone(),
-        environment: manifest.environment.clone(),
-        variants: sweep.variants.iter().map(SoakVariant::from).collect(),
         timeline: course.windows,
+        sweep,
     })
 }
 

@@ -10,7 +10,7 @@ pub mod gate;
 pub mod search;
 pub mod settling;
 
-pub use self::calls::Calls;
+pub use self::calls::{Calls, Misses};
 use crate::schema::{Doubt, KernelCheck, Verdict, VerdictSettings, WarningCode};
 
 /// What calls are held against.

@@ -1,6 +1,5 @@
 //! What an analysis gives beside the summary. None of it is stored.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -18,8 +17,6 @@ pub struct Analysis {
     /// By sample key; empty when every row is its own sample.
     pub sample_ids: Arc<[Arc<str>]>,
     pub course: Course,
-    /// Misses, even where they are within the budget.
-    pub starved_rows: HashSet<usize>,
     /// Only where that was asked.
     pub is_settled: bool,
 }

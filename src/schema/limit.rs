@@ -127,17 +127,17 @@ impl LimitReport {
         let probe = LimitProbe {
             value: clients,
             length: None,
-            verdict: soak.verdict,
+            verdict: soak.sweep.verdict,
             verdict_reason: soak.verdict_reason.clone(),
             e2e_ms_median: soak.e2e_ms_pooled_p50,
             e2e_ms_pooled_p95: soak.e2e_ms_pooled_p95,
             queue_ms: soak.shared_server.as_ref().and_then(|shared| shared.queue_ms),
-            link: soak.link,
+            link: soak.sweep.link,
             steps: soak.calls_due as usize,
-            watched_s: soak.watched_s,
+            watched_s: soak.sweep.watched_s,
         };
-        self.policy = soak.policy.clone();
-        self.add(probe, &soak.warnings, &soak.accepted);
+        self.policy = soak.sweep.policy.clone().unwrap_or_default();
+        self.add(probe, &soak.sweep.warnings, &soak.sweep.accepted);
     }
 
     fn add(&mut self, probe: LimitProbe, warnings: &[Warning], accepted: &[WarningCode]) {

@@ -1,11 +1,9 @@
 //! A soak: the policy driven at its control rate for a long time.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
-use super::{
-    ControlLoop, Environment, Link, PolicyInfo, RunStatus, SharedServer, VariantSummary, Verdict, Warning,
-    WarningCode,
-};
+use super::{SharedServer, Summary};
 
 /// What marks a run folder as a soak's.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -67,52 +65,56 @@ pub struct Drift {
     pub ci95_high: Option<f64>,
 }
 
-/// One variant's share of a soak's calls.
-#[derive(Clone, Debug, Serialize)]
-pub struct SoakVariant {
-    pub variant_id: String,
-    pub verdict: Verdict,
-    pub verdict_reason: String,
-    pub n_steps: Option<usize>,
-    pub deadline_misses: Option<usize>,
-    pub miss_rate: Option<f64>,
-    pub miss_rate_low: Option<f64>,
-    pub miss_rate_high: Option<f64>,
-    pub e2e_ms_pooled_p50: Option<f64>,
-    pub e2e_ms_pooled_p99: Option<f64>,
+/// The keys of a sweep's summary that `soak.json` has too. The others speak of other rates, or of slopes.
+const SWEEP_KEYS: [&str; 13] = [
+    "format_version",
+    "verdict",
+    "accepted",
+    "status",
+    "target_control_hz",
+    "budget_ms",
+    "control_loop",
+    "watched_s",
+    "link",
+    "notes",
+    "warnings",
+    "policy",
+    "environment",
+];
+const VARIANT_KEYS: [&str; 10] = [
+    "variant_id",
+    "verdict",
+    "verdict_reason",
+    "n_steps",
+    "deadline_misses",
+    "miss_rate",
+    "miss_rate_low",
+    "miss_rate_high",
+    "e2e_ms_pooled_p50",
+    "e2e_ms_pooled_p99",
+];
+
+fn write_sweep_keys<S: Serializer>(sweep: &Summary, serializer: S) -> Result<S::Ok, S::Error> {
+    let only = |keys: &[&str], all: Value| -> Map<String, Value> {
+        keys.iter().map(|&key| (key.to_owned(), all[key].clone())).collect()
+    };
+    let mut keys = only(&SWEEP_KEYS, json!(sweep));
+    keys.insert(
+        "variants".into(),
+        sweep.variants.iter().map(|row| only(&VARIANT_KEYS, json!(row))).collect(),
+    );
+    keys.serialize(serializer)
 }
 
-impl From<&VariantSummary> for SoakVariant {
-    fn from(row: &VariantSummary) -> Self {
-        Self {
-            variant_id: row.variant_id.clone(),
-            verdict: row.verdict,
-            verdict_reason: row.verdict_reason.clone(),
-            n_steps: row.n_steps,
-            deadline_misses: row.deadline_misses,
-            miss_rate: row.miss_rate,
-            miss_rate_low: row.miss_rate_low,
-            miss_rate_high: row.miss_rate_high,
-            e2e_ms_pooled_p50: row.e2e_ms_pooled_p50,
-            e2e_ms_pooled_p99: row.e2e_ms_pooled_p99,
-        }
-    }
-}
-
-/// Its verdict is that of the worst variant; its counts and bounds are over all calls.
+/// A sweep's summary with figures against the clock. Its verdict is that of the worst variant, and its counts and
+/// bounds are over all calls.
 #[derive(Clone, Debug, Serialize)]
 pub struct SoakSummary {
-    pub format_version: u32,
-    pub verdict: Verdict,
+    #[serde(flatten, serialize_with = "write_sweep_keys")]
+    pub sweep: Summary,
     pub verdict_reason: String,
-    pub accepted: Vec<WarningCode>,
-    pub status: RunStatus,
     pub safeguard_triggered: bool,
-    pub target_control_hz: f64,
-    pub budget_ms: f64,
-    pub control_loop: ControlLoop,
     pub duration_s: f64,
-    pub watched_s: Option<f64>,
     pub calls_due: u64,
     pub n_steps: u64,
     pub calls_never_started: u64,
@@ -136,13 +138,7 @@ pub struct SoakSummary {
     pub response_ms_max: Option<f64>,
     pub latency_drift_ms: Option<Drift>,
     pub memory_drift_mb: Option<Drift>,
-    pub link: Option<Link>,
     pub shared_server: Option<SharedServer>,
     pub resources: ResourceExtremes,
-    pub notes: Vec<String>,
-    pub warnings: Vec<Warning>,
-    pub policy: PolicyInfo,
-    pub environment: Environment,
-    pub variants: Vec<SoakVariant>,
     pub timeline: Vec<TimeWindow>,
 }

@@ -113,7 +113,7 @@ impl Search<'_> {
             }
             // A server that buckles under this many has failed, which is a result.
             let summary = match soak::review(&folder, &Overrides::new()) {
-                Ok(summary) if outcome.is_ok() || summary.verdict == Verdict::Fail => summary,
+                Ok(summary) if outcome.is_ok() || summary.sweep.verdict == Verdict::Fail => summary,
                 unusable => return outcome.and(unusable).map(|_| RunStatus::Failed),
             };
             report::write_soak(&summary, report::Look::Titled, &folder)?;

@@ -116,7 +116,7 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     report::write_soak(&summary, report::Look::Titled, folder)?;
     announce(folder, console);
     console.show(&report::soak_page(&summary), &summary, control.json)?;
-    outcome.map(|()| summary.verdict.into())
+    outcome.map(|()| summary.sweep.verdict.into())
 }
 
 pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {

@@ -139,7 +139,7 @@ pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
         return conclude(
             report::soak_page(&soak),
             json::to_value(&soak)?,
-            &[("soak", soak.verdict, &soak.verdict_reason)],
+            &[("soak", soak.sweep.verdict, &soak.verdict_reason)],
         );
     }
     let Review { analysis, timings } = review(path, table, &judge.keys, Depth::Full, console)?;

@@ -40,7 +40,7 @@ pub fn write_comparison_junit(comparison: &Comparison, path: &Path) -> Result<()
     let soaks = comparison
         .soaks
         .iter()
-        .map(|soak| (soak.name.as_str(), soak.summary.verdict, soak.summary.verdict_reason.as_str()));
+        .map(|soak| (soak.name.as_str(), soak.summary.sweep.verdict, soak.summary.verdict_reason.as_str()));
     let skipped = comparison
         .skipped
         .iter()

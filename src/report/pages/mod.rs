@@ -23,7 +23,7 @@ pub use self::run::run_page;
 pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
 use crate::schema::{
-    Arithmetic, ControlLoop, Environment, LENGTH_AXIS, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo,
+    Arithmetic, ControlLoop, Environment, LENGTH_AXIS, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo, Summary,
     WarningCode, WeightsKind,
 };
 use crate::text::number::{counted, plain};
@@ -112,7 +112,9 @@ fn arithmetic(policy: &PolicyInfo) -> Option<String> {
     Some(format!("{}, with {}", policy.arithmetic?.name(), policy.cpu_instructions.as_ref()?))
 }
 
-fn environment_facts(environment: &Environment, policy: Option<&PolicyInfo>) -> Vec<(String, String)> {
+fn environment_facts(summary: &Summary) -> Vec<(String, String)> {
+    let Some(environment) = &summary.environment else { return Vec::new() };
+    let policy = summary.policy.as_ref();
     let Environment { tool_version, build_profile, cpu, cpu_cores, .. } = environment;
     let commit =
         environment.tool_commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();

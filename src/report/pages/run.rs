@@ -8,11 +8,7 @@ use crate::text::number::{percent, plain, short};
 pub const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
 
 pub fn run_page(summary: &Summary) -> Page {
-    let mut environment = summary
-        .environment
-        .as_ref()
-        .map(|found| environment_facts(found, summary.policy.as_ref()))
-        .unwrap_or_default();
+    let mut environment = environment_facts(summary);
     let facts = [
         ("Load time", summary.load_time_ms.map(|ms| format!("{} ms", short(ms)))),
         ("Watched", summary.watched_s.map(|seconds| format!("{} s", plain(seconds)))),

@@ -2,26 +2,27 @@
 
 use super::{environment_facts, goal, overruled, server, subject, watched};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{Drift, Mode, RunStatus, SoakSummary, SoakVariant, Verdict};
+use crate::schema::{Drift, Mode, RunStatus, SoakSummary, VariantSummary, Verdict};
 use crate::text::number::{percent, plain, short};
 
 pub fn soak_headline(soak: &SoakSummary) -> String {
-    let (goal, seconds, reason) = (goal(&soak.control_loop), plain(soak.duration_s), &soak.verdict_reason);
-    let sentence = match soak.verdict {
+    let (goal, seconds, reason) =
+        (goal(&soak.sweep.control_loop), plain(soak.duration_s), &soak.verdict_reason);
+    let sentence = match soak.sweep.verdict {
         Verdict::Pass => {
             format!(
                 "PASS: it held {goal} for {seconds} s; {reason}.{}",
-                soak.watched_s.map(watched).unwrap_or_default()
+                soak.sweep.watched_s.map(watched).unwrap_or_default()
             )
         }
         Verdict::Fail => format!("FAIL: it did not hold {goal} for {seconds} s; {reason}."),
         Verdict::Inconclusive => format!("INCONCLUSIVE for {goal} after {seconds} s: {reason}."),
     };
-    sentence + &overruled(&soak.accepted)
+    sentence + &overruled(&soak.sweep.accepted)
 }
 
 fn by_variant(soak: &SoakSummary) -> Table {
-    let columns: &[Column<SoakVariant>] = &[
+    let columns: &[Column<VariantSummary>] = &[
         ("variant", &|row| Some(row.variant_id.clone())),
         ("calls", &|row| Some(row.n_steps?.to_string())),
         ("median ms", &|row| row.e2e_ms_pooled_p50.map(short)),
@@ -29,7 +30,10 @@ fn by_variant(soak: &SoakSummary) -> Table {
         ("miss rate", &|row| row.miss_rate.map(percent)),
         ("verdict", &|row| Some(row.verdict.name().into())),
     ];
-    Table { is_detail: soak.variants.len() == 1, ..Table::of("By variant", &soak.variants, columns) }
+    Table {
+        is_detail: soak.sweep.variants.len() == 1,
+        ..Table::of("By variant", &soak.sweep.variants, columns)
+    }
 }
 
 pub fn soak_page(soak: &SoakSummary) -> Page {
@@ -71,10 +75,13 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
             if holds_zero { ": no effect shown" } else { "" }
         ))
     };
-    let behind = (soak.calls_never_started > 0 && soak.status != RunStatus::Failed).then(|| {
+    let behind = (soak.calls_never_started > 0 && soak.sweep.status != Some(RunStatus::Failed)).then(|| {
         let flags = if soak.shared_server.is_some() { "--clients or --target-hz" } else { "--target-hz" };
-        let other_way =
-            if soak.control_loop.mode == Mode::Step { ", or queue a chunk with --mode async" } else { "" };
+        let other_way = if soak.sweep.control_loop.mode == Mode::Step {
+            ", or queue a chunk with --mode async"
+        } else {
+            ""
+        };
         format!("The policy fell behind its schedule and never caught up; lower {flags}{other_way}.")
     });
     let mut tables = Vec::from_iter(soak.shared_server.as_ref().map(server::by_client));
@@ -88,22 +95,22 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         ),
     ]);
     Page {
-        title: format!("Soak of {}", subject(Some(&soak.policy))),
-        verdict: Some(soak.verdict),
+        title: format!("Soak of {}", subject(soak.sweep.policy.as_ref())),
+        verdict: Some(soak.sweep.verdict),
         headline: soak_headline(soak),
-        notes: soak.notes.clone(),
+        notes: soak.sweep.notes.clone(),
         findings: [
             behind,
             soak.shared_server.as_ref().and_then(server::queue_sentence),
-            soak.link.as_ref().map(server::link_sentence),
+            soak.sweep.link.as_ref().map(server::link_sentence),
             drift("Latency", "ms", soak.latency_drift_ms),
             drift("Memory", "MiB", soak.memory_drift_mb),
         ]
         .into_iter()
         .flatten()
         .collect(),
-        warnings: soak.warnings.clone(),
+        warnings: soak.sweep.warnings.clone(),
         tables,
-        environment: environment_facts(&soak.environment, Some(&soak.policy)),
+        environment: environment_facts(&soak.sweep),
     }
 }

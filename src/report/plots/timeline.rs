@@ -84,7 +84,7 @@ pub fn of_run(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
 
 pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
     let track = Track { windows: &soak.timeline, has_clock: true };
-    let mut subject = Subject::of(Some(&soak.policy));
+    let mut subject = Subject::of(soak.sweep.policy.as_ref());
     subject.text.extend(
         soak.shared_server.as_ref().map(|shared| format!(", the worst of {} clients", shared.clients)),
     );
@@ -93,7 +93,12 @@ pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
         .captioned(
             "A call's lateness is the time that it waited behind earlier ones; it counts against the budget.",
         )
-        .with(track.latency(soak.budget_ms, true).into_iter().chain([Series::budget(soak.budget_ms)]));
+        .with(
+            track
+                .latency(soak.sweep.budget_ms, true)
+                .into_iter()
+                .chain([Series::budget(soak.sweep.budget_ms)]),
+        );
     let memory = track
         .chart("memory", "The policy's memory over the soak", &subject, "peak resident memory (MiB)")
         .captioned("The peak of the policy's process in each stretch of calls; a steady rise is a leak.")

@@ -89,7 +89,7 @@ fn alarms(comparison: &Comparison) -> impl Iterator<Item = String> {
             )
         })
     };
-    let failed = comparison.soaks.iter().filter(|soak| soak.summary.verdict == Verdict::Fail);
+    let failed = comparison.soaks.iter().filter(|soak| soak.summary.sweep.verdict == Verdict::Fail);
     let tails = comparison.runs.iter().filter(|_| comparison.gate.is_none()).filter_map(tail);
     tails.chain(failed.map(|soak| format!("The soak {} FAILED.", soak.name)))
 }

@@ -2,13 +2,16 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::folder::{Folder, OUTPUTS, Resumable, VARIANTS};
 use super::samples::SAMPLES;
+use crate::schema::Progress;
 
 const LOCK: &str = ".lock";
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// The sole right to write one folder. The system releases it when the process ends, however it ends.
 pub struct FolderLock {
@@ -68,6 +71,25 @@ impl FolderLock {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
+}
+
+/// Returns whether the folder became free. The child of a killed run keeps its lock until its step ends.
+pub fn wait_until_free(folder: &Path, progress: &dyn Progress) -> bool {
+    let is_in_use = || {
+        File::open(folder.join(LOCK))
+            .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    };
+    if is_in_use() {
+        progress.notice(&format!("Waiting for another process to finish with {}...", folder.display()));
+    }
+    let began = Instant::now();
+    while is_in_use() {
+        if began.elapsed() > LONGEST_WAIT || progress.interrupted() {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    true
 }
 
 /// A run that cannot be read counts too.

@@ -14,6 +14,7 @@ pub mod soak;
 mod stepper;
 pub mod sweep;
 pub mod tune;
+pub mod turn;
 
 use std::path::PathBuf;
 use std::time::SystemTime;

@@ -1,26 +1,21 @@
 //! Several set-ups of one sweep. Each round of each runs in a process of its own, so that load time and
 //! memory are its own, and the scenarios take turns, so that drift does not pick the winner.
 
-use std::io::{BufRead, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 
 use super::forecast::{Forecast, dry_run};
 use super::review::review_folder;
 use super::soak;
 use super::sweep::{self, StopAt};
+use super::turn::{Turn, TurnFailure};
 use crate::report;
 use crate::run::{self, Folder, scenario_folder};
 use crate::schema::*;
-use crate::steps::Timings;
 use crate::text::suggestion;
-
-/// The hidden command that runs [`serve_turn`].
-pub const TURN_COMMAND: &str = "scenario-turn";
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -37,52 +32,6 @@ pub struct Schedule {
     pub resume: bool,
     pub time: Option<Duration>,
     pub options: SweepOptions,
-}
-
-/// What one process is to do.
-#[derive(Serialize, Deserialize)]
-struct Turn {
-    settings: Settings,
-    folder: PathBuf,
-    until_sample: usize,
-    time: Option<Duration>,
-    soak: Option<SoakOptions>,
-    options: SweepOptions,
-    /// It is not stored with the settings.
-    leaves_out_cut_lengths: bool,
-}
-
-impl Turn {
-    fn new(
-        scenario: &Scenario,
-        study: &Path,
-        until_sample: usize,
-        time: Option<Duration>,
-        options: SweepOptions,
-    ) -> Self {
-        Self {
-            settings: scenario.settings.clone(),
-            folder: scenario_folder(study, &scenario.entry.name),
-            until_sample,
-            time,
-            soak: scenario.soak.clone(),
-            options,
-            leaves_out_cut_lengths: scenario.settings.workload.leaves_out_cut_lengths,
-        }
-    }
-}
-
-/// One scenario by itself, from where it stands until its verdict is settled. Returns why it failed, if it did.
-pub fn settle(
-    scenario: &Scenario,
-    study: &Path,
-    time: Option<Duration>,
-    progress: &dyn Progress,
-) -> Result<Option<String>> {
-    let options =
-        SweepOptions { until_settled: !scenario.settings.workload.paced, ..SweepOptions::default() };
-    let turn = Turn::new(scenario, study, scenario.settings.workload.samples, time, options);
-    if is_done(&turn) { Ok(None) } else { take_turn(&turn, progress) }
 }
 
 /// It leaves out their loading, and their warming up again in each round.
@@ -103,62 +52,116 @@ pub fn forecast(scenarios: &[Scenario], only: &[String], progress: &dyn Progress
     Ok(Forecast::new(steps, expected_s, &scenarios[0].settings.workload, false))
 }
 
-pub fn run(scenarios: &[Scenario], study: &Path, schedule: &Schedule, progress: &dyn Progress) -> Result<()> {
+/// Returns the names of the scenarios that got no chance, for want of time or because their folder was in use.
+pub fn run(
+    scenarios: &[Scenario],
+    study: &Path,
+    schedule: &Schedule,
+    progress: &dyn Progress,
+) -> Result<Vec<String>> {
     let chosen = choose(scenarios, study, schedule)?;
-    run::write_scenarios(
-        study,
-        &scenarios.iter().map(|scenario| scenario.entry.clone()).collect::<Vec<_>>(),
-    )?;
+    let entries: Vec<ScenarioEntry> = scenarios.iter().map(|scenario| scenario.entry.clone()).collect();
+    run::write_scenarios(study, &entries)?;
+    let (began, mut failures) = (Instant::now(), HashMap::new());
+    // Under a time limit, a second pass shares out the time that the quick scenarios have left.
+    for _ in 0..if schedule.time.is_some() { 2 } else { 1 } {
+        let mut turns = plan_turns(&chosen, study, schedule);
+        turns.retain(|(name, turn)| !failures.contains_key(name) && !turn.is_done());
+        let time_left = schedule.time.map(|time| time.saturating_sub(began.elapsed()));
+        failures.extend(take_turns(turns, study, time_left, progress)?);
+    }
+    write_reports(&chosen, study)?;
+    let got_no_chance = |name: &&str| match failures.get(name) {
+        Some(TurnFailure::CannotRun(_)) => false,
+        Some(TurnFailure::FolderInUse(_)) => true,
+        None => run::load_timings(&scenario_folder(study, name)).is_err(),
+    };
+    Ok(chosen
+        .iter()
+        .map(|scenario| scenario.entry.name.as_str())
+        .filter(got_no_chance)
+        .map(String::from)
+        .collect())
+}
+
+/// Each with its scenario's name.
+fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) -> Vec<(&'a str, Turn)> {
+    let turn = |scenario: &'a Scenario, samples: Option<usize>| {
+        let Scenario { entry, settings, soak } = scenario;
+        let turn = Turn {
+            settings: settings.clone(),
+            folder: scenario_folder(study, &entry.name),
+            stop_at: StopAt { time: None, samples, until_settled: schedule.options.until_settled },
+            soak: soak.clone(),
+            wants_layers: schedule.options.layers,
+        };
+        (entry.name.as_str(), turn)
+    };
     let (mut sweeps, soaks): (Vec<&Scenario>, Vec<&Scenario>) =
         chosen.iter().partition(|scenario| scenario.soak.is_none());
     let mut turns = Vec::new();
     for round in 1..=schedule.rounds {
-        let until =
-            |scenario: &Scenario, round: usize| scenario.settings.workload.samples * round / schedule.rounds;
-        turns.extend(
-            sweeps
-                .iter()
-                .filter(|scenario| until(scenario, round) > until(scenario, round - 1))
-                .map(|&scenario| (scenario, until(scenario, round))),
-        );
+        for &scenario in &sweeps {
+            let samples_after = |round: usize| scenario.settings.workload.samples * round / schedule.rounds;
+            if samples_after(round) > samples_after(round - 1) {
+                turns.push(turn(scenario, Some(samples_after(round))));
+            }
+        }
         // Forwards, then backwards: a steady drift then falls evenly on all.
         sweeps.reverse();
     }
-    turns.extend(soaks.into_iter().map(|scenario| (scenario, 0)));
+    turns.extend(soaks.into_iter().map(|scenario| turn(scenario, None)));
+    turns
+}
 
-    let (began, mut given_up) = (Instant::now(), Vec::new());
-    for (scenario, until_sample) in turns {
-        let (name, time) =
-            (&scenario.entry.name, schedule.time.map(|time| time.saturating_sub(began.elapsed())));
-        if progress.interrupted() || time.is_some_and(|time| time.is_zero()) {
-            break;
-        }
-        let turn = Turn::new(scenario, study, until_sample, time, schedule.options);
-        if given_up.contains(&name) || is_done(&turn) {
+/// Each scenario gets an equal share of `time`. Returns those that were given up.
+fn take_turns<'a>(
+    turns: Vec<(&'a str, Turn)>,
+    study: &Path,
+    time: Option<Duration>,
+    progress: &dyn Progress,
+) -> Result<HashMap<&'a str, TurnFailure>> {
+    let names: HashSet<&str> = turns.iter().map(|(name, _)| *name).collect();
+    let share = time.map(|time| time / names.len().max(1) as u32);
+    let (mut used, mut failures) = (HashMap::<&str, Duration>::new(), HashMap::new());
+    for (name, mut turn) in turns {
+        let used = used.entry(name).or_default();
+        turn.stop_at.time = share.map(|share| share.saturating_sub(*used));
+        let has_time = turn.stop_at.time != Some(Duration::ZERO);
+        if !has_time || progress.interrupted() || failures.contains_key(name) || turn.is_done() {
             continue;
         }
-        progress.notice(&if turn.soak.is_some() {
-            format!("Scenario {name}: soaking")
-        } else {
-            format!("Scenario {name}: up to sample {until_sample} of {}", turn.settings.workload.samples)
+        if let (Some(soak), Some(time)) = (&mut turn.soak, turn.stop_at.time) {
+            soak.duration = Span(soak.duration.0.min(time));
+        }
+        progress.notice(&match turn.stop_at.samples {
+            Some(samples) => {
+                format!("Scenario {name}: up to sample {samples} of {}", turn.settings.workload.samples)
+            }
+            None => format!("Scenario {name}: soaking"),
         });
-        let failure = take_turn(&turn, progress)?.filter(|_| !progress.interrupted());
-        run::write_skip(study, name, failure.as_deref())?;
-        given_up.extend(
-            failure
-                .inspect(|reason| progress.notice(&format!("Scenario {name} is skipped: {reason}")))
-                .map(|_| name),
-        );
+        let began = Instant::now();
+        let failure = turn.take(progress)?;
+        *used += began.elapsed();
+        run::write_skip(study, name, failure.as_ref().map(TurnFailure::reason))?;
+        if let Some(failure) = failure {
+            progress.notice(&format!("Scenario {name} is skipped: {}", failure.reason()));
+            failures.insert(name, failure);
+        }
     }
-    for folder in chosen.iter().map(|scenario| scenario_folder(study, &scenario.entry.name)) {
-        // One that measured nothing has no report of its own; the comparison says why.
-        if Folder::open(&folder).is_ok_and(|found| found.is_soak()) {
-            soak::review(&folder, &Overrides::new())
-                .map_or(Ok(()), |summary| report::write_soak(&summary, report::Look::Titled, &folder))?;
-        } else {
-            review_folder(&folder).map_or(Ok(()), |review| {
-                report::write_run(&review.analysis, report::Look::Titled, &folder)
-            })?;
+    Ok(failures)
+}
+
+/// One that measured nothing has no report of its own; the comparison says why.
+fn write_reports(chosen: &[&Scenario], study: &Path) -> Result<()> {
+    for scenario in chosen {
+        let folder = scenario_folder(study, &scenario.entry.name);
+        if scenario.soak.is_some() {
+            if let Ok(summary) = soak::review(&folder, &Overrides::new()) {
+                report::write_soak(&summary, report::Look::Titled, &folder)?;
+            }
+        } else if let Ok(review) = review_folder(&folder) {
+            report::write_run(&review.analysis, report::Look::Titled, &folder)?;
         }
     }
     Ok(())
@@ -208,59 +211,4 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
         }
     }
     Ok(chosen)
-}
-
-fn is_done(turn: &Turn) -> bool {
-    if turn.soak.is_some() {
-        return Folder::open(&turn.folder).is_ok_and(|found| found.is_soak());
-    }
-    let Ok(Timings { steps, manifest: Some(manifest), .. }) = run::load_timings(&turn.folder) else {
-        return false;
-    };
-    let Ok(stored) = manifest.workload() else { return false };
-    if turn.options.layers && manifest.layers.is_none() && manifest.status.is_finished() {
-        return false;
-    }
-    (turn.options.until_settled && manifest.status == RunStatus::Settled)
-        || steps.measured(0..steps.len()).len()
-            >= turn.until_sample * stored.repeats * stored.variants().len()
-}
-
-/// Runs the turn in a new process, and returns why it failed, if it did. That process stops when its stdin
-/// closes, which also happens if this one is killed.
-fn take_turn(turn: &Turn, progress: &dyn Progress) -> Result<Option<String>> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg(TURN_COMMAND).stdin(Stdio::piped()).stdout(Stdio::piped());
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    let mut child = command.spawn().context("cannot start a process for the scenario")?;
-    child.stdin.as_mut().map(|stdin| writeln!(stdin, "{}", serde_json::json!(turn))).transpose()?;
-    let stdout = child.stdout.take().context("the scenario's process has no output")?;
-    let complaint = std::thread::spawn(move || std::io::read_to_string(stdout).unwrap_or_default());
-    while !complaint.is_finished() && !progress.interrupted() {
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    let (status, complaint) = (child.wait()?, complaint.join().unwrap_or_default());
-    Ok((!status.success())
-        .then(|| if complaint.is_empty() { format!("its process ended with {status}") } else { complaint }))
-}
-
-/// The other side of [`take_turn`]. `stop` is called when stdin closes.
-pub fn serve_turn(progress: &dyn Progress, stop: fn()) -> Result<()> {
-    let mut line = String::new();
-    std::io::stdin().lock().read_line(&mut line)?;
-    let Turn { mut settings, folder, until_sample, time, soak, options, leaves_out_cut_lengths } =
-        serde_json::from_str(&line)?;
-    settings.workload.leaves_out_cut_lengths = leaves_out_cut_lengths;
-    std::thread::spawn(move || {
-        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-        stop();
-    });
-    match soak {
-        Some(plan) => soak::run(&settings, &folder, &plan, progress),
-        None => {
-            let stop_at = StopAt { time, samples: Some(until_sample), until_settled: options.until_settled };
-            sweep::run(&settings, &folder, true, stop_at, options.layers, progress).map(drop)
-        }
-    }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::forecast::Announcer;
@@ -19,7 +20,7 @@ use crate::workload::Inputs;
 const TIME_BETWEEN_PROBES: Duration = Duration::from_secs(2);
 
 /// When a run stops before its last step.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct StopAt {
     /// From the start of the warm-up; a step under way is finished.
     pub time: Option<Duration>,
@@ -147,7 +148,7 @@ pub fn measure(
         {
             raise_cpu_limits(limits, settings.policy.asked_precision());
         }
-        // A scenario's turn is resumed through its study.
+        // A scenario or a search's trial is resumed through its own command.
         if stop_at.samples.is_some() {
             return outcome;
         }

@@ -64,7 +64,7 @@ fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -
     let ScenarioOptions { only, rounds, gate, .. } = request.options()?;
     let time = control.time_limit.map(|span| span.0);
     let schedule = Schedule { rounds, only, resume: control.resume, time, options: request.options()? };
-    study::scenarios::run(scenarios, folder, &schedule, console)?;
+    let unmeasured = study::scenarios::run(scenarios, folder, &schedule, console)?;
     // Each scenario keeps its own criteria, but the gate needs to know what the whole study accepts.
     let mut accepted = request.settings.verdict.to_overrides();
     accepted.retain(|key, _| key == "accept" && !request.settings.verdict.accept.is_empty());
@@ -75,12 +75,20 @@ fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -
         report::write_comparison(&comparison, report::Look::Titled, folder)?;
         announce(folder, console);
     }
-    super::review::show_comparison(&comparison, control.json, console)
+    let exit = super::review::show_comparison(&comparison, control.json, console)?;
+    if unmeasured.is_empty() || !matches!(exit, Exit::Done) {
+        return Ok(exit);
+    }
+    console.notice(&format!(
+        "These scenarios were not measured: {}. Go on with --resume.",
+        unmeasured.join(", ")
+    ));
+    Ok(Verdict::Inconclusive.into())
 }
 
 /// A failure goes to stdout, where the process that started this one reads it.
 pub fn scenario_turn(console: &Console) -> Result<Exit> {
-    match study::scenarios::serve_turn(console, Console::interrupt) {
+    match study::turn::serve(console, Console::interrupt) {
         Ok(()) => Ok(Exit::Done),
         Err(error) => console.print(&format!("{error:#}")).map(|()| Exit::Error),
     }

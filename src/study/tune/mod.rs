@@ -11,7 +11,8 @@ use anyhow::{Result, bail, ensure};
 use self::grid::Grid;
 use self::search::Search;
 use super::review::review_folder;
-use super::scenarios::{self, Scenario};
+use super::sweep::StopAt;
+use super::turn::Turn;
 use crate::analysis::agreement;
 use crate::run::{self, Folder, FolderLock, Resumable, scenario_folder};
 use crate::schema::*;
@@ -139,9 +140,12 @@ impl Tuner<'_> {
                 return Ok(None);
             }
             self.progress.notice(&format!("{verb} {}", trial.flags()));
-            let scenario = Scenario { entry: ScenarioEntry { name, baseline: None }, settings, soak: None };
-            let error = scenarios::settle(&scenario, self.folder, time, self.progress)?;
-            if let Some(error) = error.filter(|_| !self.progress.interrupted()) {
+            let (samples, until_settled) = (Some(settings.workload.samples), !settings.workload.paced);
+            let stop_at = StopAt { time, samples, until_settled };
+            let turn =
+                Turn { settings, folder: trial.folder.clone(), stop_at, soak: None, wants_layers: false };
+            if let Some(failure) = turn.take(self.progress)? {
+                let error = failure.reason().to_owned();
                 self.progress.notice(&format!("It could not be measured: {error}"));
                 return Ok(Some(Trial { error: Some(error), ..trial }));
             }

@@ -19,7 +19,13 @@ pub struct RunPair<'a> {
     pub doubts: Vec<Doubt>,
 }
 
-pub fn judge(pairs: &[RunPair], skipped: &[Skipped], criteria: &Criteria) -> Gate {
+/// `without_baseline` has the names of runs, each with that of the baseline that it lacks.
+pub fn judge(
+    pairs: &[RunPair],
+    without_baseline: &[(&str, &str)],
+    skipped: &[Skipped],
+    criteria: &Criteria,
+) -> Gate {
     let mut rulings: Vec<Ruling> = Vec::new();
     for pair in pairs {
         rulings.extend(rule_on_speed(pair, criteria));
@@ -28,6 +34,11 @@ pub fn judge(pairs: &[RunPair], skipped: &[Skipped], criteria: &Criteria) -> Gat
     }
     for Skipped { name, .. } in skipped {
         rulings.push(Ruling::unknown(format!("{name} was not run to its end")));
+    }
+    for (name, baseline) in without_baseline {
+        rulings.push(Ruling::unknown(format!(
+            "{name} cannot be compared, since its baseline {baseline} is no measured sweep; name another baseline"
+        )));
     }
     if pairs.is_empty() {
         rulings.push(Ruling::unknown("there are no two sweeps to compare"));

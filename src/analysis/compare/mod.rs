@@ -76,7 +76,7 @@ pub fn compare(
         }
         let criteria =
             gate::Criteria { max_slowdown, noise_floor: options.noise_floor, accept: options.accept };
-        gate::judge(&pairs, &skipped, &criteria)
+        gate::judge(&pairs, &without_baseline(sides), &skipped, &criteria)
     });
     Ok(Comparison {
         format_version: FORMAT_VERSION,
@@ -89,6 +89,12 @@ pub fn compare(
         soaks,
         skipped,
     })
+}
+
+/// Each run that names a baseline which is no measured sweep, with that baseline's name.
+fn without_baseline(sides: &[Side]) -> Vec<(&str, &str)> {
+    let named = sides.iter().filter_map(|side| Some((side.name.as_str(), side.baseline.as_deref()?)));
+    named.filter(|(_, baseline)| sides.iter().all(|side| side.name != *baseline)).collect()
 }
 
 fn has_worked(side: &Side) -> bool {
@@ -138,21 +144,18 @@ fn notes(sides: &[Side], runs: &[ComparedRun], soaks: &[NamedSoak]) -> Vec<Strin
             .collect();
         let note =
             if having.len() == sides.len() { note.clone() } else { format!("{}: {note}", having.join(", ")) };
-        notes.extend((!notes.contains(&note)).then_some(note));
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
     }
-    let orphans = sides.iter().filter_map(|side| {
-        Some((
-            &side.name,
-            side.baseline.as_ref().filter(|name| sides.iter().all(|other| other.name != **name))?,
-        ))
-    });
-    notes.extend(orphans.map(|(name, baseline)| {
-        format!("{name} is compared with nothing, since its baseline {baseline} was not measured.")
-    }));
-    notes.extend(
-        (!soaks.is_empty())
-            .then(|| "Soaks are listed with their own verdicts, and are neither ranked nor gated.".into()),
-    );
+    for (name, baseline) in without_baseline(sides) {
+        let why =
+            if soaks.iter().any(|soak| soak.name == baseline) { "is a soak" } else { "was not measured" };
+        notes.push(format!("{name} is compared with nothing, since its baseline {baseline} {why}."));
+    }
+    if !soaks.is_empty() {
+        notes.push("Soaks are listed with their own verdicts, and are neither ranked nor gated.".into());
+    }
     notes.extend(short_runs(sides, runs));
     let is_seeded_and_compared = |run: &ComparedRun| {
         run.weights == Some(WeightsKind::Seeded)

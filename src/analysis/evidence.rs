@@ -39,11 +39,16 @@ pub struct AtRate {
 
 impl AtRate {
     /// One settled failure settles the whole, and a pass needs every variant's.
-    pub fn is_settled(&self, verdicts: &[Verdict], settings: &VerdictSettings) -> bool {
+    pub fn is_settled(
+        &self,
+        verdicts: &[Verdict],
+        calls_since_pause: Option<usize>,
+        settings: &VerdictSettings,
+    ) -> bool {
         let criteria = Criteria::new(settings, self.budget_ms);
         let mut are_all_settled = true;
         for (&verdict, calls) in verdicts.iter().zip(&self.calls) {
-            let is_settled = settling::is_settled(verdict, calls, &criteria);
+            let is_settled = settling::is_settled(verdict, calls, calls_since_pause, &criteria);
             if is_settled && verdict == Verdict::Fail {
                 return true;
             }

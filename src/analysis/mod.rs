@@ -154,7 +154,8 @@ fn analyse_with<Extras>(
         summary.under_async = chunked::under_async(&summary, &observed, &found.doubts, settings);
     }
     let verdicts: Vec<Verdict> = summary.variants.iter().map(|row| row.verdict).collect();
-    let is_settled = depth == Depth::Settling && at_rate.is_settled(&verdicts, settings);
+    let is_settled =
+        depth == Depth::Settling && at_rate.is_settled(&verdicts, found.calls_since_pause, settings);
     details.iter_mut().zip(found.doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
     summary.link = server::link(&summary);
     let sample_ids = steps.sample_ids.clone();

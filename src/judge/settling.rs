@@ -8,11 +8,16 @@ use crate::schema::Verdict;
 
 /// Three samples that all miss are just enough.
 const ODDS_TO_FAIL: f64 = 1000.0;
-/// Against a rate of this share of the allowed one. That takes 88 independent calls at 5%, where 59 would certify it.
+/// At 5% allowed this takes 88 independent calls, where 59 would certify the rate.
 const ODDS_TO_PASS: f64 = 80.0;
+/// The miss rate that a pass is tested against, as a fraction of the allowed rate.
 const GOOD_SHARE_OF_THE_RATE: f64 = 0.02;
 /// The bad rates, as shares of the way from the allowed one to 100%.
 const BAD_SHARES: [f64; 3] = [0.95, 0.5, 0.15];
+
+/// A call that is far slower than the rest may recur. Policies play up to about 100 actions between two inferences,
+/// so this many calls would meet such a pause twice more.
+const CALLS_TO_RULE_OUT_A_PAUSE: usize = 250;
 
 /// After every sample at first, and then every 3% or so, since a look reads all the steps.
 pub fn is_time_to_look(samples: usize) -> bool {
@@ -25,7 +30,13 @@ fn odds(count: MissCount, rate: f64, allowed: f64) -> f64 {
     (misses * (rate / allowed).ln() + (calls - misses) * ((1.0 - rate) / (1.0 - allowed)).ln()).exp()
 }
 
-pub fn is_settled(verdict: Verdict, calls: &Calls, criteria: &Criteria) -> bool {
+/// `calls_since_pause` counts from the last call that was far slower than the rest, if there was one.
+pub fn is_settled(
+    verdict: Verdict,
+    calls: &Calls,
+    calls_since_pause: Option<usize>,
+    criteria: &Criteria,
+) -> bool {
     let allowed = criteria.max_miss_rate;
     match verdict {
         Verdict::Inconclusive => false,
@@ -46,6 +57,7 @@ pub fn is_settled(verdict: Verdict, calls: &Calls, criteria: &Criteria) -> bool 
         {
             false
         }
+        Verdict::Pass if calls_since_pause.is_some_and(|calls| calls < CALLS_TO_RULE_OUT_A_PAUSE) => false,
         // A short run sees little of how latency wanders, so it has to show room as well.
         Verdict::Pass => calls
             .counts_without_room(criteria.budget_ms)

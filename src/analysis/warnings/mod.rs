@@ -17,6 +17,8 @@ pub struct Found {
     pub warnings: Vec<Warning>,
     /// For each variant, what withholds its pass.
     pub doubts: Vec<Vec<Doubt>>,
+    /// Since the last call that was far slower than the rest, in the warm-up too.
+    pub calls_since_pause: Option<usize>,
 }
 
 impl Found {
@@ -52,7 +54,7 @@ pub struct Run<'a> {
 }
 
 pub fn find(run: &Run) -> Found {
-    let mut found = Found { warnings: Vec::new(), doubts: vec![Vec::new(); run.summary.variants.len()] };
+    let mut found = Found { doubts: vec![Vec::new(); run.summary.variants.len()], ..Found::default() };
     patterns::find(run, &mut found);
     loops::find(run, &mut found);
     unread::find(run, &mut found);

@@ -10,6 +10,12 @@ use crate::stats::{mean, median, select_quantile};
 use crate::steps::{Groups, Steps};
 use crate::text::number::{counted, short};
 
+/// A call is a pause if it takes this many times as long as the usual one, and over `SHORTEST_PAUSE_MS`.
+const PAUSE_FACTOR: f64 = 10.0;
+const SHORTEST_PAUSE_MS: f64 = 1.0;
+/// Two pauses that are this much slower show a rhythm. Shorter ones have to come more often.
+const LONG_PAUSE_FACTOR: f64 = 50.0;
+
 /// What is usual for one variant.
 #[derive(Clone, Copy, Default)]
 struct Usual {
@@ -40,6 +46,7 @@ pub fn find(run: &Run, found: &mut Found) {
     let slowdowns: Vec<f64> = measured_rows.iter().filter_map(|&row| sequence.slowdown(row)).collect();
     let memory_mb: Vec<f64> =
         measured_rows.iter().filter_map(|&row| steps.get(Field::PeakHostMemoryMb, row)).collect();
+    found.calls_since_pause = run.all_rows.iter().rev().position(|&row| sequence.is_pause(row, PAUSE_FACTOR));
     found.warn(WarningCode::ColdStart, sequence.cold_start());
     found.warn(WarningCode::NewLengthStall, sequence.new_length_stall());
     found.warn(WarningCode::Drift, trends::drift(&slowdowns));
@@ -79,6 +86,12 @@ fn find_queue_pops(sequence: &Sequence, variants: &[Variant], found: &mut Found)
             }
         }
     }
+    if message.is_none() {
+        message = sequence.pause_since_warm_up();
+        if message.is_some() {
+            found.doubt_all(WarningCode::QueuePops, DOUBT);
+        }
+    }
     found.warn(WarningCode::QueuePops, message);
 }
 
@@ -96,6 +109,35 @@ impl Sequence<'_> {
     fn stall_ms(&self, row: usize) -> Option<f64> {
         let usual_ms = self.usual(row).median_ms?;
         Some(self.steps.latency_ms(row)? - usual_ms).filter(|&extra_ms| extra_ms > usual_ms.max(5.0))
+    }
+
+    fn is_pause(&self, row: usize, factor: f64) -> bool {
+        let is_long = self.steps.latency_ms(row).is_some_and(|ms| ms > SHORTEST_PAUSE_MS);
+        is_long && self.slowdown(row).is_some_and(|slowdown| slowdown > factor)
+    }
+
+    /// A short run may measure a regular pause only once. A warm-up call of the same length was then the one before.
+    fn pause_since_warm_up(&self) -> Option<String> {
+        const LENGTH_TOLERANCE: f64 = 0.2;
+        let Self { steps, all_rows, .. } = *self;
+        let latency_ms = |row: usize| steps.latency_ms(row).unwrap_or(0.0);
+        let slowest =
+            *self.measured_rows.iter().max_by(|&&a, &&b| latency_ms(a).total_cmp(&latency_ms(b)))?;
+        let is_alike = |&row: &usize| {
+            steps.phase(row) == Phase::Warmup
+                && (latency_ms(row) / latency_ms(slowest) - 1.0).abs() < LENGTH_TOLERANCE
+        };
+        let place = all_rows.iter().position(|&row| row == slowest)?;
+        let period = place - all_rows[..place].iter().rposition(is_alike)?;
+        if !self.is_pause(slowest, LONG_PAUSE_FACTOR) || place + period < all_rows.len() {
+            return None;
+        }
+        Some(format!(
+            "Most calls take {} ms, but one took {} ms, as a warm-up call did {period} calls before it. The fast \
+             ones may be queue pops, or that may be a periodic pause. Measure more --samples to see if it comes again.",
+            short(self.usual(slowest).median_ms?),
+            short(latency_ms(slowest))
+        ))
     }
 
     fn cold_start(&self) -> Option<String> {
@@ -157,7 +199,7 @@ impl Sequence<'_> {
 
 /// Fast calls, with one at least ten times slower at a regular interval.
 fn queue_pops(latencies_ms: &[f64], fast_ms: f64) -> Option<String> {
-    let is_slow = |place: usize| latencies_ms.get(place).is_some_and(|&ms| ms > 10.0 * fast_ms);
+    let is_slow = |place: usize| latencies_ms.get(place).is_some_and(|&ms| ms > PAUSE_FACTOR * fast_ms);
     let slow_places: Vec<usize> = (0..latencies_ms.len()).filter(|&place| is_slow(place)).collect();
     let slow_ms = median(slow_places.iter().map(|&place| latencies_ms[place]))?;
     let mut gaps: Vec<usize> = slow_places.array_windows().map(|[a, b]| b - a).collect();
@@ -167,13 +209,13 @@ fn queue_pops(latencies_ms: &[f64], fast_ms: f64) -> Option<String> {
     let beats = slow_places.iter().filter(|&&place| is_slow(place + period)).count();
     let covers_the_run = 10 * (beats + 2) * period >= 6 * latencies_ms.len();
     // Any two stalls make one beat, so a single one counts only if there is nothing else.
-    let fewest_beats = if slow_ms > 50.0 * fast_ms { gaps.len().min(2) } else { 3 };
+    let fewest_beats = if slow_ms > LONG_PAUSE_FACTOR * fast_ms { gaps.len().min(2) } else { 3 };
     let is_regular = covers_the_run && beats >= fewest_beats;
     // Uneven episodes hide the rhythm, but no model runs a hundred times faster most of the time.
     let is_extreme = gaps.len() >= 2
         && slow_ms > 100.0 * fast_ms
         && slow_ms * gaps.len() as f64 > fast_ms * latencies_ms.len() as f64;
-    (period >= 2 && slow_ms > 1.0 && (is_regular || is_extreme)).then(|| {
+    (period >= 2 && slow_ms > SHORTEST_PAUSE_MS && (is_regular || is_extreme)).then(|| {
         format!(
             "Most calls take {} ms, and 1 in {period} takes {} ms, for a mean of {} ms. The fast ones may be \
              queue pops, with inference only in the slow one; or that may be a periodic pause, such as a \

@@ -52,7 +52,9 @@ impl Request {
             let shown = folder.display();
             ensure!(folder.is_dir(), "there is no run to resume in {shown}; check --out, or drop --resume");
             match Folder::open(&folder)? {
-                Folder::Tuning(asked) => file_keys = asked.into_iter().chain(file_keys).collect(),
+                Folder::Tuning(asked) | Folder::Limit(Some(asked)) => {
+                    file_keys = asked.into_iter().chain(file_keys).collect()
+                }
                 Folder::Scenarios(_) => {
                     ensure!(
                         given.contains_key(SCENARIOS),

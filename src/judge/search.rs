@@ -1,30 +1,86 @@
-//! What the probes of a search show together.
+//! What the trials of a search show together. A trial that stopped early is never the answer.
 
-use crate::schema::{LENGTH_AXIS, LimitOutcome, LimitReport, Trial, Verdict};
+use super::Ruling;
+use crate::schema::{LimitOutcome, Trial, Verdict, latest_trials};
 
-/// Sets the search's result from the verdicts of its probes.
-pub fn conclude(search: &mut LimitReport) {
-    search.max_passing_value = search.values_with(|verdict| verdict == Verdict::Pass).max();
-    search.min_failing_value = search.values_with(|verdict| verdict == Verdict::Fail).min();
-    (search.outcome, search.verdict) = match search.max_passing_value {
-        Some(most) if most == search.searched_values[1] => (LimitOutcome::All, Verdict::Pass),
-        Some(_) if search.least_not_passing().is_some() => (LimitOutcome::Found, Verdict::Pass),
-        None if search.min_failing_value.is_some() => (LimitOutcome::None, Verdict::Fail),
-        _ => (LimitOutcome::Inconclusive, Verdict::Inconclusive),
-    };
-    if search.axis == LENGTH_AXIS {
-        (search.max_passing_length, search.min_failing_length) =
-            (search.max_passing_value, search.min_failing_value);
+/// Where the trials of a limit search put the limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bracket {
+    /// The largest value that passed, below all that did not.
+    pub passing: Option<u32>,
+    /// The same among the runs of full length.
+    pub confirmed: Option<u32>,
+    pub not_passing: Option<u32>,
+    pub failing: Option<u32>,
+}
+
+impl Bracket {
+    pub fn of(tried: &[Trial]) -> Self {
+        let latest = latest_trials(tried);
+        let values = |is_wanted: fn(&Trial) -> bool| {
+            latest.iter().filter(move |trial| is_wanted(trial)).filter_map(|trial| trial.value)
+        };
+        let not_passing = values(|trial| trial.verdict != Verdict::Pass).min();
+        let is_below = |value: &u32| not_passing.is_none_or(|beyond| *value < beyond);
+        Self {
+            passing: values(|_| true).filter(is_below).max(),
+            confirmed: values(|trial| trial.is_full_length).filter(is_below).max(),
+            not_passing,
+            failing: values(|trial| trial.verdict == Verdict::Fail).min(),
+        }
+    }
+
+    /// `most` is the upper end of the search.
+    pub fn conclusion(self, most: u32) -> (LimitOutcome, Verdict) {
+        match self {
+            Self { confirmed: Some(value), .. } if value == most => (LimitOutcome::All, Verdict::Pass),
+            Self { confirmed: Some(_), not_passing: Some(_), .. } => (LimitOutcome::Found, Verdict::Pass),
+            Self { passing: None, failing: Some(_), .. } if self.failing == self.not_passing => {
+                (LimitOutcome::None, Verdict::Fail)
+            }
+            _ => (LimitOutcome::Inconclusive, Verdict::Inconclusive),
+        }
     }
 }
 
-/// Only a confirmation passes. A fail needs a finished search in which every trial ran and failed.
-pub fn of_tuning(tried: &[Trial], stopped_early: bool) -> Verdict {
-    if tried.iter().any(|trial| trial.is_confirmation && trial.verdict == Verdict::Pass) {
-        Verdict::Pass
-    } else if !stopped_early && tried.iter().all(|trial| trial.verdict == Verdict::Fail) {
-        Verdict::Fail
-    } else {
-        Verdict::Inconclusive
+/// The set-up that passed its confirmation.
+pub fn confirmed(tried: &[Trial]) -> Option<&Trial> {
+    tried.iter().find(|trial| trial.is_confirmation && trial.verdict == Verdict::Pass)
+}
+
+/// A pass needs a confirmation, and every nearer set-up measured. A fail needs a finished search in which every
+/// trial ran and failed.
+pub fn of_tuning(tried: &[Trial], stopped_early: bool) -> Ruling {
+    let unmeasured = tried.iter().find_map(|trial| Some((trial.flags(), trial.error.as_ref()?)));
+    let unconfirmed = tried.iter().find(|trial| trial.is_confirmation);
+    let inconclusive = tried.iter().find(|trial| trial.verdict != Verdict::Fail);
+    match (confirmed(tried), unmeasured) {
+        (Some(winner), None) => {
+            Ruling::pass(format!("the nearest set-up that holds the rate is {}", winner.flags()))
+        }
+        (Some(winner), Some((nearer, error))) => Ruling::unknown(format!(
+            "{} holds the rate, but {nearer} is nearer and was not measured ({error}). Fix that and go on with \
+             --resume, or take it out of --try",
+            winner.flags()
+        )),
+        (None, _) if stopped_early => {
+            Ruling::unknown("the search stopped before it had confirmed a set-up; go on with --resume")
+        }
+        (None, Some((flags, error))) => {
+            Ruling::unknown(format!("no set-up was confirmed, and {flags} was not measured ({error})"))
+        }
+        (None, None) => match (unconfirmed, inconclusive) {
+            (Some(again), _) => Ruling::unknown(format!(
+                "{} passed at first, but not in its confirmation: {}",
+                again.flags(),
+                again.verdict_reason
+            )),
+            (None, Some(trial)) => Ruling::unknown(format!(
+                "no set-up was shown to hold the rate. With {}, {}",
+                trial.flags(),
+                trial.verdict_reason
+            )),
+            (None, None) => Ruling::fail("none of the set-ups that were measured holds the rate"),
+        },
     }
 }

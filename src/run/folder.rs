@@ -17,7 +17,8 @@ pub const VARIANTS: &str = "variants";
 pub const CLIENTS: &str = "clients.json";
 pub const SCENARIOS: &str = "scenarios.json";
 pub const TUNING: &str = "tuning.json";
-const LIMIT: &str = "limit.json";
+pub const LIMIT_KEYS: &str = "limit-settings.json";
+const LIMIT_RESULT: &str = "limit.json";
 
 pub enum Folder {
     Sweep(Box<Manifest>),
@@ -26,8 +27,8 @@ pub enum Folder {
     /// A soak of several clients, with a run folder for each.
     SharedSoak(ClientCount),
     Scenarios(Vec<ScenarioEntry>),
-    Limit,
-    /// It has the keys that it was asked with.
+    /// It has the keys that it was asked with, unless an early release wrote it.
+    Limit(Option<Overrides>),
     Tuning(Overrides),
     Bag,
     /// Any other folder, a file, or nothing at all.
@@ -43,6 +44,7 @@ pub struct ClientCount {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Resumable {
     Run,
+    Limit,
     Tune,
 }
 
@@ -50,6 +52,7 @@ impl Resumable {
     pub fn command(self) -> &'static str {
         match self {
             Self::Run => "run",
+            Self::Limit => "limit",
             Self::Tune => "tune",
         }
     }
@@ -70,8 +73,10 @@ impl Folder {
             Self::Scenarios(text::read_json(&file)?)
         } else if let Some(file) = find(TUNING) {
             Self::Tuning(text::read_json(&file)?)
-        } else if find(LIMIT).is_some() {
-            Self::Limit
+        } else if let Some(file) = find(LIMIT_KEYS) {
+            Self::Limit(Some(text::read_json(&file)?))
+        } else if find(LIMIT_RESULT).is_some() {
+            Self::Limit(None)
         } else if holds_a_bag(path) {
             Self::Bag
         } else {
@@ -87,7 +92,7 @@ impl Folder {
             Self::Recording(_) => Some("a recorded loop"),
             Self::SharedSoak(_) => Some("a soak of several clients"),
             Self::Scenarios(_) => Some("several scenarios"),
-            Self::Limit => Some("a limit search"),
+            Self::Limit(_) => Some("a limit search"),
             Self::Tuning(_) => Some("a tuning"),
             Self::Bag | Self::Other => None,
         }
@@ -97,6 +102,7 @@ impl Folder {
     pub fn resumed_by(&self) -> Option<Resumable> {
         match self {
             Self::Sweep(_) => Some(Resumable::Run),
+            Self::Limit(Some(_)) => Some(Resumable::Limit),
             Self::Tuning(_) => Some(Resumable::Tune),
             _ => None,
         }
@@ -157,7 +163,9 @@ pub fn read_manifest(path: &Path) -> Result<Manifest> {
         }
         Folder::SharedSoak(_) => "holds a soak of several clients; give one client's folder",
         Folder::Scenarios(_) => "holds several scenarios; check one of its folders, or compare them",
-        Folder::Limit => "holds a limit search, whose result is limit.json; give one of its probes' folders",
+        Folder::Limit(_) => {
+            "holds a limit search, whose result is limit.json; give one of its probes' folders"
+        }
         Folder::Tuning(_) => {
             "holds a tuning, whose result is reports/tune.json; give one of its trials' folders"
         }

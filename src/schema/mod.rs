@@ -21,6 +21,7 @@ mod settings;
 mod soak;
 mod span;
 mod summary;
+mod trial;
 mod tuning;
 mod warning;
 
@@ -45,5 +46,6 @@ pub use settings::*;
 pub use soak::*;
 pub use span::*;
 pub use summary::*;
+pub use trial::*;
 pub use tuning::*;
 pub use warning::*;

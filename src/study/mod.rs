@@ -6,14 +6,13 @@ pub mod compare;
 mod defaults;
 pub mod forecast;
 mod layers;
-pub mod limit;
 pub mod review;
 pub mod scenarios;
+pub mod search;
 mod session;
 pub mod soak;
 mod stepper;
 pub mod sweep;
-pub mod tune;
 pub mod turn;
 
 use std::path::PathBuf;

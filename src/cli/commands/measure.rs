@@ -96,7 +96,6 @@ pub fn scenario_turn(console: &Console) -> Result<Exit> {
 
 fn single(arguments: &MeasureArgs, own_flags: &Overrides, command: &str) -> Result<Request> {
     let request = Request::resolve(arguments, own_flags)?;
-    ensure!(!request.control.resume, "{command} cannot be resumed; start it again with another --out");
     ensure!(
         request.scenarios()?.is_empty(),
         "{command} takes one set-up, and this sweep file lists scenarios; use `vlaprof run`"
@@ -107,6 +106,7 @@ fn single(arguments: &MeasureArgs, own_flags: &Overrides, command: &str) -> Resu
 pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     let request = single(&arguments.measure, &arguments.soak.keys, "soak")?;
     let Request { settings, control, folder, .. } = &request;
+    ensure!(!control.resume, "soak cannot be resumed; start it again with another --out");
     let mut plan: SoakOptions = request.options()?;
     if let Some(limit) = control.time_limit {
         plan.duration = Span(plan.duration.0.min(limit.0));
@@ -127,6 +127,16 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     outcome.map(|()| summary.sweep.verdict.into())
 }
 
+fn search_request<'a>(
+    request: &'a Request,
+    keys: &'a Overrides,
+    console: &'a Console,
+) -> study::search::Request<'a> {
+    let Request { control, folder, .. } = request;
+    let time_limit = control.time_limit.map(|span| span.0);
+    study::search::Request { keys, folder, resume: control.resume, time_limit, progress: console }
+}
+
 pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
     let request = single(&arguments.measure, &arguments.search.keys, "limit")?;
     let Request { settings, control, folder, .. } = &request;
@@ -136,8 +146,11 @@ pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
         "--duration applies to a search over --clients; --samples and --repeats size a search over lengths"
     );
     console.stop_gently();
-    let found =
-        study::limit::search(settings, folder, &options, control.time_limit.map(|span| span.0), console)?;
+    let found = study::search::limit::run(
+        search_request(&request, &request.given_keys(), console),
+        settings,
+        &options,
+    )?;
     announce(folder, console);
     console.show(&report::limit_page(&found), &found, control.json)?;
     Ok(found.verdict.into())
@@ -152,8 +165,7 @@ pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
         "tune has no dry run; remove dry_run from the sweep file"
     );
     console.stop_gently();
-    let time_limit = control.time_limit.map(|span| span.0);
-    let found = study::tune::run(&request.given_keys(), folder, control.resume, time_limit, console)?;
+    let found = study::search::tune::run(search_request(&request, &request.given_keys(), console))?;
     report::write_tuning(&found, folder)?;
     announce(folder, console);
     console.show(&report::tuning_page(&found), &found, control.json)?;

@@ -71,7 +71,8 @@ Examples:
 Examples:
   vlaprof limit --target-hz 40 --lengths 8,1024
   vlaprof limit --model python:policy.py --resolution 8 --max-steps 1500
-  vlaprof limit --model openpi:ws://localhost:8000 --clients 1,16"
+  vlaprof limit --model openpi:ws://localhost:8000 --clients 1,16
+  vlaprof limit --resume --out runs/limit --max-steps 6000"
     )]
     Limit(LimitArgs),
 

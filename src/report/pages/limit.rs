@@ -1,6 +1,7 @@
 //! The page of a search for the longest instruction, or the most clients.
 
 use super::{overruled, server, subject, watched};
+use crate::judge::search::Bracket;
 use crate::report::page::{Column, Page, Table};
 use crate::schema::*;
 use crate::text::number::{plain, short};
@@ -9,48 +10,69 @@ fn outcome_sentence(found: &LimitReport) -> String {
     let goal = format!("{} Hz ({} ms a call)", found.target_control_hz, plain(found.budget_ms));
     let ([least, most], is_by_length) = (found.searched_values, found.axis == LENGTH_AXIS);
     let (least_words, most_words) = (found.words(least), found.words(most));
-    let beyond = found.least_not_passing().map_or(String::new(), |value| match found.min_failing_value {
-        Some(failing) if failing == value => format!("; {value} fails"),
-        Some(failing) => format!("; {value} is inconclusive, and {failing} fails"),
-        None => format!("; {value} is inconclusive"),
-    });
-    let passing = found.max_passing_value.map(|value| found.words(value));
-    match (found.outcome, passing, found.probes.first()) {
-        (LimitOutcome::All, ..) if is_by_length => {
-            format!("All lengths from {least} to {most_words} hold {goal}.")
+    let bracket = Bracket::of(&found.probes);
+    let beyond = match (bracket.not_passing, bracket.failing) {
+        (Some(value), Some(failing)) if failing == value => format!("; {value} fails"),
+        (Some(value), Some(failing)) => format!("; {value} is inconclusive, and {failing} fails"),
+        (Some(value), None) => format!("; {value} is inconclusive"),
+        (None, _) => String::new(),
+    };
+    let passing = bracket.confirmed.map(|value| found.words(value)).unwrap_or_default();
+    match found.outcome {
+        LimitOutcome::All if is_by_length && least == most => format!("It holds {goal} at {most_words}."),
+        LimitOutcome::All if is_by_length => {
+            format!(
+                "It holds {goal} at {least} and at {most_words}. The lengths between them were not measured."
+            )
         }
-        (LimitOutcome::All, ..) => {
-            format!("The server holds {goal} for {most_words}, the most that were tried.")
+        LimitOutcome::All => format!("The server holds {goal} for {most_words}, the most that were tried."),
+        LimitOutcome::None if is_by_length => {
+            format!("It does not hold {goal}, even at {least_words}, the shortest of the lengths.")
         }
-        (LimitOutcome::None, ..) if is_by_length => {
-            format!("None of the lengths holds {goal}: even {least_words} fails.")
-        }
-        (LimitOutcome::None, ..) => format!("The server does not hold {goal}, even for {least_words}."),
-        (LimitOutcome::Found, Some(passing), _) if is_by_length => {
+        LimitOutcome::None => format!("The server does not hold {goal}, even for {least_words}."),
+        LimitOutcome::Found if is_by_length => {
             format!("The longest instruction shown to hold {goal} has {passing}{beyond}.")
         }
-        (LimitOutcome::Found, Some(passing), _) => {
-            format!("The server is shown to hold {goal} for up to {passing}{beyond}.")
+        LimitOutcome::Found => format!("The server is shown to hold {goal} for up to {passing}{beyond}."),
+        LimitOutcome::Inconclusive => why_inconclusive(found, bracket, &goal),
+    }
+}
+
+fn why_inconclusive(found: &LimitReport, bracket: Bracket, goal: &str) -> String {
+    let at_the_lower_end = found.probes.iter().rfind(|probe| probe.value == Some(found.searched_values[0]));
+    match (bracket.passing.map(|value| found.words(value)), at_the_lower_end) {
+        (Some(passing), _) if bracket.confirmed != bracket.passing => {
+            format!(
+                "INCONCLUSIVE for {goal}: {passing} passed a short run, and no run of full length has confirmed it."
+            )
         }
-        (_, Some(passing), _) => {
+        (Some(passing), _) => {
             format!("INCONCLUSIVE: it holds {goal} at {passing}, and nothing beyond was measured.")
         }
-        (_, _, Some(probe)) => {
-            format!("INCONCLUSIVE for {goal}, even at {least_words}: {}.", probe.verdict_reason)
+        (None, Some(probe)) => {
+            format!(
+                "INCONCLUSIVE for {goal}, even at {}: {}.",
+                found.words(found.searched_values[0]),
+                probe.verdict_reason
+            )
         }
-        _ => "INCONCLUSIVE: no probe was finished.".into(),
+        (None, None) => "INCONCLUSIVE: no probe was finished.".into(),
     }
 }
 
 pub fn limit_page(found: &LimitReport) -> Page {
-    let best = found.probes.iter().find(|probe| Some(probe.value) == found.max_passing_value);
+    let best = found.probes.iter().rfind(|probe| probe.value == found.max_passing_value);
     let watched = best.and_then(|probe| probe.watched_s).map(watched).unwrap_or_default();
     let stop = match found.stopped_early {
-        true => ", and stopped before it was done; raise --max-steps or --time-limit to narrow it",
+        true => {
+            ", and stopped before it was done; go on with --resume, and raise --max-steps if they ran out"
+        }
         false => "",
     };
     let assumption = match found.axis {
-        LENGTH_AXIS => "It assumes that a longer instruction is never faster.",
+        LENGTH_AXIS => {
+            "It measured only the lengths in the table, and assumes that a longer instruction is never faster."
+        }
         _ => "It counts each client's own, and staggers the clients evenly, which is their best case.",
     };
     let mut findings = vec![format!(
@@ -59,8 +81,10 @@ pub fn limit_page(found: &LimitReport) -> Page {
     )];
     findings.extend(best.and_then(|probe| probe.link.as_ref()).map(server::link_sentence));
     let axis_title = format!("{}s", found.noun());
-    let columns: &[Column<LimitProbe>] = &[
-        (&axis_title, &|probe| Some(probe.value.to_string())),
+    let columns: &[Column<Trial>] = &[
+        (&axis_title, &|probe| {
+            Some(format!("{}{}", probe.value?, if probe.is_confirmation { ", at full length" } else { "" }))
+        }),
         ("median ms", &|probe| probe.e2e_ms_median.map(short)),
         ("p95 ms", &|probe| probe.e2e_ms_pooled_p95.map(short)),
         ("in the queue, ms", &|probe| probe.queue_ms.map(short)),

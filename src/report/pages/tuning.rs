@@ -2,7 +2,7 @@
 
 use super::{overruled, subject, watched};
 use crate::report::page::{Column, Page, Table};
-use crate::schema::{Trial, Tuning, Verdict, flags_of};
+use crate::schema::{Trial, Tuning, Verdict};
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, percent, plain, short};
 
@@ -21,23 +21,19 @@ fn how_far_off(closest: &Trial) -> Option<String> {
 }
 
 fn headline(found: &Tuning) -> String {
-    if let Some((best, confirmation)) = found.best.as_ref().zip(found.tried.last()) {
-        return format!(
-            "PASS: the nearest set-up that holds the rate is {}. On fresh samples, {}.{}{}",
-            flags_of(best),
+    let start = format!("{}: {}.", found.verdict.name().to_uppercase(), found.verdict_reason);
+    match (found.tried.last(), &found.closest) {
+        (Some(confirmation), _) if found.verdict == Verdict::Pass => format!(
+            "{start} On fresh samples, {}.{}{}",
             confirmation.verdict_reason,
             confirmation.watched_s.map(watched).unwrap_or_default(),
             overruled(&found.accepted)
-        );
-    }
-    let start = match (found.verdict, found.stopped_early) {
-        (Verdict::Fail, _) => "FAIL: none of the set-ups that were measured holds the rate.",
-        (_, true) => {
-            "INCONCLUSIVE: the search stopped before it had confirmed a set-up; go on with --resume."
+        ),
+        (_, Some(closest)) if closest.verdict == Verdict::Fail && !closest.is_confirmation => {
+            start + &how_far_off(closest).unwrap_or_default()
         }
-        _ => "INCONCLUSIVE: no set-up was confirmed to hold the rate.",
-    };
-    start.to_owned() + &found.closest.as_ref().and_then(how_far_off).unwrap_or_default()
+        _ => start,
+    }
 }
 
 pub fn tuning_page(found: &Tuning) -> Page {

@@ -2,12 +2,17 @@
 
 use super::*;
 use crate::report::pages::axis_words;
-use crate::schema::{LENGTH_AXIS, LimitProbe, LimitReport, Verdict};
+use crate::schema::{LENGTH_AXIS, LimitReport, Trial, Verdict};
 
 pub fn of_limit(found: &LimitReport) -> Option<Chart> {
     let probes = |(verdict, color): (Verdict, RGBColor)| {
-        let point = |probe: &LimitProbe| {
-            Some(Point::named(&found.words(probe.value), probe.value.into(), probe.e2e_ms_pooled_p95?, None))
+        let point = |probe: &Trial| {
+            Some(Point::named(
+                &found.words(probe.value?),
+                probe.value?.into(),
+                probe.e2e_ms_pooled_p95?,
+                None,
+            ))
         };
         Series::new(
             verdict.name(),

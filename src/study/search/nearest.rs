@@ -9,7 +9,7 @@ pub type Choice = Vec<usize>;
 /// A prediction of up to this share of the budget is worth measuring.
 const PROMISING_LOAD: f64 = 1.15;
 
-pub struct Search {
+pub struct NearestFirst {
     waiting: VecDeque<Choice>,
     passed_over: Vec<Choice>,
     /// The share of its budget that a step took; `None` if it could not be measured.
@@ -20,7 +20,7 @@ fn changes(choice: &[usize]) -> usize {
     choice.iter().filter(|&&place| place > 0).count()
 }
 
-impl Search {
+impl NearestFirst {
     pub fn new(sizes: &[usize]) -> Self {
         let mut all: Vec<Choice> = vec![Vec::new()];
         for &size in sizes {
@@ -102,7 +102,7 @@ mod tests {
                     * [1.0, 0.8, 0.6][choice[2]]
             };
             let budget_ms = ms(&[0, 0, 0]) * rng.random_range(0.1..1.0);
-            let mut search = Search::new(&[4, 4, 3]);
+            let mut search = NearestFirst::new(&[4, 4, 3]);
             let nearest = search.waiting.iter().find(|choice| ms(choice) <= budget_ms).cloned();
             let mut found = None;
             while found.is_none()

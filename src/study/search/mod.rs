@@ -1,0 +1,145 @@
+//! One search, with two strategies: `limit` and `tune`. They share the running of a trial, its record, resuming, and
+//! the confirmation of the answer.
+
+mod grid;
+pub mod limit;
+mod nearest;
+mod trial;
+pub mod tune;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use self::trial::Plan;
+use super::sweep::StopAt;
+use crate::run::{self, Folder, FolderLock, Resumable};
+use crate::schema::*;
+use crate::sweep_file;
+
+/// These only say how far a search goes, so a resumed one may change them.
+const BUDGET_KEYS: [&str; 2] = ["max_steps", "resolution"];
+
+trait Strategy {
+    /// `None` once it has an answer, or nothing left to try.
+    fn next_trial(&mut self, tried: &[Trial]) -> Result<Option<Plan>>;
+
+    /// The set-up that will be the answer if it passes a run of full length.
+    fn unconfirmed_answer(&self, tried: &[Trial]) -> Result<Option<Plan>>;
+
+    /// Measures into `folder`, from where it stands. Returns why it could not, if the search can go on without it.
+    fn measure(
+        &mut self,
+        plan: &Plan,
+        folder: &Path,
+        stop_at: StopAt,
+        progress: &dyn Progress,
+    ) -> Result<Option<String>>;
+}
+
+/// What a search was asked for on the command line.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The flags, over the keys of a sweep file or of the search that is resumed.
+    pub keys: &'a Overrides,
+    pub folder: &'a Path,
+    pub resume: bool,
+    pub time_limit: Option<Duration>,
+    pub progress: &'a dyn Progress,
+}
+
+impl Request<'_> {
+    /// The given keys that belong to `Group`. Their paths are absolute, so that they hold in any working folder.
+    fn keys_of<Group: Layered>(&self) -> Result<Overrides> {
+        let (mut given, own) = (self.keys.clone(), Group::defaults().to_overrides());
+        given.retain(|key, _| own.contains_key(key));
+        sweep_file::anchor_paths(&mut given, &std::env::current_dir()?)?;
+        Ok(given)
+    }
+}
+
+struct Search<'a> {
+    request: Request<'a>,
+    command: Resumable,
+    /// The keys that its folder keeps for `--resume`.
+    asked: Overrides,
+    tried: Vec<Trial>,
+    _lock: FolderLock,
+}
+
+impl<'a> Search<'a> {
+    /// `Options` are the command's own flags.
+    fn open<Options: Layered>(request: Request<'a>, command: Resumable) -> Result<Self> {
+        let asked: Overrides =
+            request.keys_of::<Settings>()?.into_iter().chain(request.keys_of::<Options>()?).collect();
+        let lock = match Folder::open(request.folder)? {
+            Folder::Tuning(earlier) | Folder::Limit(Some(earlier)) => {
+                let lock = FolderLock::take(request.folder, request.resume.then_some(command))?;
+                let is_kept = |(key, value): (&String, _)| {
+                    BUDGET_KEYS.contains(&key.as_str()) || earlier.get(key) == Some(value)
+                };
+                ensure!(
+                    asked.iter().all(is_kept),
+                    "cannot resume {} with changed settings; drop those flags, or start anew with another --out",
+                    request.folder.display()
+                );
+                lock
+            }
+            _ => FolderLock::take_for_several(request.folder)?,
+        };
+        Ok(Self { request, command, asked, tried: Vec::new(), _lock: lock })
+    }
+
+    /// Returns whether it came to its end. A resumed search takes the same path, and reads the trials that it has.
+    fn run(&mut self, strategy: &mut impl Strategy) -> Result<bool> {
+        run::write_search(self.request.folder, self.command, &self.asked)?;
+        let began = Instant::now();
+        loop {
+            let plan = match strategy.next_trial(&self.tried)? {
+                Some(plan) => plan,
+                None => match strategy.unconfirmed_answer(&self.tried)? {
+                    Some(plan) => plan.into_confirmation(),
+                    None => return Ok(true),
+                },
+            };
+            let time = self.request.time_limit.map(|limit| limit.saturating_sub(began.elapsed()));
+            let Some(trial) = self.run_trial(strategy, &plan, time)? else { return Ok(false) };
+            plan.refuse_another_experiment(&trial, &self.tried)?;
+            self.tried.push(trial);
+        }
+    }
+
+    /// `None` if the time ran out, or the user interrupted.
+    fn run_trial(
+        &self,
+        strategy: &mut impl Strategy,
+        plan: &Plan,
+        time: Option<Duration>,
+    ) -> Result<Option<Trial>> {
+        let (folder, progress) = (self.request.folder.join(&plan.name), self.request.progress);
+        if let Some(trial) = plan.read_finished(&folder)? {
+            return Ok(Some(trial));
+        }
+        if progress.interrupted() || time == Some(Duration::ZERO) {
+            return Ok(None);
+        }
+        let verb = if plan.trial.is_confirmation { "Confirming" } else { "Trying" };
+        progress.notice(&format!("{verb} {}", plan.trial.flags()));
+        let workload = &plan.settings.workload;
+        let stop_at = StopAt {
+            time,
+            samples: Some(workload.samples),
+            until_settled: plan.may_stop_early && !workload.paced,
+        };
+        if let Some(error) = strategy.measure(plan, &folder, stop_at, progress)? {
+            progress.notice(&format!("It could not be measured: {error}"));
+            return Ok(Some(Trial { folder, error: Some(error), ..plan.trial.clone() }));
+        }
+        let trial = plan.read_finished(&folder)?;
+        if let Some(trial) = &trial {
+            progress.notice(&format!("{}: {}", trial.flags(), trial.verdict.name()));
+        }
+        Ok(trial)
+    }
+}

@@ -9,6 +9,8 @@ pub mod deadline;
 pub mod gate;
 pub mod search;
 pub mod settling;
+#[cfg(test)]
+mod tests;
 
 pub use self::calls::{Calls, Misses};
 use crate::schema::{Doubt, KernelCheck, Verdict, VerdictSettings, WarningCode};

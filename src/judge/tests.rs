@@ -1,0 +1,142 @@
+//! The rules by themselves, on calls whose verdict follows from a formula.
+
+use super::deadline::{self, BareFigures, Evidence, Judgement};
+use super::search::{Bracket, of_tuning};
+use super::*;
+use crate::schema::Verdict::{Fail, Inconclusive, Pass};
+use crate::schema::{LimitOutcome, Overrides, Trial};
+
+const CRITERIA: Criteria = Criteria {
+    budget_ms: 100.0,
+    max_miss_rate: 0.05,
+    max_latency_ms: None,
+    max_consecutive_misses: None,
+    fixed_inputs: false,
+    accept: &[],
+};
+
+/// Each has an input of its own, and the misses are spread evenly.
+fn calls(count: usize, misses: usize) -> Calls {
+    let is_miss = |call: usize| (call + 1) * misses / count > call * misses / count;
+    let response_ms = (0..count).map(|call| if is_miss(call) { 150.0 } else { 10.0 }).collect();
+    Calls::new(response_ms, &Vec::from_iter(0..count as u32), 0)
+}
+
+fn judged(calls: &Calls, doubts: &[Doubt], criteria: Criteria) -> Judgement {
+    deadline::judge(Evidence { calls, doubts, is_scheduled: false, miss_run_in_loop: None }, &criteria)
+}
+
+#[test]
+fn a_pass_takes_59_calls_without_a_miss() {
+    // 0.95^58 is 0.051, and 0.95^59 is 0.048.
+    let too_few = judged(&calls(58, 0), &[], CRITERIA);
+    assert_eq!((too_few.ruling.verdict, too_few.more_samples_needed), (Inconclusive, Some(1)));
+    let enough = judged(&calls(59, 0), &[], CRITERIA);
+    assert_eq!(enough.ruling.verdict, Pass);
+    assert!((enough.misses.bounds().high - (1.0 - 0.05f64.powf(1.0 / 59.0))).abs() < 1e-9);
+}
+
+#[test]
+fn a_fail_takes_more_misses_than_chance_explains() {
+    // Of 100 calls at 5%, 9 or more miss with a chance of 6.3%, and 10 or more with 2.8%.
+    let verdicts = [9, 10].map(|misses| judged(&calls(100, misses), &[], CRITERIA).ruling.verdict);
+    assert_eq!(verdicts, [Inconclusive, Fail]);
+}
+
+#[test]
+fn calls_that_were_never_made_are_misses() {
+    let calls = Calls::new(vec![10.0; 100], &Vec::from_iter(0..100), 30);
+    let Judgement { ruling, misses, .. } = judged(&calls, &[], CRITERIA);
+    assert_eq!((ruling.verdict, misses.count, misses.calls), (Fail, 30, 130));
+}
+
+#[test]
+fn a_doubt_withholds_a_pass_but_not_a_fail() {
+    let doubts = [Doubt::new(WarningCode::QueuePops, "they may be pops")];
+    let withheld = judged(&calls(100, 0), &doubts, CRITERIA).ruling;
+    assert_eq!((withheld.verdict, withheld.reason.as_str()), (Inconclusive, "they may be pops"));
+    assert_eq!(judged(&calls(100, 50), &doubts, CRITERIA).ruling.verdict, Fail);
+    for (accept, verdict) in [(WarningCode::QueuePops, Pass), (WarningCode::Truncation, Inconclusive)] {
+        let criteria = Criteria { accept: &[accept], ..CRITERIA };
+        assert_eq!(judged(&calls(100, 0), &doubts, criteria).ruling.verdict, verdict);
+    }
+}
+
+#[test]
+fn one_call_beyond_a_gate_fails() {
+    let verdict = |criteria| judged(&calls(1000, 1), &[], criteria).ruling.verdict;
+    assert_eq!(
+        verdict(Criteria { max_latency_ms: Some(150.0), max_consecutive_misses: Some(1), ..CRITERIA }),
+        Pass
+    );
+    assert_eq!(verdict(Criteria { max_latency_ms: Some(149.0), ..CRITERIA }), Fail);
+    assert_eq!(verdict(Criteria { max_consecutive_misses: Some(0), ..CRITERIA }), Fail);
+}
+
+#[test]
+fn missing_evidence_is_never_a_pass() {
+    assert_eq!(worst([]), Inconclusive);
+    assert_eq!(
+        gate::judge(&[], &[], &[], &gate::Criteria { max_slowdown: 0.05, noise_floor: 0.1, accept: &[] })
+            .verdict,
+        Inconclusive
+    );
+    let of_median = |ms| {
+        deadline::judge_bare_figures(
+            &BareFigures { median_low_ms: Some(ms), slowest_known_ms: None },
+            &CRITERIA,
+        )
+        .verdict
+    };
+    assert_eq!([of_median(1.0), of_median(101.0)], [Inconclusive, Fail]);
+}
+
+#[test]
+fn a_run_stops_early_only_at_long_odds() {
+    // (0.999 / 0.95)^n passes 80 at n = 88.
+    assert!(!settling::is_settled(Pass, &calls(87, 0), None, &CRITERIA));
+    assert!(settling::is_settled(Pass, &calls(88, 0), None, &CRITERIA));
+    assert!(!settling::is_settled(Pass, &calls(88, 0), Some(88), &CRITERIA));
+    assert!(!settling::is_settled(Fail, &calls(2, 2), None, &CRITERIA));
+    assert!(settling::is_settled(Fail, &calls(3, 3), Some(3), &CRITERIA));
+}
+
+fn trial(value: u32, verdict: Verdict) -> Trial {
+    let settings = Overrides::from_iter([("cameras".to_owned(), value.into())]);
+    Trial { settings, value: Some(value), verdict, ..Trial::default() }
+}
+
+fn confirmation(value: u32, verdict: Verdict) -> Trial {
+    Trial { is_confirmation: true, is_full_length: true, ..trial(value, verdict) }
+}
+
+#[test]
+fn a_limit_rests_on_a_run_of_full_length() {
+    let mut tried = vec![trial(8, Pass), trial(64, Fail), trial(36, Pass)];
+    let found = |tried: &[Trial]| (Bracket::of(tried).confirmed, Bracket::of(tried).conclusion(64).0);
+    assert_eq!(found(&tried), (None, LimitOutcome::Inconclusive));
+    tried.push(confirmation(36, Inconclusive));
+    assert_eq!(
+        Bracket::of(&tried),
+        Bracket { passing: Some(8), confirmed: None, not_passing: Some(36), failing: Some(64) }
+    );
+    tried.push(confirmation(8, Pass));
+    assert_eq!(found(&tried), (Some(8), LimitOutcome::Found));
+    assert_eq!(found(&[trial(8, Fail)]), (None, LimitOutcome::None));
+    assert_eq!(
+        found(&[trial(8, Pass), trial(64, Fail), confirmation(8, Inconclusive)]).1,
+        LimitOutcome::Inconclusive
+    );
+}
+
+#[test]
+fn a_tuning_passes_only_with_every_nearer_set_up_measured() {
+    let unmeasured = Trial { error: Some("it was in use".into()), ..trial(3, Inconclusive) };
+    let verdict = |first: Trial| of_tuning(&[first, trial(2, Pass), confirmation(2, Pass)], false).verdict;
+    assert_eq!([verdict(trial(3, Fail)), verdict(unmeasured)], [Pass, Inconclusive]);
+    assert_eq!(of_tuning(&[trial(2, Pass)], true).verdict, Inconclusive);
+    assert_eq!(
+        [false, true].map(|stopped_early| of_tuning(&[trial(2, Fail)], stopped_early).verdict),
+        [Fail, Inconclusive]
+    );
+}

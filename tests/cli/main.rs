@@ -31,6 +31,7 @@ mod record_command;
 mod recorder;
 mod refill;
 mod runs;
+mod searches;
 mod servers;
 mod snapshots;
 mod soaks;

@@ -1,0 +1,186 @@
+//! What `limit`, `tune` and scenarios share: resuming, confirming, and trials that were not measured.
+
+use std::fs::File;
+
+use serde_json::{Value, json};
+
+use crate::python::{SCRIPTED_CLOCK, scripted_policy, with_policy};
+use crate::support::*;
+
+const ONE_LENGTH: &str = "--lengths 8 --repeats 1";
+
+/// A policy whose step takes `ms`, a Python expression in the instruction's `tokens`.
+fn policy_by_tokens(ms: &str) -> Option<(Scratch, String)> {
+    with_policy(&format!(
+        "{SCRIPTED_CLOCK}import re
+def infer(observation):
+    global calls
+    calls += 1
+    tokens = len(re.findall(r'\\w+|\\S', observation['instruction']))
+    spend({ms} + calls * 37 % 11 / 100)
+    return [0]"
+    ))
+}
+
+fn status(scratch: &Scratch, folder: &str) -> Value {
+    read_json(scratch.path(&format!("{folder}/run.json")))["status"].clone()
+}
+
+#[test]
+fn a_tuning_that_is_resumed_at_once_after_a_kill_finds_the_same_winner() {
+    let Some((scratch, model)) = scripted_policy("40 * cameras + linger()", 1) else { return };
+    // The first process to make a call keeps its trial's folder for two seconds.
+    let linger = "def linger():\n    if not os.path.exists('began'):\n        open('began', 'w').close()\n        \
+                  time.sleep(2)\n    return 0\n";
+    scratch.write("policy.py", scratch.read("policy.py") + "\n" + linger);
+    let mut first = scratch
+        .command(&format!("tune {model} --try cameras=2,1 {ONE_LENGTH} --out tuning"))
+        .spawn()
+        .unwrap();
+    wait_until(|| scratch.path("began").exists());
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert_eq!(
+        scratch.run("tune --resume --out tuning --json").exits(0).json()["best"],
+        json!({"cameras": 2})
+    );
+}
+
+#[test]
+fn a_trial_that_was_not_measured_leaves_the_winner_unknown() {
+    let Some((scratch, model)) = scripted_policy("10 / (cameras == 1)", 1) else { return };
+    let page =
+        scratch.run(&format!("tune {model} --try cameras=2,1 {ONE_LENGTH} --out tuning")).exits(3).stdout;
+    assert!(
+        page.contains("INCONCLUSIVE: --cameras 1 holds") && !scratch.path("tuning/best.toml").exists(),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_scenario_waits_for_its_folder() {
+    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    scratch.write("two.toml", "rounds = 1\n[scenario.a]\n[scenario.b]");
+    scratch.write("study/a/.lock", "");
+    let lock = File::open(scratch.path("study/a/.lock")).unwrap();
+    lock.lock().unwrap();
+    let mut command = scratch.command(&format!("run two.toml {model} {ONE_LENGTH} --out study --json"));
+    let study = command.stderr(File::create(scratch.path("said")).unwrap()).spawn().unwrap();
+    wait_until(|| scratch.read("said").contains("Waiting"));
+    drop(lock);
+    let found: Value = serde_json::from_slice(&study.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!((items(&found["runs"]).len(), &found["skipped"]), (2, &json!([])));
+}
+
+#[test]
+fn scenarios_share_the_time_limit() {
+    let Some((scratch, model)) = with_policy("def infer(observation):\n    time.sleep(0.05)\n    return [0]")
+    else {
+        return;
+    };
+    scratch.write("two.toml", "[scenario.a]\n[scenario.b]");
+    let flags = format!("{model} {ONE_LENGTH} --samples 1000 --time-limit 4s --json");
+    let found = scratch.run(&format!("run two.toml {flags} --warmup 0")).exits(0).json();
+    assert_eq!((items(&found["runs"]).len(), &found["skipped"]), (2, &json!([])));
+
+    // The second one's warm-up outlasts any share.
+    scratch.write("two.toml", "[scenario.a]\n[scenario.b]\nwarmup = 1000");
+    assert!(scratch.run(&format!("run two.toml {flags}")).exits(3).stderr.contains("not measured: b"));
+}
+
+#[test]
+fn a_scenario_whose_baseline_is_a_soak_is_unknown_to_the_gate() {
+    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    let scenarios =
+        "[scenario.a]\n[scenario.b]\n[scenario.long]\nduration = '1s'\n[scenario.c]\nbaseline = 'long'";
+    scratch.write("study.toml", format!("rounds = 1\n{scenarios}"));
+    let found = scratch
+        .run(&format!("run study.toml {model} {ONE_LENGTH} --fail-if-slower 5% --json"))
+        .exits(3)
+        .json();
+    assert!(found["gate"]["reason"].as_str().unwrap().contains("its baseline long"), "{}", found["gate"]);
+}
+
+#[test]
+fn a_limit_search_resumes_where_it_stopped() {
+    let Some((scratch, model)) = policy_by_tokens("tokens - 0.5") else { return };
+    let flags = "--lengths 16,48 --samples 100 --repeats 1 --target-hz 25 --out search --json";
+    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 320")).exits(0).json();
+    assert_eq!((&stopped["stopped_early"], &stopped["max_passing_length"]), (&json!(true), &json!(32)));
+    let first_probe = scratch.read("search/L016/samples.csv");
+    scratch.run("limit --resume --out search --target-hz 5").refuses(&["changed settings"]);
+    scratch.run("tune --resume --out search --try cameras=1").refuses(&["vlaprof limit --resume"]);
+    let found = scratch.run("limit --resume --out search --max-steps 3000 --json").exits(0).json();
+    assert_eq!((&found["stopped_early"], &found["max_passing_length"]), (&json!(false), &json!(40)));
+    assert_eq!(scratch.read("search/L016/samples.csv"), first_probe);
+}
+
+#[test]
+fn a_limit_search_claims_only_the_lengths_that_it_measured() {
+    let Some((scratch, model)) = policy_by_tokens("(40 if 20 < tokens < 50 else 1)") else { return };
+    let page = scratch
+        .run(&format!("limit {model} --lengths 8,128 --target-hz 50"))
+        .exits(0)
+        .stdout
+        .replace('\n', " ");
+    assert!(page.contains("at 8 and at 128 tokens") && page.contains("were not measured"), "{page}");
+}
+
+#[test]
+fn the_answer_is_confirmed_at_full_length() {
+    // From its 100th call at one length, a long instruction stalls.
+    let stalls = "(150 if tokens > 8 and seen.update([tokens]) is None and seen[tokens] > 100 else 10)";
+    let Some((scratch, model)) = policy_by_tokens(stalls) else { return };
+    scratch
+        .write("policy.py", scratch.read("policy.py") + "\nimport collections\nseen = collections.Counter()");
+    let flags = "--lengths 8,9 --samples 200 --repeats 1 --out search --json";
+    let found = scratch.run(&format!("limit {model} {flags}")).exits(0).json();
+    assert_eq!((&found["max_passing_length"], &found["min_failing_length"]), (&json!(8), &json!(9)));
+    assert_eq!(
+        [status(&scratch, "search/L009"), status(&scratch, "search/confirmation-L008")],
+        ["settled", "complete"]
+    );
+}
+
+#[test]
+fn an_inconclusive_tuning_gives_the_reason_and_not_the_trial_that_passed() {
+    let Some((scratch, model)) = scripted_policy("(150 if calls > 150 else 10)", 1) else { return };
+    let page =
+        scratch.run(&format!("tune {model} --try cameras=1 {ONE_LENGTH} --samples 200")).exits(3).stdout;
+    let page = page.replace('\n', " ");
+    assert!(
+        page.contains("not in its confirmation: 53 of 200 steps missed") && !page.contains("at most"),
+        "{page}"
+    );
+}
+
+#[test]
+fn no_run_stops_early_or_passes_while_a_pause_may_recur() {
+    let Some((scratch, model)) = scripted_policy("(500 if calls % 100 == 1 else 0.5)", 1) else { return };
+    for workload in ["--lengths 16", "--lengths 16 --repeats 1 --samples 400"] {
+        let found =
+            scratch.run(&format!("run {model} {workload} --target-hz 30 --until-settled --json")).json();
+        assert_eq!([&found["verdict"], &found["status"]], ["inconclusive", "complete"], "{workload}");
+        assert!(warning_codes(&found).contains(&"queue_pops"));
+    }
+    scratch.run(&format!("tune {model} --lengths 16 --target-hz 30 --try cameras=2,1")).exits(3);
+
+    let (scratch, model) = scripted_policy("(500 if calls == 1 else 0.5)", 1).unwrap();
+    let found = scratch.run(&format!("run {model} {ONE_LENGTH} --samples 400 --until-settled --json")).json();
+    assert_eq!([&found["verdict"], &found["status"]], ["pass", "settled"]);
+    assert!(number(&found["summary"][0]["n_steps"]) > 240.0);
+}
+
+#[test]
+fn no_command_writes_into_a_search() {
+    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    scratch.run(&format!("tune {model} --try cameras=1 {ONE_LENGTH} --out tuning")).exits(0);
+    scratch.run(&format!("limit {model} {ONE_LENGTH} --out search")).exits(0);
+    scratch.write("one.toml", "[scenario.a]");
+    for folder in ["tuning", "search"] {
+        for command in ["report tuning/trial-1", "compare tuning/trial-1 search/L008", "run one.toml", "soak"]
+        {
+            scratch.run(&format!("{command} --out {folder}")).refuses(&["choose another --out"]);
+        }
+    }
+}

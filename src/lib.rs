@@ -21,6 +21,7 @@ mod panics;
 mod policy;
 mod python_package;
 mod report;
+mod resize;
 mod run;
 mod schema;
 mod seeds;

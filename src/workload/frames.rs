@@ -5,11 +5,11 @@ use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{PixelType, Resizer};
+use fast_image_resize::{ResizeOptions, Resizer};
 use image::{ImageDecoder, ImageReader};
 use rand::seq::SliceRandom;
 
+use crate::resize::resize_rgb;
 use crate::schema::Frame;
 use crate::seeds::stream;
 use crate::text::MIB;
@@ -64,13 +64,10 @@ pub fn resized(frame: Frame, size: Option<[u32; 2]>) -> Result<Frame> {
     let Some([width, height]) = size.filter(|&size| size != [frame.width, frame.height]) else {
         return Ok(frame);
     };
-    let mut target = Image::new(width, height, PixelType::U8x3);
-    Resizer::new().resize(
-        &ImageRef::new(frame.width, frame.height, &frame.rgb, PixelType::U8x3)?,
-        &mut target,
-        None,
-    )?;
-    Ok(Frame { width, height, rgb: target.into_vec() })
+    let mut rgb = vec![0; 3 * width as usize * height as usize];
+    let source = (&frame.rgb[..], [frame.width, frame.height]);
+    resize_rgb(&mut Resizer::new(), source, (&mut rgb, [width, height]), &ResizeOptions::default())?;
+    Ok(Frame { width, height, rgb })
 }
 
 /// One file, or up to `most` from a folder, chosen by seed.

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 pub use fast_image_resize::FilterType as Filter;
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::{ResizeAlg, ResizeOptions, Resizer};
 
+use crate::resize::resize_rgb;
 use crate::schema::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +40,13 @@ pub struct Preprocessor {
     side: usize,
     patch_side: usize,
     resizer: Resizer,
-    stretched: Image<'static>,
+    /// Rows of RGB bytes.
+    stretched: Vec<u8>,
 }
 
 impl Preprocessor {
     pub fn new(design: ImageDesign, side: usize, patch_side: usize) -> Self {
-        let stretched = Image::new(side as u32, side as u32, PixelType::U8x3);
+        let stretched = vec![0; 3 * side * side];
         Self { design, side, patch_side, resizer: Resizer::new(), stretched }
     }
 
@@ -62,12 +63,18 @@ impl Preprocessor {
         let mut fitter = None;
         match (frame, self.design.resize) {
             (Some(frame), Resize::Stretch(filter)) => {
-                let source = ImageRef::new(frame.width, frame.height, &frame.rgb, PixelType::U8x3)?;
                 let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter));
                 // Width first, as Pillow does: each pass rounds to 8 bits, so the order shows in the result.
-                let mut narrowed = Image::new(self.side as u32, frame.height, PixelType::U8x3);
-                self.resizer.resize(&source, &mut narrowed, &options)?;
-                self.resizer.resize(&narrowed, &mut self.stretched, &options)?;
+                let side = self.side as u32;
+                let mut narrowed = vec![0; 3 * self.side * frame.height as usize];
+                let (whole, narrow) = ([frame.width, frame.height], [side, frame.height]);
+                resize_rgb(&mut self.resizer, (&frame.rgb, whole), (&mut narrowed, narrow), &options)?;
+                resize_rgb(
+                    &mut self.resizer,
+                    (&narrowed, narrow),
+                    (&mut self.stretched, [side, side]),
+                    &options,
+                )?;
             }
             (Some(frame), Resize::Fit(padding)) => fitter = Some(Fitter::new(frame, self.side, padding)),
             (None, _) => {}
@@ -77,7 +84,7 @@ impl Preprocessor {
             if let Some(fitter) = &fitter {
                 fitter.row(y, &mut levels);
             } else if frame.is_some() {
-                let bytes = &self.stretched.buffer()[3 * y * self.side..];
+                let bytes = &self.stretched[3 * y * self.side..];
                 levels
                     .as_flattened_mut()
                     .iter_mut()

@@ -80,12 +80,13 @@ fn cliffs_of(curve: &[&SampleTable], field: Field, settings: &VerdictSettings) -
     subtract_usual_rise(&mut excesses_ms, &gaps, &mut scratch);
     let mut drawn_ms = vec![0.0; segments.len()];
     for draw in 0..draws {
-        drawn_ms.iter_mut().zip(&segments).for_each(|(rise, segment)| *rise = segment.rise_draws_ms[draw]);
+        for (rise, segment) in drawn_ms.iter_mut().zip(&segments) {
+            *rise = segment.rise_draws_ms[draw];
+        }
         subtract_usual_rise(&mut drawn_ms, &gaps, &mut scratch);
-        segments
-            .iter_mut()
-            .zip(&drawn_ms)
-            .for_each(|(segment, &excess)| segment.rise_draws_ms[draw] = excess);
+        for (segment, &excess) in segments.iter_mut().zip(&drawn_ms) {
+            segment.rise_draws_ms[draw] = excess;
+        }
     }
 
     let slopes: Vec<(f64, f64)> =

@@ -73,8 +73,9 @@ impl Observed<'_> {
         if let Some(jitter) = timeline.cadence.jitter() {
             budget_ms = period_ms * (1.0 + jitter);
             // The ticks that never came take their periods with them, so that a gap does not count twice.
-            gaps.iter()
-                .for_each(|&(place, ticks)| responses_ms[timeline.rows[place]] -= ticks as f64 * period_ms);
+            for &(place, ticks) in gaps {
+                responses_ms[timeline.rows[place]] -= ticks as f64 * period_ms;
+            }
             let resolution_ms = self.pace.as_ref().map_or(0.0, |pace| pace.resolution_ms);
             if resolution_ms > jitter * period_ms {
                 let is_unsure = |ms: f64| ms > budget_ms && ms < budget_ms + resolution_ms;
@@ -128,7 +129,9 @@ impl Observed<'_> {
             let (mut own_ms, mut inputs, mut starved) = (Vec::new(), Vec::new(), Vec::new());
             let mut unseen_inputs = variant.sample_keys.len() as u32..;
             for (row, &sample) in variant.rows_in_time_order.iter().zip(&variant.sample_of_step) {
-                starved.extend(starved_rows.contains(row).then_some(own_ms.len()));
+                if starved_rows.contains(row) {
+                    starved.push(own_ms.len());
+                }
                 own_ms.push(responses_ms[*row]);
                 inputs.push(sample);
                 if let Some(&ticks) = missing_after.get(row) {

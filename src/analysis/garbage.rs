@@ -28,7 +28,9 @@ pub fn find(timeline: Timeline, at_rate: &AtRate, period_ms: f64) -> Option<Garb
             && (is_late_for_it
                 || (!is_late && interval_ms.is_some_and(|ms| ms - collection_ms < 1.5 * period_ms)));
         misses_caused += usize::from(is_late_for_it) + if is_gap_for_it { missing } else { 0 };
-        causes_ms.extend((is_late_for_it || is_gap_for_it).then_some(collection_ms));
+        if is_late_for_it || is_gap_for_it {
+            causes_ms.push(collection_ms);
+        }
     }
     Some(GarbageCollection {
         ticks: rows.iter().filter(|&&row| gc_ms[row] + before_ms(row) > 0.0).count(),

@@ -156,7 +156,9 @@ fn analyse_with<Extras>(
     let verdicts: Vec<Verdict> = summary.variants.iter().map(|row| row.verdict).collect();
     let is_settled =
         depth == Depth::Settling && at_rate.is_settled(&verdicts, found.calls_since_pause, settings);
-    details.iter_mut().zip(found.doubts).for_each(|(detail, doubts)| detail.doubts = doubts);
+    for (detail, doubts) in details.iter_mut().zip(found.doubts) {
+        detail.doubts = doubts;
+    }
     summary.link = server::link(&summary);
     let sample_ids = steps.sample_ids.clone();
     let extras = extras(&observed, at_rate);

@@ -14,7 +14,8 @@ const LEAST_SHARE_OF_EXCESS: f64 = 0.25;
 /// `passing_budget_ms` is the smallest budget that passes. Without one, the slowest step stands in.
 pub fn find(summary: &Summary, explains_any_miss: bool, passing_budget_ms: Option<f64>) -> Option<Remedy> {
     let latency_ms = |row: &VariantSummary| row.median(Field::E2eMs).unwrap_or(0.0);
-    let has_stuttered = |row: &VariantSummary| explains_any_miss && row.deadline_misses > Some(0);
+    let has_stuttered =
+        |row: &VariantSummary| explains_any_miss && row.deadline_misses.is_some_and(|count| count > 0);
     let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail || has_stuttered(row));
     let slowest = failing.max_by(|a, b| latency_ms(a).total_cmp(&latency_ms(b)))?;
     let largest = pieces_of_a_step(&summary.columns)
@@ -26,7 +27,7 @@ pub fn find(summary: &Summary, explains_any_miss: bool, passing_budget_ms: Optio
     // No chunk makes up for a failed step or for one beyond --max-latency-ms.
     let is_curable = |row: &VariantSummary| {
         row.failed_steps == Some(0)
-            && summary.max_latency_ms.is_none_or(|limit| row.e2e_ms_max <= Some(limit))
+            && summary.max_latency_ms.is_none_or(|limit| row.e2e_ms_max.is_none_or(|ms| ms <= limit))
     };
     let slowest_step_ms = || summary.variants.iter().filter_map(|row| row.e2e_ms_max).reduce(f64::max);
     let needed_ms =
@@ -67,7 +68,7 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
         usual.extend(&missed);
     }
     // Steps that only waited behind a slow one say nothing of the cause.
-    let is_slow = |row: &usize| steps.latency_ms(*row) > Some(at_rate.budget_ms);
+    let is_slow = |row: &usize| steps.latency_ms(*row).is_some_and(|ms| ms > at_rate.budget_ms);
     if missed.iter().any(is_slow) {
         missed.retain(is_slow);
     }

@@ -180,7 +180,9 @@ fn intervals_ms(timeline: Timeline) -> Vec<f64> {
 
     // Variants that are measured one after the other are runs of their own.
     let mut last_row_of_variant = vec![0; steps.variant_ids.len()];
-    rows.iter().for_each(|&row| last_row_of_variant[steps.variant(row) as usize] = row);
+    for &row in rows {
+        last_row_of_variant[steps.variant(row) as usize] = row;
+    }
     let mut end = 0;
     for block in rows.chunk_by(|&a, &b| steps.variant(a) == steps.variant(b)) {
         end += block.len();

@@ -63,7 +63,9 @@ impl Console {
 
     /// The page's warnings, then the page or with `as_json` the document.
     pub fn show(&self, page: &Page, document: &impl Serialize, as_json: bool) -> Result<()> {
-        page.warnings.iter().for_each(|warning| say(&terminal::warning(warning)));
+        for warning in &page.warnings {
+            say(&terminal::warning(warning));
+        }
         let in_color = std::io::stdout().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         self.print(&if as_json { json::pretty(document)? } else { terminal::render(page, in_color) })

@@ -54,10 +54,9 @@ pub fn timings(owned_table: Table, reading: Reading, options: &TableOptions) -> 
         order = timeline::order(&mut starts_ms, &mut episodes);
         if reading.start.is_none() {
             let usual_ms = median(calls_ms.iter().copied()).unwrap_or(0.0);
-            starts_ms
-                .iter_mut()
-                .zip(&calls_ms)
-                .for_each(|(start, &ms)| *start -= if ms.is_nan() { usual_ms } else { ms });
+            for (start, &ms) in starts_ms.iter_mut().zip(&calls_ms) {
+                *start -= if ms.is_nan() { usual_ms } else { ms };
+            }
             // Rounded stamps cannot order the calls within one step of the clock, and the file's order can.
             if resolution_ms > usual_ms {
                 order.array_windows().for_each(|&[a, b]| {
@@ -216,7 +215,7 @@ fn phase_of(phase: Option<&str>, is_warmup: Option<&str>) -> Result<Phase> {
 
 pub fn note_on_ticks(intervals_ms: &[f64], options: &TableOptions) -> Result<String> {
     ensure!(
-        median(intervals_ms.iter().copied()) > Some(0.0),
+        median(intervals_ms.iter().copied()).is_some_and(|ms| ms > 0.0),
         "it has start times alone, and they do not move on from row to row; log one row for each tick with a \
          finer clock, or choose the rows with --where"
     );

@@ -91,7 +91,9 @@ pub fn take_named(table: &Table, claims: &mut Claims) -> Result<Vec<usize>> {
             }
             _ => false,
         };
-        clocks.extend(is_a_clock.then_some(index));
+        if is_a_clock {
+            clocks.push(index);
+        }
     }
     for &clock in &clocks {
         if !matches!(claims.all[clock], Claim::Is(_)) {
@@ -282,8 +284,9 @@ fn examine(table: &Table, index: usize, options: &TableOptions) -> Finding {
         // An id such as `req-0001-7` rises too.
         let has_a_dates_form =
             numbers >= 4 || (numbers >= 2 && example.starts_with(|c: char| c.is_ascii_digit()));
-        let looks_like_dates =
-            has_a_dates_form && rises.max(falls) >= FEWEST_MOVES && 10 * rises.min(falls) <= rises + falls;
+        let looks_like_dates = has_a_dates_form
+            && rises.max(falls) >= FEWEST_MOVES
+            && is_nearly_all(rises.max(falls), rises + falls);
         if looks_like_dates
             || (rises + falls > 0 && (surely_names_a_clock(&column.header) || column.header.has_word("time")))
         {

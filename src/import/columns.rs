@@ -108,13 +108,17 @@ impl Claims {
             claim => claim,
         };
         let mut all: Vec<Claim> = table.columns.iter().map(by_name).collect();
-        find_all(&options.ignore, "--ignore")?.into_iter().for_each(|column| all[column] = Claim::Ignored);
+        for column in find_all(&options.ignore, "--ignore")? {
+            all[column] = Claim::Ignored;
+        }
         let mut claims = Self { all, stated, stages: find_all(&options.stages, "--stages")? };
         for target in Target::all().filter(|target| !target.is_outcome()) {
             claims.assign(target, table)?;
         }
         for &(target, column) in &claims.stated {
-            column.into_iter().for_each(|column| claims.all[column] = Claim::Is(target));
+            if let Some(column) = column {
+                claims.all[column] = Claim::Is(target);
+            }
         }
         for &column in &claims.stages {
             if !matches!(claims.all[column], Claim::Is(_)) {

@@ -170,9 +170,12 @@ fn misfit<'a>(wall_ms: &[f64], parts_ms: impl Iterator<Item = &'a Vec<f64>> + Cl
 
 /// Whether one time is always the longer, and goes up and down with the other.
 fn contains(outer_ms: &[f64], inner_ms: &[f64]) -> bool {
+    /// Taking a part away steadies the whole, and taking an unrelated time away does not.
+    const MOST_SPREAD_LEFT: f64 = 0.7;
     let spread = |values: &[f64]| robust_deviation(values, median(values.iter().copied())?);
     let rests_ms: Vec<f64> = outer_ms.iter().zip(inner_ms).map(|(outer, inner)| outer - inner).collect();
-    !rests_ms.iter().any(|&ms| ms < 0.0) && spread(&rests_ms) < spread(outer_ms).map(|ms| 0.7 * ms)
+    let Some((rest_ms, outer_ms)) = spread(&rests_ms).zip(spread(outer_ms)) else { return false };
+    !rests_ms.iter().any(|&ms| ms < 0.0) && rest_ms < MOST_SPREAD_LEFT * outer_ms
 }
 
 /// A table's durations in ms, other than the wall time.

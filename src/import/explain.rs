@@ -99,9 +99,13 @@ fn flags(table: &Table, reading: &Reading, options: &TableOptions) -> String {
     }
     let stages: Vec<&str> =
         reading.parts.stages().iter().map(|&column| &*table.columns[column].name).collect();
-    flags.extend((!stages.is_empty()).then(|| flag("stages", &stages.join(","))));
+    if !stages.is_empty() {
+        flags.push(flag("stages", &stages.join(",")));
+    }
     flags.extend(options.unit.map(|unit| flag("unit", &unit.symbol())));
-    flags.extend(options.calls_only.then(|| "--calls-only".to_owned()));
+    if options.calls_only {
+        flags.push("--calls-only".to_owned());
+    }
     flags.join(" ")
 }
 

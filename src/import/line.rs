@@ -265,7 +265,9 @@ impl Parser {
 
 /// Marks the last word as the name of a value, so that it says nothing by itself.
 fn tie(wording: &mut [String]) {
-    wording.last_mut().filter(|word| !word.ends_with('#')).into_iter().for_each(|word| word.push_str("=#"));
+    if let Some(word) = wording.last_mut().filter(|word| !word.ends_with('#')) {
+        word.push_str("=#");
+    }
 }
 
 fn mask(wording: &mut Vec<String>) {

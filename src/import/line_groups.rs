@@ -12,6 +12,7 @@ use super::names::{Target, is_among, names_an_average};
 use super::options::{TableOptions, flag};
 use super::outcomes::{Failure, Outcomes};
 use super::printed::{TEXT, WORDING};
+use super::rhythm::is_nearly_all;
 use super::rhythm::runs_one_way;
 use super::rows::{come_evenly, formerly_mixed_rows};
 use super::table::Table;
@@ -189,7 +190,9 @@ pub fn weigh(
             Tone::Setback => false,
             _ => !group.is_timed && is_harmless(group, calls, timed_lines),
         };
-        unexplained.extend((!is_explained).then_some(group));
+        if !is_explained {
+            unexplained.push(group);
+        }
     }
     unexplained.sort_by_key(|group| std::cmp::Reverse(group.rows.len()));
     if let Some(largest) = unexplained.first() {
@@ -262,7 +265,7 @@ fn is_harmless(group: &Group, calls: &Group, timed_lines: usize) -> bool {
     let is_summary = group.words().any(names_an_average);
     let resembles_a_call =
         !is_summary && (group.wording.contains(TIME_MASK) || group.words().any(|word| Some(word) == name));
-    let comes_with_every_call = 10 * group.rows.len() >= 9 * timed_lines;
+    let comes_with_every_call = is_nearly_all(group.rows.len(), timed_lines);
     come_evenly(&group.calls_before, timed_lines) && (comes_with_every_call || !resembles_a_call)
 }
 
@@ -276,11 +279,11 @@ fn is_twin(group: &Group, calls: &Group) -> bool {
             .chain(calls.rows.iter().map(|&row| (row, false)))
             .collect();
         all.sort_unstable();
-        10 * all.array_windows().filter(|[a, b]| a.1 != b.1).count() >= 9 * all.len()
+        is_nearly_all(all.array_windows().filter(|[a, b]| a.1 != b.1).count(), all.len())
     };
     group.is_timed
         && !std::ptr::eq(group, calls)
-        && 10 * group.rows.len() >= 9 * calls.rows.len()
+        && is_nearly_all(group.rows.len(), calls.rows.len())
         && group.tone_beside(calls) == Tone::Neutral
         && takes_turns()
 }

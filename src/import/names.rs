@@ -1,5 +1,6 @@
 //! What a column's name says: which of ours it is, and in which unit.
 
+use super::words::lower_case_words;
 use crate::schema::{Field, Unit};
 
 /// The name of the one column of a bare list. As with any `time`, its numbers tell whether it is a clock.
@@ -225,11 +226,7 @@ impl Header {
     }
 
     pub fn parse(name: &str) -> Self {
-        let mut spaced = String::new();
-        for (previous, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
-            spaced.extend((previous.is_lowercase() && c.is_uppercase()).then_some(' '));
-            spaced.extend(c.to_lowercase());
-        }
+        let spaced = lower_case_words(name);
         let mut words: Vec<&str> =
             spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let is_rate = words.contains(&"per")

@@ -122,7 +122,9 @@ impl Outcomes {
                 Some(values) => tally.by_flag(values)?,
                 None => tally.meanings(is_sure, claims.is_stated(index))?,
             };
-            outcomes.columns.extend((is_sure && sense != Sense::Remark).then_some((index, sense)));
+            if is_sure && sense != Sense::Remark {
+                outcomes.columns.push((index, sense));
+            }
             outcomes.unread.extend(tally.unread(&meanings));
             for (row, cell) in column.cells().enumerate() {
                 let meaning = tally.counts.get_index_of(cell).map(|place| meanings[place]);
@@ -328,7 +330,10 @@ impl<'a> Context<'a> {
             column.values().known().all(|code| code == 0.0 || (400.0..600.0).contains(&code));
         let of_error_number = if is_stated {
             Meaning::Failed(Status::Error)
-        } else if column.header.has_word("timeout") && commonest.len() > 1 && code_in(commonest) > Some(1.0) {
+        } else if column.header.has_word("timeout")
+            && commonest.len() > 1
+            && code_in(commonest).is_some_and(|code| code > 1.0)
+        {
             // A time-out with a number is a setting.
             Meaning::Fine
         } else if is_running_total {

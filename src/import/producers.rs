@@ -64,7 +64,9 @@ fn named(name: &'static str, table: &Table, columns: &[(Target, &str)]) -> Produ
 /// A column that is worked out from others.
 fn derived(name: &str, rows: usize, cell: impl Fn(usize) -> String) -> Column {
     let mut column = Column::new(name);
-    (0..rows).for_each(|row| column.set(row, &cell(row)));
+    for row in 0..rows {
+        column.set(row, &cell(row));
+    }
     column
 }
 

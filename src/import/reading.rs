@@ -36,9 +36,12 @@ impl Timed {
 
     /// By row, with NaN for a cell that is no number.
     pub fn known_ms(self, table: &Table, field: Field) -> Result<Vec<f64>> {
-        let checked = |(row, &number): (usize, &f64)| match number.is_nan() {
-            true => Ok(number),
-            false => field.checked(self.unit.to_ms(number)).with_context(|| table.place_in(row, self.column)),
+        let checked = |(row, &number): (usize, &f64)| {
+            if number.is_nan() {
+                Ok(number)
+            } else {
+                field.checked(self.unit.to_ms(number)).with_context(|| table.place_in(row, self.column))
+            }
         };
         table.columns[self.column].values().numbers.iter().enumerate().map(checked).collect()
     }
@@ -230,8 +233,10 @@ impl Reading {
                 .into_iter()
                 .zip(&starts_ms)
                 .map(|(end, start)| end - start);
+            const ROUNDING_MS: f64 = 0.5;
+            let most_ms = median(self.calls_ms.iter().copied()).map_or(0.0, |ms| 2.0 * ms + ROUNDING_MS);
             ensure!(
-                median(spans_ms) <= median(self.calls_ms.iter().copied()).map(|ms| 2.0 * ms + 0.5),
+                median(spans_ms).is_none_or(|span_ms| span_ms <= most_ms),
                 "its calls take over twice as long from start to end as its column of latencies says, which is \
                  ambiguous; use the start and the end with --map e2e_ms=, or that column with --map e2e_ms=NAME"
             );

@@ -18,6 +18,15 @@ pub const LEAST_SPACING: f64 = 0.25;
 /// A stated unit that puts this many calls inside one is wrong.
 pub const MOST_CALLS_AT_ONCE: f64 = 250.0;
 pub const FEWEST_MOVES: usize = 4;
+const FEWEST_MOVES_OF_A_RUN: usize = 20;
+/// The moves of a clock, and those of a timer, usually differ by less than this share of their size.
+const CLOCK_SCATTER: f64 = 0.6;
+const TIMER_SCATTER: f64 = 0.1;
+
+/// A rule about a column allows one value in ten to be a glitch.
+pub fn is_nearly_all(part: usize, whole: usize) -> bool {
+    10 * part >= 9 * whole
+}
 
 /// From each number to the next.
 pub fn steps(numbers: impl Iterator<Item = f64> + Clone) -> Vec<f64> {
@@ -32,7 +41,9 @@ pub fn runs_one_way(column: &Column) -> bool {
         falls += usize::from(after < before);
     }
     let (along, against) = (rises.max(falls), rises.min(falls));
-    along >= FEWEST_MOVES && 10 * against <= along + against && against <= 1 + (along + against) / 20
+    along >= FEWEST_MOVES
+        && is_nearly_all(along, along + against)
+        && against <= 1 + (along + against) / FEWEST_MOVES_OF_A_RUN
 }
 
 /// The sizes of its moves, in order if it runs one way, and otherwise when it is sorted.
@@ -44,12 +55,12 @@ pub fn moves(column: &Column) -> Vec<f64> {
 
 /// Most moves of a loop's clock are alike. Those of sorted measurements are not.
 pub fn ticks_steadily(column: &Column) -> bool {
-    moves_within(column, 0.6)
+    moves_within(column, CLOCK_SCATTER)
 }
 
 /// A timer is steadier than a distance or an energy that adds up.
 pub fn ticks_like_a_timer(column: &Column) -> bool {
-    moves_within(column, 0.1)
+    moves_within(column, TIMER_SCATTER)
 }
 
 /// Whether its moves usually differ by less than this share of their size.
@@ -58,7 +69,7 @@ fn moves_within(column: &Column, share: f64) -> bool {
     let Some(usual) = median(moves.iter().copied()) else { return false };
     let is_even = robust_deviation(&moves, usual).is_some_and(|deviation| deviation < share * usual);
     // Sorting rounded measurements gives even moves too, but with many ties.
-    let has_few_ties = 10 * moves.len() >= 9 * column.values().known().count();
+    let has_few_ties = is_nearly_all(moves.len(), column.values().known().count());
     moves.len() >= 10 && is_even && (has_few_ties || runs_one_way(column))
 }
 

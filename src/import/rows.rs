@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::columns::{Claim, Claims};
 use super::names::{Target, is_among};
 use super::options::{TableOptions, flag};
+use super::rhythm::is_nearly_all;
 use super::table::Table;
 use crate::schema::{Doubt, Stake, Unread, WarningCode};
 use crate::stats::median;
@@ -79,7 +80,9 @@ pub fn come_evenly(calls_before: &[usize], calls: usize) -> bool {
         bounds.array_windows().map(|[before, after]| after - before).collect()
     } else {
         let mut between_calls = vec![0; calls + 1];
-        calls_before.iter().for_each(|&place| between_calls[place] += 1);
+        for &place in calls_before {
+            between_calls[place] += 1;
+        }
         between_calls
     };
     // The first and the last stretch may be cut short.
@@ -177,6 +180,8 @@ pub fn weigh_kinds(table: &Table, options: &TableOptions, wall_ms: &[f64]) -> Op
 /// Rows of two arms, or of a call's start and its end, take turns. Pooled, they come twice as often as the loop ticks.
 pub fn weigh_streams(table: &Table, claims: &Claims, options: &TableOptions) -> Option<Unread> {
     const MOST_STREAMS: usize = 8;
+    /// Two labels in a random order change on half of the rows.
+    const LEAST_SHARE_OF_CHANGES: f64 = 0.7;
     let streams_in = |index: usize| {
         let cells = || table.columns[index].cells();
         let mut counts: IndexMap<&str, usize> = IndexMap::new();
@@ -187,8 +192,9 @@ pub fn weigh_streams(table: &Table, claims: &Claims, options: &TableOptions) -> 
             }
         }
         let changes = cells().zip(cells().skip(1)).filter(|(before, after)| before != after).count();
-        let are_alike = 10 * counts.values().min()? >= 9 * counts.values().max()?;
-        (10 * changes >= 7 * table.len() && are_alike).then_some((index, counts.len()))
+        let are_alike = is_nearly_all(*counts.values().min()?, *counts.values().max()?);
+        (changes as f64 >= LEAST_SHARE_OF_CHANGES * table.len() as f64 && are_alike)
+            .then_some((index, counts.len()))
     };
     let is_chosen =
         |index: &usize| options.conditions.iter().any(|(name, _)| table.find(name, "").ok() == Some(*index));

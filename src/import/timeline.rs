@@ -15,23 +15,31 @@ pub fn resolution_ms(stamps_ms: &[f64]) -> f64 {
 /// The rows in the order that they happened in. A run whose clock starts over gets episodes of its own.
 /// A stamp that is missing, or far from both of its neighbours, is put between them.
 pub fn order(stamps_ms: &mut [f64], episodes: &mut [u32]) -> Vec<usize> {
+    /// Rows are in order if their stamps move one way this many times as often as the other.
+    const CLEAR_MAJORITY: usize = 3;
+    /// A stamp is a glitch if it is this many times as far from its neighbours as they are from each other.
+    const GLITCH_FACTOR: f64 = 100.0;
+    const LEAST_GLITCH_MS: f64 = 2000.0;
     let mut rows: Vec<usize> = (0..stamps_ms.len()).collect();
     let known: Vec<usize> = rows.iter().copied().filter(|&row| !stamps_ms[row].is_nan()).collect();
     let steps_ms: Vec<f64> = known.array_windows().map(|&[a, b]| stamps_ms[b] - stamps_ms[a]).collect();
     let [rises, falls] = [1.0, -1.0].map(|sign| steps_ms.iter().filter(|&&ms| sign * ms > 0.0).count());
-    if 4 * rises.min(falls) < rises + falls {
+    let (is_oldest_first, is_newest_first) = (rises > CLEAR_MAJORITY * falls, falls > CLEAR_MAJORITY * rises);
+    if is_oldest_first || is_newest_first {
         for &[before, row, after] in known.array_windows() {
             let across_ms = (stamps_ms[after] - stamps_ms[before]).abs();
-            if (stamps_ms[row] - stamps_ms[before]).abs() > 100.0 * across_ms + 2000.0 {
+            if (stamps_ms[row] - stamps_ms[before]).abs() > GLITCH_FACTOR * across_ms + LEAST_GLITCH_MS {
                 stamps_ms[row] = f64::NAN;
             }
         }
     }
     fill_in(stamps_ms);
-    if falls > 3 * rises {
+    if is_newest_first {
         rows.reverse();
         let last = episodes.iter().copied().max().unwrap_or(0);
-        episodes.iter_mut().for_each(|episode| *episode = last - *episode);
+        for episode in episodes.iter_mut() {
+            *episode = last - *episode;
+        }
     }
     split_at_restarts(&rows, stamps_ms, episodes);
     rows.sort_by(|&a, &b| episodes[a].cmp(&episodes[b]).then(stamps_ms[a].total_cmp(&stamps_ms[b])));
@@ -49,8 +57,12 @@ fn fill_in(stamps_ms: &mut [f64]) {
             stamps_ms[row] = stamps_ms[row - 1] + step_ms(stamps_ms, a, b);
         }
     }
-    (0..first).rev().for_each(|row| stamps_ms[row] = stamps_ms[row + 1] - usual_ms);
-    (last + 1..stamps_ms.len()).for_each(|row| stamps_ms[row] = stamps_ms[row - 1] + usual_ms);
+    for row in (0..first).rev() {
+        stamps_ms[row] = stamps_ms[row + 1] - usual_ms;
+    }
+    for row in last + 1..stamps_ms.len() {
+        stamps_ms[row] = stamps_ms[row - 1] + usual_ms;
+    }
 }
 
 fn split_at_restarts(rows: &[usize], stamps_ms: &[f64], episodes: &mut [u32]) {
@@ -73,6 +85,8 @@ fn split_at_restarts(rows: &[usize], stamps_ms: &[f64], episodes: &mut [u32]) {
 
 /// Whether stamps were taken when their calls ended. The true starts come more evenly, and overlap less.
 pub fn are_ends(order: &[usize], stamps_ms: &[f64], calls_ms: &[f64], episodes: &[u32]) -> bool {
+    /// Ends must explain this share of the calls' variation, so that noise does not decide.
+    const LEAST_GAIN: f64 = 0.1;
     let is_whole =
         |&&[a, b]: &&[usize; 2]| episodes[a] == episodes[b] && !(calls_ms[a] + calls_ms[b]).is_nan();
     let pairs = || order.array_windows().filter(is_whole);
@@ -86,7 +100,7 @@ pub fn are_ends(order: &[usize], stamps_ms: &[f64], calls_ms: &[f64], episodes: 
         pairs().map(of_pair).sum::<f64>()
     };
     let variation_ms: f64 = pairs().map(|&[a, b]| (calls_ms[b] - calls_ms[a]).abs()).sum();
-    roughness_ms(1.0) < roughness_ms(0.0) - 0.1 * variation_ms
+    roughness_ms(1.0) < roughness_ms(0.0) - LEAST_GAIN * variation_ms
 }
 
 /// By row, the time to the next start; NaN for the last of an episode, which has no next.

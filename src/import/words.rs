@@ -19,16 +19,24 @@ pub enum Tone {
     Neutral,
 }
 
-/// What a cell or a line says, taken as a whole. A word that is tied to a number, as in `error=#`, only names it.
-pub fn tone(text: &str) -> Tone {
+/// `TimeoutError` becomes `timeout error`.
+pub fn lower_case_words(text: &str) -> String {
     let mut spaced = String::new();
     for (previous, c) in std::iter::once(' ').chain(text.chars()).zip(text.chars()) {
-        // This splits `TimeoutError` and `DEADLINE_EXCEEDED`.
-        spaced.extend((previous.is_lowercase() && c.is_uppercase()).then_some(' '));
+        if previous.is_lowercase() && c.is_uppercase() {
+            spaced.push(' ');
+        }
         spaced.extend(c.to_lowercase());
     }
-    let spaced =
-        spaced.replace("timed out", "timeout").replace("time-out", "timeout").replace("timed_out", "timeout");
+    spaced
+}
+
+/// What a cell or a line says, taken as a whole. A word that is tied to a number, as in `error=#`, only names it.
+pub fn tone(text: &str) -> Tone {
+    let spaced = lower_case_words(text)
+        .replace("timed out", "timeout")
+        .replace("time-out", "timeout")
+        .replace("timed_out", "timeout");
     let free_words = spaced.split(' ').filter(|token| !token.ends_with("=#"));
     let words: Vec<&str> = free_words
         .flat_map(|token| token.split(|c: char| !c.is_alphanumeric()))

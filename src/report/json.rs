@@ -72,11 +72,12 @@ pub fn action(action: &Action) -> Value {
     let is_shown = |field: &&Field| {
         output.readings[**field].is_some() || Stage::ALL.iter().any(|stage| stage.field() == **field)
     };
-    Field::ALL
-        .iter()
-        .filter(is_shown)
-        .for_each(|&field| document[field.name()] = output.readings[field].into());
-    output.readings.named_stages_ms.iter().for_each(|(name, ms)| document[name] = (*ms).into());
+    for &field in Field::ALL.iter().filter(is_shown) {
+        document[field.name()] = output.readings[field].into();
+    }
+    for (name, ms) in &output.readings.named_stages_ms {
+        document[name] = (*ms).into();
+    }
     document["truncated"] = output.readings[Field::Truncated].map(|flag| flag > 0.0).into();
     document
 }

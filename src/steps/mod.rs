@@ -126,7 +126,9 @@ impl Steps {
     /// Makes the first `calls` in time a warm-up.
     pub fn mark_warm_up(&mut self, calls: usize) -> PolarsResult<()> {
         let mut phases = self.phases.values().as_slice().to_vec();
-        self.time_order().into_iter().take(calls).for_each(|row| phases[row] = Phase::Warmup as u8);
+        for row in self.time_order().into_iter().take(calls) {
+            phases[row] = Phase::Warmup as u8;
+        }
         let phases = UInt8Chunked::from_vec("phase".into(), phases);
         self.phases = phases.downcast_as_array().clone();
         self.frame.with_column(phases.into_column()).map(drop)

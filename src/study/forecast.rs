@@ -41,9 +41,10 @@ impl Forecast {
     pub fn sentence(&self) -> String {
         let time = duration_words(self.expected_s);
         let plan = format!("The run has {}, which will take about {time}.", counted(self.steps, "step"));
-        match self.shortening_flags.is_empty() {
-            true => plan,
-            false => format!("{plan} To shorten it: {}.", self.shortening_flags.join("; ")),
+        if self.shortening_flags.is_empty() {
+            plan
+        } else {
+            format!("{plan} To shorten it: {}.", self.shortening_flags.join("; "))
         }
     }
 }
@@ -119,7 +120,9 @@ pub fn dry_run(settings: &Settings, progress: &dyn Progress) -> Result<Forecast>
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
     let mut settings = session.without_cut_lengths(settings)?;
-    session.notes.iter().for_each(|note| progress.notice(note));
+    for note in &session.notes {
+        progress.notice(note);
+    }
     let (workload, _) = session.plan(&settings)?;
     let plan =
         schedule(&workload, &settings.workload, settings.verdict.seed, &StepsBuilder::default().finish()?);

@@ -223,7 +223,9 @@ fn drive(
         }
         settings.verdict.with_usable_chunk(stepper.returned_actions)?;
         let forecast = announcer.after_step(plan, place, step_began.elapsed().as_secs_f64(), settings);
-        forecast.inspect(|sentence| progress.notice(sentence));
+        if let Some(sentence) = forecast {
+            progress.notice(&sentence);
+        }
         let ends_a_sample =
             is_measured && plan.get(place + 1).is_some_and(|next| next.sample != planned.sample);
         if stop_at.until_settled
@@ -241,6 +243,8 @@ fn drive(
 /// By the steps on disk, so that `check` gives the verdict that was seen here.
 fn has_settled(folder: &Path, settings: &Settings) -> Result<bool> {
     let mut timings = run::load_timings(folder)?;
-    timings.manifest.iter_mut().for_each(|manifest| manifest.status = RunStatus::Settled);
+    if let Some(manifest) = &mut timings.manifest {
+        manifest.status = RunStatus::Settled;
+    }
     Ok(analyse(&timings, &settings.verdict, Depth::Settling)?.is_settled)
 }

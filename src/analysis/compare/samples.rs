@@ -18,7 +18,9 @@ pub fn share_samples(analysis: &Analysis, variants: &[usize]) -> bool {
         return true;
     }
     let mut sightings = vec![0; key_count(details())];
-    details().flat_map(|detail| &detail.sample_keys).for_each(|&key| sightings[key as usize] += 1);
+    for &key in details().flat_map(|detail| &detail.sample_keys) {
+        sightings[key as usize] += 1;
+    }
     let in_all = sightings.iter().filter(|&&count| count == variants.len()).count();
     details().any(|detail| 2 * in_all >= detail.sample_keys.len())
 }
@@ -39,7 +41,9 @@ pub fn by_sample(analysis: &Analysis, variants: &[usize], metric: &str) -> BySam
         return all.pop().unwrap_or_default();
     }
     if !share_samples(analysis, variants) {
-        all.iter_mut().for_each(|samples| samples.keys = (0..samples.keys.len() as u32).collect());
+        for samples in &mut all {
+            samples.keys = (0..samples.keys.len() as u32).collect();
+        }
     }
     let mut totals = vec![(0.0, 0); key_count(variants.iter().map(|&variant| &analysis.details[variant]))];
     for (key, value) in all.iter().flat_map(BySample::pairs) {
@@ -63,7 +67,9 @@ pub fn pooled_steps(side: &Side, variants: &[usize], failed_ms: Option<f64>) -> 
     let (steps, details) = (&side.timings.steps, &side.analysis.details);
     let rows = if let [only] = variants { &details[*only].rows } else { &side.analysis.rows };
     let mut is_wanted = vec![false; steps.variant_ids.len()];
-    variants.iter().for_each(|&variant| is_wanted[steps.variant(details[variant].rows[0]) as usize] = true);
+    for &variant in variants {
+        is_wanted[steps.variant(details[variant].rows[0]) as usize] = true;
+    }
     rows.iter()
         .filter(|&&row| is_wanted[steps.variant(row) as usize])
         .filter_map(|&row| Some((steps.latency_ms(row).or(failed_ms)?, steps.sample(row))))

@@ -64,27 +64,32 @@ fn padding(rows: &[VariantSummary]) -> Option<String> {
     )
 }
 
+/// How far the stages may be from their step, for the clock's own cost and a log's rounding.
+fn tolerance_ms(wall_ms: f64) -> f64 {
+    const SHARE_OF_THE_STEP: f64 = 0.05;
+    const LEAST_MS: f64 = 0.5;
+    (SHARE_OF_THE_STEP * wall_ms).max(LEAST_MS)
+}
+
 fn unaccounted_time(rows: &[VariantSummary]) -> Option<String> {
     let gaps =
         rows.iter().filter_map(|row| Some((row.median(Field::UnaccountedMs)?, row.median(Field::E2eMs)?)));
     let (gap_ms, wall_ms) = gaps.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
     let (gap, wall) = (short(gap_ms.abs()), short(wall_ms));
-    (gap_ms.abs() > (0.05 * wall_ms).max(0.5)).then(|| match gap_ms > 0.0 {
-        true => {
+    (gap_ms.abs() > tolerance_ms(wall_ms)).then(|| if gap_ms > 0.0 {
             format!("{gap} ms of a {wall} ms step are in no stage. The verdict uses the whole {wall} ms.")
-        }
-        false => format!(
+        } else {format!(
             "The stages add up to {gap} ms more than the {wall} ms step, so they overlap or a unit is wrong."
-        ),
-    })
+        )})
 }
 
 /// Stages may overlap, but none can outlast its step. Where one does, the wall time is not to be trusted.
 fn doubt_stages_beyond_their_step(summary: &Summary, found: &mut Found) {
     for (variant, row) in summary.variants.iter().enumerate() {
         let Some(wall_ms) = row.median(Field::E2eMs) else { continue };
-        let outlasts =
-            |stage: &&ColumnInfo| row.median(&stage.name) > Some(wall_ms + (0.05 * wall_ms).max(0.5));
+        let outlasts = |stage: &&ColumnInfo| {
+            row.median(&stage.name).is_some_and(|ms| ms > wall_ms + tolerance_ms(wall_ms))
+        };
         if let Some(stage) = summary.columns.iter().filter(|column| column.is_stage_of_step()).find(outlasts)
         {
             found.doubt(
@@ -108,8 +113,11 @@ fn failed_steps(steps: &Steps, rows: &[VariantSummary]) -> Option<String> {
 
 fn outliers(rows: &[VariantSummary]) -> Option<String> {
     let count: usize = rows.iter().filter_map(|row| row.outliers).sum();
-    let slowest_ms =
-        rows.iter().filter(|row| row.outliers > Some(0)).filter_map(|row| row.e2e_ms_max).reduce(f64::max)?;
+    let slowest_ms = rows
+        .iter()
+        .filter(|row| row.outliers.is_some_and(|count| count > 0))
+        .filter_map(|row| row.e2e_ms_max)
+        .reduce(f64::max)?;
     let (count, slowest) = (counted(count, "step"), short(slowest_ms));
     Some(format!(
         "{count} took far longer than the rest, up to {slowest} ms. \

@@ -31,13 +31,17 @@ impl Found {
     }
 
     fn doubt_all(&mut self, code: WarningCode, reason: &str) {
-        (0..self.doubts.len()).for_each(|variant| self.doubt(variant, code, reason));
+        for variant in 0..self.doubts.len() {
+            self.doubt(variant, code, reason);
+        }
     }
 
     /// Warns, and withholds every variant's pass.
     fn withhold(&mut self, warning: Warning, doubt: Doubt) {
         self.warnings.push(warning);
-        self.doubts.iter_mut().for_each(|doubts| doubts.push(doubt.clone()));
+        for doubts in &mut self.doubts {
+            doubts.push(doubt.clone());
+        }
     }
 }
 

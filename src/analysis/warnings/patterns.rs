@@ -174,10 +174,9 @@ impl Sequence<'_> {
     fn bursts(&self, missed: impl Fn(usize) -> bool) -> Option<String> {
         let sample = |row: usize| self.steps.sample(row) as usize;
         let mut sometimes_on_time = vec![false; self.steps.len()];
-        self.measured_rows
-            .iter()
-            .filter(|&&row| !missed(row))
-            .for_each(|&row| sometimes_on_time[sample(row)] = true);
+        for &row in self.measured_rows.iter().filter(|&&row| !missed(row)) {
+            sometimes_on_time[sample(row)] = true;
+        }
         let (mut pairs, mut expected) = (0, 0.0);
         for &[a, b] in self.measured_rows.array_windows() {
             // An input that is always slow is no burst: the bounds already allow for it.

@@ -63,8 +63,12 @@ pub fn read(files: impl IntoIterator<Item = Result<Input>>, options: &TableOptio
     timings.unread.extend(sign_of_simulated_time(&bag, &actions).map(simulated_time));
     let mut flags = vec![flag("topic", topic)];
     flags.extend(options.from_topic.iter().map(|name| flag("from-topic", name)));
-    flags.extend(options.in_order.then(|| "--in-order".into()));
-    flags.extend(options.calls_only.then(|| "--calls-only".into()));
+    if options.in_order {
+        flags.push("--in-order".into());
+    }
+    if options.calls_only {
+        flags.push("--calls-only".into());
+    }
     let facts = [
         ("Calls", format!("{} of {topic}", counted(actions.len(), "message"))),
         ("A call's time", timings.notes[0].clone()),

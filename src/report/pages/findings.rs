@@ -98,9 +98,10 @@ pub fn slopes(summary: &Summary) -> Vec<String> {
 }
 
 fn growth(summary: &Summary, slope: &Slope, scope: &str) -> Option<String> {
-    let (rise_ms, units, more, adds) = match summary.axis == LENGTH_AXIS {
-        true => (slope.per_token?, 100.0, "100 more tokens".to_owned(), "add"),
-        false => (slope.per_unit?, 1.0, format!("One more of the {}", axis_words(&summary.axis)), "adds"),
+    let (rise_ms, units, more, adds) = if summary.axis == LENGTH_AXIS {
+        (slope.per_token?, 100.0, "100 more tokens".to_owned(), "add")
+    } else {
+        (slope.per_unit?, 1.0, format!("One more of the {}", axis_words(&summary.axis)), "adds")
     };
     let interval = slope.ci95_low.zip(slope.ci95_high).map(|(low, high)| (units * low, units * high));
     let (rise, metric) = (with_interval(units * rise_ms, interval), metric_words(&slope.metric));

@@ -49,12 +49,13 @@ pub fn finding(summary: &Summary) -> Option<String> {
             .then(|| format!("{} ms in {stage}, measured at {}", short(sum_ms), short(measured_ms)))
     };
     let departures: Vec<String> = pass.stages_ms().into_iter().filter_map(departure).collect();
-    Some(match departures.is_empty() {
-        true => "The layers add up to within 10% of each main stage; reports/layers.csv has them all.".into(),
-        false => format!(
+    Some(if departures.is_empty() {
+        "The layers add up to within 10% of each main stage; reports/layers.csv has them all.".into()
+    } else {
+        format!(
             "The layers add up to {}. Timing each one costs time, and machines vary, so trust their shares more than \
              their ms.",
             departures.join("; ")
-        ),
+        )
     })
 }

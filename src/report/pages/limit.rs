@@ -63,11 +63,10 @@ fn why_inconclusive(found: &LimitReport, bracket: Bracket, goal: &str) -> String
 pub fn limit_page(found: &LimitReport) -> Page {
     let best = found.probes.iter().rfind(|probe| probe.value == found.max_passing_value);
     let watched = best.and_then(|probe| probe.watched_s).map(watched).unwrap_or_default();
-    let stop = match found.stopped_early {
-        true => {
-            ", and stopped before it was done; go on with --resume, and raise --max-steps if they ran out"
-        }
-        false => "",
+    let stop = if found.stopped_early {
+        ", and stopped before it was done; go on with --resume, and raise --max-steps if they ran out"
+    } else {
+        ""
     };
     let assumption = match found.axis {
         LENGTH_AXIS => {

@@ -40,7 +40,9 @@ pub(super) fn subject(policy: Option<&PolicyInfo>) -> String {
             .filter(|&arithmetic| arithmetic != Arithmetic::F32)
             .map(|_| " weights and arithmetic"),
     );
-    text.extend((policy.weights == Some(WeightsKind::Seeded)).then_some(", seeded weights"));
+    if policy.weights == Some(WeightsKind::Seeded) {
+        text += ", seeded weights";
+    }
     text
 }
 

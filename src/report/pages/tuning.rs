@@ -9,14 +9,15 @@ use crate::text::number::{counted, percent, plain, short};
 fn how_far_off(closest: &Trial) -> Option<String> {
     let (median_ms, budget_ms) = (closest.e2e_ms_median?, closest.budget_ms?);
     let start = format!(" The closest was {}, with a median of {} ms", closest.flags(), short(median_ms));
-    Some(match median_ms > budget_ms {
-        true => format!(
+    Some(if median_ms > budget_ms {
+        format!(
             "{start}: {} ms over its budget of {}, or {:.2} times it.",
             short(median_ms - budget_ms),
             plain(budget_ms),
             median_ms / budget_ms
-        ),
-        false => format!("{start} against a budget of {}: {}.", plain(budget_ms), closest.verdict_reason),
+        )
+    } else {
+        format!("{start} against a budget of {}: {}.", plain(budget_ms), closest.verdict_reason)
     })
 }
 

@@ -119,8 +119,9 @@ impl<'a> Sweep<'a> {
 
     fn latency(&self) -> Option<Chart> {
         // Such a variant has no time, so its mark sits on the budget.
-        let failed =
-            self.variants().filter(|(row, _)| row.failed_steps > Some(0) && row.e2e_ms_max.is_none());
+        let failed = self
+            .variants()
+            .filter(|(row, _)| row.failed_steps.is_some_and(|count| count > 0) && row.e2e_ms_max.is_none());
         let failed = failed.take(MOST_MARKED_VARIANTS).map(|(_, x)| Point::at(x, self.summary.budget_ms));
         self.chart("e2e_latency", "End-to-end latency", Scale::numbers("latency (ms)"))
             .captioned(self.caption(

@@ -4,7 +4,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::columns::{Claim, Claims, START};
-use super::names::{Header, Target, is_among};
+use super::names::{Header, Target, TimeUnit, is_among};
 use super::options::{TableOptions, flag};
 use super::reading::Timed;
 use super::rhythm::*;
@@ -89,6 +89,8 @@ pub fn take_named(table: &Table, claims: &mut Claims) -> Result<Vec<usize>> {
                         || epoch_unit(column).is_some()
                         || (is_named && column.header.stem != "t" && spacing(column).is_some()))
             }
+            // No call takes fifty years, whatever a name such as `t_wall` suggests.
+            Claim::LikelyWall | Claim::WallIfAlone => runs_one_way(column) && epoch_unit(column).is_some(),
             _ => false,
         };
         if is_a_clock {
@@ -162,9 +164,13 @@ pub fn choose(
     let Some(call_ms) = call_ms.filter(|_| clocks.end.is_none()) else { return Ok(clocks) };
     others.retain(|&clock| has_room_for_calls(&table.columns[clock.column], clock, call_ms));
     if others.is_empty() {
-        for column in
-            claims.columns_with(|claim| matches!(claim, Claim::Open | Claim::Span | Claim::WallOrClock))
-        {
+        let is_wall_stated = claims.statement(Target::Number(Field::E2eMs)).is_some();
+        let is_unused = |claim| match claim {
+            Claim::Open | Claim::Span | Claim::WallOrClock => true,
+            Claim::LikelyWall | Claim::WallIfAlone => is_wall_stated,
+            _ => false,
+        };
+        for column in claims.columns_with(is_unused) {
             match examine(table, column, options) {
                 Finding::Clock => others.push(timed(column)?),
                 Finding::Doubtful(unread) => clocks.unread.push(unread),
@@ -335,6 +341,15 @@ pub fn skipped_numbers(column: &Column) -> Option<Unread> {
     (calls > 0 && runs_one_way(column)).then(|| Unread::new(Stake::Misses(calls), reason, advice))
 }
 
+/// A loop's period holds its call, which shows its unit. `step` and `tick` alone name counters.
+fn period_unit(column: &Column, call_ms: f64) -> Option<TimeUnit> {
+    if !column.header.names_a_period() || !column.header.has_word("dt period interval time duration") {
+        return None;
+    }
+    let usual = median(column.values().known())?;
+    UNITS.into_iter().find(|unit| unit.to_ms(usual) >= LEAST_SPACING * call_ms)
+}
+
 /// Without a clock, a column of periods, sleeps or rates still shows how often the calls came.
 fn paces(table: &Table, claims: &Claims, options: &TableOptions, call_ms: f64) -> Vec<Unread> {
     let pace = |index: usize| {
@@ -344,6 +359,7 @@ fn paces(table: &Table, claims: &Claims, options: &TableOptions, call_ms: f64) -
             .unit
             .or(options.unit)
             .filter(|_| values.unit.is_some() || header.names_a_time() || header.stem == "dt");
+        let unit = unit.or_else(|| period_unit(column, call_ms));
         let mean_ms = unit.zip(mean(&values.numbers)).map(|(unit, mean)| unit.to_ms(mean));
         let interval_ms = if header.names_a_period() {
             mean_ms?

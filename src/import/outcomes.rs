@@ -140,7 +140,30 @@ impl Outcomes {
                 }
             }
         }
+        for column in claims.columns_with(|claim| claim == Claim::Open) {
+            outcomes.unread.extend(outcomes.weigh_missing_actions(&table.columns[column], is_timed));
+        }
         Ok(outcomes)
+    }
+
+    /// A call that logs no action, where others do, may have returned none.
+    fn weigh_missing_actions(&self, column: &Column, is_timed: &[bool]) -> Option<Unread> {
+        if !column.header.has_word("action actions") || !column.header.has_only("action actions chunk") {
+            return None;
+        }
+        let worked =
+            || column.cells().enumerate().filter(|&(row, _)| is_timed[row] && self.failures[row].is_none());
+        let missing = worked().filter(|(_, cell)| is_empty(cell)).count();
+        if missing == 0 || missing == worked().count() {
+            return None;
+        }
+        let reason =
+            format!("{:?} is empty for {}, which may have failed", column.name, counted(missing, "call"));
+        let advice = format!(
+            "If they failed, give each a status. If they did not, give {}.",
+            flag("ignore", &column.name)
+        );
+        Some(Unread::new(Stake::Misses(missing), reason, advice))
     }
 }
 
@@ -169,7 +192,8 @@ fn has_a_failures_name(column: &Column) -> bool {
     const MOST_LETTERS: usize = 20;
     let is_a_word = |cell: &&str| cell.len() <= MOST_LETTERS && cell.starts_with(char::is_alphabetic);
     let words: HashSet<&str> = column.cells().filter(is_a_word).collect();
-    words.len() <= MOST_CODES && words.iter().any(|word| matches!(tone(word), Tone::Failure(_)))
+    words.len() <= MOST_CODES
+        && words.iter().any(|word| matches!(tone(word), Tone::Failure(_) | Tone::Setback))
 }
 
 fn describe(column: &Column, cell: &str, sense: Sense) -> String {

@@ -7,7 +7,7 @@ use super::reading::no_unit;
 use super::table::Column;
 use crate::stats::{median, robust_deviation, sorted};
 
-const UNITS: [TimeUnit; 4] = [TimeUnit::Ns, TimeUnit::Us, TimeUnit::Ms, TimeUnit::S];
+pub const UNITS: [TimeUnit; 4] = [TimeUnit::Ns, TimeUnit::Us, TimeUnit::Ms, TimeUnit::S];
 /// From 2001 to 2096, since 1970.
 const EPOCH_MS: std::ops::Range<f64> = 1e12..4e12;
 /// No robot's loop has more ticks a second than this allows.

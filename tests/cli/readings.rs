@@ -145,6 +145,18 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
             "\"timestamp\" shows",
             lines(400, |row| format!("INFO 10:00:{:02.0} dt:100.0 (10.0hz)", start_s(row).floor())),
         ),
+        (3, "\"loop_dt\" suggests", table("loop_dt,policy_ms", |row| format!("0.1{},20", 4 + row % 3))),
+        (1, "never came", table("t_wall,total_ms", |row| format!("{},20", epoch_s(row)))),
+        (
+            3,
+            "\"fallback\"",
+            table("source,e2e_ms", |row| format!("{},20", every(4, row, "fallback", "policy"))),
+        ),
+        (
+            3,
+            "\"action\" is empty",
+            lines(400, |row| format!(r#"{{"e2e_ms": 20, "action": {}}}"#, every(4, row, "null", "[1]"))),
+        ),
         (3, "\"fps\"", table("fps,x,e2e_ms", |row| format!("4,{},20", row as f64 / 40.0))),
         (
             1,

@@ -63,13 +63,26 @@ pub fn run(
     let entries: Vec<ScenarioEntry> = scenarios.iter().map(|scenario| scenario.entry.clone()).collect();
     run::write_scenarios(study, &entries)?;
     let (began, mut failures) = (Instant::now(), HashMap::new());
-    // Under a time limit, a second pass shares out the time that the quick scenarios have left.
-    for _ in 0..if schedule.time.is_some() { 2 } else { 1 } {
-        let mut turns = plan_turns(&chosen, study, schedule);
-        turns.retain(|(name, turn)| !failures.contains_key(name) && !turn.is_done());
-        let time_left = schedule.time.map(|time| time.saturating_sub(began.elapsed()));
-        failures.extend(take_turns(turns, study, time_left, progress)?);
+    let (mut sweeps, mut soaks): (Vec<_>, Vec<_>) = plan_turns(&chosen, study, schedule)
+        .into_iter()
+        .filter(|(_, turn)| !turn.is_done())
+        .partition(|(_, turn)| turn.soak.is_none());
+    // A soak that is cut short is another test, so its time is set aside first, or else it does not start.
+    let soak_time: Duration = soaks.iter().filter_map(|(_, turn)| Some(turn.soak.as_ref()?.duration.0)).sum();
+    let mut sweep_time = schedule.time;
+    match schedule.time {
+        Some(time) if soak_time < time => sweep_time = Some(time - soak_time),
+        Some(_) => soaks.clear(),
+        None => {}
     }
+    // Each further pass shares out the time that the quicker scenarios have left.
+    let passes = if sweep_time.is_some() { chosen.len() } else { 1 };
+    for _ in 0..passes {
+        let time_left = sweep_time.map(|time| time.saturating_sub(began.elapsed()));
+        failures.extend(take_turns(&mut sweeps, study, time_left, progress)?);
+        sweeps.retain(|(name, turn)| !failures.contains_key(name) && !turn.is_done());
+    }
+    failures.extend(take_turns(&mut soaks, study, None, progress)?);
     write_reports(&chosen, study)?;
     let got_no_chance = |name: &&str| match failures.get(name) {
         Some(TurnFailure::CannotRun(_)) => false,
@@ -116,7 +129,7 @@ fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) ->
 
 /// Each scenario gets an equal share of `time`. Returns those that were given up.
 fn take_turns<'a>(
-    turns: Vec<(&'a str, Turn)>,
+    turns: &mut [(&'a str, Turn)],
     study: &Path,
     time: Option<Duration>,
     progress: &dyn Progress,
@@ -124,15 +137,12 @@ fn take_turns<'a>(
     let names: HashSet<&str> = turns.iter().map(|(name, _)| *name).collect();
     let share = time.map(|time| time / names.len().max(1) as u32);
     let (mut used, mut failures) = (HashMap::<&str, Duration>::new(), HashMap::new());
-    for (name, mut turn) in turns {
+    for &mut (name, ref mut turn) in turns {
         let used = used.entry(name).or_default();
         turn.stop_at.time = share.map(|share| share.saturating_sub(*used));
         let has_time = turn.stop_at.time != Some(Duration::ZERO);
         if !has_time || progress.interrupted() || failures.contains_key(name) || turn.is_done() {
             continue;
-        }
-        if let (Some(soak), Some(time)) = (&mut turn.soak, turn.stop_at.time) {
-            soak.duration = Span(soak.duration.0.min(time));
         }
         progress.notice(&match turn.stop_at.samples {
             Some(samples) => {

@@ -64,7 +64,7 @@ impl Turn {
     pub fn take(&self, progress: &dyn Progress) -> Result<Option<TurnFailure>> {
         if !run::wait_until_free(&self.folder, progress) {
             let reason = format!("another process is still using {}", self.folder.display());
-            return Ok(Some(TurnFailure::FolderInUse(reason)));
+            return Ok((!progress.interrupted()).then_some(TurnFailure::FolderInUse(reason)));
         }
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(TURN_COMMAND).stdin(Stdio::piped()).stdout(Stdio::piped());

@@ -63,8 +63,7 @@ impl FolderLock {
     /// Locks a new folder that will have several runs in it.
     pub fn take_for_several(folder: &Path) -> Result<Self> {
         let lock = Self::take(folder, None)?;
-        let is_used = fs::read_dir(folder)?.flatten().any(|entry| holds_a_run(&entry.path()));
-        ensure!(!is_used, "{} already holds runs; choose another --out", folder.display());
+        ensure!(!holds_runs(folder), "{} already holds runs; choose another --out", folder.display());
         Ok(lock)
     }
 
@@ -92,9 +91,14 @@ pub fn wait_until_free(folder: &Path, progress: &dyn Progress) -> bool {
     true
 }
 
+/// Whether any folder inside it holds a run.
+pub fn holds_runs(folder: &Path) -> bool {
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| holds_a_run(&entry.path()))
+}
+
 /// A run that cannot be read counts too.
 fn holds_a_run(folder: &Path) -> bool {
-    !Folder::open(folder).is_ok_and(|found| found.manifest().is_none())
+    !Folder::open(folder).is_ok_and(|found| !found.is_soak() && found.manifest().is_none())
 }
 
 impl Drop for FolderLock {

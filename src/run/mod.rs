@@ -20,6 +20,6 @@ pub use self::outputs::read_inputs_and_outputs;
 pub use self::resources::{ResourceLog, read_resources};
 pub use self::samples::SAMPLES;
 pub use self::scenarios::{is_reserved, read_skip, scenario_folder, write_scenarios, write_skip};
-pub use self::search::{set_aside, write_search, write_winner};
+pub use self::search::{forget_empty_limit, set_aside, write_search, write_winner};
 pub use self::timings::load_timings;
 pub use self::writer::{RunWriter, write_manifest};

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::atomic::write_atomically;
 use super::folder::{LIMIT_KEYS, Resumable, TUNING};
+use super::lock::holds_runs;
 use crate::schema::Overrides;
 use crate::text::unused_name;
 
@@ -23,7 +24,20 @@ pub fn set_aside(folder: &Path) -> Result<()> {
         .with_context(|| format!("cannot rename {}", folder.display()))
 }
 
-pub fn write_winner(folder: &Path, keys: &Overrides) -> Result<PathBuf> {
+/// A limit search that never got as far as a run leaves nothing behind.
+pub fn forget_empty_limit(folder: &Path) {
+    if !holds_runs(folder) {
+        let _ = std::fs::remove_file(folder.join(LIMIT_KEYS));
+    }
+}
+
+/// Without a winner, the file of an earlier one is removed.
+pub fn write_winner(folder: &Path, keys: Option<&Overrides>) -> Result<Option<PathBuf>> {
     let path = folder.join("best.toml");
-    write_atomically(&path, toml::to_string(keys)?.as_bytes()).map(|()| path)
+    let Some(keys) = keys else {
+        let _ = std::fs::remove_file(path);
+        return Ok(None);
+    };
+    write_atomically(&path, toml::to_string(keys)?.as_bytes())?;
+    Ok(Some(path))
 }

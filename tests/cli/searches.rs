@@ -143,6 +143,23 @@ fn the_answer_is_confirmed_at_full_length() {
 }
 
 #[test]
+fn a_resumed_search_remembers_a_confirmation_that_failed() {
+    // Only 32 tokens stall, and only from their 100th call.
+    let ms = "(150 if tokens == 48 or (tokens == 32 and next(seen) > 100) else 10)";
+    let Some((scratch, model)) = policy_by_tokens(ms) else { return };
+    scratch.write("policy.py", scratch.read("policy.py") + "\nimport itertools\nseen = itertools.count()");
+    let flags = "--lengths 16,48 --samples 200 --repeats 1 --out search --json";
+    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 520")).exits(3).json();
+    assert_eq!(stopped["min_failing_length"], 32);
+    let found = scratch.run("limit --resume --out search --max-steps 3000 --json").exits(0).json();
+    assert_eq!(found["max_passing_length"], 31);
+
+    scratch.write("policy.py", scratch.read("policy.py") + "\n");
+    scratch.run("limit --resume --out search").refuses(&["has changed"]);
+    assert_eq!(read_json(scratch.path("search/limit.json"))["max_passing_length"], 31);
+}
+
+#[test]
 fn an_inconclusive_tuning_gives_the_reason_and_not_the_trial_that_passed() {
     let Some((scratch, model)) = scripted_policy("(150 if calls > 150 else 10)", 1) else { return };
     let page =

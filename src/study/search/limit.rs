@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::trial::Plan;
 use super::{Request, Search, Strategy};
@@ -27,12 +27,15 @@ pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Re
         None => Bisection::over_lengths(settings, options, request.progress)?,
     };
     let outcome = search.run(&mut bisection);
+    if let (Err(error), []) = (&outcome, &search.tried[..]) {
+        run::forget_empty_limit(request.folder);
+        bail!("{error:#}");
+    }
     // What was found before an error is kept too.
     let found = bisection.conclude(std::mem::take(&mut search.tried))?;
     report::write_limit(&found, request.folder)?;
     outcome.with_context(|| {
-        let folder = request.folder.display();
-        format!("the search stopped; once that is fixed, go on with `vlaprof limit --resume --out {folder}`")
+        format!("the search stopped, and what it had found is in {}", request.folder.display())
     })?;
     Ok(found)
 }
@@ -190,7 +193,7 @@ impl Strategy for Bisection {
         // The last steps of the budget go to a run of full length.
         Ok(match self.probes_left(tried) {
             0 => None,
-            1 if bracket.confirmed != bracket.passing => None,
+            1 if bracket.confirmed != bracket.passing && bracket.not_passing.is_some() => None,
             probes_left => Some(self.plan(value, probes_left > 1)),
         })
     }

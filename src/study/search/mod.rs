@@ -107,6 +107,11 @@ impl<'a> Search<'a> {
             let Some(trial) = self.run_trial(strategy, &plan, time)? else { return Ok(false) };
             plan.refuse_another_experiment(&trial, &self.tried)?;
             self.tried.push(trial);
+            // With another budget, a resumed search might never come back to a confirmation that it has.
+            if !plan.trial.is_confirmation {
+                let plan = plan.into_confirmation();
+                self.tried.extend(plan.read_finished(&self.request.folder.join(&plan.name))?);
+            }
         }
     }
 

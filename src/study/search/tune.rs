@@ -35,9 +35,8 @@ pub fn run(request: Request) -> Result<Tuning> {
         }
     }
     let mut found = Tuning { combinations: tuner.grid.combinations(), ..conclude(tried, stopped_early) };
-    if let Some(best) = &found.best {
-        found.sweep_file = Some(run::write_winner(request.folder, &tuner.with_given(best))?);
-    }
+    let winner = found.best.as_ref().map(|best| tuner.with_given(best));
+    found.sweep_file = run::write_winner(request.folder, winner.as_ref())?;
     Ok(found)
 }
 
@@ -90,13 +89,11 @@ impl Tuner {
 
 impl Strategy for Tuner {
     fn next_trial(&mut self, tried: &[Trial]) -> Result<Option<Plan>> {
-        if let Some(last) = tried.last() {
-            if !last.is_confirmation {
-                self.order.note(&self.choice, last.load());
-            }
-            if last.verdict == Verdict::Pass {
-                return Ok(None);
-            }
+        if let Some(trial) = tried.iter().rfind(|trial| !trial.is_confirmation) {
+            self.order.note(&self.choice, trial.load());
+        }
+        if tried.last().is_some_and(|last| last.verdict == Verdict::Pass) {
+            return Ok(None);
         }
         let Some(choice) = self.order.next() else { return Ok(None) };
         self.choice = choice;

@@ -86,6 +86,7 @@ fn interpret(mut table: Table, options: &TableOptions, progress: &dyn Progress) 
     if let Some(lines) = printed::unwrap_lines(&table, options) {
         table = printed::read(&lines, options)?;
     }
+    table.parse_numbers();
     let reading = Reading::of(&mut table, options)?;
     if let Some(renamings) = explain::renamings(&table, &reading) {
         progress.notice(&renamings);

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 
 use super::names::Header;
 use super::numbers::Values;
@@ -149,6 +150,12 @@ impl Table {
             column.pad(rows);
         }
         Ok(self)
+    }
+
+    /// Parses the columns of times on all cores. Any other column is parsed when it is first needed.
+    pub fn parse_numbers(&self) {
+        let with_units = self.columns.par_iter().filter(|column| column.header.unit.is_some());
+        with_units.for_each(|column| _ = column.values());
     }
 
     /// `rows` are in rising order.

@@ -1,6 +1,7 @@
 """Each timed stage in two builds that take turns: `python benches/two_builds.py NEW_VLAPROF OLD_VLAPROF [ROUNDS]`.
 
-It shows whether a change to the build's settings has slowed a model. The weights are seeded.
+It shows whether a change to the build's settings has slowed a model. The weights are seeded. It uses one thread, since
+two scatter by more than the changes that it looks for.
 """
 
 import csv
@@ -24,7 +25,7 @@ MODELS = {
 def median_times_ms(binary: str, flags: list[str]) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "run"
-        workload = ["--lengths", "16", "--repeats", "1", "--warmup", "1", "--bootstrap", "0"]
+        workload = ["--lengths", "16", "--repeats", "1", "--warmup", "1", "--threads", "1"]
         subprocess.run([binary, "run", *flags, *workload, "--out", str(folder)], check=True, capture_output=True)
         with open(folder / "samples.csv") as file:
             steps = [step for step in csv.DictReader(file) if step["phase"] == "measure"]
@@ -33,9 +34,11 @@ def median_times_ms(binary: str, flags: list[str]) -> dict[str, float]:
 
 def main() -> None:
     new, old = VLAPROF, sys.argv[2]
-    rounds = int(sys.argv[3]) if len(sys.argv) > 3 else 40
+    most_rounds = int(sys.argv[3]) if len(sys.argv) > 3 else 48
     print("| model | stage | old, ms | new over old [95% confidence interval] |\n|---|---|--:|--:|")
     for model, flags in MODELS.items():
+        # Loading the large model takes most of the time.
+        rounds = max(1, most_rounds // 8) if model == "smolvla" else most_rounds
         pairs = []
         for turn in range(rounds):
             # Each goes first in half of the rounds, so that drift favours neither.

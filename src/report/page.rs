@@ -1,6 +1,6 @@
 //! A report's content, before it takes the form of terminal text, Markdown or HTML. All of it is plain text.
 
-use crate::schema::{Verdict, Warning};
+use crate::schema::{Estimate, Verdict, Warning};
 use crate::text::number::short;
 
 #[derive(Clone, Debug, Default)]
@@ -85,4 +85,8 @@ pub fn with_interval(value: f64, interval: Option<(f64, f64)>) -> String {
         || short(value),
         |(low, high)| format!("{} [{}, {}]", short(value), short(low), short(high)),
     )
+}
+
+pub fn shown(estimate: &Estimate) -> String {
+    with_interval(estimate.value, estimate.interval())
 }

@@ -1,9 +1,9 @@
 //! One table that can stand alone: its title says what ran, and its key how it was measured.
 
 use super::comparison::{noise, ranking};
-use super::run::{MISSED, NAME, POOLED_P95, estimate};
+use super::run::{MISSED, NAME, POOLED_P95};
 use super::{axis_words, findings, goal, metric_words, subject};
-use crate::report::page::{Column, Table};
+use crate::report::page::{Column, Table, shown};
 use crate::schema::{Comparison, Estimate, Field, Summary, VariantSummary, Warning};
 use crate::text::number::{counted, plain};
 
@@ -15,8 +15,8 @@ pub fn run_for_a_paper(summary: &Summary) -> Table {
     let place = |row: &VariantSummary| row.axis_value.map(plain);
     let columns: &[Column<VariantSummary>] = &[
         if has_axis { (&axis, &place) } else { NAME },
-        (metric_words(metric), &|row| row.median_estimate(metric).map(estimate)),
-        ("whole step", &|row| row.median_estimate(Field::E2eMs).map(estimate)),
+        (metric_words(metric), &|row| row.median_estimate(metric).as_ref().map(shown)),
+        ("whole step", &|row| row.median_estimate(Field::E2eMs).as_ref().map(shown)),
         POOLED_P95,
         MISSED,
         ("verdict", &|row| Some(row.verdict.name().into())),

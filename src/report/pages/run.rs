@@ -1,7 +1,7 @@
 //! The page of a sweep.
 
 use super::{axis_words, environment_facts, findings, metric_words, subject};
-use crate::report::page::{Column, Page, Table, with_interval};
+use crate::report::page::{Column, Page, Table, shown};
 use crate::schema::*;
 use crate::text::number::{percent, plain, short};
 
@@ -37,16 +37,12 @@ pub fn run_page(summary: &Summary) -> Page {
     }
 }
 
-pub fn estimate(estimate: Estimate) -> String {
-    with_interval(estimate.value, estimate.interval())
-}
-
 fn delta(summary: &Summary, row: &VariantSummary, metric: impl AsRef<str>) -> Option<String> {
-    row.metric(metric).delta.map(estimate).filter(|_| row.variant_id != summary.reference_variant)
+    row.metric(metric).delta.as_ref().map(shown).filter(|_| row.variant_id != summary.reference_variant)
 }
 
 pub const POOLED_P95: Column<'static, VariantSummary> =
-    ("p95 of all steps", &|row| row.pooled_p95().map(estimate));
+    ("p95 of all steps", &|row| row.pooled_p95().as_ref().map(shown));
 
 pub const MISSED: Column<'static, VariantSummary> = ("missed", &|row| {
     Some(format!("{}/{}", row.deadline_misses?, row.n_steps? + row.calls_never_started.unwrap_or(0)))
@@ -64,11 +60,11 @@ fn latency(summary: &Summary) -> Table {
     let columns: &[Column<VariantSummary>] = &[
         NAME,
         ("L_input", &|row| row.input_tokens.map(plain)),
-        ("median", &|row| row.median_estimate(Field::E2eMs).map(estimate)),
+        ("median", &|row| row.median_estimate(Field::E2eMs).as_ref().map(shown)),
         (&against, &|row| delta(summary, row, Field::E2eMs)),
         ("p50 of all steps", &|row| row.e2e_ms_pooled_p50.filter(|_| shows_p50).map(short)),
         POOLED_P95,
-        ("p99", &|row| row.pooled_p99().map(estimate)),
+        ("p99", &|row| row.pooled_p99().as_ref().map(shown)),
         ("max", &|row| row.e2e_ms_max.map(short)),
         MISSED,
         ("verdict", &|row| Some(row.verdict.name().into())),
@@ -97,11 +93,12 @@ fn prefill(summary: &Summary) -> Table {
         (summary.leading_prefill_metric(), format!("against {}", summary.reference_variant));
     let columns: &[Column<VariantSummary>] = &[
         NAME,
-        (metric_words(metric), &|row| row.median_estimate(metric).map(estimate)),
+        (metric_words(metric), &|row| row.median_estimate(metric).as_ref().map(shown)),
         (&against, &|row| delta(summary, row, metric)),
         ("all of prefill", &|row| {
             row.median_estimate(Field::PrefillMs)
-                .map(estimate)
+                .as_ref()
+                .map(shown)
                 .filter(|_| metric == PREFILL_WITHOUT_VISION_MS)
         }),
         (&against, &|row| {

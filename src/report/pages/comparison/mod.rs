@@ -3,10 +3,9 @@
 mod tables;
 
 pub use self::tables::ranking;
-use self::tables::shown;
 use super::overruled;
 use super::soak::soak_headline;
-use crate::report::page::Page;
+use crate::report::page::{Page, shown};
 use crate::schema::*;
 use crate::text::number::{floored, percent};
 

@@ -1,12 +1,8 @@
 //! The tables of a comparison.
 
-use crate::report::page::{Column, Table, with_interval};
+use crate::report::page::{Column, Table, shown};
 use crate::schema::*;
 use crate::text::number::{percent, short};
-
-pub fn shown(estimate: &Estimate) -> String {
-    with_interval(estimate.value, estimate.interval())
-}
 
 pub fn all(runs: &[ComparedRun]) -> Vec<Table> {
     vec![ranking(runs), stages(runs), throughput(runs), by_variant(runs), loading(runs), identity(runs)]

@@ -98,7 +98,10 @@ pub fn holds_runs(folder: &Path) -> bool {
 
 /// A run that cannot be read counts too.
 fn holds_a_run(folder: &Path) -> bool {
-    !Folder::open(folder).is_ok_and(|found| !found.is_soak() && found.manifest().is_none())
+    match Folder::open(folder) {
+        Ok(found) => found.is_soak() || found.manifest().is_some(),
+        Err(_) => true,
+    }
 }
 
 impl Drop for FolderLock {

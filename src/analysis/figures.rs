@@ -8,7 +8,7 @@ use super::difference::Matched;
 use super::metrics::SampleTable;
 use crate::schema::*;
 use crate::seeds::stream;
-use crate::stats::level::median_level;
+use crate::stats::level::{Pooled, median_level};
 use crate::stats::{self, median};
 
 pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
@@ -31,12 +31,11 @@ pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSumm
         let middle_of = |column: &SampleColumn| {
             if Arc::ptr_eq(column, &columns.median) { middle } else { median(column.iter().copied()) }
         };
-        let values = Statistics {
-            mean: stats::mean(&columns.mean),
-            median: middle,
-            p95: middle_of(&columns.p95),
-            p99: middle_of(&columns.p99),
+        let [p95, p99] = match table.tails.get(metric) {
+            Some(&of_all_calls) => of_all_calls,
+            None => [middle_of(&columns.p95), middle_of(&columns.p99)],
         };
+        let values = Statistics { mean: stats::mean(&columns.mean), median: middle, p95, p99 };
         let over_samples = values.map(|value| value.map(|value| Estimate::new(value, None)));
         row.figures
             .by_metric
@@ -50,9 +49,14 @@ pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &V
     for metric in HEADLINE_METRICS {
         let Some(figures) = row.figures.by_metric.get_mut(metric) else { continue };
         let (columns, own) = (&table.per_sample.metrics[metric], &mut figures.over_samples);
-        for (statistic, column, estimate) in
-            [("median", &columns.median, &mut own.median), ("p95", &columns.p95, &mut own.p95)]
-        {
+        let mut over_samples = vec![("median", &columns.median, &mut own.median)];
+        if settings.quantiles == Quantiles::PerSample {
+            over_samples.push(("p95", &columns.p95, &mut own.p95));
+        } else if let Some(p95) = &mut own.p95 {
+            let (values, samples) = table.calls(metric);
+            *p95 = Estimate::new(p95.value, Pooled::allowing_for_wander(values, &samples).tail_interval(0.95));
+        }
+        for (statistic, column, estimate) in over_samples {
             let mut rng = stream(settings.seed, &[&table.variant.id, &format!("{metric}_{statistic}")]);
             let Some(level) = median_level(column, settings.bootstrap, &mut rng) else { continue };
             *estimate = estimate.map(|estimate| Estimate::new(estimate.value, Some(level.bounds)));

@@ -1,11 +1,13 @@
 //! The metrics of a step, and their mean, median, p95 and p99 within each sample.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 
 use super::Depth;
 use super::difference::BySample;
 use super::groups::Variant;
-use crate::schema::{Field, PREFILL_WITHOUT_VISION_MS, PerSample, Role, SampleColumn, Statistics, Status};
+use crate::schema::{Field, PREFILL_WITHOUT_VISION_MS, PerSample, Quantiles, Role, SampleColumn, Statistics, Status};
 use crate::steps::{Groups, Steps};
 use crate::threads;
 
@@ -92,8 +94,9 @@ impl<'a> Metric<'a> {
         }
     }
 
-    /// Group by group, with NaN for a failed step; `None` if nothing measured it.
-    fn values(&self, steps: &Steps, groups: &Groups) -> Option<Vec<f64>> {
+    /// A value for each of `rows`, with NaN for a failed step; `None` if nothing measured it.
+    fn values(&self, steps: &Steps, rows: &[usize]) -> Option<Vec<f64>> {
+        let each = |value_of_row: &dyn Fn(usize) -> f64| rows.iter().map(|&row| value_of_row(row)).collect();
         let measured = |name: &str| Some(steps.values(name)).filter(|values| !values.is_empty());
         let known = |row: usize, value: f64| {
             if value.is_finite() && steps.status(row) == Status::Ok { value } else { f64::NAN }
@@ -101,17 +104,17 @@ impl<'a> Metric<'a> {
         Some(match self.formula {
             Formula::Column(name) => {
                 let values = measured(name)?;
-                groups.values(|row| known(row, values[row]))
+                each(&|row| known(row, values[row]))
             }
             Formula::Ratio { scale, numerator: None, denominator } => {
                 let below = measured(denominator.name())?;
-                groups.values(|row| known(row, scale / below[row]))
+                each(&|row| known(row, scale / below[row]))
             }
             Formula::Ratio { scale, numerator: Some(numerator), denominator } => {
                 let (above, below) = (measured(numerator.name())?, measured(denominator.name())?);
                 // A step that decodes no token has no rate of tokens.
                 let has_rate = |row: usize| numerator != Field::DecodeTokens || above[row] != 0.0;
-                groups.values(|row| {
+                each(&|row| {
                     if has_rate(row) { known(row, scale * above[row] / below[row]) } else { f64::NAN }
                 })
             }
@@ -122,45 +125,67 @@ impl<'a> Metric<'a> {
                     .iter()
                     .find(|column| column.name == part.name() && column.is_inside(whole.name()))?;
                 let (whole, part) = (measured(whole.name())?, measured(part.name())?);
-                groups.values(|row| known(row, whole[row] - part[row]))
+                each(&|row| known(row, whole[row] - part[row]))
             }
         })
     }
 
-    /// For each variant, the statistics of its samples.
-    fn within_samples(
+    /// For each variant, the statistics of its samples, and its tail if that is over all calls.
+    fn aggregate(
         &self,
         steps: &Steps,
         groups: &Groups,
         variants: &[Variant],
         depth: Depth,
-    ) -> Result<Vec<Statistics<SampleColumn>>> {
-        let Some(values) = self.values(steps, groups) else {
-            return Ok(vec![Statistics::default(); variants.len()]);
+        quantiles: Quantiles,
+    ) -> Result<Vec<(Statistics<SampleColumn>, Option<Tail>)>> {
+        let Some(values) = self.values(steps, groups.all_rows()) else {
+            return Ok(vec![Default::default(); variants.len()]);
         };
-        let own = |values: &[f64], variant: &Variant| {
-            SampleColumn::from(values.get(variant.groups.clone()).unwrap_or_default())
-        };
-        if !groups.has_repeats() {
-            // Each statistic of a single step is that step's value.
-            let shared = |only: SampleColumn| Statistics::<()>::default().map(|()| only.clone());
-            return Ok(variants.iter().map(|variant| shared(own(&values, variant))).collect());
-        }
-        let statistics = match depth {
-            Depth::Full => groups.statistics(values)?,
-            Depth::Verdicts | Depth::Settling => {
-                Statistics { median: groups.medians(values)?, ..Statistics::default() }
+        let mut tails = vec![None; variants.len()];
+        if quantiles == Quantiles::AllCalls {
+            for (tail, variant) in tails.iter_mut().zip(variants) {
+                *tail = Some(groups.pooled_tail(&values, variant.groups.clone())?);
             }
-        };
-        Ok(variants.iter().map(|variant| statistics.map(|values| own(values, variant))).collect())
+        }
+        Ok(within_samples(values, groups, variants, depth)?.into_iter().zip(tails).collect())
     }
 }
+
+/// For each variant, the statistics of its samples.
+fn within_samples(
+    values: Vec<f64>,
+    groups: &Groups,
+    variants: &[Variant],
+    depth: Depth,
+) -> Result<Vec<Statistics<SampleColumn>>> {
+    let own = |values: &[f64], variant: &Variant| {
+        SampleColumn::from(values.get(variant.groups.clone()).unwrap_or_default())
+    };
+    if !groups.has_repeats() {
+        // Each statistic of a single step is that step's value.
+        let shared = |only: SampleColumn| Statistics::<()>::default().map(|()| only.clone());
+        return Ok(variants.iter().map(|variant| shared(own(&values, variant))).collect());
+    }
+    let statistics = match depth {
+        Depth::Full => groups.statistics(values)?,
+        Depth::Verdicts | Depth::Settling => {
+            Statistics { median: groups.medians(values)?, ..Statistics::default() }
+        }
+    };
+    Ok(variants.iter().map(|variant| statistics.map(|values| own(values, variant))).collect())
+}
+
+/// The p95 and the p99 of all of a variant's calls.
+type Tail = [Option<f64>; 2];
 
 /// One variant's per-sample rows.
 pub struct SampleTable<'a> {
     pub steps: &'a Steps,
     pub variant: &'a Variant,
     pub per_sample: PerSample,
+    /// By metric. It is empty with `--quantiles per-sample`.
+    pub tails: HashMap<String, Tail>,
 }
 
 impl<'a> SampleTable<'a> {
@@ -170,6 +195,7 @@ impl<'a> SampleTable<'a> {
         groups: &Groups,
         variants: &'a [Variant],
         depth: Depth,
+        quantiles: Quantiles,
     ) -> Result<Vec<Self>> {
         let mut tables = Vec::new();
         for variant in variants {
@@ -178,11 +204,12 @@ impl<'a> SampleTable<'a> {
                 steps,
                 variant,
                 per_sample: PerSample { steps: sizes, ..PerSample::default() },
+                tails: HashMap::new(),
             });
         }
         let metrics = Metric::all(steps, depth);
         let aggregate = |metrics: &[Metric]| -> Result<Vec<_>> {
-            metrics.iter().map(|metric| metric.within_samples(steps, groups, variants, depth)).collect()
+            metrics.iter().map(|metric| metric.aggregate(steps, groups, variants, depth, quantiles)).collect()
         };
         // Only the measured metrics take time, so the two threads get half of those each.
         let measured: Vec<usize> =
@@ -191,13 +218,17 @@ impl<'a> SampleTable<'a> {
             metrics.split_at(measured.get(measured.len() / 2).copied().unwrap_or(0));
         let (first_half, second_half) = threads::both(|| aggregate(first_half), || aggregate(second_half));
         for (metric, by_variant) in metrics.iter().zip(first_half?.into_iter().chain(second_half?)) {
-            for (table, statistics) in tables.iter_mut().zip(by_variant) {
+            for (table, (statistics, tail)) in tables.iter_mut().zip(by_variant) {
                 table.per_sample.metrics.insert(metric.name.into(), statistics);
+                table.tails.extend(tail.map(|tail| (metric.name.into(), tail)));
             }
         }
         for field in COUNTS {
-            let by_variant =
-                Metric::column(field.name()).within_samples(steps, groups, variants, Depth::Verdicts)?;
+            let values = Metric::column(field.name()).values(steps, groups.all_rows());
+            let by_variant = match values {
+                Some(values) => within_samples(values, groups, variants, Depth::Verdicts)?,
+                None => vec![Statistics::default(); variants.len()],
+            };
             for (table, statistics) in tables.iter_mut().zip(by_variant) {
                 table.per_sample.counts.push((field, statistics.median));
             }
@@ -212,6 +243,15 @@ impl<'a> SampleTable<'a> {
             .copied()
             .zip(self.per_sample.medians(metric).iter().copied())
             .collect()
+    }
+
+    /// The metric's value in each call that has one, in time order, and the samples of those calls.
+    pub fn calls(&self, metric: &str) -> (Vec<f64>, Vec<u32>) {
+        let Variant { rows_in_time_order, sample_of_step, .. } = self.variant;
+        let metric = Metric::all(self.steps, Depth::Full).into_iter().find(|known| known.name == metric);
+        let values = metric.and_then(|metric| metric.values(self.steps, rows_in_time_order));
+        let calls = values.unwrap_or_default().into_iter().zip(sample_of_step.iter().copied());
+        calls.filter(|(value, _)| !value.is_nan()).unzip()
     }
 
     pub fn truncated(&self) -> Option<bool> {

@@ -46,8 +46,18 @@ use crate::steps::{Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
 
-const AGGREGATION: &str = "mean, median, p95 and p99 over each sample's repeats; then the mean over \
-    samples for _mean, and the median over samples for _median, _p95 and _p99";
+fn aggregation(quantiles: Quantiles) -> &'static str {
+    match quantiles {
+        Quantiles::AllCalls => {
+            "all-calls: _p95 and _p99 are quantiles of all calls; _mean is the mean of the samples' means, and \
+             _median is the median of the samples' medians"
+        }
+        Quantiles::PerSample => {
+            "per-sample: mean, median, p95 and p99 over each sample's repeats; then the mean over samples for \
+             _mean, and the median over samples for _median, _p95 and _p99"
+        }
+    }
+}
 
 /// How much of a summary is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,14 +89,14 @@ fn analyse_with<Extras>(
     let rows = steps.measured(all_rows.iter().copied());
     let (variants, groups) = groups::by_variant_and_sample(steps, &rows)?;
     let reference = find_reference(variants.iter().map(|v| (v.id.as_str(), v.axis_value)), settings)?;
-    let tables = SampleTable::all(steps, &groups, &variants, depth)?;
+    let tables = SampleTable::all(steps, &groups, &variants, depth, settings.quantiles)?;
 
     let mut summary = judged_summary(settings, &control);
     let workload = timings.manifest.as_ref().map(Manifest::workload).transpose()?;
     summary.axis = workload.map_or(LENGTH_AXIS.into(), |workload| workload.axis_name());
     let is_by_length = summary.axis == LENGTH_AXIS;
     summary.reference_variant = variants[reference].id.clone();
-    summary.aggregation = AGGREGATION.into();
+    summary.aggregation = aggregation(settings.quantiles).into();
     summary.bootstrap =
         BootstrapSettings { unit: "sample_id".into(), iterations: settings.bootstrap, seed: settings.seed };
     summary.cold_start_ms = all_rows.first().and_then(|&row| steps.latency_ms(row));

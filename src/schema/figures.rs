@@ -61,7 +61,7 @@ impl<T> Statistics<T> {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MetricFigures {
-    /// The mean of the samples' means, and the median over the samples of each other statistic.
+    /// The mean of the samples' means, the median of their medians, and the p95 and p99 as `--quantiles` says.
     pub over_samples: Statistics<Option<Estimate>>,
     /// The median's difference from that of the reference variant.
     pub delta: Option<Estimate>,

@@ -1,4 +1,4 @@
-//! Each sample's mean, median, p95 and p99, by polars.
+//! Each sample's mean, median, p95 and p99, and each variant's p95 and p99, by polars.
 
 #![expect(
     deprecated,
@@ -61,12 +61,12 @@ impl Groups {
         self.rows.len() > self.len()
     }
 
-    /// `value_of_row` for each row, group by group. Without repeats, that is each group's every statistic.
-    pub fn values(&self, value_of_row: impl Fn(usize) -> f64) -> Vec<f64> {
-        self.rows.iter().map(|&row| value_of_row(row)).collect()
+    /// The rows, group by group. The values that the methods below take are in this order.
+    pub fn all_rows(&self) -> &[usize] {
+        &self.rows
     }
 
-    /// Each group's statistics of its [`Self::values`], leaving out NaN; NaN for a group with nothing else.
+    /// Each group's statistics, leaving out NaN; NaN for a group with nothing else.
     /// Quantiles are interpolated linearly, as NumPy's are by default.
     pub fn statistics(&self, values: Vec<f64>) -> PolarsResult<Statistics<Vec<f64>>> {
         let frame = with_nulls("value", values).into_column().into_frame();
@@ -83,6 +83,13 @@ impl Groups {
     pub fn medians(&self, values: Vec<f64>) -> PolarsResult<Vec<f64>> {
         let frame = with_nulls("value", values).into_column().into_frame();
         only_column(self.group_by(&frame).median()?)
+    }
+
+    /// The p95 and the p99 of some groups together, leaving out NaN.
+    pub fn pooled_tail(&self, values: &[f64], groups: Range<usize>) -> PolarsResult<[Option<f64>; 2]> {
+        let own = &values[self.edges[groups.start]..self.edges[groups.end]];
+        let column = with_nulls("value", own.to_vec());
+        Ok([column.quantile(0.95, QuantileMethod::Linear)?, column.quantile(0.99, QuantileMethod::Linear)?])
     }
 
     fn group_by<'a>(&self, frame: &'a DataFrame) -> GroupBy<'a> {

@@ -35,6 +35,9 @@ pub fn review(
             Ok(Review { analysis, timings: Some(*timings) })
         }
         Source::Summary(summary) => {
+            if flags.contains_key("quantiles") {
+                progress.notice("--quantiles does not change a summary, because it contains no calls.");
+            }
             let settings = layered(&judged_with(&summary)?, flags, progress)?;
             Ok(Review { analysis: analysis::recheck(*summary, &settings)?, timings: None })
         }

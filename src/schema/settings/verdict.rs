@@ -11,6 +11,15 @@ use crate::text::number::{parse_finite, parse_share};
 pub const DEFAULT_SEED: u64 = 7;
 const MAX_BOOTSTRAP: usize = 1_000_000;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Quantiles {
+    /// Over all calls of a variant
+    AllCalls,
+    /// Within each sample's repeats, and then the median over the samples
+    PerSample,
+}
+
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 #[command(next_help_heading = "The verdict")]
 pub struct VerdictSettings {
@@ -60,6 +69,9 @@ pub struct VerdictSettings {
     /// The variant that the others are compared with [default: the shortest]
     #[arg(long, value_name = "VARIANT")]
     pub reference: Option<String>,
+    /// How figures such as e2e_ms_p95 and prefill_ms_p99 are computed
+    #[arg(long, ignore_case = true, default_value = "all-calls")]
+    pub quantiles: Quantiles,
     /// Bootstrap resamples for each confidence interval
     #[arg(long, value_name = "N", default_value_t = 5000)]
     pub bootstrap: usize,

@@ -75,7 +75,7 @@ impl Folder {
         } else if let Some(file) = find(TUNING) {
             Self::Tuning(text::read_json(&file)?)
         } else if let Some(file) = find(LIMIT_KEYS) {
-            Self::Limit(Some(text::read_json(&file)?))
+            Self::Limit(Some(read_limit_keys(&file)?))
         } else if find(LIMIT_RESULT).is_some() {
             Self::Limit(None)
         } else if holds_a_bag(path) {
@@ -120,6 +120,14 @@ impl Folder {
     pub fn is_soak(&self) -> bool {
         matches!(self, Self::Soak(_) | Self::SharedSoak(_))
     }
+}
+
+/// A search over clients that does not store `stagger` is from a release that always staggered them.
+fn read_limit_keys(path: &Path) -> Result<Overrides> {
+    let mut keys: Overrides = text::read_json(path)?;
+    let has_clients = keys.contains_key("clients");
+    keys.entry("stagger").or_insert(has_clients.into());
+    Ok(keys)
 }
 
 fn parse_manifest(path: &Path) -> Result<Box<Manifest>> {

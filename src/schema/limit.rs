@@ -35,6 +35,8 @@ pub struct LimitReport {
     pub target_control_hz: f64,
     pub budget_ms: f64,
     pub max_steps: usize,
+    /// The clients took turns, and did not call at the same moment.
+    pub is_staggered: bool,
     pub steps_used: usize,
     /// The allowed calls or the time ran out before the search reached its resolution.
     pub stopped_early: bool,

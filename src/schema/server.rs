@@ -97,3 +97,13 @@ pub struct ClientSummary {
     pub e2e_ms_pooled_p50: Option<f64>,
     pub response_ms_p99: Option<f64>,
 }
+
+/// When the clients of a shared server called, for a report.
+pub fn timing_of_clients(is_staggered: bool) -> &'static str {
+    if is_staggered {
+        "Their calls were evenly staggered, which is the best case. It holds only for robots that are synchronised."
+    } else {
+        "They called at the same moment, which is the worst case. For robots that are synchronised to take turns, \
+         give --stagger."
+    }
+}

@@ -1,4 +1,4 @@
-//! Several robots on one server: a soak for each, in a thread of its own, on staggered schedules.
+//! Several robots on one server: a soak for each, in a thread of its own.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -77,6 +77,7 @@ impl Progress for Relay<'_> {
 /// A soak with as many clients as `plan` asks for.
 pub fn soak(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dyn Progress) -> Result<()> {
     let Some(Clients { fewest, most: clients }) = plan.clients else {
+        ensure!(!plan.stagger, "--stagger spaces the calls of several robots; give --clients, or drop it");
         return soak::run(settings, folder, plan, progress);
     };
     ensure!(fewest.is_none(), "soak takes one number of --clients; `vlaprof limit` searches between two");
@@ -161,8 +162,9 @@ impl Fleet<'_> {
     fn drive(&self, client: u32, relay: &Relay) -> Result<()> {
         let Self { settings, plan, clients, .. } = *self;
         let interval_ms = settings.verdict.control_loop()?.call_interval_ms();
-        let offset =
-            Duration::from_secs_f64(interval_ms / 1000.0 * f64::from(client - 1) / f64::from(clients));
+        // Robots with equal periods that once call together go on doing so, which makes that the default.
+        let share = if plan.stagger { f64::from(client - 1) / f64::from(clients) } else { 0.0 };
+        let offset = Duration::from_secs_f64(share * interval_ms / 1000.0);
         let session = Session::open(self.inputs.clone(), settings, relay);
         self.meeting.wait();
 
@@ -172,10 +174,7 @@ impl Fleet<'_> {
             *self.first_due.get_or_init(|| Instant::now() + soak::TIME_TO_PREPARE) + offset
         };
         let outcome = session.and_then(|mut session| {
-            session.notes.push(format!(
-                "{clients} clients shared the server, with their calls evenly staggered. Real robots that \
-                 are not synchronised will sometimes call at the same time, and then wait longer."
-            ));
+            session.notes.push(format!("{clients} clients shared the server. {}", timing_of_clients(plan.stagger)));
             let lock = FolderLock::take(&run::client_folder(self.folder, client), None)?;
             soak::measure(&mut session, settings, &lock, plan, &first_due, relay)
         });

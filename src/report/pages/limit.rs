@@ -71,10 +71,9 @@ pub fn limit_page(found: &LimitReport) -> Page {
     let assumption = match found.axis {
         LENGTH_AXIS => {
             "It measured only the lengths in the table, and assumes that a longer instruction is never faster."
+                .into()
         }
-        _ => {
-            "The calls are counted for each client. The clients' calls are spaced evenly, which is the best case."
-        }
+        _ => format!("The calls are counted for each of the clients. {}", timing_of_clients(found.is_staggered)),
     };
     let mut findings = vec![format!(
         "The search used {} of the {} calls allowed{stop}. {assumption}",

@@ -88,6 +88,9 @@ pub struct SearchOptions {
     #[arg(long, value_name = "FEWEST,MOST")]
     #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
     pub clients: Option<Clients>,
+    /// With --clients, space the clients' calls evenly. Without it they call at the same moment
+    #[arg(long)]
+    pub stagger: bool,
     /// With --clients, how long to soak each number of clients [default: until each has made --samples x --repeats
     /// calls]
     #[arg(long, value_name = "SPAN")]
@@ -111,6 +114,9 @@ pub struct SoakOptions {
     #[arg(long, value_name = "N")]
     #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
     pub clients: Option<Clients>,
+    /// With --clients, space the clients' calls evenly. Without it they call at the same moment
+    #[arg(long)]
+    pub stagger: bool,
     /// Stop, with a report, before the host's available memory falls below this
     #[arg(long, value_name = "MIB", value_parser = parse_finite, default_value_t = 512.0)]
     pub min_free_memory_mb: f64,

@@ -21,7 +21,12 @@ pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Re
         settings.workload.sweep.is_none(),
         "limit searches instruction lengths or --clients; for another axis, use `run --sweep`"
     );
+    ensure!(
+        options.clients.is_some() || !options.stagger,
+        "--stagger spaces the calls of several robots; give --clients, or drop it"
+    );
     let mut search = Search::open::<SearchOptions>(request, Resumable::Limit)?;
+    search.asked.insert("stagger".into(), options.stagger.into());
     let mut bisection = match options.clients {
         Some(clients) => Bisection::over_clients(settings, options, clients)?,
         None => Bisection::over_lengths(settings, options, request.progress)?,
@@ -150,6 +155,7 @@ impl Bisection {
             target_control_hz: control.target_hz,
             budget_ms: control.budget_ms(),
             max_steps: self.options.max_steps,
+            is_staggered: self.options.stagger,
             stopped_early: self.next_value(bracket).is_some() || bracket.confirmed != bracket.passing,
             policy: probes.last().and_then(|probe| probe.policy.clone()).unwrap_or_else(unmeasured),
             ..LimitReport::default()
@@ -223,7 +229,8 @@ impl Strategy for Bisection {
                 // A soak cannot be resumed, so one that was cut off starts again.
                 run::set_aside(folder)?;
                 let clients = plan.trial.value.map(|most| Clients { fewest: None, most });
-                let options = SoakOptions { duration: *duration, clients, ..SoakOptions::defaults() };
+                let stagger = self.options.stagger;
+                let options = SoakOptions { duration: *duration, clients, stagger, ..SoakOptions::defaults() };
                 let outcome = clients::soak(&plan.settings, folder, &options, progress);
                 if !progress.interrupted() && plan.read_finished(folder)?.is_none() {
                     outcome?;

@@ -44,9 +44,9 @@ pub use schema::{Stage, Verdict};
 pub mod internals {
     pub use crate::analysis::{CompareOptions, Depth, Side, analyse, analyse_soak, compare};
     pub use crate::import::TableOptions;
-    pub use crate::judge::settling::is_time_to_look;
+    pub use crate::judge::watch::{SoFar, WATCH_S};
     pub use crate::run::load_timings;
-    pub use crate::schema::{Field, Layered, Row, Silent, Status, Summary, VerdictSettings, WarningCode};
+    pub use crate::schema::{Field, Layered, PACED_CALLS, Phase, Row, Silent, Status, Summary, VerdictSettings, WarningCode, Watch};
     pub use crate::seeds::stream;
     pub use crate::steps::{Cadence, StepsBuilder, Timings};
     pub use crate::study::review::review;

@@ -16,8 +16,7 @@ pub fn under_async(
         return None;
     }
     let chunk = summary.returned_actions?;
-    let control =
-        ControlLoop { mode: Mode::Async, chunk: Some(chunk), ..summary.control_loop }.checked().ok()?;
+    let control = summary.control_loop.in_async_mode(chunk)?;
     Some(UnderAsync {
         chunk,
         budget_ms: control.budget_ms(),

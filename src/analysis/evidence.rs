@@ -1,15 +1,17 @@
 //! Gathers what the judge needs from the steps, and asks it: at the target rate, and for the highest that passes.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::groups::Variant;
 use super::schedule::Timeline;
 use super::ticks::{GapCause, Gaps, Loop, Pace};
+use crate::judge::back_to_back::{self, BackToBack};
 use crate::judge::deadline::{self, Evidence, Judgement};
 use crate::judge::{self, Calls, Criteria, Misses, settling};
-use crate::schema::{ControlLoop, Doubt, Mode, Verdict, VerdictSettings};
+use crate::schema::{ControlLoop, Doubt, Mode, VariantSummary, Verdict, VerdictSettings};
 use crate::steps::Groups;
 
 /// Missing ticks beyond these are counted, and have no place in the order of the calls.
@@ -23,6 +25,7 @@ pub struct Observed<'a> {
     pub groups: &'a Groups,
     /// The calls that fell due after the last step.
     pub never_made: usize,
+    pub back_to_back: Option<Arc<BackToBack>>,
 }
 
 /// The evidence at one rate.
@@ -36,27 +39,24 @@ pub struct AtRate {
     pub starved_rows: HashSet<usize>,
     /// The ticks that look late by less than their clock's rounding. They do not count as misses.
     pub late_by_rounding: usize,
+    control: ControlLoop,
     calls: Vec<Calls>,
 }
 
 impl AtRate {
-    /// One settled failure settles the whole, and a pass needs every variant's.
-    pub fn is_settled(
-        &self,
-        verdicts: &[Verdict],
-        calls_since_pause: Option<usize>,
-        settings: &VerdictSettings,
-    ) -> bool {
-        let criteria = Criteria::new(settings, self.budget_ms);
-        let mut are_all_settled = true;
-        for (&verdict, calls) in verdicts.iter().zip(&self.calls) {
-            let is_settled = settling::is_settled(verdict, calls, calls_since_pause, &criteria);
-            if is_settled && verdict == Verdict::Fail {
-                return true;
-            }
-            are_all_settled &= is_settled;
-        }
-        are_all_settled
+    fn criteria<'a>(&self, settings: &'a VerdictSettings) -> Criteria<'a> {
+        Criteria { budget_ms: self.budget_ms, ..Criteria::new(settings, &self.control, self.calls.len()) }
+    }
+
+    /// Whether the fail of any variant is clear enough to stop a run on.
+    pub fn has_clear_fail(&self, rows: &[VariantSummary], settings: &VerdictSettings) -> bool {
+        let mut failing = rows.iter().zip(&self.calls).filter(|(row, _)| row.verdict == Verdict::Fail);
+        failing.any(|(_, calls)| settling::is_clear_fail(calls, &self.criteria(settings)))
+    }
+
+    /// Whether a variant's calls after a pause are slower by enough to take its pass away.
+    pub fn is_slow_after_idle(&self, variant: usize, settings: &VerdictSettings) -> bool {
+        back_to_back::is_slow_after_idle(&self.calls[variant], &self.criteria(settings))
     }
 
     pub fn is_miss(&self, row: usize) -> bool {
@@ -89,9 +89,11 @@ impl Observed<'_> {
         } else {
             starved_rows = super::queue::starved_rows(timeline.steps, self.variants, control);
         }
-        let calls = self.calls(&responses_ms, gaps, 0, &starved_rows, budget_ms);
+        let loop_gaps = as_loop.as_ref().map(|found| &found.gaps);
+        let calls = self.calls(&responses_ms, loop_gaps, 0, &starved_rows, budget_ms);
         let gap_causes = self.pace.as_ref().map(|pace| pace.gap_causes(gaps, period_ms)).unwrap_or_default();
-        AtRate { budget_ms, calls, responses_ms, as_loop, gap_causes, starved_rows, late_by_rounding }
+        let control = *control;
+        AtRate { budget_ms, control, calls, responses_ms, as_loop, gap_causes, starved_rows, late_by_rounding }
     }
 
     /// The verdict, apart from any doubt, had the loop had these `gaps`, and each variant `more_misses`.
@@ -103,26 +105,31 @@ impl Observed<'_> {
         settings: &VerdictSettings,
     ) -> Verdict {
         let own_gaps = at_rate.as_loop.as_ref().map(|found| &found.gaps);
-        let gaps = gaps.or(own_gaps).map_or(&[][..], Vec::as_slice);
+        let gaps = gaps.or(own_gaps);
         let all =
             self.calls(&at_rate.responses_ms, gaps, more_misses, &at_rate.starved_rows, at_rate.budget_ms);
         let verdict = |calls: &Calls| {
             // Nothing says that the further misses did not come in a row.
             let evidence =
                 Evidence { calls, doubts: &[], is_scheduled: false, miss_run_in_loop: Some(more_misses) };
-            deadline::judge(evidence, &Criteria::new(settings, at_rate.budget_ms)).ruling.verdict
+            deadline::judge(evidence, &at_rate.criteria(settings)).ruling.verdict
         };
         judge::worst(all.iter().map(verdict))
     }
 
+    /// `gaps` are given where the steps are judged as a loop's.
     fn calls(
         &self,
         responses_ms: &[f64],
-        gaps: &[(usize, usize)],
+        gaps: Option<&Gaps>,
         more_misses: usize,
         starved_rows: &HashSet<usize>,
         budget_ms: f64,
     ) -> Vec<Calls> {
+        // A loop's gaps already have the ticks that passed during its calls. A benchmark's gaps do not.
+        let is_back_to_back = self.pace.as_ref().is_some_and(|pace| pace.is_back_to_back);
+        let counts_overruns = self.timeline.hides_overruns && (gaps.is_none() || is_back_to_back);
+        let gaps = gaps.map_or(&[][..], Vec::as_slice);
         let missing_after: HashMap<usize, usize> =
             gaps.iter().map(|&(place, ticks)| (self.timeline.rows[place], ticks)).collect();
         let most_placed = MOST_PLACED_TICKS.div_ceil(gaps.len().max(1));
@@ -130,6 +137,7 @@ impl Observed<'_> {
             // The variants take turns, so they share the calls that a soak never made.
             let mut never_made = (self.never_made + index) / self.variants.len() + more_misses;
             let (mut own_ms, mut inputs, mut starved) = (Vec::new(), Vec::new(), Vec::new());
+            let mut busy_ms = Vec::new();
             let mut unseen_inputs = variant.sample_keys.len() as u32..;
             for (row, &sample) in variant.rows_in_time_order.iter().zip(&variant.sample_of_step) {
                 if starved_rows.contains(row) {
@@ -143,8 +151,15 @@ impl Observed<'_> {
                     inputs.extend(unseen_inputs.by_ref().take(placed));
                     never_made += ticks - placed;
                 }
+                if counts_overruns {
+                    busy_ms.push(self.timeline.busy_ms(*row));
+                    busy_ms.resize(own_ms.len(), 0.0);
+                }
             }
-            Calls::with_starved(own_ms, &inputs, never_made, &starved, budget_ms)
+            let mut calls = Calls::with_starved(own_ms, &inputs, never_made, &starved, budget_ms);
+            calls.busy_ms = busy_ms;
+            calls.back_to_back.clone_from(&self.back_to_back);
+            calls
         };
         self.variants.par_iter().enumerate().map(calls_of).collect()
     }
@@ -165,7 +180,7 @@ impl Observed<'_> {
                 is_scheduled,
                 miss_run_in_loop: miss_runs.as_ref().map(|runs| runs[variant.number as usize]),
             };
-            deadline::judge(evidence, &Criteria::new(settings, at_rate.budget_ms))
+            deadline::judge(evidence, &at_rate.criteria(settings))
         };
         self.variants.par_iter().enumerate().map(judge_variant).collect()
     }
@@ -182,14 +197,14 @@ impl Observed<'_> {
     }
 
     /// Of the calls in the order that they came, whatever their variants.
-    pub fn misses_of_all_variants(&self, at_rate: &AtRate) -> Misses {
+    pub fn misses_of_all_variants(&self, at_rate: &AtRate, settings: &VerdictSettings) -> Misses {
         let Timeline { steps, rows, .. } = self.timeline;
         let samples: Vec<u32> = rows.iter().map(|&row| steps.sample(row)).collect();
         let starved: Vec<usize> =
             (0..rows.len()).filter(|&place| at_rate.starved_rows.contains(&rows[place])).collect();
         let responses_ms = rows.iter().map(|&row| at_rate.responses_ms[row]).collect();
         let calls = Calls::with_starved(responses_ms, &samples, self.never_made, &starved, at_rate.budget_ms);
-        let mut misses = calls.misses(at_rate.budget_ms);
+        let mut misses = calls.misses(&Criteria { variants: 1, ..at_rate.criteria(settings) });
         misses.longest_run = self.miss_runs(at_rate).into_iter().max().unwrap_or(0);
         misses
     }
@@ -222,11 +237,12 @@ impl Observed<'_> {
 
     /// The smallest budget that passes where no call waits for the one before, and none starves.
     pub fn smallest_passing_budget_ms(&self, at_rate: &AtRate, settings: &VerdictSettings) -> Option<f64> {
-        let criteria = Criteria::new(settings, at_rate.budget_ms);
-        if !self.timeline.is_scheduled() && at_rate.starved_rows.is_empty() {
+        let criteria = at_rate.criteria(settings);
+        if !self.timeline.is_scheduled() && at_rate.starved_rows.is_empty() && at_rate.as_loop.is_none() {
             return deadline::smallest_passing_budget_ms(&at_rate.calls, &criteria);
         }
-        let gaps = at_rate.as_loop.as_ref().map_or(&[][..], |found| &found.gaps);
+        // At another rate, other ticks would pass during a long call.
+        let gaps = at_rate.as_loop.as_ref().map(|found| &found.gaps).filter(|_| !self.timeline.hides_overruns);
         let responses_ms = self.timeline.response_times_ms(f64::INFINITY);
         let calls = self.calls(&responses_ms, gaps, 0, &HashSet::new(), at_rate.budget_ms);
         deadline::smallest_passing_budget_ms(&calls, &criteria)

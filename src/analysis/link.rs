@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Depth, analyse};
+use super::{Depth, analyse, watched_s};
 use crate::schema::*;
+use crate::stats::median;
 use crate::stats::search::first_holding;
 use crate::steps::{Cadence, Timings};
 use crate::text::number::counted;
@@ -46,6 +47,9 @@ pub fn analyse_over_link(
     let timings = crossed(sent_bytes)?;
     let mut analysis = analyse(&timings, settings, Depth::Full)?;
     let summary = &mut analysis.summary;
+    if measured.cadence == Cadence::OWN_CALLS {
+        summary.watched_s = Some(watched_s(measured));
+    }
     if let (Some(link), Some(bytes)) = (&mut summary.modelled_link, sent_bytes)
         && summary.verdict != Verdict::Pass
         && passes_with(0)
@@ -86,6 +90,11 @@ fn with_round_trips(
     let mut round_trips_ms = vec![Some(rtt_ms); steps.len()];
     let Some(pings) = pings else { return Ok((round_trips_ms, timings)) };
 
+    // The calls after a pause are compared with the median call, so they get the median ping.
+    let usual_ms = median(pings.iter().flatten().copied());
+    for row in (0..steps.len()).filter(|&row| steps.phase(row) == Phase::Paced) {
+        round_trips_ms[row] = usual_ms;
+    }
     // Every variant meets the same pings, so that their differences stay their own.
     let mut variants = vec![Vec::new(); steps.variant_ids.len()];
     for row in steps.measured(steps.time_order()) {

@@ -169,7 +169,7 @@ fn within_samples(
     }
     let statistics = match depth {
         Depth::Full => groups.statistics(values)?,
-        Depth::Verdicts | Depth::Settling => {
+        Depth::Verdicts => {
             Statistics { median: groups.medians(values)?, ..Statistics::default() }
         }
     };

@@ -12,6 +12,7 @@ mod jumps;
 mod lerobot;
 mod link;
 mod metrics;
+pub mod pauses;
 mod queue;
 mod remedy;
 mod roofline;
@@ -25,6 +26,8 @@ mod tail;
 mod ticks;
 mod warnings;
 mod windows;
+
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
@@ -65,8 +68,6 @@ pub enum Depth {
     Full,
     /// The verdicts, the warnings and each sample's medians, which are all that a soak or a comparison uses.
     Verdicts,
-    /// Those, and whether the verdict is safe to stop on.
-    Settling,
 }
 
 /// A pure function of the timings and the settings.
@@ -145,7 +146,9 @@ fn analyse_with<Extras>(
         variants: &variants,
         groups: &groups,
         never_made: calls_never_made(timings, rows.len()),
+        back_to_back: pauses::evidence(timeline, &variants, &summary.variants).map(Arc::new),
     };
+    summary.slowdown_after_idle_ms = observed.back_to_back.as_ref().and_then(|own| own.slowdown_after_idle_ms());
     let at_rate = observed.at(&control);
     let clock_ms = observed.timeline.clock_ms(observed.timeline.is_scheduled() || at_rate.as_loop.is_some());
     summary.watched_s = clock_ms.last().map(|ms| ms / 1000.0);
@@ -168,6 +171,9 @@ fn analyse_with<Extras>(
     summary.warnings = found.warnings;
     warnings::fold_prompt_note(&mut summary);
     give_verdicts(&mut summary, &observed, &at_rate, &found.doubts, settings);
+    if let Some(manifest) = &timings.manifest {
+        summary.notes.extend(pauses::note_on_a_longer_pause(&summary, manifest));
+    }
     let mut jump_trace = Vec::new();
     if depth == Depth::Full {
         jump_trace = jumps::describe(&mut summary, timings, settings);
@@ -176,9 +182,7 @@ fn analyse_with<Extras>(
         summary.under_lerobot = lerobot::verdicts(&summary, &observed, &found.doubts, settings);
         summary.under_async = chunked::under_async(&summary, &observed, &found.doubts, settings);
     }
-    let verdicts: Vec<Verdict> = summary.variants.iter().map(|row| row.verdict).collect();
-    let is_settled =
-        depth == Depth::Settling && at_rate.is_settled(&verdicts, found.calls_since_pause, settings);
+    let is_settled = at_rate.has_clear_fail(&summary.variants, settings);
     for (detail, doubts) in details.iter_mut().zip(found.doubts) {
         detail.doubts = doubts;
     }
@@ -186,6 +190,12 @@ fn analyse_with<Extras>(
     let sample_ids = steps.sample_ids.clone();
     let extras = extras(&observed, at_rate);
     Ok((Analysis { summary, details, rows, sample_ids, course, jump_trace, is_settled }, extras))
+}
+
+/// The time that the measured calls of a run cover.
+pub fn watched_s(timings: &Timings) -> f64 {
+    let rows = timings.steps.measured(timings.steps.time_order());
+    Timeline::new(&timings.steps, timings.cadence, &rows).watched_ms() / 1000.0
 }
 
 /// A chunked mode without `--chunk` takes the actions that the robot plays of a call.

@@ -15,11 +15,13 @@ pub struct Timeline<'a> {
     pub rows: &'a [usize],
     /// The time from one call to the next that the steps were driven at, if they kept a schedule.
     pub driven_interval_ms: Option<f64>,
+    /// Each call held up the next, and no schedule shows the deadlines that passed meanwhile.
+    pub hides_overruns: bool,
 }
 
 impl<'a> Timeline<'a> {
     pub fn new(steps: &'a Steps, cadence: Cadence, rows: &'a [usize]) -> Self {
-        let mut timeline = Self { steps, cadence, rows, driven_interval_ms: None };
+        let mut timeline = Self { steps, cadence, rows, driven_interval_ms: None, hides_overruns: false };
         if timeline.is_scheduled() {
             let gaps_ms: Vec<f64> = timeline.gaps_ms(Field::ScheduledMs).filter(|&ms| ms > 0.0).collect();
             // The median leaves out pauses, and the mean of what is near it undoes the rounding of timestamps.
@@ -27,6 +29,8 @@ impl<'a> Timeline<'a> {
             let near: Vec<f64> =
                 gaps_ms.into_iter().filter(|ms| (ms / usual_ms - 1.0).abs() < 0.25).collect();
             timeline.driven_interval_ms = mean(&near);
+        } else if cadence.step == StepIs::Call {
+            timeline.hides_overruns = timeline.can_be_rescheduled() || !timeline.is_concurrent();
         }
         timeline
     }
@@ -56,7 +60,7 @@ impl<'a> Timeline<'a> {
             .filter_map(move |&[a, b]| Some(self.steps.get(field, b)? - self.steps.get(field, a)?))
     }
 
-    fn busy_ms(&self, row: usize) -> f64 {
+    pub fn busy_ms(&self, row: usize) -> f64 {
         self.steps.get(Field::E2eMs, row).unwrap_or(0.0)
     }
 
@@ -110,6 +114,11 @@ impl<'a> Timeline<'a> {
         (gap_ms > 0.0 && self.steps.episode(before) == self.steps.episode(row)).then_some(gap_ms)
     }
 
+    /// For calls that are not a loop's, or that kept a schedule.
+    pub fn watched_ms(&self) -> f64 {
+        self.clock_ms(self.is_scheduled())[self.rows.len()]
+    }
+
     /// How long the steps had been watched when each began, and then when the last had ended. Without start times
     /// that is the sum of their own. A long pause counts only in a loop, which should not have made it.
     pub fn clock_ms(&self, is_loop: bool) -> Vec<f64> {
@@ -124,6 +133,8 @@ impl<'a> Timeline<'a> {
         let mut clock_ms = vec![0.0];
         for (place, &row) in self.rows.iter().enumerate() {
             let covered_ms = match self.rows.get(place + 1).and_then(|&next| gap_ms(row, next)) {
+                // vlaprof's own calls never overlap, so each covers at least its own latency.
+                Some(gap_ms) if self.can_be_rescheduled() && gap_ms < self.busy_ms(row) => self.busy_ms(row),
                 Some(gap_ms) => gap_ms.min(self.busy_ms(row) + longest_idle_ms),
                 None => self.busy_ms(row),
             };

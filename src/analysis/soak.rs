@@ -16,7 +16,7 @@ pub fn analyse_soak(
     let (steps, settings) = (&timings.steps, VerdictSettings { reference: None, ..settings.clone() });
     let (analysis, (misses, responses_ms)) =
         analyse_with(timings, &settings, Depth::Verdicts, |observed, at_rate| {
-            (observed.misses_of_all_variants(&at_rate), at_rate.responses_ms)
+            (observed.misses_of_all_variants(&at_rate, &settings), at_rate.responses_ms)
         })?;
     let Analysis { summary: mut sweep, rows, course, .. } = analysis;
     sweep.warnings.retain(|warning| warning.code != WarningCode::Padding);

@@ -42,7 +42,7 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
             |field: &&Field| summary.variants.iter().any(|row| row.median(field.name()).is_some());
         summary.columns = Field::ALL.iter().filter(has_figures).map(|field| field.info()).collect();
     }
-    let criteria = Criteria::new(settings, summary.budget_ms);
+    let criteria = Criteria::new(settings, &summary.control_loop, summary.variants.len());
     for row in &mut summary.variants {
         rejudge(row, &criteria, settings);
     }
@@ -65,7 +65,7 @@ fn rejudge(row: &mut VariantSummary, criteria: &Criteria, settings: &VerdictSett
     (row.deadline_misses, row.longest_miss_run, row.more_samples_needed) = (None, None, None);
     (row.miss_rate, row.miss_rate_low, row.miss_rate_high, row.intraclass_correlation) =
         (None, None, None, None);
-    row.independent_steps = None;
+    (row.deadlines, row.independent_steps) = (None, None);
     (row.queue, row.pause_ms, row.effective_hz) = (None, None, None);
     if let Some(chunk) = settings.chunk {
         row.actions_per_sec = row.calls_per_sec.map(|calls| calls * f64::from(chunk));

@@ -43,9 +43,10 @@ pub fn record(row: &mut VariantSummary, judgement: Judgement) {
     row.verdict = ruling.verdict;
     row.verdict_reason = ruling.reason;
     row.more_samples_needed = more_samples_needed;
+    row.deadlines = Some(misses.deadlines);
     row.deadline_misses = Some(misses.count);
     row.calls_never_started = row.n_steps.map(|steps| misses.calls - steps);
-    row.miss_rate = Some(misses.count as f64 / misses.calls as f64);
+    row.miss_rate = Some(misses.count as f64 / misses.deadlines as f64);
     row.miss_rate_low = Some(bounds.low);
     row.miss_rate_high = Some(bounds.high);
     row.intraclass_correlation = Some(misses.correlation);

@@ -159,7 +159,7 @@ impl Pace {
         let rounding_periods = self.resolution_ms / period_ms;
         let first_lag_periods = if rounding_periods > 1.0 { -rounding_periods } else { 0.0 };
         let periods_after = |place: usize| {
-            // A benchmark's slow call is one miss, and no tick was due while it ran.
+            // The judge counts the deadlines that pass during a benchmark's slow call, as one event.
             let overrun_ms = if self.is_back_to_back { self.busy_ms.get(place)? - period_ms } else { 0.0 };
             let interval_ms = self.intervals_ms.get(place).filter(|ms| !ms.is_nan())?;
             Some((interval_ms - overrun_ms.max(0.0)) / period_ms)

@@ -108,6 +108,13 @@ impl Progress for Console {
         }
     }
 
+    fn extend(&self, name: &str, amount: u64) {
+        if let Some(bar) = &*self.bar.borrow() {
+            bar.set_message(name.to_owned());
+            bar.set_length(bar.position() + amount);
+        }
+    }
+
     fn advance(&self, amount: u64) {
         self.bar.borrow().iter().for_each(|bar| bar.inc(amount));
     }

@@ -205,6 +205,7 @@ fn phase_of(phase: Option<&str>, is_warmup: Option<&str>) -> Result<Phase> {
     let is_warmup = is_warmup.map(flag_in).transpose()?.flatten() == Some(true);
     let word = match phase {
         None | Some("" | "measure") => return Ok(if is_warmup { Phase::Warmup } else { Phase::Measure }),
+        Some("paced") => return Ok(Phase::Paced),
         Some(phase) => phase.to_lowercase().replace(['-', '_', ' '], ""),
     };
     ensure!(

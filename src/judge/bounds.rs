@@ -22,14 +22,15 @@ impl MissCount {
         Self { calls_per_independent: self.calls_per_independent / factor, ..self }
     }
 
-    pub fn effective(self) -> (f64, f64) {
+    fn effective(self) -> (f64, f64) {
         let weight = 1.0 / self.calls_per_independent;
         (self.misses * weight, self.calls * weight)
     }
 
-    pub fn lower_bound(self) -> f64 {
+    /// It is wrong with this `chance`.
+    pub fn lower_bound(self, chance: f64) -> f64 {
         let (misses, calls) = self.effective();
-        lower_bound(misses, calls)
+        lower_bound(misses, calls, chance)
     }
 
     pub fn upper_bound(self) -> f64 {
@@ -38,7 +39,7 @@ impl MissCount {
     }
 }
 
-/// The one-sided 95% bounds on a miss rate.
+/// The one-sided bounds on a miss rate that a verdict rests on.
 #[derive(Clone, Copy, Debug)]
 pub struct MissBounds {
     pub low: f64,

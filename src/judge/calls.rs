@@ -1,9 +1,17 @@
 //! The evidence on one variant, the same from a sweep, a soak or a table, and its misses against a budget.
 
-use super::bounds::{MissBounds, MissCount};
+use std::sync::Arc;
+
+use super::Criteria;
+use super::back_to_back::BackToBack;
+use super::bounds::MissCount;
+use super::misses::Misses;
+use crate::stats::binomial::ALPHA;
 use crate::stats::correlation::ranks_and_sorted;
 use crate::stats::dependence::{Dependence, Layout};
-use crate::stats::sequence::longest_run;
+
+/// Keeps the counts of a log with a wild latency from overflowing.
+const MOST_DEADLINES_IN_A_CALL: f64 = 1e11;
 
 pub struct Calls {
     /// Each call's time from when it was due, in time order. A failed call counts as infinitely late.
@@ -15,24 +23,21 @@ pub struct Calls {
     of_ranks: Dependence,
     /// Calls that were never made, and have no place among the others.
     never_made: usize,
+    /// How long each call kept its caller waiting, even if it failed. It is empty where a schedule or a loop's clock
+    /// already shows the deadlines that passed meanwhile.
+    pub busy_ms: Vec<f64>,
+    /// Only for calls that vlaprof made without a schedule.
+    pub back_to_back: Option<Arc<BackToBack>>,
 }
 
-/// The calls against one budget.
-#[derive(Clone, Copy, Debug)]
-pub struct Misses {
-    pub count: usize,
-    pub calls: usize,
-    pub longest_run: usize,
-    /// Of the steps of one input.
-    pub correlation: f64,
-    /// A fail only says that this run missed too often, so it allows only for calls that share an input.
-    pub(super) in_this_run: MissCount,
-    /// A pass predicts future calls, so it also allows for drift and autocorrelation.
-    with_wander: MissCount,
-    /// With that allowance alone, a drifting machine would never pass, however fast it is. So the miss rate is also
-    /// bounded by the calls that exceed a tighter budget, halfway between the median and the real budget, allowing for
-    /// how those calls cluster.
-    beyond_halfway: MissCount,
+/// The further deadlines that pass during long calls.
+#[derive(Default)]
+struct Overruns {
+    deadlines: usize,
+    /// How much they add to the sum of the squares of each call's missed deadlines.
+    squares: f64,
+    /// The most misses in a row, with these.
+    longest_run: usize,
 }
 
 impl Calls {
@@ -41,7 +46,16 @@ impl Calls {
         let layout = Layout::new(input_of_call);
         let (ranks, sorted_ms) = ranks_and_sorted(&response_ms);
         let of_ranks = layout.dependence(&ranks);
-        Self { slowest_ms: sorted_ms.last().copied(), sorted_ms, response_ms, layout, of_ranks, never_made }
+        Self {
+            slowest_ms: sorted_ms.last().copied(),
+            sorted_ms,
+            response_ms,
+            layout,
+            of_ranks,
+            never_made,
+            busy_ms: Vec::new(),
+            back_to_back: None,
+        }
     }
 
     /// The same, where the calls at the places `starved` have missed even if they are within `budget_ms`.
@@ -71,11 +85,15 @@ impl Calls {
         self.never_made
     }
 
+    pub(super) fn response_ms(&self) -> &[f64] {
+        &self.response_ms
+    }
+
     pub(super) fn sorted_ms(&self) -> &[f64] {
         &self.sorted_ms
     }
 
-    fn median_ms(&self) -> f64 {
+    pub(super) fn median_ms(&self) -> f64 {
         self.sorted_ms.get(self.sorted_ms.len() / 2).copied().unwrap_or(f64::INFINITY)
     }
 
@@ -107,59 +125,58 @@ impl Calls {
         self.layout.dependence(&is_beyond)
     }
 
-    /// The calls that come near the budget, counted in two ways. Either count may show that there is enough margin. One
-    /// counts the calls beyond halfway to the budget, allowing for all drift. The other counts those beyond a quarter
-    /// of the way, allowing only for their own clustering.
-    pub(super) fn counts_without_room(&self, budget_ms: f64) -> [MissCount; 2] {
-        let halfway_ms = self.halfway_ms(budget_ms);
-        [(halfway_ms, self.of_ranks.overall), (self.halfway_ms(halfway_ms), self.of_ranks.by_input)].map(
-            |(limit_ms, of_ranks)| MissCount {
-                calls_per_independent: self.dependence_beyond(limit_ms).overall.max(of_ranks),
-                ..self.plain_count(limit_ms)
-            },
-        )
+    /// A call that lasts n whole intervals misses n deadlines.
+    fn overruns(&self, criteria: &Criteria) -> Overruns {
+        let (mut overruns, mut run) = (Overruns::default(), 0);
+        for (call, &response_ms) in self.response_ms.iter().enumerate() {
+            if response_ms <= criteria.budget_ms {
+                run = 0;
+                continue;
+            }
+            let busy_ms = self.busy_ms.get(call).map_or(0.0, |ms| ms + criteria.overhead_ms);
+            // The nudge keeps 100 ms at 30 Hz from rounding down to two intervals.
+            let missed = (busy_ms / criteria.interval_ms + 1e-9).floor().clamp(1.0, MOST_DEADLINES_IN_A_CALL);
+            overruns.deadlines += missed as usize - 1;
+            overruns.squares += missed * missed - 1.0;
+            run += missed as usize;
+            overruns.longest_run = overruns.longest_run.max(run);
+        }
+        overruns
     }
 
-    pub fn misses(&self, budget_ms: f64) -> Misses {
+    /// The deadlines of the calls beyond `limit_ms`. Those of one call are one event, so they count as fewer
+    /// independent ones, by Kish's design effect.
+    fn deadlines_beyond(&self, limit_ms: f64, overruns: &Overruns) -> MissCount {
+        let MissCount { misses, calls, .. } = self.plain_count(limit_ms);
+        let further = overruns.deadlines as f64;
+        let calls_per_independent = ((misses + overruns.squares) / (misses + further).max(1.0)).max(1.0);
+        MissCount { misses: misses + further, calls: calls + further, calls_per_independent }
+    }
+
+    pub fn misses(&self, criteria: &Criteria) -> Misses {
+        let (budget_ms, overruns) = (criteria.budget_ms, self.overruns(criteria));
         let halfway_ms = self.halfway_ms(budget_ms);
         let (of_misses, of_halfway) = (self.dependence_beyond(budget_ms), self.dependence_beyond(halfway_ms));
-        let count = |limit_ms: f64, calls_per_independent: f64| MissCount {
-            calls_per_independent,
-            ..self.plain_count(limit_ms)
+        let deadlines = self.deadlines_beyond(budget_ms, &overruns);
+        let near_deadlines = self.deadlines_beyond(halfway_ms, &overruns);
+        let allowing_for = |count: MissCount, of_own: f64, of_ranks: f64| MissCount {
+            calls_per_independent: (count.calls_per_independent * of_own).max(of_ranks),
+            ..count
         };
+        let in_stalls = allowing_for(deadlines, of_misses.overall, 1.0);
         Misses {
-            count: self.count_beyond(budget_ms),
+            count: deadlines.misses as usize,
+            deadlines: deadlines.calls as usize,
             calls: self.response_ms.len() + self.never_made,
-            longest_run: longest_run(self.response_ms.iter().map(|&ms| ms > budget_ms)),
+            longest_run: overruns.longest_run,
             correlation: of_misses.correlation.max(self.of_ranks.correlation),
-            in_this_run: count(budget_ms, of_misses.by_input.max(self.of_ranks.by_input)),
-            with_wander: count(budget_ms, of_misses.overall.max(self.of_ranks.overall)),
-            beyond_halfway: count(halfway_ms, of_halfway.overall.max(self.of_ranks.by_input)),
+            chance_of_a_false_fail: ALPHA / criteria.variants as f64,
+            late_calls: allowing_for(self.plain_count(budget_ms), of_misses.by_input, self.of_ranks.by_input),
+            in_this_run: allowing_for(deadlines, of_misses.by_input, self.of_ranks.by_input),
+            with_wander: allowing_for(deadlines, of_misses.overall, self.of_ranks.overall),
+            beyond_halfway: allowing_for(near_deadlines, of_halfway.overall, self.of_ranks.by_input),
+            in_stalls,
+            misses_of_a_stall: in_stalls.calls_per_independent - of_misses.by_input,
         }
-    }
-}
-
-impl Misses {
-    pub fn bounds(&self) -> MissBounds {
-        self.bounds_with(1.0)
-    }
-
-    /// The same figures for `factor` times as many calls like these.
-    pub(super) fn bounds_with(&self, factor: f64) -> MissBounds {
-        let upper = |count: MissCount| count.times(factor).upper_bound();
-        MissBounds {
-            low: self.in_this_run.times(factor).lower_bound(),
-            high: upper(self.with_wander).min(upper(self.beyond_halfway)).max(upper(self.in_this_run)),
-        }
-    }
-
-    /// The effective sample size that a pass is based on.
-    pub fn independent_calls(&self) -> f64 {
-        self.with_wander.calls / self.with_wander.calls_per_independent
-    }
-
-    /// Whether autocorrelation or drift lowers the effective sample size.
-    pub(super) fn wanders(&self) -> bool {
-        self.with_wander.calls_per_independent > 1.1 * self.in_this_run.calls_per_independent
     }
 }

@@ -2,9 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::calls::{Calls, Misses};
-use super::{Criteria, Ruling, rule_on_doubts};
-use crate::schema::{Doubt, Verdict};
+use super::{Calls, Criteria, Misses, Ruling, back_to_back, rule_on_doubts};
+use crate::schema::{Doubt, Verdict, WarningCode};
 use crate::stats::binomial::fewest_to_certify;
 use crate::stats::search::first_holding;
 use crate::stats::sorted;
@@ -30,7 +29,7 @@ pub struct Judgement {
 
 pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
     let Evidence { calls, doubts, is_scheduled, miss_run_in_loop } = evidence;
-    let mut misses = calls.misses(criteria.budget_ms);
+    let mut misses = calls.misses(criteria);
     misses.longest_run = misses.longest_run.max(miss_run_in_loop.unwrap_or(0));
     let more_samples_needed = more_samples_needed(&misses, calls.inputs(), criteria);
 
@@ -44,17 +43,24 @@ pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
         on_rate.clone(),
     ]);
     if ruling.verdict == Verdict::Pass {
-        ruling = on_rate;
+        ruling = Ruling::of_all([on_rate, back_to_back::rule(calls, criteria)]);
+    }
+    // Misses that a longer warm-up would have prevented show nothing, not even a fail.
+    let slow_start = doubts.iter().find(|doubt| doubt.code == WarningCode::ShortWarmup);
+    if let Some(doubt) = slow_start.filter(|doubt| doubt.accepted_as(criteria.accept).is_none()) {
+        ruling = Ruling::unknown(&doubt.reason);
     }
     let lacks_only_samples = ruling.verdict == Verdict::Inconclusive && is_free_of_doubt;
     Judgement { ruling, misses, more_samples_needed: more_samples_needed.filter(|_| lacks_only_samples) }
 }
 
 /// Whether --max-latency-ms or --max-consecutive-misses is exceeded. No further call can undo that.
-pub(super) fn breaches_a_gate(calls: &Calls, misses: &Misses, criteria: &Criteria) -> bool {
-    let rulings =
-        [rule_on_slowest_call(calls, false, criteria), rule_on_miss_run(misses.longest_run, criteria)];
-    Ruling::of_all(rulings).verdict == Verdict::Fail
+pub(super) fn breaches_a_gate(calls: &Calls, criteria: &Criteria) -> bool {
+    rule_on_gates(calls, &calls.misses(criteria), criteria).verdict == Verdict::Fail
+}
+
+fn rule_on_gates(calls: &Calls, misses: &Misses, criteria: &Criteria) -> Ruling {
+    Ruling::of_all([rule_on_slowest_call(calls, false, criteria), rule_on_miss_run(misses.longest_run, criteria)])
 }
 
 fn rule_on_slowest_call(calls: &Calls, is_scheduled: bool, criteria: &Criteria) -> Ruling {
@@ -110,7 +116,7 @@ fn rule_on_miss_rate(
     criteria: &Criteria,
 ) -> Ruling {
     let bounds = misses.bounds();
-    let seen = format!("{} of {} were missed", misses.count, counted(misses.calls, "deadline"));
+    let seen = format!("{} of {} were missed", misses.count, counted(misses.deadlines, "deadline"));
     let rate = bounds.words(criteria.max_miss_rate);
     let more = match more_samples {
         Some(more) => format!("about {} would decide the verdict", counted(more as usize, "more sample")),
@@ -124,13 +130,17 @@ fn rule_on_miss_rate(
                 counted(inputs, "sample")
             ))
         }
+        Verdict::Inconclusive if misses.deadlines > misses.calls => Ruling::unknown(format!(
+            "{seen}, because a long call misses every deadline that passes during it, so {rate}; {more}"
+        )),
         Verdict::Inconclusive if misses.wanders() => Ruling::unknown(format!(
             "{seen}, but the latencies drift or are correlated, and count as only {:.0} independent ones, so {rate}; \
              {more}",
             misses.independent_calls()
         )),
         Verdict::Inconclusive => Ruling::unknown(format!("{seen}, so {rate}; {more}")),
-        verdict => Ruling { verdict, reason: format!("{seen}, so {rate}") },
+        Verdict::Fail => Ruling::fail(format!("{seen} in this run, so {rate}")),
+        Verdict::Pass => Ruling::pass(format!("{seen}, so {rate}")),
     }
 }
 
@@ -140,32 +150,36 @@ fn holds(calls: &Calls, criteria: &Criteria) -> bool {
     if calls.plain_count(criteria.budget_ms).upper_bound() > criteria.max_miss_rate {
         return false;
     }
-    let misses = calls.misses(criteria.budget_ms);
-    let rulings =
-        [rule_on_slowest_call(calls, false, criteria), rule_on_miss_run(misses.longest_run, criteria)];
-    Ruling::of_all(rulings).verdict == Verdict::Pass
+    let misses = calls.misses(criteria);
+    rule_on_gates(calls, &misses, criteria).verdict == Verdict::Pass
         && rate_verdict(&misses, calls.inputs(), calls.inputs(), criteria) == Verdict::Pass
+        && back_to_back::rule(calls, criteria).verdict == Verdict::Pass
 }
 
 /// The smallest budget at which the calls of every variant pass.
 pub fn smallest_passing_budget_ms(variants: &[Calls], criteria: &Criteria) -> Option<f64> {
     let mut candidates_ms = Vec::new();
     for calls in variants {
-        // A verdict changes only where the budget, or halfway to it, passes a call of the allowed tail.
+        // A verdict changes mostly where the budget, or halfway to it, passes a call of the allowed tail.
         let sorted_ms = calls.sorted_ms();
         let tail = &sorted_ms[((1.0 - criteria.max_miss_rate) * (sorted_ms.len() - 1) as f64) as usize..];
         for &ms in tail.iter().filter(|ms| ms.is_finite()) {
             candidates_ms.extend([ms, calls.budget_with_halfway_at(ms)]);
         }
+        let after_idle_ms = calls.back_to_back.iter().flat_map(|shared| &shared.extra_after_idle_ms);
+        let slowest_ms = sorted_ms.iter().rfind(|ms| ms.is_finite()).unwrap_or(&0.0);
+        candidates_ms.extend(after_idle_ms.filter(|ms| ms.is_finite()).map(|ms| slowest_ms + 2.0 * ms.max(0.0)));
     }
     let all_hold =
-        |budget_ms: f64| variants.par_iter().all(|calls| holds(calls, &Criteria { budget_ms, ..*criteria }));
+        |budget_ms: f64| variants.par_iter().all(|calls| holds(calls, &criteria.with_budget(budget_ms)));
     // The allowance for drift is estimated at each budget, so verdicts may flicker near the edge. Searching only one
     // side of the given budget keeps the answer consistent with its verdict.
+    let mut too_small_ms = 0.0;
     if all_hold(criteria.budget_ms) {
         candidates_ms.retain(|&ms| ms < criteria.budget_ms);
         candidates_ms.push(criteria.budget_ms);
     } else {
+        too_small_ms = criteria.budget_ms;
         candidates_ms.retain(|&ms| ms > criteria.budget_ms);
     }
     let mut candidates_ms = sorted(candidates_ms);
@@ -174,7 +188,17 @@ pub fn smallest_passing_budget_ms(variants: &[Calls], criteria: &Criteria) -> Op
         return None;
     }
     let rank = first_holding(0, candidates_ms.len(), |rank| all_hold(candidates_ms[rank - 1]));
-    Some(candidates_ms[rank - 1])
+    let mut passing_ms = candidates_ms[rank - 1];
+    if rank > 1 {
+        too_small_ms = candidates_ms[rank - 2];
+    }
+    // Long calls and pauses also change a verdict between two candidates.
+    const PRECISION: f64 = 1.002;
+    while too_small_ms > 0.0 && passing_ms > PRECISION * too_small_ms {
+        let middle_ms = passing_ms.midpoint(too_small_ms);
+        if all_hold(middle_ms) { passing_ms = middle_ms } else { too_small_ms = middle_ms }
+    }
+    Some(passing_ms)
 }
 
 /// What a summary without per-call times says about one variant.

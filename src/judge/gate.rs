@@ -3,6 +3,7 @@
 use super::bounds::MissCount;
 use super::{Ruling, rule_on_doubts};
 use crate::schema::{Against, ComparedRun, Contrast, Doubt, Gate, MIN_ROUNDS, Outcome, Skipped, WarningCode};
+use crate::stats::binomial::ALPHA;
 use crate::text::number::percent;
 
 pub struct Criteria<'a> {
@@ -211,7 +212,7 @@ fn rule_on_failures(pair: &RunPair) -> Ruling {
          in {}",
         pair.run.name, pair.baseline.name
     );
-    let least_rate = MissCount::independent(failed, calls).lower_bound();
+    let least_rate = MissCount::independent(failed, calls).lower_bound(ALPHA);
     let is_sure =
         failed_before == 0 || least_rate > MissCount::independent(failed_before, calls_before).upper_bound();
     if is_sure { Ruling::fail(reason) } else { Ruling::unknown(reason) }

@@ -3,22 +3,31 @@
 //! Each rule answers pass, fail or unknown. Any fail is a fail, and a pass needs every rule to pass. What was
 //! not measured, could not be computed or was given up on is unknown.
 
+pub mod back_to_back;
 mod bounds;
 mod calls;
 pub mod deadline;
 pub mod gate;
+mod misses;
 pub mod search;
 pub mod settling;
 #[cfg(test)]
 mod tests;
+pub mod watch;
 
-pub use self::calls::{Calls, Misses};
-use crate::schema::{Doubt, KernelCheck, Verdict, VerdictSettings, WarningCode};
+pub use self::calls::Calls;
+pub use self::misses::Misses;
+use crate::schema::{ControlLoop, Doubt, KernelCheck, Verdict, VerdictSettings, WarningCode};
 
 /// The criteria that calls are judged by.
 #[derive(Clone, Copy, Debug)]
 pub struct Criteria<'a> {
     pub budget_ms: f64,
+    /// The time from one call to the next, on the robot.
+    pub interval_ms: f64,
+    pub overhead_ms: f64,
+    /// How many variants are judged together. Any of them can fail the run.
+    pub variants: usize,
     pub max_miss_rate: f64,
     pub max_latency_ms: Option<f64>,
     pub max_consecutive_misses: Option<usize>,
@@ -27,15 +36,24 @@ pub struct Criteria<'a> {
 }
 
 impl<'a> Criteria<'a> {
-    pub fn new(settings: &'a VerdictSettings, budget_ms: f64) -> Self {
+    pub fn new(settings: &'a VerdictSettings, control: &ControlLoop, variants: usize) -> Self {
         Self {
-            budget_ms,
+            budget_ms: control.budget_ms(),
+            interval_ms: control.call_interval_ms(),
+            overhead_ms: control.overhead_ms,
+            variants,
             max_miss_rate: settings.max_miss_rate,
             max_latency_ms: settings.max_latency_ms,
             max_consecutive_misses: settings.max_consecutive_misses,
             fixed_inputs: settings.fixed_inputs,
             accept: &settings.accept,
         }
+    }
+
+    /// The criteria at the rate that gives this budget.
+    fn with_budget(&self, budget_ms: f64) -> Self {
+        let stretch = (budget_ms + self.overhead_ms) / (self.budget_ms + self.overhead_ms);
+        Self { budget_ms, interval_ms: stretch * self.interval_ms, ..*self }
     }
 }
 

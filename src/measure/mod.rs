@@ -20,8 +20,8 @@ pub use self::limits::{device_limits, raise_cpu_limits, time_over_f32};
 pub use self::load::LoadWatch;
 use self::memory::PeakMemory;
 pub use self::memory::resident_mb;
-pub use self::order::{Planned, schedule};
-pub use self::pace::Pace;
+pub use self::order::{Order, Planned, warm_up};
+pub use self::pace::{Pace, approach};
 pub use self::resources::{ResourceProbe, host_available_mb};
 pub use self::source::source_state;
 use crate::policy::{Policy, Readiness};
@@ -91,6 +91,14 @@ impl<'a> Harness<'a> {
         }
     }
 
+    pub fn workload(&self) -> &Workload {
+        self.workload
+    }
+
+    pub fn grow_workload_to(&mut self, samples: usize) -> anyhow::Result<()> {
+        self.workload.grow_to(samples, self.policy.counter())
+    }
+
     pub fn prepare(&mut self, planned: Planned) -> Result<Readiness, StepFailure> {
         self.policy.prepare(&self.workload.variants[planned.variant].plan)
     }
@@ -107,8 +115,8 @@ impl<'a> Harness<'a> {
         let (prompt, frames) =
             (&variant.prompts[planned.sample], &mut scenes[sample.scene].frames[..variant.cameras]);
         let sample_id = planned.sample.to_string();
-        // A measured step has the same noise in every run; a warm-up never repeats one, even on resuming.
-        let draw = if planned.phase == Phase::Warmup { self.next_step } else { planned.repeat };
+        // A measured step has the same noise in every run; the others never repeat one, even on resuming.
+        let draw = if planned.phase == Phase::Measure { planned.repeat } else { self.next_step };
         self.noise.add(
             frames,
             &mut stream(self.seed, &[planned.phase.name(), &sample_id, &variant.plan.id, &draw.to_string()]),
@@ -132,7 +140,7 @@ impl<'a> Harness<'a> {
         let mut readings = Readings::default();
         readings[Field::PeakHostMemoryMb] = self.memory.as_mut().and_then(PeakMemory::read_mb);
         self.noise.remove(frames);
-        readings[Field::ScheduledMs] = due.map(run_ms);
+        readings[Field::ScheduledMs] = due.map(run_ms).filter(|_| planned.phase == Phase::Measure);
         readings[Field::LInput] = prompt.input_tokens.map(|tokens| tokens as f64);
         readings[Field::Truncated] = prompt.truncated.map(f64::from);
         readings.overlay(&timed);

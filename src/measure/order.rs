@@ -1,10 +1,11 @@
 //! The order of the steps.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use rand::seq::SliceRandom;
 
-use crate::schema::{Field, Phase, WorkloadSettings};
+use crate::schema::{Phase, WorkloadSettings};
 use crate::seeds::stream;
 use crate::steps::Steps;
 use crate::workload::Workload;
@@ -17,37 +18,87 @@ pub struct Planned {
     pub repeat: usize,
 }
 
-/// The warm-up, then every measured step that is not among `done`; nothing if none is left.
-///
-/// The order is sample by sample, with a sample's variants and repeats shuffled. Drift then cancels in paired
-/// differences, and a run cut short is a valid smaller run.
-pub fn schedule(workload: &Workload, settings: &WorkloadSettings, seed: u64, done: &Steps) -> Vec<Planned> {
-    let key = |row: usize| {
-        let sample: usize = done.sample_id(row)?.parse().ok()?;
-        Some((sample, done.variant_id(row), done.get(Field::Repeat, row)? as usize))
-    };
-    let done: HashSet<_> = done.measured(0..done.len()).into_iter().filter_map(key).collect();
-    let mut steps = warm_up(workload, settings.warmup);
-    let warm_up_steps = steps.len();
-    for sample in 0..workload.samples.len() {
-        let mut variants: Vec<usize> =
-            (0..workload.variants.len() * settings.repeats).map(|slot| slot / settings.repeats).collect();
-        variants.shuffle(&mut stream(seed, &["order", &sample.to_string()]));
-        let mut repeats = vec![0; workload.variants.len()];
-        for variant in variants {
-            let repeat = repeats[variant];
-            repeats[variant] += 1;
-            if !done.contains(&(sample, workload.variants[variant].plan.id.as_str(), repeat)) {
-                steps.push(Planned { phase: Phase::Measure, sample, variant, repeat });
+/// Hands out a run's measured calls, sample by sample, with a sample's variants and repeats shuffled. Drift then
+/// affects all variants alike, and a run cut short is a valid smaller run.
+pub struct Order {
+    seed: u64,
+    variants: usize,
+    repeats: usize,
+    /// By sample, the calls that have been handed out.
+    calls_of_sample: Vec<usize>,
+}
+
+impl Order {
+    pub fn new(settings: &WorkloadSettings, seed: u64) -> Self {
+        Self { seed, variants: settings.variants().len(), repeats: settings.repeats, calls_of_sample: Vec::new() }
+    }
+
+    /// Goes on from the measured calls in `done`.
+    pub fn after(mut self, done: &Steps) -> Self {
+        for row in done.measured(0..done.len()) {
+            if let Some(sample) = done.sample_id(row).and_then(|id| id.parse().ok()) {
+                *self.calls_of(sample) += 1;
             }
         }
+        self
     }
-    if steps.len() == warm_up_steps { Vec::new() } else { steps }
+
+    fn calls_of(&mut self, sample: usize) -> &mut usize {
+        if self.calls_of_sample.len() <= sample {
+            self.calls_of_sample.resize(sample + 1, 0);
+        }
+        &mut self.calls_of_sample[sample]
+    }
+
+    /// One more than the highest sample that has a call.
+    pub fn distinct_samples(&self) -> usize {
+        self.calls_of_sample.len()
+    }
+
+    /// A sample that was measured again counts again.
+    pub fn measured_samples(&self) -> usize {
+        self.calls_of_sample.iter().sum::<usize>() / (self.variants * self.repeats)
+    }
+
+    /// The calls that finish an unfinished sample, and those of each sample before `end` that has none.
+    pub fn missing_calls(&mut self, end: usize) -> Vec<Planned> {
+        let mut calls = Vec::new();
+        for sample in 0..end.max(self.distinct_samples()) {
+            let made = self.calls_of_sample.get(sample).copied().unwrap_or(0);
+            if (made == 0 && sample < end) || !made.is_multiple_of(self.variants * self.repeats) {
+                calls.extend(self.calls_for(sample));
+            }
+        }
+        calls
+    }
+
+    /// The calls of whichever of `samples` has had the fewest, so a new sample comes before any is measured again.
+    pub fn one_more_of(&mut self, samples: Range<usize>) -> Vec<Planned> {
+        let least_measured = samples.min_by_key(|&sample| self.calls_of_sample.get(sample).copied().unwrap_or(0));
+        least_measured.map(|sample| self.calls_for(sample)).unwrap_or_default()
+    }
+
+    /// Each variant's repeats of `sample`, or what is left of them.
+    fn calls_for(&mut self, sample: usize) -> Vec<Planned> {
+        let per_lap = self.variants * self.repeats;
+        let made = *self.calls_of(sample);
+        let lap = made / per_lap;
+        let name = if lap == 0 { sample.to_string() } else { format!("{sample}/{lap}") };
+        let mut variants: Vec<usize> = (0..per_lap).map(|slot| slot / self.repeats).collect();
+        variants.shuffle(&mut stream(self.seed, &["order", &name]));
+        let (mut calls, mut next_repeats) = (Vec::new(), vec![lap * self.repeats; self.variants]);
+        for variant in variants {
+            calls.push(Planned { phase: Phase::Measure, sample, variant, repeat: next_repeats[variant] });
+            next_repeats[variant] += 1;
+        }
+        *self.calls_of(sample) = (lap + 1) * per_lap;
+        calls.split_off(made % per_lap)
+    }
 }
 
 /// `count` steps of every variant, and one of each prompt length that those leave out: a device may
 /// compile a kernel for every new shape.
-fn warm_up(workload: &Workload, count: usize) -> Vec<Planned> {
+pub fn warm_up(workload: &Workload, count: usize) -> Vec<Planned> {
     let mut steps = Vec::new();
     for (index, variant) in workload.variants.iter().enumerate().filter(|_| count > 0) {
         let shape = |sample: usize| {

@@ -19,16 +19,26 @@ impl Pace {
         Self { first_due: Some(first_due), ..Self::new(control) }
     }
 
+    /// Moves the rest of the schedule by the time that vlaprof itself took between two calls. A backlog stays.
+    pub fn postpone(&mut self, time: Duration) {
+        self.first_due = self.first_due.map(|due| due + time);
+    }
+
     /// When the next step is due. It returns shortly before then, or early if the user interrupts.
     pub fn approach_next(&mut self, progress: &dyn Progress) -> Instant {
-        const SLICE: Duration = Duration::from_millis(200);
         const TIME_TO_PREPARE: Duration = Duration::from_millis(5);
         let first_due = *self.first_due.get_or_insert_with(|| Instant::now() + TIME_TO_PREPARE);
         let due = first_due + Duration::from_secs_f64(self.interval_seconds * self.calls as f64);
         self.calls += 1;
-        while due > Instant::now() + 2 * SLICE && !progress.interrupted() {
-            std::thread::sleep(SLICE);
-        }
-        due
+        approach(due, progress)
     }
+}
+
+/// Returns `due` shortly before then, or early if the user interrupts.
+pub fn approach(due: Instant, progress: &dyn Progress) -> Instant {
+    const SLICE: Duration = Duration::from_millis(200);
+    while due > Instant::now() + 2 * SLICE && !progress.interrupted() {
+        std::thread::sleep(SLICE);
+    }
+    due
 }

@@ -95,7 +95,7 @@ impl Column {
             }
             Self::Phase => {
                 let phase = Phase::ALL.into_iter().find(|phase| phase.name() == cell);
-                row.phase = phase.context("it is neither warmup nor measure")?;
+                row.phase = phase.context("it is not warmup, measure or paced")?;
             }
             Self::Status => {
                 let status = Status::ALL.into_iter().find(|status| status.name() == cell);

@@ -72,15 +72,17 @@ fn drop_unfinished_sample(
     manifest: &mut Manifest,
 ) -> Result<Option<String>> {
     let workload = manifest.workload()?;
-    let steps_per_sample = workload.variants().len() * workload.repeats;
-    if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * workload.samples {
+    let steps_per_sample = workload.calls_per_sample();
+    let planned_samples = manifest.watch.map_or(workload.first_samples(), |watch| watch.planned_samples);
+    if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * planned_samples {
         manifest.status = RunStatus::Running;
     }
     if measured.len() < steps_per_sample {
         return Ok(Some("No sample was finished, so variants may be missing.".into()));
     }
     let mut samples = measured.chunk_by(|&a, &b| steps.sample(a) == steps.sample(b));
-    let last_sample = samples.next_back().unwrap_or_default();
+    // A sample that is measured again may follow itself.
+    let last_sample = samples.next_back().unwrap_or_default().chunks(steps_per_sample).next_back().unwrap_or_default();
     let is_unfinished = manifest.status != RunStatus::Complete && last_sample.len() < steps_per_sample;
     let has_failure = last_sample.iter().any(|&row| steps.statuses[row] != Status::Ok);
     if !is_unfinished || has_failure {

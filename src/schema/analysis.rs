@@ -19,7 +19,7 @@ pub struct Analysis {
     pub course: Course,
     /// The dimension that jumps most, around its largest jump.
     pub jump_trace: Vec<(SentCommand, f64)>,
-    /// Only where that was asked.
+    /// The verdict is a fail that is clear enough to stop a run on.
     pub is_settled: bool,
 }
 

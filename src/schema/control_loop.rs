@@ -79,6 +79,11 @@ impl ControlLoop {
         Ok(self)
     }
 
+    /// `None` if so few actions leave a call no time.
+    pub fn in_async_mode(&self, chunk: u32) -> Option<Self> {
+        Self { mode: Mode::Async, chunk: Some(chunk), ..*self }.checked().ok()
+    }
+
     pub fn period_ms(&self) -> f64 {
         1000.0 / self.target_hz
     }

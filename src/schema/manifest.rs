@@ -16,7 +16,7 @@ pub enum RunStatus {
     /// Still measuring, or killed before it could say otherwise.
     Running,
     Complete,
-    /// It stopped early, since more steps would not have changed its verdict.
+    /// It stopped early, because its fail was clear.
     Settled,
     Interrupted,
     /// It used up its time, or its round.
@@ -56,6 +56,9 @@ pub struct Manifest {
     pub device_limits: Option<DeviceLimits>,
     pub resident_memory: ResidentMemory,
     pub rounds: Vec<Round>,
+    /// Only a sweep has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Watch>,
     pub soak: Option<SoakRecord>,
     pub recording: Option<Recording>,
     pub layers: Option<LayerPass>,
@@ -73,6 +76,21 @@ impl Manifest {
     pub fn workload(&self) -> anyhow::Result<WorkloadSettings> {
         WorkloadSettings::defaults().with_own(&self.settings)
     }
+}
+
+/// How many calls a sweep makes after a pause, before it may pass.
+pub const PACED_CALLS: usize = 12;
+
+/// What a sweep decided while it ran, so that a resumed one goes on in the same way.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
+    /// How many samples it is to measure at least. A sample that is measured again counts again.
+    pub planned_samples: usize,
+    pub doublings: u32,
+    /// The time that it had been watched before the first doubling.
+    pub doubled_after_s: Option<f64>,
+    /// The time between a robot's calls that its paced calls stand for.
+    pub paced_interval_ms: Option<f64>,
 }
 
 /// One process's share of a run: a scenario's turn, or a resumption.

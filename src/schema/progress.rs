@@ -11,6 +11,8 @@ pub trait Progress {
     fn begin(&self, _task: &str, _total: u64, _unit: ProgressUnit) {}
     /// A new part of the task, which goes on being counted as one.
     fn part(&self, _name: &str) {}
+    /// More work for the task, which turned out to be needed after it began.
+    fn extend(&self, _name: &str, _amount: u64) {}
     fn advance(&self, _amount: u64) {}
     fn finish(&self) {}
     fn notice(&self, _message: &str) {}

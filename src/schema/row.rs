@@ -94,16 +94,19 @@ pub enum Phase {
     Warmup,
     #[default]
     Measure,
+    /// A call after the pause that the robot would leave. It enters no latency figure.
+    Paced,
 }
 
 impl Phase {
     /// By discriminant.
-    pub const ALL: [Self; 2] = [Self::Warmup, Self::Measure];
+    pub const ALL: [Self; 3] = [Self::Warmup, Self::Measure, Self::Paced];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Warmup => "warmup",
             Self::Measure => "measure",
+            Self::Paced => "paced",
         }
     }
 }

@@ -50,6 +50,9 @@ pub struct Summary {
     pub accepted: Vec<WarningCode>,
     /// The time that the measured calls or ticks cover.
     pub watched_s: Option<f64>,
+    /// What the pause between a robot's calls usually adds to a call, if that is clearly more than nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowdown_after_idle_ms: Option<f64>,
     /// Whether the calls kept a schedule, and did not come back to back.
     pub paced: bool,
     /// For a control loop's log, the ticks that came in a second.
@@ -318,6 +321,8 @@ pub struct VariantSummary {
 
     pub verdict: Verdict,
     pub verdict_reason: String,
+    /// One for each call or tick that was due, and the further ones that passed during long calls.
+    pub deadlines: Option<usize>,
     pub deadline_misses: Option<usize>,
     pub miss_rate: Option<f64>,
     pub miss_rate_low: Option<f64>,

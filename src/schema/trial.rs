@@ -18,7 +18,7 @@ pub struct Trial {
     pub folder: PathBuf,
     /// It measures an earlier trial's set-up again.
     pub is_confirmation: bool,
-    /// It did not stop early.
+    /// It did not stop early, and was watched for a minute unless the user gave its size.
     pub is_full_length: bool,
     pub verdict: Verdict,
     pub verdict_reason: String,

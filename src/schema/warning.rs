@@ -45,6 +45,8 @@ pub enum WarningCode {
     UntimedGuidance,
     PingLogLength,
     ActionJumps,
+    SlowAfterIdle,
+    ShortWarmup,
 }
 
 impl WarningCode {
@@ -132,6 +134,10 @@ impl WarningCode {
                 "Skip the actions that fell due while the call ran, and blend the old chunk into the new one, as \
                  real-time chunking and temporal ensembling do."
             }
+            Self::SlowAfterIdle => {
+                "Measure with --paced, which pauses before every call. On a GPU, lock the clocks to keep it fast."
+            }
+            Self::ShortWarmup => "Measure again with a longer --warmup.",
             Self::SummaryOnly => "Give the run folder or its per-call times to get a full verdict.",
         }
     }

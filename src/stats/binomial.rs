@@ -1,29 +1,20 @@
 //! 95% Clopper-Pearson bounds on a miss rate. Counts may be fractions, since they are effective sample sizes.
 
+use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::beta::beta_reg;
 
-const ALPHA: f64 = 0.05;
+/// The chance that a 95% bound is wrong.
+pub const ALPHA: f64 = 0.05;
 
-/// The probability that a bound is wrong, and the z-score for that probability.
-#[derive(Clone, Copy)]
-struct Tail {
-    chance: f64,
-    z: f64,
-}
-
-const ONE_SIDED: Tail = Tail { chance: ALPHA, z: 1.644_853_626_951_472_2 };
-const TWO_SIDED: Tail = Tail { chance: ALPHA / 2.0, z: super::NORMAL_975 };
-
-/// The quantile of Beta(a, b) at which the upper or lower `tail` begins.
-fn beta_tail(a: f64, b: f64, tail: Tail, upper: bool) -> f64 {
+/// The quantile of Beta(a, b) that has this `share` of the distribution below it.
+fn beta_quantile(a: f64, b: f64, share: f64) -> f64 {
     if a.min(b) > 2000.0 {
         // statrs cuts its continued fraction short for large shapes, so this expansion is more exact there.
-        let (z, total) = (if upper { tail.z } else { -tail.z }, a + b);
+        let (z, total) = (Normal::standard().inverse_cdf(share), a + b);
         let deviation = (a * b / (total + 1.0)).sqrt() / total;
         let skewness = 2.0 * (b - a) * (total + 1.0).sqrt() / ((total + 2.0) * (a * b).sqrt());
         return a / total + deviation * (z + skewness * (z * z - 1.0) / 6.0);
     }
-    let share = if upper { 1.0 - tail.chance } else { tail.chance };
     let (mut low, mut high) = (0.0, 1.0);
     for _ in 0..56 {
         let middle = (low + high) / 2.0;
@@ -32,19 +23,18 @@ fn beta_tail(a: f64, b: f64, tail: Tail, upper: bool) -> f64 {
     (low + high) / 2.0
 }
 
-/// A one-sided bound, like `upper_bound`.
-pub fn lower_bound(misses: f64, steps: f64) -> f64 {
-    if misses <= 0.0 { 0.0 } else { beta_tail(misses, steps - misses + 1.0, ONE_SIDED, false) }
+/// A one-sided bound, which is wrong with this `chance`.
+pub fn lower_bound(misses: f64, steps: f64, chance: f64) -> f64 {
+    if misses <= 0.0 { 0.0 } else { beta_quantile(misses, steps - misses + 1.0, chance) }
 }
 
 pub fn upper_bound(misses: f64, steps: f64) -> f64 {
-    if misses >= steps { 1.0 } else { beta_tail(misses + 1.0, steps - misses, ONE_SIDED, true) }
+    if misses >= steps { 1.0 } else { beta_quantile(misses + 1.0, steps - misses, 1.0 - ALPHA) }
 }
 
 /// The two-sided confidence interval, for a run in which some calls miss and some do not.
 pub fn interval(misses: f64, steps: f64) -> (f64, f64) {
-    let low = beta_tail(misses, steps - misses + 1.0, TWO_SIDED, false);
-    (low, beta_tail(misses + 1.0, steps - misses, TWO_SIDED, true))
+    (lower_bound(misses, steps, ALPHA / 2.0), beta_quantile(misses + 1.0, steps - misses, 1.0 - ALPHA / 2.0))
 }
 
 /// How many independent calls without a miss it takes to show that the miss rate is below `rate`: 59 for 5%.
@@ -69,7 +59,7 @@ mod tests {
             (50000.0, 1000000.0, 4.9641975e-02, 5.0359951e-02),
             (30.0, 30.0, 9.0496615e-01, 1.0000000e+00),
         ] {
-            assert!((lower_bound(misses, steps) - low).abs() <= 2e-5 * low, "{misses} of {steps}");
+            assert!((lower_bound(misses, steps, ALPHA) - low).abs() <= 2e-5 * low, "{misses} of {steps}");
             assert!((upper_bound(misses, steps) - high).abs() <= 2e-5 * high, "{misses} of {steps}");
         }
     }

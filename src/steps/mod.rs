@@ -120,7 +120,7 @@ impl Steps {
             .unwrap_or_else(|| (0..self.len()).collect())
     }
 
-    /// Those of `rows` that are no warm-up.
+    /// Those of `rows` that enter the figures.
     pub fn measured(&self, rows: impl IntoIterator<Item = usize>) -> Vec<usize> {
         rows.into_iter().filter(|&row| self.phase(row) == Phase::Measure).collect()
     }

@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::sweep::{self, StopAt};
-use super::{Session, soak};
+use super::{Session, StopAt, soak, sweep};
 use crate::run::{self, FolderLock};
 use crate::schema::*;
 use crate::workload::Inputs;
@@ -121,13 +120,11 @@ pub fn soak(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &d
 fn measure_alone(settings: &Settings, folder: &Path, inputs: Inputs, progress: &dyn Progress) -> Result<()> {
     let mut short = settings.clone();
     let samples = CALLS_ALONE.div_ceil(settings.workload.variants().len());
-    (short.workload.samples, short.workload.repeats, short.workload.paced) = (samples, 1, false);
+    (short.workload.samples, short.workload.repeats, short.workload.paced) = (Some(samples), 1, false);
     let lock = FolderLock::take(folder, None)?;
     let mut session = Session::open(inputs, &short, progress)?;
-    let stop_at = StopAt::default();
-    // Without the advice to resume it.
-    let status = sweep::measure(&mut session, &short, &lock, stop_at, progress)
-        .map_err(|error| anyhow!("{}", error.root_cause()))?;
+    let stop_at = StopAt { is_trial: true, ..StopAt::default() };
+    let status = sweep::measure(&mut session, &short, &lock, stop_at, progress)?;
     ensure!(status == RunStatus::Complete, "interrupted");
     Ok(())
 }

@@ -4,6 +4,7 @@ pub mod act;
 pub mod clients;
 pub mod compare;
 mod defaults;
+mod driver;
 pub mod forecast;
 mod layers;
 pub mod review;
@@ -18,6 +19,7 @@ pub mod turn;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+pub use self::driver::StopAt;
 pub use self::session::Session;
 
 /// `runs/<time>-<name>`, with a number added if that is taken.

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::forecast::{Forecast, dry_run};
 use super::review::review_folder;
-use super::soak;
-use super::sweep::{self, StopAt};
 use super::turn::{Turn, TurnFailure};
+use super::{StopAt, soak, sweep};
+use crate::judge::watch::WATCH_S;
 use crate::report;
 use crate::run::{self, Folder, scenario_folder};
 use crate::schema::*;
@@ -36,20 +36,23 @@ pub struct Schedule {
 
 /// The forecast leaves out the time to load each scenario, and to warm it up again in each round.
 pub fn forecast(scenarios: &[Scenario], only: &[String], progress: &dyn Progress) -> Result<Forecast> {
-    let (mut steps, mut expected_s) = (0, 0.0);
+    let mut all = Forecast::default();
     for Scenario { entry, settings, soak } in scenarios {
         if !only.is_empty() && !only.contains(&entry.name) {
             continue;
         }
         if let Some(soak) = soak {
-            expected_s += soak.duration.0.as_secs_f64();
+            all.expected_s += soak.duration.0.as_secs_f64();
+            all.longest_s += soak.duration.0.as_secs_f64();
             continue;
         }
         let own = dry_run(settings, progress)?;
         progress.notice(&format!("Scenario {}: {}", entry.name, own.sentence()));
-        (steps, expected_s) = (steps + own.steps, expected_s + own.expected_s);
+        all.steps += own.steps;
+        all.expected_s += own.expected_s;
+        all.longest_s += own.longest_s;
     }
-    Ok(Forecast::new(steps, expected_s, &scenarios[0].settings.workload, false))
+    Ok(all.with_shortening_flags(&scenarios[0].settings.workload, false))
 }
 
 /// Returns the names of the scenarios that did not run, because time ran out or their folder was in use.
@@ -99,12 +102,16 @@ pub fn run(
 
 /// Returns each turn with its scenario's name.
 fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) -> Vec<(&'a str, Turn)> {
-    let turn = |scenario: &'a Scenario, samples: Option<usize>| {
+    // Under a time limit, the early rounds watch for less, so that the later ones still take place.
+    let watch_s = schedule.time.map_or(WATCH_S, |time| WATCH_S.min(time.as_secs_f64() / (2 * chosen.len()) as f64));
+    let turn = |scenario: &'a Scenario, round: Option<[usize; 2]>| {
         let Scenario { entry, settings, soak } = scenario;
+        let share = round.map_or(1.0, |[_, end]| end as f64 / settings.workload.first_samples() as f64);
         let turn = Turn {
             settings: settings.clone(),
             folder: scenario_folder(study, &entry.name),
-            stop_at: StopAt { time: None, samples, until_settled: schedule.options.until_settled },
+            stop_at: StopAt {
+ round, watch_s: if share < 1.0 { share * watch_s } else { WATCH_S }, until_settled: schedule.options.until_settled, ..StopAt::default() },
             soak: soak.clone(),
             wants_layers: schedule.options.layers,
         };
@@ -115,9 +122,9 @@ fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) ->
     let mut turns = Vec::new();
     for round in 1..=schedule.rounds {
         for &scenario in &sweeps {
-            let samples_after = |round: usize| scenario.settings.workload.samples * round / schedule.rounds;
+            let samples_after = |round: usize| scenario.settings.workload.first_samples() * round / schedule.rounds;
             if samples_after(round) > samples_after(round - 1) {
-                turns.push(turn(scenario, Some(samples_after(round))));
+                turns.push(turn(scenario, Some([samples_after(round - 1), samples_after(round)])));
             }
         }
         // Forwards, then backwards: a steady drift then falls evenly on all.
@@ -144,9 +151,9 @@ fn take_turns<'a>(
         if !has_time || progress.interrupted() || failures.contains_key(name) || turn.is_done() {
             continue;
         }
-        progress.notice(&match turn.stop_at.samples {
-            Some(samples) => {
-                format!("Scenario {name}: up to sample {samples} of {}", turn.settings.workload.samples)
+        progress.notice(&match turn.stop_at.round {
+            Some([_, end]) => {
+                format!("Scenario {name}: up to sample {end} of {}", turn.settings.workload.first_samples())
             }
             None => format!("Scenario {name}: soaking"),
         });

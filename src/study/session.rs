@@ -132,6 +132,7 @@ impl<'a> Session<'a> {
             device_limits: self.device_limits.clone(),
             resident_memory: self.resident_memory,
             rounds: Vec::new(),
+            watch: None,
             soak: None,
             recording: None,
             layers: None,

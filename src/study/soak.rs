@@ -9,7 +9,7 @@ use super::Session;
 use super::stepper::{Stepper, record};
 use crate::analysis::{Depth, RoundTrips, analyse, analyse_soak, worst_client};
 use crate::engine::device::Device;
-use crate::measure::{Pace, Planned, ResourceProbe, host_available_mb};
+use crate::measure::{Order, Pace, Planned, ResourceProbe, host_available_mb};
 use crate::run::{self, ClientCount, Folder, FolderLock, ResourceLog};
 use crate::schema::*;
 use crate::steps::Timings;
@@ -54,10 +54,11 @@ pub fn measure(
         calls_due: 0,
         shares_its_server: plan.clients.is_some_and(|clients| clients.most > 1),
     });
-    let soak = |stepper: &mut Stepper, steps: &[Planned], manifest: &mut Manifest| {
+    let soak = |stepper: &mut Stepper, mut order: Order, manifest: &mut Manifest| {
+        let steps = order.missing_calls(settings.workload.first_samples());
         let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
         let outcome = Watch::new(settings, lock.folder(), plan).and_then(|watch| {
-            drive(stepper, steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
+            drive(stepper, &steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
         });
         manifest.soak = manifest.soak.map(|record| SoakRecord { calls_due, ..record });
         outcome.context("the soak stopped")
@@ -74,7 +75,7 @@ pub fn calls_within(duration: Duration, control: &ControlLoop) -> u64 {
 /// Cycles through the workload's samples, so that even a short soak uses many inputs.
 fn drive(
     stepper: &mut Stepper,
-    steps: &[Planned],
+    measured: &[Planned],
     control: &ControlLoop,
     duration: Duration,
     first_due: &dyn Fn() -> Instant,
@@ -82,9 +83,9 @@ fn drive(
     calls_due: &mut u64,
 ) -> Result<RunStatus> {
     let (progress, interval_ms) = (stepper.progress, control.call_interval_ms());
-    let (warm_up, measured) = steps.split_at(steps.partition_point(|planned| planned.phase == Phase::Warmup));
+    let warm_up = stepper.warm_up.clone();
     progress.begin("Warming up", warm_up.len() as u64, ProgressUnit::Steps);
-    for &planned in warm_up {
+    for planned in warm_up {
         if !stepper.step(planned, None)? {
             return Ok(RunStatus::Interrupted);
         }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::measure::{Harness, LoadWatch, Planned, resident_mb, schedule};
+use crate::measure::{Harness, LoadWatch, Order, Planned, resident_mb, warm_up};
 use crate::policy::{Policy, Readiness};
 use crate::run::RunWriter;
 use crate::schema::*;
@@ -19,34 +19,40 @@ const MOST_FAILURES_IN_A_ROW: usize = 5;
 const MOST_SHORT_LIVES: usize = 5;
 const MOST_FAILURES_SHOWN: usize = 3;
 
-/// Opens `folder`, and hands `drive` the calls that it lacks. The manifest is written however `drive` ends.
+/// Opens `folder`, and lets `drive` add calls to it. The manifest is written however `drive` ends.
 pub fn record(
     policy: &mut dyn Policy,
     (mut workload, mut manifest): (Workload, Manifest),
     settings: &Settings,
     folder: &Path,
     progress: &dyn Progress,
-    drive: impl FnOnce(&mut Stepper, &[Planned], &mut Manifest) -> Result<RunStatus>,
+    drive: impl FnOnce(&mut Stepper, Order, &mut Manifest) -> Result<RunStatus>,
 ) -> Result<RunStatus> {
     let (writer, done) = RunWriter::open(folder, &manifest)?;
-    for variant in &workload.variants {
-        writer.write_variant(&variant.plan.id, &workload.describe(variant))?;
-    }
-    let plan = schedule(&workload, &settings.workload, settings.verdict.seed, &done);
+    let order = Order::new(&settings.workload, settings.verdict.seed).after(&done);
+    workload.grow_to(order.distinct_samples(), policy.counter())?;
     let load = LoadWatch::start(policy.info().location);
-    let harness = Harness::new(policy, &mut workload, settings.verdict.seed, &done);
-    let warm_up = &plan[..plan.partition_point(|planned| planned.phase == Phase::Warmup)];
-    let mut stepper =
-        Stepper { harness, writer, warm_up, failures: Failures::default(), returned_actions: None, progress };
-    let outcome = drive(&mut stepper, &plan, &mut manifest);
+    let mut stepper = Stepper {
+        warm_up: warm_up(&workload, settings.workload.warmup),
+        harness: Harness::new(policy, &mut workload, settings.verdict.seed, &done),
+        writer,
+        failures: Failures::default(),
+        returned_actions: None,
+        latency_ms: None,
+        has_called: false,
+        progress,
+    };
+    stepper.write_inputs()?;
+    let outcome = drive(&mut stepper, order, &mut manifest);
     progress.finish();
 
     manifest.restarts += stepper.failures.restarts;
-    let (writer, location) = (stepper.writer, policy.info().location);
+    let Stepper { writer, has_called, .. } = stepper;
+    let location = policy.info().location;
     policy.describe_calls(&mut manifest.policy);
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
     manifest.other_busy_cores = larger(manifest.other_busy_cores, load.other_busy_cores(location));
-    if !plan.is_empty() {
+    if has_called {
         manifest.resident_memory.after_run_mb = resident_mb(location);
         if let Some(round) = manifest.rounds.last_mut() {
             round.resident_memory.after_run_mb = manifest.resident_memory.after_run_mb;
@@ -59,24 +65,51 @@ pub fn record(
 pub struct Stepper<'a> {
     harness: Harness<'a>,
     writer: RunWriter,
-    warm_up: &'a [Planned],
+    pub warm_up: Vec<Planned>,
     failures: Failures,
     /// How many actions the latest successful call returned.
     pub returned_actions: Option<u32>,
+    /// Of the latest call.
+    pub latency_ms: Option<f64>,
+    pub has_called: bool,
     pub progress: &'a dyn Progress,
 }
 
 impl Stepper<'_> {
+    pub fn workload(&self) -> &Workload {
+        self.harness.workload()
+    }
+
+    fn write_inputs(&self) -> Result<()> {
+        let workload = self.workload();
+        for variant in &workload.variants {
+            self.writer.write_variant(&variant.plan.id, &workload.describe(variant))?;
+        }
+        Ok(())
+    }
+
+    /// Makes new samples, up to `count` in all. Returns the warm-up calls for the prompt lengths that are new.
+    pub fn add_samples(&mut self, count: usize, warm_up_count: usize) -> Result<Vec<Planned>> {
+        let before = self.workload().samples.len();
+        // A policy that was just lost cannot count tokens. The run then measures its samples again.
+        let _ = self.harness.grow_workload_to(count);
+        self.write_inputs()?;
+        let all = warm_up(self.workload(), warm_up_count);
+        let new: Vec<Planned> = all.into_iter().filter(|planned| planned.sample >= before && planned.repeat >= warm_up_count).collect();
+        self.warm_up.extend(&new);
+        Ok(new)
+    }
+
     /// Makes a call and stores it, unless the user has interrupted; returns whether it did.
     /// A policy that was restarted is warmed up again first. It fails once going on would only record more failures.
     pub fn step(&mut self, planned: Planned, due: Option<Instant>) -> Result<bool> {
-        let mut warm_up_left: &[Planned] = &[];
+        let mut warm_up_left = Vec::new().into_iter();
         while !self.progress.interrupted() {
-            let next = warm_up_left.split_off_first().copied();
+            let next = warm_up_left.next();
             let prepared = self.harness.prepare(next.unwrap_or(planned));
             if let Ok(Readiness::Restarted) = prepared {
                 self.failures.note_restart()?;
-                warm_up_left = self.warm_up;
+                warm_up_left = self.warm_up.clone().into_iter();
                 continue;
             }
             let (row, outcome) = match next {
@@ -91,6 +124,7 @@ impl Stepper<'_> {
             if let Ok(output) = &outcome {
                 self.returned_actions = Some(output.actions.len() as u32);
             }
+            (self.latency_ms, self.has_called) = (row.readings[Field::E2eMs], true);
             self.writer.append(&row, outcome.as_ref().ok())?;
             self.failures.note(row.phase, outcome.as_ref().err(), self.progress)?;
             if next.is_none() {

@@ -1,33 +1,21 @@
 //! Measures a sweep into its run folder, from the start or from where it stopped.
 
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
-use super::Session;
-use super::forecast::Announcer;
+use super::driver::Driver;
 use super::stepper::{Stepper, record};
-use crate::analysis::{Depth, analyse, check_reference};
-use crate::judge::settling::is_time_to_look;
-use crate::measure::{Pace, Planned, raise_cpu_limits};
-use crate::run::{self, Folder, FolderLock, Resumable};
+use super::{Session, StopAt};
+use crate::analysis::check_reference;
+use crate::measure::{Order, raise_cpu_limits};
+use crate::run::{Folder, FolderLock, Resumable};
 use crate::schema::*;
 use crate::workload::Inputs;
 
 /// A virtual machine's threads may share a core for a whole second, so probes must lie further apart than that.
 const TIME_BETWEEN_PROBES: Duration = Duration::from_secs(2);
-
-/// When a run stops before its last call.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct StopAt {
-    /// Counted from the start of the warm-up. A call that has started is finished.
-    pub time: Option<Duration>,
-    /// Stop before the sample of this number.
-    pub samples: Option<usize>,
-    pub until_settled: bool,
-}
 
 /// Everything that can be wrong without a model is checked before one loads.
 pub fn check(settings: &Settings, until_settled: bool, wants_layers: bool) -> Result<()> {
@@ -56,7 +44,7 @@ pub fn run(
     check(settings, stop_at.until_settled, wants_layers)?;
     let lock = FolderLock::take(folder, resume.then_some(Resumable::Run))?;
     refuse_changes(settings, folder)?;
-    if resume && stop_at.samples.is_none() && stored_settings(folder)?.is_none() {
+    if resume && !stop_at.is_part_of_a_job() && stored_settings(folder)?.is_none() {
         progress.notice(&format!("There is no run to resume in {}, so this starts one.", folder.display()));
     }
     let mut session =
@@ -87,6 +75,7 @@ fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> 
         if std::mem::take(&mut settings.workload.leaves_out_cut_lengths) {
             settings.workload.lengths = stored.workload.lengths;
         }
+        settings.workload.samples = settings.workload.samples.or(stored.workload.samples);
         settings.verdict = settings.verdict.with_chunk(stored.verdict.chunk);
     }
     Ok(settings)
@@ -115,6 +104,7 @@ pub fn measure(
     let folder = lock.folder();
     let (workload, mut manifest) = session.plan(settings)?;
     let Manifest { load_time_ms, resident_memory, .. } = manifest;
+    let round = Round { first_sample: 0, started_unix_ms: 0, load_time_ms, resident_memory };
     if let Some(mut earlier) = Folder::open(folder)?.manifest() {
         // Users often fix a policy file before they resume, so a change is noted and not refused.
         if manifest.policy.family == "python" && earlier.policy.revision != manifest.policy.revision {
@@ -137,25 +127,17 @@ pub fn measure(
         }
         manifest = Manifest { status: RunStatus::Running, ..earlier };
     }
-    let measure_the_rest = |stepper: &mut Stepper, plan: &[Planned], manifest: &mut Manifest| {
-        let started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        if let Some(first) = plan.iter().find(|planned| planned.phase == Phase::Measure) {
-            manifest.rounds.push(Round {
-                first_sample: first.sample,
-                started_unix_ms,
-                load_time_ms,
-                resident_memory,
-            });
-        }
+    manifest.watch.get_or_insert(Watch { planned_samples: settings.workload.first_samples(), ..Watch::default() });
+    let measure_the_rest = |stepper: &mut Stepper, order: Order, manifest: &mut Manifest| {
         let began = Instant::now();
-        let outcome = drive(stepper, plan, settings, stop_at, folder);
+        let outcome = Driver::new(stepper, order, manifest, settings, stop_at, folder)?.drive(round);
         if let Some(limits) = &mut manifest.device_limits
             && began.elapsed() >= TIME_BETWEEN_PROBES
         {
             raise_cpu_limits(limits, settings.policy.asked_precision());
         }
         // A scenario or a search's trial is resumed through its own command.
-        if stop_at.samples.is_some() {
+        if stop_at.is_part_of_a_job() {
             return outcome;
         }
         outcome.with_context(|| {
@@ -219,59 +201,4 @@ fn check_same_experiment(earlier: &Manifest, now: &Manifest) -> Result<()> {
         machine(now)
     );
     Ok(())
-}
-
-fn drive(
-    stepper: &mut Stepper,
-    plan: &[Planned],
-    settings: &Settings,
-    stop_at: StopAt,
-    folder: &Path,
-) -> Result<RunStatus> {
-    let (began, progress) = (Instant::now(), stepper.progress);
-    let control = settings.workload.paced.then(|| settings.verdict.control_loop()).transpose()?;
-    let (mut pace, mut announcer) = (control.as_ref().map(Pace::new), Announcer::new(stop_at.until_settled));
-    let is_allowed = |planned: &Planned| {
-        planned.phase == Phase::Warmup || stop_at.samples.is_none_or(|end| planned.sample < end)
-    };
-    progress.begin("Running", plan.partition_point(is_allowed) as u64, ProgressUnit::Steps);
-    for (place, &planned) in plan.iter().enumerate() {
-        if !is_allowed(&planned) || stop_at.time.is_some_and(|time| began.elapsed() >= time) {
-            return Ok(RunStatus::TimeLimit);
-        }
-        let is_measured = planned.phase == Phase::Measure;
-        if is_measured && (place == 0 || plan[place - 1].phase != planned.phase) {
-            progress.part("Measuring");
-        }
-        let step_began = Instant::now();
-        let due = pace.as_mut().filter(|_| is_measured).map(|pace| pace.approach_next(progress));
-        if !stepper.step(planned, due)? {
-            return Ok(RunStatus::Interrupted);
-        }
-        settings.verdict.with_usable_chunk(stepper.returned_actions)?;
-        let forecast = announcer.after_step(plan, place, step_began.elapsed().as_secs_f64(), settings);
-        if let Some(sentence) = forecast {
-            progress.notice(&sentence);
-        }
-        let ends_a_sample =
-            is_measured && plan.get(place + 1).is_some_and(|next| next.sample != planned.sample);
-        if stop_at.until_settled
-            && ends_a_sample
-            && stepper.returned_actions.is_some()
-            && is_time_to_look(planned.sample + 1)
-            && has_settled(folder, settings)?
-        {
-            return Ok(RunStatus::Settled);
-        }
-    }
-    stepper.complete()
-}
-
-/// Judges the calls on disk, so that `check` later gives the same verdict.
-fn has_settled(folder: &Path, settings: &Settings) -> Result<bool> {
-    let mut timings = run::load_timings(folder)?;
-    if let Some(manifest) = &mut timings.manifest {
-        manifest.status = RunStatus::Settled;
-    }
-    Ok(analyse(&timings, &settings.verdict, Depth::Settling)?.is_settled)
 }

@@ -8,11 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::soak;
-use super::sweep::{self, StopAt};
+use super::{StopAt, soak, sweep};
+use crate::analysis::watched_s;
 use crate::run::{self, Folder};
 use crate::schema::*;
-use crate::steps::Timings;
 
 /// The hidden command that runs [`serve`].
 pub const TURN_COMMAND: &str = "scenario-turn";
@@ -47,17 +46,19 @@ impl Turn {
         if self.soak.is_some() {
             return Folder::open(&self.folder).is_ok_and(|found| found.is_soak());
         }
-        let Ok(Timings { steps, manifest: Some(manifest), .. }) = run::load_timings(&self.folder) else {
-            return false;
-        };
+        let Ok(timings) = run::load_timings(&self.folder) else { return false };
+        let Some(manifest) = &timings.manifest else { return false };
         let Ok(stored) = manifest.workload() else { return false };
-        if self.wants_layers && manifest.layers.is_none() && manifest.status.is_finished() {
-            return false;
+        if manifest.status == RunStatus::Complete || (self.stop_at.until_settled && manifest.status == RunStatus::Settled) {
+            return !self.wants_layers || manifest.layers.is_some();
         }
-        let wanted_steps =
-            self.stop_at.samples.unwrap_or(stored.samples) * stored.repeats * stored.variants().len();
-        (self.stop_at.until_settled && manifest.status == RunStatus::Settled)
-            || steps.measured(0..steps.len()).len() >= wanted_steps
+        // The last round ends the run, so it is done only when the run says so.
+        let Some([_, end]) = self.stop_at.round.filter(|[_, end]| *end < stored.first_samples()) else { return false };
+        let steps = &timings.steps;
+        let last_sample = (end - 1).to_string();
+        let calls = steps.measured(0..steps.len()).into_iter().filter(|&row| steps.sample_id(row) == Some(&last_sample));
+        calls.count() >= stored.calls_per_sample()
+            && (stored.samples.is_some() || watched_s(&timings) >= self.stop_at.watch_s)
     }
 
     /// The new process stops when its stdin closes, which also happens if this one is killed.

@@ -28,8 +28,8 @@ impl Inputs {
         let mut tasks = instructions::load(settings.instructions.as_deref())?;
         tasks.shuffle(&mut stream(seed, &["tasks"]));
         let (frames, moments) = match (&settings.images, &settings.dataset) {
-            (Some(path), _) => (frames::load(path, settings.samples, seed)?, Vec::new()),
-            (None, Some(folder)) => (Vec::new(), dataset::sample(folder, settings.samples, seed)?),
+            (Some(path), _) => (frames::load(path, settings.first_samples(), seed)?, Vec::new()),
+            (None, Some(folder)) => (Vec::new(), dataset::sample(folder, settings.first_samples(), seed)?),
             (None, None) => (drawing::embedded_frames(), Vec::new()),
         };
         if !moments.is_empty() && settings.instructions.is_none() {
@@ -44,6 +44,13 @@ impl Inputs {
 
     pub fn task(&self, sample: usize) -> &str {
         &self.tasks[sample % self.tasks.len()]
+    }
+
+    /// The tasks for further samples. `None` if the frames were picked from more than were loaded: a further sample
+    /// would then repeat one of them, but count as a new input.
+    pub fn tasks_for_more_samples(&self, settings: &WorkloadSettings) -> Option<Vec<String>> {
+        let is_a_selection = settings.images.is_some() && self.frames.len() >= settings.first_samples();
+        (self.moments.is_empty() && !is_a_selection).then(|| self.tasks.clone())
     }
 
     /// Up to `most` distinct scenes, with the cameras that the policy takes.
@@ -77,7 +84,7 @@ impl Inputs {
             Some(moment) => {
                 moment.state.iter().copied().chain(std::iter::repeat(0.0)).take(policy.state_size).collect()
             }
-            None => (0..policy.state_size).map(|_| rng.random_range(-1.0..1.0)).collect(),
+            None => random_state(policy.state_size, rng),
         }
     }
 
@@ -93,4 +100,8 @@ impl Inputs {
             )
         })
     }
+}
+
+pub fn random_state(size: usize, rng: &mut impl Rng) -> Vec<f32> {
+    (0..size).map(|_| rng.random_range(-1.0..1.0)).collect()
 }

@@ -56,6 +56,9 @@ pub struct Workload {
     pub samples: Vec<Sample>,
     pub variants: Vec<Variant>,
     pub notes: Vec<String>,
+    seed: u64,
+    /// `None` if it cannot make samples beyond the first ones.
+    tasks: Option<Vec<String>>,
 }
 
 impl Workload {
@@ -66,12 +69,7 @@ impl Workload {
         policy: &PolicyInfo,
         counter: &dyn TokenCounter,
     ) -> Result<Self> {
-        let scenes = inputs.scenes(settings.samples, policy)?;
-        let sample = |index: usize| {
-            let state = inputs.state(index, policy, &mut stream(seed, &["state", &index.to_string()]));
-            Sample { task: inputs.task(index).to_owned(), scene: index % scenes.len(), state }
-        };
-        let samples: Vec<Sample> = (0..settings.samples).map(sample).collect();
+        let scenes = inputs.scenes(settings.first_samples(), policy)?;
         let variant = |plan: VariantPlan| {
             let cameras = if plan.axis == Some(Axis::Cameras) {
                 plan.axis_value as usize
@@ -80,35 +78,55 @@ impl Workload {
             };
             Variant { plan, cameras, prompts: Vec::new() }
         };
-        let mut variants: Vec<Variant> = settings.variants().into_iter().map(variant).collect();
+        let variants = settings.variants().into_iter().map(variant).collect();
+        let tasks = inputs.tasks_for_more_samples(settings);
+        let mut workload = Self { scenes, samples: Vec::new(), variants, notes: Vec::new(), seed, tasks };
 
         let mut shortened = 0;
-        for (index, sample) in samples.iter().enumerate() {
-            let grower =
-                Grower::new(&sample.task, counter, &mut stream(seed, &["clauses", &index.to_string()]));
-            for variant in &mut variants {
-                let (instruction, instruction_tokens) =
-                    grower.grow_to(variant.plan.target_tokens as usize)?;
-                shortened += usize::from(!instruction.starts_with(grower.task()));
-                let input_tokens = counter.input_tokens(&instruction, &sample.state, variant.cameras);
-                let input_tokens =
-                    input_tokens.with_context(|| format!("cannot build the variant {}", variant.plan.id))?;
-                let truncated = counter.truncates_beyond().map(|limit| instruction_tokens > limit);
-                variant.prompts.push(Prompt { instruction, instruction_tokens, input_tokens, truncated });
-            }
+        for index in 0..settings.first_samples() {
+            let state = inputs.state(index, policy, &mut stream(seed, &["state", &index.to_string()]));
+            shortened += workload.add_sample(inputs.task(index).to_owned(), state, counter)?;
         }
-        let note = || {
-            format!(
+        if shortened > 0 {
+            workload.notes.push(format!(
                 "In {} the base task was longer than its variant's target, and was cut to fit.",
                 counted(shortened, "case")
-            )
-        };
-        Ok(Self {
-            scenes,
-            samples,
-            variants,
-            notes: (shortened > 0).then(note).into_iter().chain(inputs.mismatch(policy)).collect(),
-        })
+            ));
+        }
+        workload.notes.extend(inputs.mismatch(policy));
+        Ok(workload)
+    }
+
+    /// Returns how many of its prompts had to cut the task short. After an error, nothing has been added.
+    fn add_sample(&mut self, task: String, state: Vec<f32>, counter: &dyn TokenCounter) -> Result<usize> {
+        let index = self.samples.len();
+        let grower = Grower::new(&task, counter, &mut stream(self.seed, &["clauses", &index.to_string()]));
+        let mut prompts = Vec::new();
+        for variant in &self.variants {
+            let (instruction, instruction_tokens) = grower.grow_to(variant.plan.target_tokens as usize)?;
+            let input_tokens = counter
+                .input_tokens(&instruction, &state, variant.cameras)
+                .with_context(|| format!("cannot build the variant {}", variant.plan.id))?;
+            let truncated = counter.truncates_beyond().map(|limit| instruction_tokens > limit);
+            prompts.push(Prompt { instruction, instruction_tokens, input_tokens, truncated });
+        }
+        let shortened = prompts.iter().filter(|prompt| !prompt.instruction.starts_with(grower.task())).count();
+        for (variant, prompt) in self.variants.iter_mut().zip(prompts) {
+            variant.prompts.push(prompt);
+        }
+        self.samples.push(Sample { task, scene: index % self.scenes.len(), state });
+        Ok(shortened)
+    }
+
+    /// Adds samples until there are `count`, if its inputs allow new ones.
+    pub fn grow_to(&mut self, count: usize, counter: &dyn TokenCounter) -> Result<()> {
+        for index in self.samples.len()..count {
+            let Some(tasks) = &self.tasks else { break };
+            let mut rng = stream(self.seed, &["state", &index.to_string()]);
+            let state = inputs::random_state(self.samples[0].state.len(), &mut rng);
+            self.add_sample(tasks[index % tasks.len()].clone(), state, counter)?;
+        }
+        Ok(())
     }
 
     /// One sample of one variant, without the noise that a measured step gets.

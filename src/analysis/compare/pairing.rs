@@ -127,9 +127,20 @@ impl<'a> Pairing<'a> {
             && took_turns(&a.rounds, &b.rounds, self.sides.iter().all(|side| side.is_scenario))
         {
             self.round_starts = a.rounds.iter().map(|round| round.first_sample).collect();
+            self.leave_out_added_samples(a);
         }
         if a.settings.get("paced") != b.settings.get("paced") {
             self.mismatches.push("only one of the two is paced".into());
+        }
+    }
+
+    /// A scenario that doubles its samples does so alone, so their differences would include the machine's drift.
+    fn leave_out_added_samples(&mut self, baseline: &Manifest) {
+        let Ok(workload) = baseline.workload() else { return };
+        let ids = &self.sides[0].timings.steps.sample_ids;
+        let is_added = |key: &mut u32| ids[*key as usize].parse().is_ok_and(|id: usize| id >= workload.first_samples());
+        for key in self.keys_in_baseline.iter_mut().flatten() {
+            key.take_if(is_added);
         }
     }
 
@@ -149,11 +160,12 @@ impl<'a> Pairing<'a> {
         }
         for &[a, b] in &self.variants {
             let (before, after) = (&baseline.analysis.details[a].doubts, &other.analysis.details[b].doubts);
-            // Two runs that cut the same instructions did the same work. The chunk sets a budget, not a speed.
+            // Two runs that cut the same instructions did the same work. The chunk and the pause concern the
+            // budget, and not the speed.
             let is_cut = |doubts: &[Doubt]| doubts.iter().any(|doubt| doubt.code == WarningCode::Truncation);
             let matters = |doubt: &&Doubt| match doubt.code {
                 WarningCode::Truncation => is_cut(before) != is_cut(after),
-                code => code != WarningCode::ChunkMismatch,
+                code => !matches!(code, WarningCode::ChunkMismatch | WarningCode::SlowAfterIdle),
             };
             for (side, own) in [(other, after), (baseline, before)] {
                 let named = |doubt: &Doubt| Doubt {

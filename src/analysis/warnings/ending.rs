@@ -2,7 +2,7 @@
 
 use super::{Found, Run};
 use crate::schema::*;
-use crate::text::number::counted;
+use crate::text::number::{counted, plain};
 
 /// One error may fall on the last step by chance. A hang shows as a single time-out, so that is enough.
 const LEAST_FINAL_FAILURES: usize = 2;
@@ -13,7 +13,7 @@ pub fn find(run: &Run, found: &mut Found) {
     match manifest {
         Some(manifest) if manifest.soak.is_some() => stopped_soak(manifest, found),
         Some(manifest) if manifest.recording.is_some() => stopped_recording(manifest, found),
-        Some(manifest) => stopped_sweep(manifest, &run.summary.variants, found),
+        Some(manifest) => stopped_sweep(manifest, run.summary, found),
         None => {}
     }
     final_failures(run, found);
@@ -30,11 +30,18 @@ fn cause(status: RunStatus) -> Option<&'static str> {
     }
 }
 
-fn stopped_sweep(manifest: &Manifest, rows: &[VariantSummary], found: &mut Found) {
+fn stopped_sweep(manifest: &Manifest, summary: &Summary, found: &mut Found) {
+    let rows = &summary.variants;
     let Some(cause) = cause(manifest.status) else { return };
     let planned = manifest.workload().unwrap_or_else(|_| WorkloadSettings::defaults());
     let samples = rows.iter().filter_map(|row| row.n_samples).max().unwrap_or(0);
-    let message = format!("The run {cause}; this covers {samples} of its {} samples.", planned.samples);
+    let message = match planned.samples {
+        Some(planned) => format!("The run {cause}; this covers {samples} of its {planned} samples."),
+        None => {
+            let (samples, watched_s) = (counted(samples, "sample"), plain(summary.watched_s.unwrap_or(0.0)));
+            format!("The run {cause}; this covers {samples}, in {watched_s} s.")
+        }
+    };
     found.warn(WarningCode::IncompleteRun, Some(message));
     if !matches!(manifest.status, RunStatus::Interrupted | RunStatus::TimeLimit) {
         found.doubt_all(WarningCode::IncompleteRun, &format!("the run {cause}"));

@@ -6,7 +6,9 @@ mod lerobot;
 mod loops;
 mod machine;
 mod patterns;
+mod pauses;
 mod recording;
+mod slow_start;
 mod trends;
 mod unread;
 
@@ -19,8 +21,6 @@ pub struct Found {
     pub warnings: Vec<Warning>,
     /// For each variant, the doubts that turn its pass into inconclusive.
     pub doubts: Vec<Vec<Doubt>>,
-    /// Since the last call that was far slower than the rest, in the warm-up too.
-    pub calls_since_pause: Option<usize>,
 }
 
 impl Found {
@@ -76,6 +76,8 @@ pub fn find(run: &Run) -> Found {
     figures::find(run, &mut found);
     lerobot::find(run, &mut found);
     ending::find(run, &mut found);
+    pauses::find(run, &mut found);
+    slow_start::find(run, &mut found);
     for (warning, doubt) in &run.timings.doubts {
         found.withhold(warning.clone(), doubt.clone());
     }

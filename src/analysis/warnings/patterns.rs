@@ -46,7 +46,6 @@ pub fn find(run: &Run, found: &mut Found) {
     let slowdowns: Vec<f64> = measured_rows.iter().filter_map(|&row| sequence.slowdown(row)).collect();
     let memory_mb: Vec<f64> =
         measured_rows.iter().filter_map(|&row| steps.get(Field::PeakHostMemoryMb, row)).collect();
-    found.calls_since_pause = run.all_rows.iter().rev().position(|&row| sequence.is_pause(row, PAUSE_FACTOR));
     found.warn(WarningCode::ColdStart, sequence.cold_start());
     found.warn(WarningCode::NewLengthStall, sequence.new_length_stall());
     found.warn(WarningCode::Drift, trends::drift(&slowdowns));

@@ -10,9 +10,8 @@ use crate::cli::request::Request;
 use crate::report::{self, json};
 use crate::run::Folder;
 use crate::schema::*;
-use crate::study;
+use crate::study::{self, StopAt};
 use crate::study::scenarios::{Scenario, Schedule};
-use crate::study::sweep::StopAt;
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let own_flags =
@@ -33,7 +32,7 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
         "`run` has one client; use `vlaprof soak` or `vlaprof limit` with this sweep file, or remove its clients"
     );
     let time = control.time_limit.map(|span| span.0);
-    let stop_at = StopAt { time, samples: None, until_settled: options.until_settled };
+    let stop_at = StopAt { time, until_settled: options.until_settled, ..StopAt::default() };
     study::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)?;
     let analysis = study::review::review_folder(folder)?.analysis;
     report::write_run(&analysis, report::Look::Titled, folder)?;

@@ -67,7 +67,7 @@ fn next_action(summary: &Summary) -> String {
             "run LeRobot with the inference type that passes. The verdict below is for --mode.".into()
         }
         (Verdict::Pass, _) if is_own_run => {
-            "to look for rare stalls, run `vlaprof soak` on the same policy.".into()
+            "to look for longer or rarer stalls, run `vlaprof soak` on the same policy.".into()
         }
         (Verdict::Pass, _) => "to fail on a single slow call too, give --max-latency-ms.".into(),
         (Verdict::Fail, _) if is_own_run => "`vlaprof tune` searches for a set-up that passes.".into(),

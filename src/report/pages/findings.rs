@@ -75,6 +75,7 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     findings.push(advice::under_async(summary).filter(|_| advises_on_modes));
     findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
     findings.push(highest_rate(summary));
+    findings.push(slowdown_after_idle(summary));
     for cliff in &summary.cliffs {
         let (metric, excess) = (
             metric_words(&cliff.metric),
@@ -113,6 +114,19 @@ fn highest_rate(summary: &Summary) -> Option<String> {
         format!("The highest rate that passes with --calls-only is {rate_hz} Hz.")
     } else {
         format!("The highest rate that passes is {rate_hz} Hz, with a margin for noise and drift.")
+    })
+}
+
+fn slowdown_after_idle(summary: &Summary) -> Option<String> {
+    /// Nearly every policy is a little slower after a pause, because the caches are cold.
+    const LEAST_SHARE_OF_THE_BUDGET: f64 = 0.1;
+    let has_warning = summary.warnings.iter().any(|warning| warning.code == WarningCode::SlowAfterIdle);
+    let slowdown_ms = summary.slowdown_after_idle_ms?;
+    (!has_warning && slowdown_ms > LEAST_SHARE_OF_THE_BUDGET * summary.budget_ms).then(|| {
+        format!(
+            "After a pause, a call takes {} ms longer. The verdicts allow for that, and --paced puts it in the figures.",
+            short(slowdown_ms)
+        )
     })
 }
 

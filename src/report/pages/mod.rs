@@ -30,6 +30,7 @@ pub use self::paper::{comparison_for_a_paper, run_for_a_paper};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
+use crate::judge::watch::longest_covered_stall_s;
 use crate::schema::{
     Arithmetic, ControlLoop, Environment, Jetson, KernelChoice, LENGTH_AXIS, Mode, PREFILL_WITHOUT_VISION_MS,
     PolicyInfo, Summary, WarningCode, WeightsKind,
@@ -73,12 +74,12 @@ fn overruled(accepted: &[WarningCode]) -> String {
     if names.is_empty() { String::new() } else { format!(" --accept overruled {}.", names.join(" and ")) }
 }
 
-/// The limit of a pass: a run has a 5% chance to miss an event that happens, on average, three times in its length.
+/// The scope of a pass.
 fn watched(watched_s: f64) -> String {
     format!(
-        " The measurement covers {} s, so it may not include stalls that happen less often than about once in {} s.",
+        " The measurement lasted {} s, so the pass covers stalls of up to {} s.",
         plain(watched_s),
-        plain(watched_s / 3.0)
+        plain(longest_covered_stall_s(watched_s))
     )
 }
 

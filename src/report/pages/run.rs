@@ -46,7 +46,7 @@ fn delta(summary: &Summary, row: &VariantSummary, metric: impl AsRef<str>) -> Op
 pub const POOLED_P95: Column<'static, VariantSummary> = ("p95", &|row| row.pooled_p95().as_ref().map(shown));
 
 pub const MISSED: Column<'static, VariantSummary> = ("missed", &|row| {
-    Some(format!("{}/{}", row.deadline_misses?, row.n_steps? + row.calls_never_started.unwrap_or(0)))
+    Some(format!("{}/{}", row.deadline_misses?, row.deadlines?))
 });
 
 pub fn latency(summary: &Summary) -> Table {

@@ -34,7 +34,7 @@ pub struct SweepOptions {
     /// Load and warm up, print the number of calls and their expected time, and stop
     #[arg(long)]
     pub dry_run: bool,
-    /// Stop as soon as there are enough calls for a verdict
+    /// Stop as soon as a fail is clear. A pass always takes the whole run
     #[arg(long)]
     pub until_settled: bool,
     /// After the run, time each module and operation of each stage, in separate calls
@@ -92,11 +92,12 @@ pub struct SearchOptions {
     #[arg(long)]
     pub stagger: bool,
     /// With --clients, how long to soak each number of clients [default: until each has made --samples x --repeats
-    /// calls]
+    /// calls, and 60 s to confirm the answer]
     #[arg(long, value_name = "SPAN")]
     #[schemars(with = "Value", extend("type" = ["string", "number"]))]
     pub duration: Option<Span>,
-    /// The most calls that the search may make; with --clients, the most for each client
+    /// The most calls that the search may plan; with --clients, the most for each client. The calls that a run adds
+    /// before a pass do not count
     #[arg(long, value_name = "N", default_value_t = 3000)]
     pub max_steps: usize,
     /// Stop once the limit is known to within this many tokens, or clients

@@ -111,7 +111,7 @@ impl Settings {
     pub fn validate(&self) -> Result<()> {
         let (policy, workload) = (self.policy_request().settings, &self.workload);
         let counts = [
-            ("samples", Some(workload.samples), MAX_ROWS),
+            ("samples", workload.samples, MAX_ROWS),
             ("repeats", Some(workload.repeats), MAX_ROWS),
             ("threads", policy.threads, 1024),
             ("max-prompt-tokens", policy.max_prompt_tokens, 1 << 20),
@@ -122,7 +122,7 @@ impl Settings {
                 bail!("--{flag} is {value}; give a number from 1 to {most}");
             }
         }
-        let steps_per_variant = (workload.samples * workload.repeats).saturating_add(workload.warmup);
+        let steps_per_variant = (workload.first_samples() * workload.repeats).saturating_add(workload.warmup);
         ensure!(
             steps_per_variant.saturating_mul(workload.variants().len()) <= MAX_ROWS,
             "that is over the limit of {MAX_ROWS} calls; lower --samples, --repeats, --warmup or --lengths"

@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use crate::schema::{LENGTH_AXIS, Lengths, Sweep, VariantPlan, length_variant_id};
 
+/// A few more than the 59 that a pass needs.
+const FEWEST_SAMPLES: usize = 64;
+
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 #[command(next_help_heading = "The workload")]
 pub struct WorkloadSettings {
@@ -20,9 +23,9 @@ pub struct WorkloadSettings {
     #[arg(long, value_name = "AXIS=VALUES")]
     #[schemars(with = "Option<String>")]
     pub sweep: Option<Sweep>,
-    /// Distinct inputs per variant; a pass at 5% misses needs 59
-    #[arg(long, value_name = "N", default_value_t = 64)]
-    pub samples: usize,
+    /// Distinct inputs per variant; a pass at 5% misses needs 59 [default: enough for 60 s, and at least 64]
+    #[arg(long, value_name = "N")]
+    pub samples: Option<usize>,
     /// Calls for each sample and variant
     #[arg(long, value_name = "N", default_value_t = 3)]
     pub repeats: usize,
@@ -50,6 +53,16 @@ pub struct WorkloadSettings {
 impl WorkloadSettings {
     /// The keys whose values are paths.
     pub const PATH_KEYS: &[&str] = &["images", "instructions", "dataset"];
+
+    /// The samples that a run begins with. Without `--samples` it may add more.
+    pub fn first_samples(&self) -> usize {
+        self.samples.unwrap_or(FEWEST_SAMPLES)
+    }
+
+    /// The calls of all variants and repeats.
+    pub fn calls_per_sample(&self) -> usize {
+        self.variants().len() * self.repeats
+    }
 
     /// Along the axis. A sweep over anything else uses the shortest of the lengths.
     pub fn variants(&self) -> Vec<VariantPlan> {

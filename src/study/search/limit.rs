@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::trial::Plan;
 use super::{Request, Search, Strategy};
 use crate::judge::search::Bracket;
+use crate::judge::watch::WATCH_S;
 use crate::report;
 use crate::run::{self, FolderLock, Resumable};
 use crate::schema::*;
-use crate::study::sweep::{self, StopAt};
-use crate::study::{Session, clients, soak};
+use crate::study::{Session, StopAt, clients, soak, sweep};
 use crate::workload::Inputs;
 
 pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Result<LimitReport> {
@@ -57,7 +57,7 @@ struct Bisection {
     settings: Settings,
     options: SearchOptions,
     ends: [u32; 2],
-    /// The most calls that one probe makes.
+    /// The calls that one probe plans. Those that it adds before a pass do not count towards `--max-steps`.
     probe_steps: usize,
 }
 
@@ -71,7 +71,8 @@ fn refuse_beyond_max_steps(probe_steps: usize, options: &SearchOptions) -> Resul
 
 impl Bisection {
     fn over_lengths(settings: &Settings, options: &SearchOptions, progress: &dyn Progress) -> Result<Self> {
-        let WorkloadSettings { samples, repeats, warmup, .. } = settings.workload;
+        let WorkloadSettings { repeats, warmup, .. } = settings.workload;
+        let samples = settings.workload.first_samples();
         // A probe's prompts may differ by a token or two, and each such length adds a warm-up call.
         let probe_steps = samples * repeats + warmup + if warmup > 0 { 2.min(samples - 1) } else { 0 };
         refuse_beyond_max_steps(probe_steps, options)?;
@@ -99,7 +100,7 @@ impl Bisection {
         let settings = at_length(&settings, settings.workload.lengths.range().1);
         let control = settings.verdict.control_loop()?;
         let usual_ms =
-            (settings.workload.samples * settings.workload.repeats) as f64 * control.call_interval_ms();
+            (settings.workload.first_samples() * settings.workload.repeats) as f64 * control.call_interval_ms();
         let duration = options.duration.unwrap_or(Span(Duration::from_secs_f64(usual_ms / 1000.0)));
         let probe_steps = soak::calls_within(duration.0, &control) as usize;
         refuse_beyond_max_steps(probe_steps, options)?;
@@ -120,12 +121,15 @@ impl Bisection {
         }
     }
 
-    fn probes_left(&self, tried: &[Trial]) -> usize {
-        let steps_used: usize = tried.iter().map(|trial| trial.steps + trial.warm_up_steps).sum();
-        self.options.max_steps.saturating_sub(steps_used) / self.probe_steps
+    fn steps_used(&self, tried: &[Trial]) -> usize {
+        tried.iter().map(|trial| (trial.steps + trial.warm_up_steps).min(self.probe_steps)).sum()
     }
 
-    fn plan(&self, value: u32, may_stop_early: bool) -> Plan {
+    fn probes_left(&self, tried: &[Trial]) -> usize {
+        self.options.max_steps.saturating_sub(self.steps_used(tried)) / self.probe_steps
+    }
+
+    fn plan(&self, value: u32, is_short: bool) -> Plan {
         let (name, key, settings, length) = match self.probe {
             Probe::Length(_) => {
                 (length_variant_id(value.into()), "lengths", at_length(&self.settings, value), Some(value))
@@ -133,11 +137,13 @@ impl Bisection {
             Probe::Clients(_) => (format!("clients-{value}"), "clients", self.settings.clone(), None),
         };
         let keys = Overrides::from_iter([(key.to_owned(), value.into())]);
+        let is_sized_by_the_user = self.options.duration.is_some() || settings.workload.samples.is_some();
         Plan {
             name,
             settings,
             trial: Trial { settings: keys, value: Some(value), length, ..Trial::default() },
-            may_stop_early,
+            is_short,
+            full_soak_s: if is_sized_by_the_user { 0.0 } else { WATCH_S },
         }
     }
 
@@ -155,6 +161,7 @@ impl Bisection {
             target_control_hz: control.target_hz,
             budget_ms: control.budget_ms(),
             max_steps: self.options.max_steps,
+            steps_used: self.steps_used(&probes),
             is_staggered: self.options.stagger,
             stopped_early: self.next_value(bracket).is_some() || bracket.confirmed != bracket.passing,
             policy: probes.last().and_then(|probe| probe.policy.clone()).unwrap_or_else(unmeasured),
@@ -170,7 +177,6 @@ impl Bisection {
         for probe in &mut probes {
             // A limit search has a limited number of calls, and warm-up calls count towards it.
             probe.steps += probe.warm_up_steps;
-            found.steps_used += probe.steps;
             gather_warnings(&mut found, probe);
         }
         Ok(LimitReport { probes, ..found })
@@ -224,13 +230,17 @@ impl Strategy for Bisection {
                 let lock = FolderLock::take(folder, Some(Resumable::Run))?;
                 sweep::measure(session, &plan.settings, &lock, stop_at, progress)?;
             }
-            Probe::Clients(duration) if stop_at.time.is_some_and(|time| time < duration.0) => {}
-            Probe::Clients(duration) => {
+            Probe::Clients(Span(short)) => {
+                let least_s = if plan.is_short { 0.0 } else { plan.full_soak_s };
+                let duration = Span(Duration::from_secs_f64(least_s).max(*short));
+                if stop_at.time.is_some_and(|time| time < duration.0) {
+                    return Ok(None);
+                }
                 // A soak cannot be resumed, so one that was cut off starts again.
                 run::set_aside(folder)?;
                 let clients = plan.trial.value.map(|most| Clients { fewest: None, most });
                 let stagger = self.options.stagger;
-                let options = SoakOptions { duration: *duration, clients, stagger, ..SoakOptions::defaults() };
+                let options = SoakOptions { duration, clients, stagger, ..SoakOptions::defaults() };
                 let outcome = clients::soak(&plan.settings, folder, &options, progress);
                 if !progress.interrupted() && plan.read_finished(folder)?.is_none() {
                     outcome?;

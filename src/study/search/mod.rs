@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use self::trial::Plan;
-use super::sweep::StopAt;
+use super::StopAt;
+use crate::judge::watch::WATCH_S;
 use crate::run::{self, Folder, FolderLock, Resumable};
 use crate::schema::*;
 use crate::sweep_file;
@@ -131,11 +132,12 @@ impl<'a> Search<'a> {
         }
         let verb = if plan.trial.is_confirmation { "Confirming" } else { "Trying" };
         progress.notice(&format!("{verb} {}", plan.trial.flags()));
-        let workload = &plan.settings.workload;
         let stop_at = StopAt {
             time,
-            samples: Some(workload.samples),
-            until_settled: plan.may_stop_early && !workload.paced,
+            round: None,
+            watch_s: if plan.is_short { 0.0 } else { WATCH_S },
+            until_settled: plan.is_short && !plan.settings.workload.paced,
+            is_trial: true,
         };
         if let Some(error) = strategy.measure(plan, &folder, stop_at, progress)? {
             progress.notice(&format!("It could not be measured: {error}"));

@@ -1,12 +1,15 @@
 //! One trial of a search: what it is to measure, and its record from its folder.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use crate::judge::watch::WATCH_S;
 use crate::report::{self, Look};
 use crate::run::Folder;
 use crate::schema::*;
+use crate::steps::Steps;
 use crate::study::review::{Review, review_folder};
 use crate::study::soak;
 
@@ -16,16 +19,19 @@ pub struct Plan {
     pub settings: Settings,
     /// Its record, as yet without results.
     pub trial: Trial,
-    pub may_stop_early: bool,
+    /// It stops at a clear fail, and is not watched for a whole minute.
+    pub is_short: bool,
+    /// How long a soak must last to be of full length.
+    pub full_soak_s: f64,
 }
 
 impl Plan {
-    /// Stopping early doubles the false-pass rate if stalls are long and rare, so a confirmation never stops early.
+    /// A short run may fall between two stalls, so the answer is measured again at full length.
     pub fn into_confirmation(self) -> Self {
         Self {
             name: format!("confirmation-{}", self.name.trim_start_matches("trial-")),
             trial: Trial { is_confirmation: true, ..self.trial },
-            may_stop_early: false,
+            is_short: false,
             ..self
         }
     }
@@ -33,14 +39,12 @@ impl Plan {
     /// Also writes the trial's own report. `None` unless the folder contains all that this plan asks for.
     pub fn read_finished(&self, folder: &Path) -> Result<Option<Trial>> {
         let trial = Trial { folder: folder.to_owned(), ..self.trial.clone() };
-        match Folder::open(folder)? {
-            Folder::Sweep(manifest) if manifest.status == RunStatus::Complete => read_sweep(trial).map(Some),
-            Folder::Sweep(manifest) if manifest.status == RunStatus::Settled && self.may_stop_early => {
-                read_sweep(trial).map(Some)
-            }
-            found if found.is_soak() => read_soak(trial),
-            _ => Ok(None),
-        }
+        let found = match Folder::open(folder)? {
+            Folder::Sweep(manifest) if manifest.status.is_finished() => Some(read_sweep(trial, &manifest)?),
+            found if found.is_soak() => read_soak(trial, self.full_soak_s)?,
+            _ => None,
+        };
+        Ok(found.filter(|trial| self.is_short || trial.is_full_length || trial.verdict == Verdict::Fail))
     }
 
     /// A resumed search reads its earlier trials, which must still be of the same policy on the same machine.
@@ -66,15 +70,16 @@ impl Plan {
     }
 }
 
-fn read_sweep(trial: Trial) -> Result<Trial> {
+fn read_sweep(trial: Trial, manifest: &Manifest) -> Result<Trial> {
     let Review { analysis, timings } = review_folder(&trial.folder)?;
     report::write_run(&analysis, Look::Titled, &trial.folder)?;
     let (rows, steps) = (&analysis.summary.variants, analysis.rows.len());
+    let was_watched = manifest.workload()?.samples.is_some() || analysis.summary.watched_s >= Some(WATCH_S);
     let trial = Trial {
-        is_full_length: analysis.summary.status == Some(RunStatus::Complete),
+        is_full_length: analysis.summary.status == Some(RunStatus::Complete) && was_watched,
         verdict_reason: analysis.summary.reason(),
         steps,
-        warm_up_steps: timings.map_or(0, |timings| timings.steps.len() - steps),
+        warm_up_steps: timings.map_or(0, |timings| warm_up_steps(&timings.steps)),
         e2e_ms_median: rows.iter().filter_map(|row| row.median(Field::E2eMs)).reduce(f64::max),
         e2e_ms_pooled_p95: rows.iter().filter_map(|row| row.e2e_ms_pooled_p95).reduce(f64::max),
         ..trial
@@ -82,7 +87,11 @@ fn read_sweep(trial: Trial) -> Result<Trial> {
     Ok(with_summary(trial, analysis.summary))
 }
 
-fn read_soak(trial: Trial) -> Result<Option<Trial>> {
+fn warm_up_steps(steps: &Steps) -> usize {
+    (0..steps.len()).filter(|&row| steps.phase(row) == Phase::Warmup).count()
+}
+
+fn read_soak(trial: Trial, full_s: f64) -> Result<Option<Trial>> {
     let Ok(soak) = soak::review(&trial.folder, &Overrides::new()) else { return Ok(None) };
     let has_ended = matches!(soak.sweep.status, Some(RunStatus::Complete | RunStatus::Safeguard));
     // A server that breaks down under this many clients has failed, which is a result.
@@ -90,8 +99,9 @@ fn read_soak(trial: Trial) -> Result<Option<Trial>> {
         return Ok(None);
     }
     report::write_soak(&soak, Look::Titled, &trial.folder)?;
+    let calls_of_a_full_soak = soak::calls_within(Duration::from_secs_f64(full_s), &soak.sweep.control_loop);
     let trial = Trial {
-        is_full_length: has_ended,
+        is_full_length: has_ended && soak.calls_due >= calls_of_a_full_soak,
         verdict_reason: soak.verdict_reason,
         steps: soak.calls_due as usize,
         e2e_ms_median: soak.e2e_ms_pooled_p50,

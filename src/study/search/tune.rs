@@ -12,8 +12,8 @@ use crate::analysis::agreement;
 use crate::judge::{self, Ruling};
 use crate::run::{self, Resumable};
 use crate::schema::*;
-use crate::study::sweep::{self, StopAt};
 use crate::study::turn::Turn;
+use crate::study::{StopAt, sweep};
 
 pub fn run(request: Request) -> Result<Tuning> {
     let given = request.keys_of::<Settings>()?;
@@ -82,7 +82,8 @@ impl Tuner {
             name: format!("trial-{}", places.join("-")),
             settings: Settings::from_given(&self.with_given(&keys))?,
             trial: Trial { settings: keys, ..Trial::default() },
-            may_stop_early: true,
+            is_short: true,
+            full_soak_s: 0.0,
         })
     }
 }

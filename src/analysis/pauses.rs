@@ -1,0 +1,73 @@
+//! What a run of back-to-back calls shows of the pauses that a robot leaves between its calls.
+
+use super::groups::Variant;
+use super::schedule::Timeline;
+use crate::judge::back_to_back::BackToBack;
+use crate::schema::{ControlLoop, Field, Manifest, Phase, Summary, VariantSummary, Verdict};
+use crate::stats::sorted;
+
+/// `rows` has the figures of each of `variants`. `None` for calls that kept a schedule or a pace of their own.
+pub fn evidence(timeline: Timeline, variants: &[Variant], rows: &[VariantSummary]) -> Option<BackToBack> {
+    let steps = timeline.steps;
+    let paced: Vec<usize> = (0..steps.len()).filter(|&row| steps.phase(row) == Phase::Paced).collect();
+    if !timeline.hides_overruns || (!timeline.can_be_rescheduled() && paced.is_empty()) {
+        return None;
+    }
+    let mut medians_ms = vec![f64::NAN; steps.variant_ids.len()];
+    for (variant, row) in variants.iter().zip(rows) {
+        medians_ms[variant.number as usize] = row.e2e_ms_pooled_p50.unwrap_or(f64::NAN);
+    }
+    let usual_ms = |row: usize| medians_ms[steps.variant(row) as usize];
+    let stalls = timeline.rows.iter().filter(|&&row| timeline.busy_ms(row) > 2.0 * usual_ms(row));
+    let extra_ms = |row: usize| steps.latency_ms(row).unwrap_or(f64::INFINITY) - usual_ms(row);
+    Some(BackToBack {
+        stalls_ms: stalls.map(|&row| timeline.busy_ms(row)).collect(),
+        watched_ms: timeline.watched_ms(),
+        extra_after_idle_ms: sorted(paced.into_iter().map(extra_ms)),
+    })
+}
+
+/// A pause to make before each of a few calls, and the variant to call.
+pub struct Pause {
+    pub variant_id: String,
+    /// The time from one of the robot's calls to the next.
+    pub interval_ms: f64,
+    pub pause_ms: f64,
+}
+
+/// The pause of the loop that `summary` says would pass: the one that was asked for, or else the one that it advises.
+pub fn to_measure(summary: &Summary) -> Option<Pause> {
+    let given = summary.control_loop;
+    let mut rows: Vec<&VariantSummary> = summary.variants.iter().filter(|row| row.verdict == Verdict::Pass).collect();
+    let control = if rows.is_empty() {
+        rows.extend(&summary.variants);
+        advised_loop(summary)?
+    } else {
+        given
+    };
+    let times_ms = rows.into_iter().filter_map(|row| Some((row, row.median(Field::E2eMs)?)));
+    let (slowest, usual_ms) = times_ms.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let interval_ms = control.call_interval_ms();
+    Some(Pause { variant_id: slowest.variant_id.clone(), interval_ms, pause_ms: (interval_ms - usual_ms).max(0.0) })
+}
+
+fn advised_loop(summary: &Summary) -> Option<ControlLoop> {
+    let passes_with_a_queue = summary.under_async.is_some_and(|found| found.verdict == Verdict::Pass)
+        || summary.under_lerobot.iter().any(|row| row.verdict == Verdict::Pass)
+        || summary.remedy.as_ref().is_some_and(|remedy| remedy.passing_thresholds.is_some());
+    let queued = summary.returned_actions.and_then(|chunk| summary.control_loop.in_async_mode(chunk));
+    let slower = summary.max_hz.map(|target_hz| ControlLoop { target_hz, ..summary.control_loop });
+    queued.filter(|_| passes_with_a_queue).or(slower)
+}
+
+/// A stored run can be judged at any rate, but its paced calls were made for one.
+pub fn note_on_a_longer_pause(summary: &Summary, manifest: &Manifest) -> Option<String> {
+    const MUCH_LONGER: f64 = 1.5;
+    let measured_ms = manifest.watch.and_then(|watch| watch.paced_interval_ms).unwrap_or(0.0);
+    let is_longer = summary.control_loop.call_interval_ms() > MUCH_LONGER * measured_ms;
+    (summary.verdict == Verdict::Pass && !summary.paced && is_longer).then(|| {
+        "This run has no calls after the pause that the robot would leave at this rate and mode. To check those too, \
+         give the same flags to `vlaprof run`."
+            .into()
+    })
+}

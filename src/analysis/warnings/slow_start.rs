@@ -1,0 +1,74 @@
+//! Misses that come only from a warm-up that was too short.
+
+use super::{Found, Run};
+use crate::schema::{Phase, Verdict, Warning, WarningCode};
+use crate::stats::median;
+use crate::text::number::counted;
+
+/// Fewer calls after the slow ones do not show that the policy has settled.
+const FEWEST_STEADY_CALLS: usize = 10;
+/// A call is slow if it takes this many times as long as the steady ones.
+const SLOW_FACTOR: f64 = 1.25;
+/// The next start may take a little longer to settle.
+const WARM_UP_MARGIN: f64 = 1.25;
+
+pub fn find(run: &Run, found: &mut Found) {
+    let steps = &run.timings.steps;
+    if !run.observed.timeline.can_be_rescheduled() {
+        return;
+    }
+    // Each round, resumption and restart has a warm-up of its own.
+    let starts = run.all_rows.chunk_by(|&a, &b| steps.phase(b) != Phase::Warmup || steps.phase(a) == Phase::Warmup);
+    let mut calls_to_settle = 0;
+    for rows in starts {
+        let warm_up = &rows[..rows.partition_point(|&row| steps.phase(row) == Phase::Warmup)];
+        let Some(slow_calls) = opening_stretch(run, warm_up, &steps.measured(rows.iter().copied())) else { return };
+        if slow_calls > 0 {
+            calls_to_settle = calls_to_settle.max(warm_up.len() + slow_calls);
+        }
+    }
+    if calls_to_settle == 0 {
+        return;
+    }
+    let warmup = (WARM_UP_MARGIN * calls_to_settle as f64 / run.observed.variants.len() as f64).ceil();
+    let calls = counted(calls_to_settle, "call");
+    found.warnings.push(Warning {
+        code: WarningCode::ShortWarmup,
+        message: format!("The policy was slow for its first {calls}, which is longer than the warm-up. No later call missed."),
+        advice: format!("Measure again with --warmup {warmup}, and make as many calls before the robot moves."),
+    });
+    for (variant, judgement) in run.observed.judge(run.at_rate, &[], run.settings).iter().enumerate() {
+        if judgement.ruling.verdict != Verdict::Pass && judgement.misses.count > 0 {
+            let reason = format!("every miss came while the policy was still warming up; give --warmup {warmup}");
+            found.doubt(variant, WarningCode::ShortWarmup, reason);
+        }
+    }
+}
+
+/// How many of the `measured` calls it took until the last miss. `None` unless they continue a slow warm-up.
+fn opening_stretch(run: &Run, warm_up: &[usize], measured: &[usize]) -> Option<usize> {
+    let steps = &run.timings.steps;
+    let is_beyond_the_gate =
+        |row: usize| steps.latency_ms(row).zip(run.settings.max_latency_ms).is_some_and(|(ms, limit_ms)| ms > limit_ms);
+    let Some(last_miss) = measured.iter().rposition(|&row| run.at_rate.is_miss(row)) else {
+        return (!measured.iter().any(|&row| is_beyond_the_gate(row))).then_some(0);
+    };
+    let (opening, steady) = measured.split_at(last_miss + 1);
+    if steady.len() < FEWEST_STEADY_CALLS.max(opening.len() / 4)
+        || steady.iter().any(|&row| is_beyond_the_gate(row))
+        || opening.iter().any(|&row| steps.latency_ms(row).is_none())
+    {
+        return None;
+    }
+    let mut steady_ms = vec![Vec::new(); steps.variant_ids.len()];
+    for &row in steady {
+        steady_ms[steps.variant(row) as usize].extend(steps.latency_ms(row));
+    }
+    let usual_ms: Vec<Option<f64>> = steady_ms.into_iter().map(median).collect();
+    let is_slow = |row: usize| {
+        let times_ms = steps.latency_ms(row).zip(usual_ms[steps.variant(row) as usize]);
+        times_ms.is_some_and(|(ms, usual_ms)| ms > (SLOW_FACTOR * usual_ms).min(run.at_rate.budget_ms))
+    };
+    let slow = opening.iter().filter(|&&row| is_slow(row) || run.at_rate.is_miss(row)).count();
+    (is_slow(*warm_up.last()?) && 2 * slow > opening.len()).then_some(opening.len())
+}

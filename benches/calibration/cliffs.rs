@@ -40,7 +40,7 @@ pub fn find_cliffs(curve: Curve, runs: u64) -> CliffRates {
             };
             let prefill_ms = 125.0 + 0.06 * length + bend_ms + rng.sample::<f64, _>(StandardNormal);
             let e2e_ms = prefill_ms + 177.0 + 7.0 * rng.sample::<f64, _>(StandardNormal);
-            rows.push(row(Some(sample), length, &[(Field::PrefillMs, prefill_ms), (Field::E2eMs, e2e_ms)]));
+            rows.push(row(sample, length, &[(Field::PrefillMs, prefill_ms), (Field::E2eMs, e2e_ms)]));
         }
         analyse(&timings(&rows), &VerdictSettings { seed: run, ..VerdictSettings::defaults() }, Depth::Full)
             .expect("a simulated run is valid")

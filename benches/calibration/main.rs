@@ -1,48 +1,93 @@
-//! Prints the calibration tables of `docs/internals/statistics.md`: `cargo bench --bench calibration`. With `-- settling` or `-- trend`,
-//! only that one.
+//! Prints the calibration tables of `docs/internals/statistics.md`: `cargo bench --bench calibration`. With
+//! `-- verdicts`, `intervals`, `trace`, `cliffs` or `trend`, it prints only that one.
 
 mod cliffs;
-mod settling;
+mod noise;
 mod simulation;
 mod trend;
 
+use std::process::ExitCode;
+
 use cliffs::{Curve, find_cliffs};
-use simulation::*;
+use noise::{NEVER, Noise};
+use simulation::{Case, coverages, row, timings, verdicts};
 use vlaprof::Verdict;
-use vlaprof::internals::Field;
+use vlaprof::internals::{Depth, Field, Layered, VerdictSettings, analyse};
 
 const RUNS: u64 = 2000;
-const CLIFF_RUNS: u64 = 500;
-/// Real steps of `openvla-nano`, back to back on a shared two-core virtual machine.
+const SLOW_RUNS: u64 = 500;
+const ALLOWED: f64 = 0.05;
+const MOST_FALSE_PASSES: f64 = 0.06;
+const FEWEST_TRUE_PASSES: f64 = 0.9;
+/// Real calls of `openvla-nano`, back to back on a shared two-core virtual machine.
 const TRACE: &str = include_str!("trace.csv");
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-fn truth(miss_rate: f64) -> String {
-    if miss_rate == SIX_DEVIATIONS { "6 deviations".into() } else { format!("{:.0}%", 100.0 * miss_rate) }
+fn main() -> ExitCode {
+    let names: Vec<String> = std::env::args().skip(1).filter(|name| !name.starts_with('-')).collect();
+    let is_wanted = |table: &str| names.is_empty() || names.iter().any(|name| name == table);
+    let tables: [(&str, fn()); 4] =
+        [("intervals", intervals), ("trace", real_trace), ("cliffs", curves), ("trend", histories)];
+    for (name, print) in tables {
+        if is_wanted(name) {
+            print();
+        }
+    }
+    if is_wanted("verdicts") && !verdicts_meet_their_goals() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
-fn main() {
-    if !std::env::args().any(|argument| argument == "settling") {
-        histories();
+fn verdicts_meet_their_goals() -> bool {
+    let within_the_scope = [
+        (Noise::Independent, ALLOWED),
+        (Noise::SlowInputs, ALLOWED),
+        (Noise::Drift(0.995), ALLOWED),
+        (Noise::SkewedDrift(0.995), ALLOWED),
+        (Noise::SpeedDrift(0.995), ALLOWED),
+        (Noise::Stalls(4.0), ALLOWED),
+        (Noise::Stalls(24.0), ALLOWED),
+        (Noise::LongCalls(10.0), ALLOWED),
+        (Noise::Independent, 0.01),
+        (Noise::SpeedDrift(0.995), NEVER),
+    ];
+    let beyond_the_scope = [(Noise::Stalls(100.0), ALLOWED), (Noise::Stalls(4.0), 0.01)];
+    println!("| noise | true miss rate | 1 length: pass | fail | warned | 8 lengths: pass | fail | warned |");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    let mut meets_the_goals = true;
+    for (noise, miss_rate) in within_the_scope.into_iter().chain(beyond_the_scope) {
+        let mut cells = Vec::new();
+        for lengths in [1, 8] {
+            // This is the harder case for each: a bad policy has one slow length, and a good one has eight.
+            let found = verdicts(Case { noise, miss_rate, lengths, has_slope: miss_rate >= ALLOWED }, RUNS);
+            cells.extend([found.passed, found.failed, found.warned_of_bursts_or_drift].map(percent));
+            let is_met =
+                if miss_rate >= ALLOWED { found.passed <= MOST_FALSE_PASSES } else { found.passed >= FEWEST_TRUE_PASSES };
+            meets_the_goals &= is_met || beyond_the_scope.contains(&(noise, miss_rate));
+        }
+        println!("| {noise:?} | {} | {} |", percent(miss_rate), cells.join(" | "));
     }
-    if std::env::args().any(|argument| argument == "trend") {
-        return;
+    println!("\nThe goals are {}.", if meets_the_goals { "met" } else { "NOT met" });
+    meets_the_goals
+}
+
+fn intervals() {
+    println!("| noise | median | difference | slope |\n|---|--:|--:|--:|");
+    let drifts = [Noise::Drift(0.995), Noise::SpeedDrift(0.995), Noise::SpeedDrift(0.9999)];
+    for noise in [Noise::Independent, Noise::HeavyTailed, Noise::SlowInputs].into_iter().chain(drifts) {
+        println!("| {noise:?} | {} |", coverages(noise, SLOW_RUNS).map(percent).join(" | "));
     }
-    settling::print_table();
-    if std::env::args().any(|argument| argument == "settling") {
-        return;
-    }
-    sweeps();
-    wander_and_stalls();
-    real_trace();
-    println!("\n| curve | any cliff | the true cliff and no other |\n|---|--:|--:|");
+    println!();
+}
+
+fn curves() {
+    println!("| curve | any cliff | the true cliff and no other |\n|---|--:|--:|");
     for curve in Curve::ALL {
-        let rates = find_cliffs(curve, CLIFF_RUNS);
+        let rates = find_cliffs(curve, SLOW_RUNS);
         println!("| {curve:?} | {} | {} |", percent(rates.any), percent(rates.only_the_last));
     }
+    println!();
 }
 
 fn histories() {
@@ -55,84 +100,24 @@ fn histories() {
     println!();
 }
 
-fn sweeps() {
-    println!("| noise | samples x repeats | median | delta | slope | passes | `bursty` | `drift` |");
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
-    let noises = [
-        Noise::Independent,
-        Noise::Correlated,
-        Noise::HeavyTailed,
-        Noise::SlowInputs,
-        Noise::Drifting,
-        Noise::Wander(0.98),
-    ];
-    let cases = noises.into_iter().flat_map(|noise| [(noise, 64, 3), (noise, 128, 3)]);
-    for (noise, samples, repeats) in cases.chain([(Noise::Correlated, 64, 12)]) {
-        let rates = calibrate(noise, Shape::Sweep { samples, repeats }, 0.05, RUNS);
-        let coverages =
-            [rates.median_coverage, rates.delta_coverage, rates.slope_coverage].into_iter().flatten();
-        let cells: Vec<String> =
-            coverages.chain([rates.passed, rates.bursty, rates.drift]).map(percent).collect();
-        println!("| {noise:?} | {samples} x {repeats} | {} |", cells.join(" | "));
-    }
-}
-
-fn wander_and_stalls() {
-    println!("\n| noise | true miss rate | sweep, 64 x 3 | sweep, 128 x 3 | soak | log | the log's median |");
-    println!("|---|--:|--:|--:|--:|--:|--:|");
-    let shapes = [
-        Shape::Sweep { samples: 64, repeats: 3 },
-        Shape::Sweep { samples: 128, repeats: 3 },
-        Shape::Soak { calls: 1000 },
-        Shape::Log { steps: 1000 },
-    ];
-    for (noise, miss_rate) in [
-        (Noise::Independent, 0.05),
-        (Noise::Wander(0.9), 0.05),
-        (Noise::Wander(0.98), 0.05),
-        (Noise::Wander(0.995), 0.05),
-        (Noise::SkewedWander(0.98), 0.05),
-        (Noise::SkewedWander(0.995), 0.05),
-        (Noise::Stalls(4.0), 0.05),
-        (Noise::Stalls(24.0), 0.05),
-        (Noise::Independent, 0.01),
-        (Noise::Wander(0.9), SIX_DEVIATIONS),
-        (Noise::Wander(0.98), SIX_DEVIATIONS),
-        (Noise::Wander(0.995), SIX_DEVIATIONS),
-    ] {
-        let rates = shapes.map(|shape| calibrate(noise, shape, miss_rate, RUNS));
-        let shares = rates.iter().map(|rates| rates.passed).chain(rates[3].median_coverage);
-        let truth = truth(miss_rate);
-        println!("| {noise:?} | {truth} | {} |", shares.map(percent).collect::<Vec<_>>().join(" | "));
-    }
-}
-
 /// The budget is set so that the whole trace misses it at a known rate, and each window is judged alone.
 fn real_trace() {
     let trace_ms: Vec<f64> =
         TRACE.lines().skip(1).map(|line| line.parse().expect("the trace holds numbers")).collect();
     let mut sorted_ms = trace_ms.clone();
     sorted_ms.sort_by(f64::total_cmp);
-    println!(
-        "\n| the trace misses | window | pass | would pass if steps were independent |\n|--:|--:|--:|--:|"
-    );
-    for (miss_rate, window) in [0.08, 0.05, 0.001].into_iter().flat_map(|rate| [(rate, 300), (rate, 1000)]) {
+    println!("| the trace misses | calls in a window | windows that pass |\n|--:|--:|--:|");
+    for (miss_rate, window) in [0.08, 0.05, 0.001].into_iter().flat_map(|rate| [(rate, 300), (rate, 3000)]) {
         let budget_ms = sorted_ms[((1.0 - miss_rate) * sorted_ms.len() as f64) as usize];
-        let windows: Vec<&[f64]> = trace_ms.chunks_exact(window).collect();
-        let passes = |times_ms: &[f64]| {
-            let rows: Vec<_> = times_ms.iter().map(|&ms| row(None, 16.0, &[(Field::E2eMs, ms)])).collect();
-            analyse_at(&rows, budget_ms, 0).verdict == Verdict::Pass
+        let settings = VerdictSettings { target_hz: 1000.0 / budget_ms, ..VerdictSettings::defaults() };
+        let passes = |times_ms: &&[f64]| {
+            let calls = times_ms.iter().enumerate();
+            let rows: Vec<_> = calls.map(|(call, &ms)| row(call, 16.0, &[(Field::E2eMs, ms)])).collect();
+            let analysis = analyse(&timings(&rows), &settings, Depth::Verdicts).expect("the trace is valid");
+            analysis.summary.verdict == Verdict::Pass
         };
-        let passed = windows.iter().filter(|times_ms| passes(times_ms)).count();
-        let if_independent = windows.iter().filter(|times_ms| certifies(times_ms, budget_ms)).count();
-        let all = windows.len();
-        println!("| {}% | {window} | {passed} of {all} | {if_independent} of {all} |", 100.0 * miss_rate);
+        let passed = trace_ms.chunks_exact(window).filter(passes).count();
+        println!("| {} | {window} | {passed} of {} |", percent(miss_rate), trace_ms.len() / window);
     }
-}
-
-/// The exact binomial test of a miss rate of 5%.
-fn certifies(times_ms: &[f64], budget_ms: f64) -> bool {
-    use statrs::distribution::{Binomial, DiscreteCDF};
-    let misses = times_ms.iter().filter(|&&ms| ms > budget_ms).count();
-    Binomial::new(0.05, times_ms.len() as u64).expect("5% is a probability").cdf(misses as u64) <= 0.05
+    println!();
 }

@@ -61,12 +61,12 @@ pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &V
             let Some(level) = median_level(column, settings.bootstrap, &mut rng) else { continue };
             *estimate = estimate.map(|estimate| Estimate::new(estimate.value, Some(level.bounds)));
             if metric.ends_with("_ms") {
-                let method = if level.is_widened {
-                    IntervalMethod::EffectiveSizeBootstrap
-                } else {
-                    IntervalMethod::Bootstrap
+                let method = match level.independent_values {
+                    Some(_) => IntervalMethod::EffectiveSizeBootstrap,
+                    None => IntervalMethod::Bootstrap,
                 };
                 row.interval_method = row.interval_method.max(Some(method));
+                row.independent_samples = row.independent_samples.into_iter().chain(level.independent_values).reduce(f64::min);
             }
         }
     }
@@ -95,11 +95,11 @@ pub fn add_deltas(
             .collect();
         rows.par_iter_mut().zip(matched).for_each(|(row, matched)| {
             let difference =
-                matched.difference(settings.bootstrap, &mut stream(settings.seed, &[&row.variant_id, &name]));
+                matched.within_a_run(settings.bootstrap, &mut stream(settings.seed, &[&row.variant_id, &name]));
             let Some(difference) = difference else { return };
             let figures = row.figures.by_metric.entry(metric.into()).or_default();
-            figures.delta = Some(Estimate::new(difference.estimate, difference.interval()));
-            figures.delta_percent = baseline.map(|baseline| 100.0 * difference.estimate / baseline);
+            figures.delta = Some(difference);
+            figures.delta_percent = baseline.map(|baseline| 100.0 * difference.value / baseline);
             if metric == Field::E2eMs.name() && row.variant_id != reference.variant.id {
                 row.deltas_paired = Some(matches!(matched, Matched::Paired(_)));
             }

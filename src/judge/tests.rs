@@ -4,10 +4,13 @@ use super::deadline::{self, BareFigures, Evidence, Judgement};
 use super::search::{Bracket, of_tuning};
 use super::*;
 use crate::schema::Verdict::{Fail, Inconclusive, Pass};
-use crate::schema::{LimitOutcome, Overrides, Trial};
+use crate::schema::{LimitOutcome, Overrides, Summary, Trial, VariantSummary, Watch};
 
 const CRITERIA: Criteria = Criteria {
     budget_ms: 100.0,
+    interval_ms: 100.0,
+    overhead_ms: 0.0,
+    variants: 1,
     max_miss_rate: 0.05,
     max_latency_ms: None,
     max_consecutive_misses: None,
@@ -98,12 +101,66 @@ fn missing_evidence_is_never_a_pass() {
 
 #[test]
 fn a_run_stops_early_only_at_long_odds() {
-    // (0.999 / 0.95)^n passes 80 at n = 88.
-    assert!(!settling::is_settled(Pass, &calls(87, 0), None, &CRITERIA));
-    assert!(settling::is_settled(Pass, &calls(88, 0), None, &CRITERIA));
-    assert!(!settling::is_settled(Pass, &calls(88, 0), Some(88), &CRITERIA));
-    assert!(!settling::is_settled(Fail, &calls(2, 2), None, &CRITERIA));
-    assert!(settling::is_settled(Fail, &calls(3, 3), Some(3), &CRITERIA));
+    assert!(!settling::is_clear_fail(&calls(2, 2), &CRITERIA));
+    assert!(settling::is_clear_fail(&calls(3, 3), &CRITERIA));
+}
+
+#[test]
+fn variants_share_the_chance_of_a_false_fail() {
+    // Of 100 calls at 5%, 11 or more miss with a chance of 1.1%, and 12 or more with 0.43%. An eighth of 5% is 0.63%.
+    let of_eight = Criteria { variants: 8, ..CRITERIA };
+    assert_eq!([11, 12].map(|misses| judged(&calls(100, misses), &[], of_eight).ruling.verdict), [Inconclusive, Fail]);
+}
+
+/// Back to back, each with an input of its own.
+fn blocking_calls(count: usize, latency_ms: impl Fn(usize) -> f64) -> Calls {
+    let latencies_ms: Vec<f64> = (0..count).map(latency_ms).collect();
+    let mut calls = Calls::new(latencies_ms.clone(), &Vec::from_iter(0..count as u32), 0);
+    calls.busy_ms = latencies_ms;
+    calls
+}
+
+#[test]
+fn a_call_misses_a_deadline_for_each_whole_period() {
+    for (long_ms, missed) in [(101.0, 1), (199.0, 1), (200.0, 2), (1550.0, 15)] {
+        let calls = blocking_calls(100, |call| if call == 50 { long_ms } else { 10.0 });
+        let Misses { count, deadlines, longest_run, .. } = calls.misses(&CRITERIA);
+        assert_eq!((count, deadlines, longest_run), (missed, 99 + missed, missed), "{long_ms}");
+    }
+}
+
+#[test]
+fn one_long_call_is_no_fail_and_hides_none() {
+    let verdict = |calls: Calls| judged(&calls, &[], CRITERIA).ruling.verdict;
+    assert_eq!(verdict(blocking_calls(1000, |call| if call == 500 { 60_000.0 } else { 10.0 })), Inconclusive);
+    assert_eq!(verdict(blocking_calls(1000, |call| if call % 50 == 0 { 1500.0 } else { 10.0 })), Fail);
+    let often_late = |call: usize| if call.is_multiple_of(5) { 150.0 } else { 10.0 };
+    assert_eq!(verdict(blocking_calls(1000, |call| if call == 501 { 60_000.0 } else { often_late(call) })), Fail);
+}
+
+#[test]
+fn a_pass_survives_six_more_stalls() {
+    // One call of 10 periods among 2,991 makes 300 independent events. scipy.stats.beta.ppf(0.95, 7.4, 293.6)
+    let calls = blocking_calls(2991, |call| if call == 1500 { 1000.0 } else { 10.0 });
+    assert!((calls.misses(&CRITERIA).bounds().high - 0.0408149).abs() < 1e-6);
+}
+
+#[test]
+fn samples_are_doubled_at_most_twice_and_for_at_most_five_minutes() {
+    let promising = |miss_rate: f64| Summary {
+        max_miss_rate: 0.05,
+        variants: vec![VariantSummary { miss_rate: Some(miss_rate), more_samples_needed: Some(9), ..Default::default() }],
+        ..Summary::default()
+    };
+    let end_of_run = |sample_s: f64, miss_rate: f64| {
+        let (mut samples, mut watch) = (100, Watch::default());
+        let so_far = |samples: usize| watch::SoFar { samples, watched_s: samples as f64 * sample_s };
+        while let Some(more) = so_far(samples).to_double(&mut watch, &promising(miss_rate)) {
+            samples += more.samples.min((more.most_s / sample_s).ceil() as usize);
+        }
+        samples
+    };
+    assert_eq!([end_of_run(0.6, 0.025), end_of_run(0.6, 0.026), end_of_run(2.0, 0.0)], [400, 100, 249]);
 }
 
 fn trial(value: u32, verdict: Verdict) -> Trial {

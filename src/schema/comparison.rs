@@ -122,6 +122,8 @@ pub struct ComparedRun {
     pub failed_steps: usize,
     pub calls_never_started: usize,
     pub e2e_ms_mean: Option<Estimate>,
+    /// How many independent samples the run is worth, if drift has widened its median's interval.
+    pub independent_samples: Option<f64>,
     pub e2e_ms_pooled_p50: Option<Estimate>,
     pub e2e_ms_pooled_p95: Option<Estimate>,
     pub calls_per_sec: Option<Estimate>,
@@ -139,6 +141,11 @@ pub struct ComparedRun {
 }
 
 impl ComparedRun {
+    /// The one median of the latency that a report shows. It is over samples, as in the run's own report.
+    pub fn median_ms(&self) -> Option<Estimate> {
+        self.medians.get(Field::E2eMs.name()).copied()
+    }
+
     /// The stage whose time moved most in the direction of the whole step's, among those that are shown to move.
     pub fn stage_behind_difference(&self) -> Option<(&ColumnInfo, Estimate)> {
         let differences_ms = &self.against.as_ref()?.overall.differences_ms;

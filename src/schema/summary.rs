@@ -353,6 +353,8 @@ pub struct VariantSummary {
     pub deltas_paired: Option<bool>,
     /// Of the step's and prefill's times.
     pub interval_method: Option<IntervalMethod>,
+    /// How many independent samples the variant is worth, if drift has widened those intervals.
+    pub independent_samples: Option<f64>,
     pub roofline: Vec<StageLimit>,
 
     /// Figures named by rule: `X_mean`, `X_median`, `X_p95`, `X_p99`, `delta_X`, and their intervals.

@@ -1,5 +1,5 @@
-//! 95% confidence intervals of a level: a median, a quantile or a mean. Unlike a paired difference, a level is
-//! affected by the machine's drift, so autocorrelated values count as fewer independent ones.
+//! 95% confidence intervals of a level: a median, a quantile or a mean. The machine's drift moves a level, so
+//! autocorrelated values count as fewer independent ones.
 
 use rand::Rng;
 use rand_distr::{Beta, Distribution};
@@ -17,11 +17,12 @@ const LOST_TO_ESTIMATION: f64 = 3.0;
 #[derive(Clone, Copy, Debug)]
 pub struct LevelInterval {
     pub bounds: (f64, f64),
-    pub is_widened: bool,
+    /// How many independent values the series is worth, if autocorrelation has widened the interval.
+    pub independent_values: Option<f64>,
 }
 
 /// The factor by which autocorrelation multiplies the variance of a level of `count` values.
-fn variance_factor(count: usize, autocorrelation_time: f64) -> f64 {
+pub(super) fn variance_factor(count: usize, autocorrelation_time: f64) -> f64 {
     if autocorrelation_time == 1.0 {
         return 1.0;
     }
@@ -49,13 +50,14 @@ pub fn median_level(in_time_order: &[f64], draws: usize, rng: &mut impl Rng) -> 
         return None;
     }
     let (ranks, values) = ranks_and_sorted(&values);
-    let factor = variance_factor(values.len(), autocorrelation_time(&ranks));
+    let time = autocorrelation_time(&ranks);
+    let factor = variance_factor(values.len(), time);
     let bounds = if factor == 1.0 {
         median_interval(&values, draws, rng)?
     } else {
         quantile_interval(&values, 0.5, values.len() as f64 / factor, draws, rng)?
     };
-    Some(LevelInterval { bounds, is_widened: factor > 1.0 })
+    Some(LevelInterval { bounds, independent_values: (factor > 1.0).then(|| values.len() as f64 / time) })
 }
 
 /// All the calls of some samples. Its confidence intervals match resampling whole samples, but take linear time.

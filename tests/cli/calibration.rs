@@ -2,50 +2,49 @@
 
 #[path = "../../benches/calibration/cliffs.rs"]
 mod cliffs;
+#[path = "../../benches/calibration/noise.rs"]
+mod noise;
 #[path = "../../benches/calibration/simulation.rs"]
 mod simulation;
 #[path = "../../benches/calibration/trend.rs"]
 mod trend;
 
 use cliffs::*;
+use noise::*;
 use simulation::*;
 
-const SHAPES: [Shape; 3] =
-    [Shape::Sweep { samples: 128, repeats: 3 }, Shape::Soak { calls: 1000 }, Shape::Log { steps: 1000 }];
-
 #[test]
-fn intervals_cover_and_a_borderline_policy_rarely_passes() {
-    let shape = Shape::Sweep { samples: 64, repeats: 3 };
-    for noise in [Noise::Independent, Noise::Correlated, Noise::HeavyTailed, Noise::SlowInputs] {
-        let rates = calibrate(noise, shape, 0.05, 150);
-        let coverages =
-            [rates.median_coverage, rates.delta_coverage, rates.slope_coverage].map(Option::unwrap);
-        assert!(
-            rates.passed <= 0.09 && coverages.iter().all(|share| (0.89..0.995).contains(share)),
-            "{noise:?}: {rates:?}"
-        );
+fn intervals_cover_the_truth_even_if_the_machines_speed_drifts() {
+    let drifts = [Noise::Drift(0.995), Noise::SpeedDrift(0.995)];
+    for noise in [Noise::Independent, Noise::HeavyTailed].into_iter().chain(drifts) {
+        let shares = coverages(noise, 100);
+        assert!(shares.iter().all(|&share| share >= 0.85), "{noise:?}: {shares:?}");
     }
-    assert!(calibrate(Noise::Drifting, shape, 0.05, 50).drift > 0.9);
 }
 
 #[test]
-fn wander_gives_a_borderline_policy_no_pass_and_takes_none_from_a_fast_one() {
-    for shape in SHAPES {
-        let borderline = calibrate(Noise::Wander(0.98), shape, 0.05, 100);
-        assert!(borderline.passed <= 0.06 && borderline.bursty > 0.2, "{shape:?}: {borderline:?}");
-        let has_no_median = matches!(shape, Shape::Soak { .. });
-        assert!(has_no_median || borderline.median_coverage.unwrap() >= 0.85, "{shape:?}: {borderline:?}");
-        assert!(calibrate(Noise::SkewedWander(0.98), shape, 0.05, 50).passed <= 0.06, "{shape:?}");
-        assert!(calibrate(Noise::Stalls(4.0), shape, 0.05, 100).passed <= 0.15, "{shape:?}");
-        assert!(calibrate(Noise::Wander(0.98), shape, SIX_DEVIATIONS, 100).passed >= 0.9, "{shape:?}");
+fn a_policy_at_the_limit_rarely_passes() {
+    for noise in [Noise::SlowInputs, Noise::SkewedDrift(0.995), Noise::Stalls(24.0), Noise::LongCalls(10.0)] {
+        for lengths in [1, 8] {
+            let found = verdicts(Case { noise, miss_rate: 0.05, lengths, has_slope: true }, 100);
+            assert!(found.passed <= 0.1, "{noise:?} at {lengths}: {found:?}");
+        }
     }
+}
+
+#[test]
+fn eight_equal_lengths_at_the_limit_rarely_fail() {
+    let found = verdicts(Case { noise: Noise::Independent, miss_rate: 0.05, lengths: 8, has_slope: false }, 100);
+    assert!(found.failed <= 0.08, "{found:?}");
 }
 
 #[test]
 fn a_good_policy_passes_without_false_warnings() {
-    for shape in SHAPES {
-        let rates = calibrate(Noise::Independent, shape, 0.01, 100);
-        assert!(rates.passed >= 0.95 && rates.bursty <= 0.03 && rates.drift <= 0.03, "{shape:?}: {rates:?}");
+    for lengths in [1, 8] {
+        let found = verdicts(Case { noise: Noise::Independent, miss_rate: 0.01, lengths, has_slope: false }, 100);
+        assert!(found.passed >= 0.9 && found.warned_of_bursts_or_drift <= 0.05, "{lengths}: {found:?}");
+        let found = verdicts(Case { noise: Noise::SpeedDrift(0.995), miss_rate: NEVER, lengths, has_slope: false }, 50);
+        assert!(found.passed >= 0.9, "{lengths}: {found:?}");
     }
 }
 

@@ -10,12 +10,17 @@ use crate::text::number::counted;
 
 const RATIOS: [&str; 2] = ["decode_tokens_per_sec", "kv_transfer_percent_of_prefill"];
 
+/// The median of one value for each sample, and how many independent samples it rests on if drift widened it.
+fn median_of(analysis: &Analysis, variants: &[usize], metric: &str, options: &CompareOptions) -> Option<(Estimate, Option<f64>)> {
+    let values = by_sample(analysis, variants, metric).values;
+    // The stream is that of the run's own report, so that both print the same interval.
+    let variant_id = &analysis.summary.variants[variants[0]].variant_id;
+    let level = median_level(&values, options.draws, &mut stream(options.seed, &[variant_id, &format!("{metric}_median")]));
+    Some((Estimate::new(median(values)?, level.map(|level| level.bounds)), level.and_then(|level| level.independent_values)))
+}
+
 fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) -> Estimates {
-    let estimate = |metric: &str| {
-        let values = by_sample(analysis, variants, metric).values;
-        let level = median_level(&values, options.draws, &mut stream(options.seed, &[metric]));
-        Some((metric.to_owned(), Estimate::new(median(values)?, level.map(|level| level.bounds))))
-    };
+    let estimate = |metric: &str| Some((metric.to_owned(), median_of(analysis, variants, metric, options)?.0));
     analysis
         .summary
         .columns
@@ -44,7 +49,10 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
     let (summary, manifest) = (&side.analysis.summary, side.timings.manifest.as_ref());
     let policy = summary.policy.as_ref();
     let all_variants: Vec<usize> = (0..summary.variants.len()).collect();
-    let [e2e_ms_mean, e2e_ms_pooled_p50, e2e_ms_pooled_p95] = pooled_figures(side, &all_variants, options);
+    let [e2e_ms_mean, pooled_p50, e2e_ms_pooled_p95] = pooled_figures(side, &all_variants, options);
+    let (median_ms, independent_samples) = median_of(&side.analysis, &all_variants, Field::E2eMs.name(), options).unzip();
+    // Without repeats the two medians are one figure, which must not have two intervals.
+    let is_the_same = median_ms.map(|ms| ms.value) == pooled_p50.map(|ms| ms.value);
     let overall = medians(&side.analysis, &all_variants, options);
     let over_rounds = |figure: fn(&Round) -> Option<f64>| {
         let values: Vec<f64> = manifest?.rounds.iter().filter_map(figure).collect();
@@ -96,7 +104,8 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
         calls_never_started: summary.variants.iter().filter_map(|row| row.calls_never_started).sum(),
         columns: summary.columns.clone(),
         e2e_ms_mean,
-        e2e_ms_pooled_p50,
+        independent_samples: independent_samples.flatten(),
+        e2e_ms_pooled_p50: if is_the_same { median_ms } else { pooled_p50 },
         e2e_ms_pooled_p95,
         calls_per_sec: e2e_ms_mean.map(|ms| {
             Estimate::new(1000.0 / ms.value, ms.interval().map(|(low, high)| (1000.0 / high, 1000.0 / low)))

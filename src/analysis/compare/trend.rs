@@ -119,7 +119,7 @@ pub fn find(sides: &[Side], runs: &[ComparedRun], accept: &[WarningCode]) -> Tre
 }
 
 fn figure_ms(run: &ComparedRun, figure: TrendFigure) -> Option<f64> {
-    let estimate = if figure == TrendFigure::Median { run.e2e_ms_pooled_p50 } else { run.e2e_ms_pooled_p95 };
+    let estimate = if figure == TrendFigure::Median { run.median_ms() } else { run.e2e_ms_pooled_p95 };
     estimate.map(|estimate| estimate.value).filter(|&ms| ms > 0.0)
 }
 

@@ -87,7 +87,7 @@ fn change_of(run: &ComparedRun, headline: &str) -> Option<String> {
 }
 
 fn latest_figures(run: &ComparedRun) -> Option<String> {
-    let (median_ms, p95_ms) = (short(run.e2e_ms_pooled_p50?.value), short(run.e2e_ms_pooled_p95?.value));
+    let (median_ms, p95_ms) = (short(run.median_ms()?.value), short(run.e2e_ms_pooled_p95?.value));
     Some(format!("In the latest run, the median is {median_ms} ms, and the p95 is {p95_ms} ms."))
 }
 

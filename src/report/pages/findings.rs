@@ -102,7 +102,6 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     findings.push(summary.link.as_ref().map(super::server::link_sentence));
     findings.push(super::server::smaller_images(summary));
     findings.push(summary.against_estimate.as_ref().map(|placement| placement.sentence.clone()));
-    findings.push(widened_intervals(summary).filter(|_| is_full));
     findings.into_iter().flatten().collect()
 }
 
@@ -130,18 +129,12 @@ fn slowdown_after_idle(summary: &Summary) -> Option<String> {
     })
 }
 
-fn widened_intervals(summary: &Summary) -> Option<String> {
-    let is_widened =
-        |row: &&VariantSummary| row.interval_method == Some(IntervalMethod::EffectiveSizeBootstrap);
-    let scope = match summary.variants.iter().filter(is_widened).count() {
-        0 => return None,
-        count if count == summary.variants.len() => String::new(),
-        count => format!(" in {count} of {} variants", summary.variants.len()),
-    };
-    Some(format!(
-        "Neighbouring samples are correlated{scope} (autocorrelation), so the confidence intervals of the medians are \
-         wider."
-    ))
+/// For the key of a table with confidence intervals.
+pub fn widened_intervals(summary: &Summary) -> Option<String> {
+    let sizes = summary.variants.iter().filter_map(|row| Some((row.independent_samples?, row.n_samples?)));
+    let (independent, samples) = sizes.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let worth = counted(independent.round().max(1.0) as usize, "independent sample");
+    Some(format!("Drift makes the {samples} samples worth only about {worth}, so the intervals are wide."))
 }
 
 /// Each in a sentence, the clearest first.

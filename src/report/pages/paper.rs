@@ -36,7 +36,7 @@ pub fn run_for_a_paper(summary: &Summary) -> Table {
         machine.unwrap_or_default(),
         goal(&summary.control_loop)
     );
-    let sentences = [method(summary)].into_iter().chain(findings::slopes(summary).into_iter().take(1));
+    let sentences = [method(summary)].into_iter().chain(findings::widened_intervals(summary)).chain(findings::slopes(summary).into_iter().take(1));
     let key: Vec<String> = sentences.chain(warned(&summary.warnings)).collect();
     Table { key: key.join(" "), ..Table::of(title, rows, columns) }
 }
@@ -59,7 +59,7 @@ fn method(summary: &Summary) -> String {
         && summary.variants.iter().any(|row| row.median_estimate(Field::E2eMs).is_some_and(has_interval))
     {
         text += &format!(
-            ". Brackets show 95% confidence intervals, for medians from {} bootstrap resamples of the samples (seed \
+            ". Brackets show 95% confidence intervals for this run, for medians from {} bootstrap resamples of the samples (seed \
              {})",
             summary.bootstrap.iterations, summary.bootstrap.seed
         );
@@ -89,18 +89,18 @@ pub fn comparison_for_a_paper(comparison: &Comparison) -> Vec<(String, Table)> {
             .chain(not_real(comparison));
         sentences.chain(warned(&comparison.warnings)).collect::<Vec<_>>().join(" ")
     };
-    let method = "Medians are over all measurements, and speed-ups are over samples. Brackets show 95% bootstrap confidence \
-         intervals.";
+    let ranked = ranking(&comparison.runs);
+    let method = format!("Medians and speed-ups are over samples. Brackets show 95% bootstrap confidence intervals. {}", ranked.key);
     let mut tables = vec![(
         String::new(),
-        Table { title: "Set-ups compared.".into(), key: key(method), ..ranking(&comparison.runs) },
+        Table { title: "Set-ups compared.".into(), key: key(&method), ..ranked },
     )];
     for (index, table) in
         comparison.curves.iter().flat_map(|curves| curve_tables(curves, MOST_RUNS_SIDE_BY_SIDE)).enumerate()
     {
         let method = format!(
-            "{} Medians and slopes are over samples. Brackets show 95% bootstrap confidence intervals. The noise \
-             between runs widens only those of the differences.",
+            "{} Medians and slopes are over samples. Brackets show 95% bootstrap confidence intervals for this run. \
+             The noise between runs widens only those of the differences.",
             table.key
         );
         let ending = if index == 0 { "-lengths".into() } else { format!("-lengths-{}", index + 1) };

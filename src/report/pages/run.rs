@@ -16,7 +16,8 @@ pub fn run_page(summary: &Summary) -> Page {
         (
             "Confidence intervals",
             Some(format!(
-                "95%, by the percentile bootstrap: {} resamples of the samples, seed {}",
+                "95%, by the percentile bootstrap: {} resamples of the samples, seed {}. An interval is for this run; \
+                 on a shared machine, another run may fall outside it.",
                 summary.bootstrap.iterations, summary.bootstrap.seed
             )),
         ),
@@ -71,14 +72,14 @@ pub fn latency(summary: &Summary) -> Table {
         ("verdict", &|row| Some(row.verdict.name().into())),
     ];
     Table {
-        key: names(summary),
-        ..Table::of("End-to-end latency in ms [95% confidence interval]", &summary.variants, columns)
+        key: names(summary).into_iter().chain(findings::widened_intervals(summary)).collect::<Vec<_>>().join(" "),
+        ..Table::of("End-to-end latency in ms [95% confidence interval for this run]", &summary.variants, columns)
     }
 }
 
 /// What `L016` and `L_input` stand for.
-fn names(summary: &Summary) -> String {
-    let Some(first) = summary.variants.first() else { return String::new() };
+fn names(summary: &Summary) -> Vec<String> {
+    let Some(first) = summary.variants.first() else { return Vec::new() };
     let (id, mut sentences) = (&first.variant_id, Vec::new());
     if let Some(value) = first.axis_value.filter(|_| id.ends_with(|last: char| last.is_ascii_digit())) {
         sentences.push(format!("{id} is the variant with {} {}.", plain(value), axis_words(&summary.axis)));
@@ -86,7 +87,7 @@ fn names(summary: &Summary) -> String {
     if first.input_tokens.is_some() {
         sentences.push("L_input counts the prompt's tokens, with template and without images.".into());
     }
-    sentences.join(" ")
+    sentences
 }
 
 fn prefill(summary: &Summary) -> Table {
@@ -106,7 +107,7 @@ fn prefill(summary: &Summary) -> Table {
             delta(summary, row, Field::PrefillMs).filter(|_| metric == PREFILL_WITHOUT_VISION_MS)
         }),
     ];
-    let table = Table::of("Prefill, median ms [95% confidence interval]", &summary.variants, columns);
+    let table = Table::of("Prefill, median ms [95% confidence interval for this run]", &summary.variants, columns);
     Table { is_detail: summary.variants.len() == 1, ..table }
 }
 

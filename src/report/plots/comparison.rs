@@ -64,13 +64,12 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
         Scale::lengths("median time (ms)"),
     )
     .captioned(
-        "Medians with 95% confidence intervals. The end-to-end median is over all measurements, and a \
-                 stage's is over samples.",
+        "Medians over samples, with 95% confidence intervals for each run.",
     )
     .with([
         markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
         markers("prefill", PURPLE, &|run| run.medians.get("prefill_ms").copied()),
-        markers("end to end", BLUE, &|run| run.e2e_ms_pooled_p50),
+        markers("end to end", BLUE, &|run| run.median_ms()),
     ]);
     let curves = comparison.curves.as_ref().and_then(|found| curves::chart(found, &subject));
     [curves, speedup, latency].into_iter().flatten().collect()

@@ -8,7 +8,7 @@ pub fn chart(trend: &Trend, runs: &[ComparedRun], subject: &Subject) -> Option<C
     let point = |name: &String, figure: TrendFigure| {
         let (run, number) = runs.iter().zip(1..).find(|(run, _)| run.name == *name)?;
         let Estimate { value, .. } =
-            if figure == TrendFigure::Median { run.e2e_ms_pooled_p50? } else { run.e2e_ms_pooled_p95? };
+            if figure == TrendFigure::Median { run.median_ms()? } else { run.e2e_ms_pooled_p95? };
         Some(Point::named(name, f64::from(number), value, None))
     };
     let mut series = Vec::new();

@@ -2,7 +2,7 @@
 
 use crate::report::page::{Column, Table, shown};
 use crate::schema::*;
-use crate::text::number::{percent, short};
+use crate::text::number::{counted, percent, short};
 
 pub fn all(runs: &[ComparedRun]) -> Vec<Table> {
     let compared: Vec<&ComparedRun> = runs.iter().filter(|run| run.against.is_some()).collect();
@@ -45,7 +45,7 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
     let columns: &[Column<ComparedRun>] = &[
         NAME,
         ("rank", &|run| Some(run.rank.to_string())),
-        ("median ms", &|run| run.e2e_ms_pooled_p50.as_ref().map(shown)),
+        ("median ms", &|run| run.median_ms().as_ref().map(shown)),
         ("speed-up", &|run| Some(shown(&run.against.as_ref()?.overall.speedup))),
         ("against", &|run| Some(run.against.as_ref()?.baseline.clone())),
         ("outputs", &|run| Some(if agreement(run)?.agrees { "agree" } else { "DIFFER" }.into())),
@@ -55,11 +55,14 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
         ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
         ("control rate verdict", &|run| Some(run.verdict.name().into())),
     ];
-    Table::of(
-        "Ranking: 1 + the number of runs with the same baseline that are shown to be faster [95% confidence interval]",
-        runs,
-        columns,
-    )
+    let title =
+        "Ranking: 1 + the number of runs with the same baseline that are shown to be faster [95% confidence interval]";
+    let mut key = "A median's interval is for this run.".to_owned();
+    if let Some(independent) = runs.iter().filter_map(|run| run.independent_samples).reduce(f64::min) {
+        let worth = counted(independent.round().max(1.0) as usize, "independent sample");
+        key += &format!(" Drift has widened some, and a run is worth as few as {worth}.");
+    }
+    Table { key, ..Table::of(title, runs, columns) }
 }
 
 fn stages(runs: &[&ComparedRun]) -> Table {
@@ -93,7 +96,6 @@ fn throughput(runs: &[ComparedRun]) -> Table {
     let columns: &[Column<ComparedRun>] = &[
         NAME,
         ("mean ms", &|run| run.e2e_ms_mean.as_ref().map(shown)),
-        ("p50 ms", &|run| run.e2e_ms_pooled_p50.as_ref().map(shown)),
         ("p95 ms", &|run| run.e2e_ms_pooled_p95.as_ref().map(shown)),
         ("calls/s", &|run| run.calls_per_sec.as_ref().map(shown)),
         ("count", &|run| Some(run.n_steps.to_string())),

@@ -137,7 +137,7 @@ pub fn table(trend: &Trend, runs: &[ComparedRun]) -> Table {
         ("date", &|run| Some(run.created_utc.as_ref()?.chars().take(10).collect())),
         ("commit", &commit),
         ("history", &history),
-        ("median ms", &|run| run.e2e_ms_pooled_p50.as_ref().map(shown)),
+        ("median ms", &|run| run.median_ms().as_ref().map(shown)),
         ("p95 ms", &|run| run.e2e_ms_pooled_p95.map(|p95| short(p95.value))),
         ("verdict", &|run| Some(run.verdict.name().into())),
         ("change", &event),

@@ -36,7 +36,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "one.toml").write_text(SWEEP)
-        (folder / "many.toml").write_text(SWEEP + "".join(f"[scenario.s{index}]\n" for index in range(SCENARIOS)))
+        scenarios = "".join(f"[scenario.s{index}]\n" for index in range(SCENARIOS))
+        (folder / "many.toml").write_text(f"{SWEEP}samples = 64\n{scenarios}")
         for samples, count in SINGLE_RUNS.items():
             runs = [folder / f"single-{samples}-{index}" for index in range(count)]
             for run in runs:

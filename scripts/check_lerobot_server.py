@@ -23,7 +23,7 @@ from lerobot_checks.relay import Relay
 
 # Frames of this size make a call of ACT far longer than a tick at 30 Hz.
 FRAME_SIDE = 224
-SHORT_RUN = ["--lengths=16", "--repeats=1", "--target-hz=30", f"--python={sys.executable}"]
+SHORT_RUN = ["--lengths=16", "--samples=64", "--repeats=1", "--target-hz=30", f"--python={sys.executable}"]
 
 
 @contextlib.contextmanager
@@ -95,7 +95,7 @@ def follow(folder: Path, row: dict[str, Any], verdict: str, duration_s: int, *mo
 
 
 def local_advice(folder: Path) -> None:
-    policy = ["--repeats=1", "--target-hz=30", "--threads=1", f"--python={sys.executable}"]
+    policy = ["--samples=64", "--repeats=1", "--target-hz=30", "--threads=1", f"--python={sys.executable}"]
     summary = vlaprof(folder, "run", "--model=lerobot:act", *policy, "--out=local")
     assert len(summary["summary"]) == 1 and not summary["slopes"], "ACT reads no text"
     sync, remote = summary["under_lerobot"]

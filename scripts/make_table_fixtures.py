@@ -70,7 +70,7 @@ def expected_variant(columns: dict[str, Any], variant: int) -> dict[str, Any]:
     misses, steps = missed.sum() / design_effect, missed.size / design_effect
     exact.update({f"e2e_ms_pooled_p{share}": np.percentile(latencies, share) for share in (50, 95, 99)})
     exact["deadline_misses"], exact["e2e_ms_max"] = missed.sum(), latencies.max()
-    exact["miss_rate_low"] = stats.beta.ppf(0.05, misses, steps - misses + 1) if misses else 0
+    exact["miss_rate_low"] = stats.beta.ppf(0.05 / len(LENGTHS), misses, steps - misses + 1) if misses else 0
     exact["miss_rate_high"] = stats.beta.ppf(0.95, misses + 1, steps - misses)
     return {"exact": exact, "intervals": intervals}
 

@@ -46,7 +46,9 @@ pub mod internals {
     pub use crate::import::TableOptions;
     pub use crate::judge::watch::{SoFar, WATCH_S};
     pub use crate::run::load_timings;
-    pub use crate::schema::{Field, Layered, PACED_CALLS, Phase, Row, Silent, Status, Summary, VerdictSettings, WarningCode, Watch};
+    pub use crate::schema::{
+        Field, Layered, PACED_CALLS, Phase, Row, Silent, Status, Summary, VerdictSettings, WarningCode, Watch,
+    };
     pub use crate::seeds::stream;
     pub use crate::steps::{Cadence, StepsBuilder, Timings};
     pub use crate::study::review::review;

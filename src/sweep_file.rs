@@ -14,8 +14,18 @@ pub const SCENARIOS: &str = "scenario";
 pub const TEMPLATE: &str = include_str!("../variants/default.toml");
 const SCENARIO_KEYS: [&str; 4] = ["name", "baseline", "duration", "min_free_memory_mb"];
 /// The keys whose values are words from a fixed list, in any letter case.
-const WORD_KEYS: &[&str] =
-    &["weights", "device", "precision", "arithmetic", "padding", "decode", "decode_device", "mode", "robot", "quantiles"];
+const WORD_KEYS: &[&str] = &[
+    "weights",
+    "device",
+    "precision",
+    "arithmetic",
+    "padding",
+    "decode",
+    "decode_device",
+    "mode",
+    "robot",
+    "quantiles",
+];
 
 /// The JSON Schema of each key that steers a command, and is not a setting of a run.
 fn command_keys() -> Overrides {

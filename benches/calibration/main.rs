@@ -62,8 +62,11 @@ fn verdicts_meet_their_goals() -> bool {
             // This is the harder case for each: a bad policy has one slow length, and a good one has eight.
             let found = verdicts(Case { noise, miss_rate, lengths, has_slope: miss_rate >= ALLOWED }, RUNS);
             cells.extend([found.passed, found.failed, found.warned_of_bursts_or_drift].map(percent));
-            let is_met =
-                if miss_rate >= ALLOWED { found.passed <= MOST_FALSE_PASSES } else { found.passed >= FEWEST_TRUE_PASSES };
+            let is_met = if miss_rate >= ALLOWED {
+                found.passed <= MOST_FALSE_PASSES
+            } else {
+                found.passed >= FEWEST_TRUE_PASSES
+            };
             meets_the_goals &= is_met || beyond_the_scope.contains(&(noise, miss_rate));
         }
         println!("| {noise:?} | {} | {} |", percent(miss_rate), cells.join(" | "));

@@ -75,7 +75,9 @@ impl<R: Rng> Machine<R> {
         let mixed = |shared: f64, weight: f64| weight.sqrt() * shared + (1.0 - weight).sqrt() * fresh;
         self.score = match self.noise {
             Noise::SlowInputs => mixed(self.score_of_sample[sample], 0.9999),
-            Noise::Drift(keep) | Noise::SkewedDrift(keep) | Noise::SpeedDrift(keep) => mixed(self.score, keep * keep),
+            Noise::Drift(keep) | Noise::SkewedDrift(keep) | Noise::SpeedDrift(keep) => {
+                mixed(self.score, keep * keep)
+            }
             _ => fresh,
         };
         self.noise.latency_ms(tokens, self.score) + self.stall_ms()
@@ -85,7 +87,8 @@ impl<R: Rng> Machine<R> {
         let odds = self.miss_rate / (1.0 - self.miss_rate);
         match self.noise {
             Noise::Stalls(calls) => {
-                self.is_stalled = self.rng.random_bool(if self.is_stalled { 1.0 - 1.0 / calls } else { odds / calls });
+                self.is_stalled =
+                    self.rng.random_bool(if self.is_stalled { 1.0 - 1.0 / calls } else { odds / calls });
                 if self.is_stalled { STALL_MS } else { 0.0 }
             }
             Noise::LongCalls(mean_periods) if self.rng.random_bool(odds / (odds + mean_periods)) => {

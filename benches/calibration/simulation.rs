@@ -4,8 +4,8 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use vlaprof::Verdict;
 use vlaprof::internals::{
-    Cadence, Depth, Field, Layered, PACED_CALLS, Phase, Row, SoFar, StepsBuilder, Summary, Timings, VerdictSettings,
-    WATCH_S, WarningCode, Watch, analyse, stream,
+    Cadence, Depth, Field, Layered, PACED_CALLS, Phase, Row, SoFar, StepsBuilder, Summary, Timings,
+    VerdictSettings, WATCH_S, WarningCode, Watch, analyse, stream,
 };
 
 use super::noise::{MS_PER_TOKEN, Machine, Noise};
@@ -26,7 +26,8 @@ pub struct Case {
 }
 
 pub fn row(sample: usize, tokens: f64, times_ms: &[(Field, f64)]) -> Row {
-    let mut row = Row { sample_id: sample.to_string(), variant_id: format!("L{tokens:03}"), ..Row::default() };
+    let mut row =
+        Row { sample_id: sample.to_string(), variant_id: format!("L{tokens:03}"), ..Row::default() };
     for &(field, value) in times_ms.iter().chain(&[(Field::LInput, tokens)]) {
         row.readings[field] = Some(value);
     }
@@ -60,10 +61,12 @@ impl<R: Rng> Run<R> {
     fn add_samples(&mut self, count: usize, most_s: f64) {
         let (end, end_s) = (self.so_far.samples + count, self.so_far.watched_s + most_s);
         while self.so_far.samples < end && self.so_far.watched_s < end_s {
-            let mut lengths = Vec::from_iter((0..self.case.lengths).map(|place| 128 - 16 * place)).repeat(REPEATS);
+            let mut lengths =
+                Vec::from_iter((0..self.case.lengths).map(|place| 128 - 16 * place)).repeat(REPEATS);
             lengths.shuffle(&mut self.machine.rng);
             for tokens in lengths {
-                self.so_far.watched_s += self.call(Phase::Measure, self.so_far.samples, tokens as f64) / 1000.0;
+                self.so_far.watched_s +=
+                    self.call(Phase::Measure, self.so_far.samples, tokens as f64) / 1000.0;
             }
             self.so_far.samples += 1;
         }
@@ -108,7 +111,9 @@ fn for_each_seed<T: Send>(runs: u64, simulate: impl Fn(u64) -> T + Sync) -> Vec<
     let threads = rayon::current_num_threads();
     std::thread::scope(|scope| {
         let simulate = &simulate;
-        let part = |first: usize| scope.spawn(move || Vec::from_iter((first as u64..runs).step_by(threads).map(simulate)));
+        let part = |first: usize| {
+            scope.spawn(move || Vec::from_iter((first as u64..runs).step_by(threads).map(simulate)))
+        };
         let parts: Vec<_> = (0..threads).map(part).collect();
         parts.into_iter().flat_map(|part| part.join().expect("a simulation does not panic")).collect()
     })
@@ -125,7 +130,10 @@ pub struct Verdicts {
 pub fn verdicts(case: Case, runs: u64) -> Verdicts {
     let outcomes = for_each_seed(runs, |seed| {
         let Summary { verdict, warnings, .. } = whole_run(case, seed);
-        (verdict, warnings.iter().any(|warning| matches!(warning.code, WarningCode::Bursty | WarningCode::Drift)))
+        (
+            verdict,
+            warnings.iter().any(|warning| matches!(warning.code, WarningCode::Bursty | WarningCode::Drift)),
+        )
     });
     Verdicts {
         passed: share(&outcomes, |(verdict, _)| *verdict == Verdict::Pass),

@@ -3,10 +3,8 @@
 use polars::prelude::*;
 use rand::Rng;
 
-use crate::schema::Estimate;
 use crate::stats::bootstrap::{difference_of_medians, percentile_interval, resampled_medians};
-use crate::stats::level::median_level;
-use crate::stats::{median, quantile, sorted};
+use crate::stats::{quantile, sorted};
 
 /// A value for each sample that has one, in time order. A sample has the same key on both sides.
 #[derive(Clone, Debug, Default)]
@@ -72,16 +70,6 @@ impl Matched {
             }
         }
         Self::Unpaired { before, after }
-    }
-
-    /// The difference of two variants. A machine that slows down multiplies it too, so its interval allows for drift.
-    pub fn within_a_run(&self, draws: usize, rng: &mut impl Rng) -> Option<Estimate> {
-        let Self::Paired(rises) = self else {
-            let difference = self.difference(draws, rng)?;
-            return Some(Estimate::new(difference.estimate, difference.interval()));
-        };
-        let interval = median_level(&rises.values, draws, rng).map(|level| level.bounds);
-        Some(Estimate::new(median(rises.values.iter().copied())?, interval))
     }
 
     /// The median of the differences if paired, and else the difference of the medians.

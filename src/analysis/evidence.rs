@@ -93,7 +93,16 @@ impl Observed<'_> {
         let calls = self.calls(&responses_ms, loop_gaps, 0, &starved_rows, budget_ms);
         let gap_causes = self.pace.as_ref().map(|pace| pace.gap_causes(gaps, period_ms)).unwrap_or_default();
         let control = *control;
-        AtRate { budget_ms, control, calls, responses_ms, as_loop, gap_causes, starved_rows, late_by_rounding }
+        AtRate {
+            budget_ms,
+            control,
+            calls,
+            responses_ms,
+            as_loop,
+            gap_causes,
+            starved_rows,
+            late_by_rounding,
+        }
     }
 
     /// The verdict, apart from any doubt, had the loop had these `gaps`, and each variant `more_misses`.
@@ -242,7 +251,8 @@ impl Observed<'_> {
             return deadline::smallest_passing_budget_ms(&at_rate.calls, &criteria);
         }
         // At another rate, other ticks would pass during a long call.
-        let gaps = at_rate.as_loop.as_ref().map(|found| &found.gaps).filter(|_| !self.timeline.hides_overruns);
+        let gaps =
+            at_rate.as_loop.as_ref().map(|found| &found.gaps).filter(|_| !self.timeline.hides_overruns);
         let responses_ms = self.timeline.response_times_ms(f64::INFINITY);
         let calls = self.calls(&responses_ms, gaps, 0, &HashSet::new(), at_rate.budget_ms);
         deadline::smallest_passing_budget_ms(&calls, &criteria)

@@ -8,7 +8,7 @@ use super::difference::Matched;
 use super::metrics::SampleTable;
 use crate::schema::*;
 use crate::seeds::stream;
-use crate::stats::level::{Pooled, median_level};
+use crate::stats::level::{Pooled, drift_share, median_level, with_drift};
 use crate::stats::{self, median};
 
 pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
@@ -54,7 +54,8 @@ pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &V
             over_samples.push(("p95", &columns.p95, &mut own.p95));
         } else if let Some(p95) = &mut own.p95 {
             let (values, samples) = table.calls(metric);
-            *p95 = Estimate::new(p95.value, Pooled::allowing_for_wander(values, &samples).tail_interval(0.95));
+            *p95 =
+                Estimate::new(p95.value, Pooled::allowing_for_wander(values, &samples).tail_interval(0.95));
         }
         for (statistic, column, estimate) in over_samples {
             let mut rng = stream(settings.seed, &[&table.variant.id, &format!("{metric}_{statistic}")]);
@@ -66,7 +67,8 @@ pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &V
                     None => IntervalMethod::Bootstrap,
                 };
                 row.interval_method = row.interval_method.max(Some(method));
-                row.independent_samples = row.independent_samples.into_iter().chain(level.independent_values).reduce(f64::min);
+                row.independent_samples =
+                    row.independent_samples.into_iter().chain(level.independent_values).reduce(f64::min);
             }
         }
     }
@@ -89,17 +91,19 @@ pub fn add_deltas(
         let name = format!("delta_{metric}");
         let baseline =
             median(reference.per_sample.medians(metric).iter().copied()).filter(|&baseline| baseline != 0.0);
+        let drift = drift_share(reference.per_sample.medians(metric));
         let matched: Vec<Matched> = tables
             .iter()
             .map(|table| Matched::by_sample(reference.medians(metric), table.medians(metric)))
             .collect();
         rows.par_iter_mut().zip(matched).for_each(|(row, matched)| {
             let difference =
-                matched.within_a_run(settings.bootstrap, &mut stream(settings.seed, &[&row.variant_id, &name]));
+                matched.difference(settings.bootstrap, &mut stream(settings.seed, &[&row.variant_id, &name]));
             let Some(difference) = difference else { return };
             let figures = row.figures.by_metric.entry(metric.into()).or_default();
-            figures.delta = Some(difference);
-            figures.delta_percent = baseline.map(|baseline| 100.0 * difference.value / baseline);
+            let interval = difference.interval().map(|own| with_drift(difference.estimate, own, drift));
+            figures.delta = Some(Estimate::new(difference.estimate, interval));
+            figures.delta_percent = baseline.map(|baseline| 100.0 * difference.estimate / baseline);
             if metric == Field::E2eMs.name() && row.variant_id != reference.variant.id {
                 row.deltas_paired = Some(matches!(matched, Matched::Paired(_)));
             }

@@ -7,7 +7,9 @@ use anyhow::Result;
 use super::Depth;
 use super::difference::BySample;
 use super::groups::Variant;
-use crate::schema::{Field, PREFILL_WITHOUT_VISION_MS, PerSample, Quantiles, Role, SampleColumn, Statistics, Status};
+use crate::schema::{
+    Field, PREFILL_WITHOUT_VISION_MS, PerSample, Quantiles, Role, SampleColumn, Statistics, Status,
+};
 use crate::steps::{Groups, Steps};
 use crate::threads;
 
@@ -169,9 +171,7 @@ fn within_samples(
     }
     let statistics = match depth {
         Depth::Full => groups.statistics(values)?,
-        Depth::Verdicts => {
-            Statistics { median: groups.medians(values)?, ..Statistics::default() }
-        }
+        Depth::Verdicts => Statistics { median: groups.medians(values)?, ..Statistics::default() },
     };
     Ok(variants.iter().map(|variant| statistics.map(|values| own(values, variant))).collect())
 }

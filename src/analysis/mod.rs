@@ -148,7 +148,8 @@ fn analyse_with<Extras>(
         never_made: calls_never_made(timings, rows.len()),
         back_to_back: pauses::evidence(timeline, &variants, &summary.variants).map(Arc::new),
     };
-    summary.slowdown_after_idle_ms = observed.back_to_back.as_ref().and_then(|own| own.slowdown_after_idle_ms());
+    summary.slowdown_after_idle_ms =
+        observed.back_to_back.as_ref().and_then(|own| own.slowdown_after_idle_ms());
     let at_rate = observed.at(&control);
     let clock_ms = observed.timeline.clock_ms(observed.timeline.is_scheduled() || at_rate.as_loop.is_some());
     summary.watched_s = clock_ms.last().map(|ms| ms / 1000.0);

@@ -6,11 +6,14 @@ use crate::judge::back_to_back::BackToBack;
 use crate::schema::{ControlLoop, Field, Manifest, Phase, Summary, VariantSummary, Verdict};
 use crate::stats::sorted;
 
+/// A device has slowed down by then, and a dozen such pauses take a minute.
+pub const LONGEST_PAUSE_MS: f64 = 5000.0;
+
 /// `rows` has the figures of each of `variants`. `None` for calls that kept a schedule or a pace of their own.
 pub fn evidence(timeline: Timeline, variants: &[Variant], rows: &[VariantSummary]) -> Option<BackToBack> {
     let steps = timeline.steps;
     let paced: Vec<usize> = (0..steps.len()).filter(|&row| steps.phase(row) == Phase::Paced).collect();
-    if !timeline.hides_overruns || (!timeline.can_be_rescheduled() && paced.is_empty()) {
+    if paced.is_empty() && !(timeline.hides_overruns && timeline.can_be_rescheduled()) {
         return None;
     }
     let mut medians_ms = vec![f64::NAN; steps.variant_ids.len()];
@@ -38,7 +41,8 @@ pub struct Pause {
 /// The pause of the loop that `summary` says would pass: the one that was asked for, or else the one that it advises.
 pub fn to_measure(summary: &Summary) -> Option<Pause> {
     let given = summary.control_loop;
-    let mut rows: Vec<&VariantSummary> = summary.variants.iter().filter(|row| row.verdict == Verdict::Pass).collect();
+    let mut rows: Vec<&VariantSummary> =
+        summary.variants.iter().filter(|row| row.verdict == Verdict::Pass).collect();
     let control = if rows.is_empty() {
         rows.extend(&summary.variants);
         advised_loop(summary)?
@@ -47,8 +51,12 @@ pub fn to_measure(summary: &Summary) -> Option<Pause> {
     };
     let times_ms = rows.into_iter().filter_map(|row| Some((row, row.median(Field::E2eMs)?)));
     let (slowest, usual_ms) = times_ms.max_by(|a, b| a.1.total_cmp(&b.1))?;
-    let interval_ms = control.call_interval_ms();
-    Some(Pause { variant_id: slowest.variant_id.clone(), interval_ms, pause_ms: (interval_ms - usual_ms).max(0.0) })
+    let interval_ms = control.call_interval_ms().min(usual_ms + LONGEST_PAUSE_MS);
+    Some(Pause {
+        variant_id: slowest.variant_id.clone(),
+        interval_ms,
+        pause_ms: (interval_ms - usual_ms).max(0.0),
+    })
 }
 
 fn advised_loop(summary: &Summary) -> Option<ControlLoop> {
@@ -66,8 +74,8 @@ pub fn note_on_a_longer_pause(summary: &Summary, manifest: &Manifest) -> Option<
     let measured_ms = manifest.watch.and_then(|watch| watch.paced_interval_ms).unwrap_or(0.0);
     let is_longer = summary.control_loop.call_interval_ms() > MUCH_LONGER * measured_ms;
     (summary.verdict == Verdict::Pass && !summary.paced && is_longer).then(|| {
-        "This run has no calls after the pause that the robot would leave at this rate and mode. To check those too, \
-         give the same flags to `vlaprof run`."
+        "This run made no calls after as long a pause as the robot would leave here. To measure that too, run it with \
+         these flags and --paced."
             .into()
     })
 }

@@ -6,6 +6,7 @@ use super::metrics::SampleTable;
 use crate::schema::{Field, HEADLINE_METRICS, PerSample, Slope, VerdictSettings};
 use crate::seeds::stream;
 use crate::stats::fit::{Line, Point};
+use crate::stats::level::{drift_share, with_drift};
 
 pub fn overall(tables: &[SampleTable], is_by_length: bool, settings: &VerdictSettings) -> Vec<Slope> {
     let tables: Vec<&SampleTable> = tables.iter().collect();
@@ -43,8 +44,8 @@ pub fn fit(
     let (token_line, axis_line) =
         (Line::through(&by_tokens).filter(|_| is_by_length), Line::through(&by_axis));
     let line = if is_by_length { &token_line } else { &axis_line }.as_ref();
-    let mut rng = stream(settings.seed, &[scope, "slope", &name]);
-    let interval = line.and_then(|line| line.slope_interval(settings.bootstrap, &mut rng));
+    let interval =
+        line.and_then(|line| interval(line, &variants, metric, scope, settings.bootstrap, settings.seed));
     Slope {
         metric: name,
         per_token: token_line.as_ref().map(|line| line.slope),
@@ -56,6 +57,20 @@ pub fn fit(
         ci95_low: interval.map(|(low, _)| low),
         ci95_high: interval.map(|(_, high)| high),
     }
+}
+
+/// The confidence interval of the slope of a `line` through the points of `variants`.
+pub fn interval(
+    line: &Line,
+    variants: &[Samples],
+    metric: &str,
+    scope: &str,
+    draws: usize,
+    seed: u64,
+) -> Option<(f64, f64)> {
+    let mut rng = stream(seed, &[scope, "slope", &format!("{metric}_median")]);
+    let of_samples = line.slope_interval(draws, &mut rng)?;
+    Some(with_drift(line.slope, of_samples, drift_share(variants.first()?.per_sample.medians(metric))))
 }
 
 /// A truncated sample is left out: the policy did not see the length that it stands for.

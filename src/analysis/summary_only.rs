@@ -65,7 +65,7 @@ fn rejudge(row: &mut VariantSummary, criteria: &Criteria, settings: &VerdictSett
     (row.deadline_misses, row.longest_miss_run, row.more_samples_needed) = (None, None, None);
     (row.miss_rate, row.miss_rate_low, row.miss_rate_high, row.intraclass_correlation) =
         (None, None, None, None);
-    (row.deadlines, row.independent_steps) = (None, None);
+    (row.calls_never_started, row.calls_due_during_long_calls, row.independent_steps) = (None, None, None);
     (row.queue, row.pause_ms, row.effective_hz) = (None, None, None);
     if let Some(chunk) = settings.chunk {
         row.actions_per_sec = row.calls_per_sec.map(|calls| calls * f64::from(chunk));

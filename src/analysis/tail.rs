@@ -43,9 +43,9 @@ pub fn record(row: &mut VariantSummary, judgement: Judgement) {
     row.verdict = ruling.verdict;
     row.verdict_reason = ruling.reason;
     row.more_samples_needed = more_samples_needed;
-    row.deadlines = Some(misses.deadlines);
+    row.calls_due_during_long_calls = Some(misses.deadlines - misses.calls);
     row.deadline_misses = Some(misses.count);
-    row.calls_never_started = row.n_steps.map(|steps| misses.calls - steps);
+    row.calls_never_started = row.n_steps.map(|steps| misses.deadlines - steps);
     row.miss_rate = Some(misses.count as f64 / misses.deadlines as f64);
     row.miss_rate_low = Some(bounds.low);
     row.miss_rate_high = Some(bounds.high);

@@ -9,7 +9,8 @@ use crate::stats::binomial::{ALPHA, lower_bound};
 use crate::stats::quantile;
 use crate::text::number::{percent, short};
 
-pub const SLOW_AFTER_IDLE: &str = "calls are slower after the pause that the robot leaves; measure with --paced";
+pub const SLOW_AFTER_IDLE: &str =
+    "calls are slower after the pause that the robot leaves; measure with --paced";
 
 /// What all variants of a run share.
 #[derive(Default)]
@@ -51,8 +52,9 @@ pub fn is_slow_after_idle(calls: &Calls, criteria: &Criteria) -> bool {
     let after_idle_ms = || shared.extra_after_idle_ms.iter().map(|extra_ms| calls.median_ms() + extra_ms);
     let late = after_idle_ms().filter(|&ms| ms > criteria.budget_ms).count();
     let least_rate = MissCount::independent(late, after_idle_ms().count()).lower_bound(ALPHA);
-    let breaches_a_gate = criteria.max_latency_ms.is_some_and(|limit_ms| after_idle_ms().any(|ms| ms > limit_ms))
-        || criteria.max_consecutive_misses.is_some_and(|limit| late > limit);
+    let breaches_a_gate =
+        criteria.max_latency_ms.is_some_and(|limit_ms| after_idle_ms().any(|ms| ms > limit_ms))
+            || criteria.max_consecutive_misses.is_some_and(|limit| late > limit);
     if breaches_a_gate || least_rate > calls.misses(criteria).bounds().high {
         return true;
     }
@@ -73,7 +75,9 @@ fn rule_on_backlog(calls: &Calls, criteria: &Criteria) -> Ruling {
         waited_ms = (waited_ms + busy_ms - criteria.interval_ms).max(0.0);
     }
     let share = late as f64 / calls.response_ms().len() as f64;
-    if share > criteria.max_miss_rate || criteria.max_consecutive_misses.is_some_and(|limit| longest_run > limit) {
+    if share > criteria.max_miss_rate
+        || criteria.max_consecutive_misses.is_some_and(|limit| longest_run > limit)
+    {
         return Ruling::unknown(format!(
             "on a fixed schedule, slow calls would delay the next ones, and {} of the calls would be late, up to \
              {longest_run} in a row; measure with --paced",

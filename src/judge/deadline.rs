@@ -60,7 +60,10 @@ pub(super) fn breaches_a_gate(calls: &Calls, criteria: &Criteria) -> bool {
 }
 
 fn rule_on_gates(calls: &Calls, misses: &Misses, criteria: &Criteria) -> Ruling {
-    Ruling::of_all([rule_on_slowest_call(calls, false, criteria), rule_on_miss_run(misses.longest_run, criteria)])
+    Ruling::of_all([
+        rule_on_slowest_call(calls, false, criteria),
+        rule_on_miss_run(misses.longest_run, criteria),
+    ])
 }
 
 fn rule_on_slowest_call(calls: &Calls, is_scheduled: bool, criteria: &Criteria) -> Ruling {
@@ -168,7 +171,8 @@ pub fn smallest_passing_budget_ms(variants: &[Calls], criteria: &Criteria) -> Op
         }
         let after_idle_ms = calls.back_to_back.iter().flat_map(|shared| &shared.extra_after_idle_ms);
         let slowest_ms = sorted_ms.iter().rfind(|ms| ms.is_finite()).unwrap_or(&0.0);
-        candidates_ms.extend(after_idle_ms.filter(|ms| ms.is_finite()).map(|ms| slowest_ms + 2.0 * ms.max(0.0)));
+        candidates_ms
+            .extend(after_idle_ms.filter(|ms| ms.is_finite()).map(|ms| slowest_ms + 2.0 * ms.max(0.0)));
     }
     let all_hold =
         |budget_ms: f64| variants.par_iter().all(|calls| holds(calls, &criteria.with_budget(budget_ms)));

@@ -44,7 +44,8 @@ impl Misses {
         let lower = |count: MissCount| count.times(factor).lower_bound(self.chance_of_a_false_fail);
         let upper = |count: MissCount| count.times(factor).upper_bound();
         let unseen_misses = UNSEEN_STALLS * self.misses_of_a_stall / factor;
-        let with_unseen_stalls = MissCount { misses: self.in_stalls.misses + unseen_misses, ..self.in_stalls };
+        let with_unseen_stalls =
+            MissCount { misses: self.in_stalls.misses + unseen_misses, ..self.in_stalls };
         let with_drift = upper(self.with_wander).min(upper(self.beyond_halfway));
         MissBounds {
             low: lower(self.late_calls).max(lower(self.in_this_run)),

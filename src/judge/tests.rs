@@ -109,7 +109,10 @@ fn a_run_stops_early_only_at_long_odds() {
 fn variants_share_the_chance_of_a_false_fail() {
     // Of 100 calls at 5%, 11 or more miss with a chance of 1.1%, and 12 or more with 0.43%. An eighth of 5% is 0.63%.
     let of_eight = Criteria { variants: 8, ..CRITERIA };
-    assert_eq!([11, 12].map(|misses| judged(&calls(100, misses), &[], of_eight).ruling.verdict), [Inconclusive, Fail]);
+    assert_eq!(
+        [11, 12].map(|misses| judged(&calls(100, misses), &[], of_eight).ruling.verdict),
+        [Inconclusive, Fail]
+    );
 }
 
 /// Back to back, each with an input of its own.
@@ -135,7 +138,10 @@ fn one_long_call_is_no_fail_and_hides_none() {
     assert_eq!(verdict(blocking_calls(1000, |call| if call == 500 { 60_000.0 } else { 10.0 })), Inconclusive);
     assert_eq!(verdict(blocking_calls(1000, |call| if call % 50 == 0 { 1500.0 } else { 10.0 })), Fail);
     let often_late = |call: usize| if call.is_multiple_of(5) { 150.0 } else { 10.0 };
-    assert_eq!(verdict(blocking_calls(1000, |call| if call == 501 { 60_000.0 } else { often_late(call) })), Fail);
+    assert_eq!(
+        verdict(blocking_calls(1000, |call| if call == 501 { 60_000.0 } else { often_late(call) })),
+        Fail
+    );
 }
 
 #[test]
@@ -149,7 +155,11 @@ fn a_pass_survives_six_more_stalls() {
 fn samples_are_doubled_at_most_twice_and_for_at_most_five_minutes() {
     let promising = |miss_rate: f64| Summary {
         max_miss_rate: 0.05,
-        variants: vec![VariantSummary { miss_rate: Some(miss_rate), more_samples_needed: Some(9), ..Default::default() }],
+        variants: vec![VariantSummary {
+            miss_rate: Some(miss_rate),
+            more_samples_needed: Some(9),
+            ..Default::default()
+        }],
         ..Summary::default()
     };
     let end_of_run = |sample_s: f64, miss_rate: f64| {

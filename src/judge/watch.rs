@@ -36,7 +36,8 @@ impl SoFar {
         /// With some samples to spare, one stretch is usually enough.
         const SPARE: f64 = 1.25;
         let most_s = least_s - self.watched_s;
-        (most_s > 0.0).then(|| MoreSamples { samples: (SPARE * most_s / self.sample_s()).ceil() as usize, most_s })
+        (most_s > 0.0)
+            .then(|| MoreSamples { samples: (SPARE * most_s / self.sample_s()).ceil() as usize, most_s })
     }
 
     /// Starts a doubling or goes on with one, and notes that in `watch`. `None` ends the run.

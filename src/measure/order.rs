@@ -30,7 +30,12 @@ pub struct Order {
 
 impl Order {
     pub fn new(settings: &WorkloadSettings, seed: u64) -> Self {
-        Self { seed, variants: settings.variants().len(), repeats: settings.repeats, calls_of_sample: Vec::new() }
+        Self {
+            seed,
+            variants: settings.variants().len(),
+            repeats: settings.repeats,
+            calls_of_sample: Vec::new(),
+        }
     }
 
     /// Goes on from the measured calls in `done`.
@@ -74,7 +79,8 @@ impl Order {
 
     /// The calls of whichever of `samples` has had the fewest, so a new sample comes before any is measured again.
     pub fn one_more_of(&mut self, samples: Range<usize>) -> Vec<Planned> {
-        let least_measured = samples.min_by_key(|&sample| self.calls_of_sample.get(sample).copied().unwrap_or(0));
+        let least_measured =
+            samples.min_by_key(|&sample| self.calls_of_sample.get(sample).copied().unwrap_or(0));
         least_measured.map(|sample| self.calls_for(sample)).unwrap_or_default()
     }
 

@@ -82,7 +82,8 @@ fn drop_unfinished_sample(
     }
     let mut samples = measured.chunk_by(|&a, &b| steps.sample(a) == steps.sample(b));
     // A sample that is measured again may follow itself.
-    let last_sample = samples.next_back().unwrap_or_default().chunks(steps_per_sample).next_back().unwrap_or_default();
+    let last_sample =
+        samples.next_back().unwrap_or_default().chunks(steps_per_sample).next_back().unwrap_or_default();
     let is_unfinished = manifest.status != RunStatus::Complete && last_sample.len() < steps_per_sample;
     let has_failure = last_sample.iter().any(|&row| steps.statuses[row] != Status::Ok);
     if !is_unfinished || has_failure {

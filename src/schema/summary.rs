@@ -316,13 +316,14 @@ pub struct VariantSummary {
     pub n_samples: Option<usize>,
     pub n_steps: Option<usize>,
     pub failed_steps: Option<usize>,
-    /// A loop's ticks that never came. They are misses, and not among the steps.
+    /// A loop's ticks that never came, and the calls that fell due during a long call. They are misses, and not among
+    /// the steps.
     pub calls_never_started: Option<usize>,
+    /// Those of them that fell due during a long call of a run or a benchmark. Their number depends on the rate.
+    pub calls_due_during_long_calls: Option<usize>,
 
     pub verdict: Verdict,
     pub verdict_reason: String,
-    /// One for each call or tick that was due, and the further ones that passed during long calls.
-    pub deadlines: Option<usize>,
     pub deadline_misses: Option<usize>,
     pub miss_rate: Option<f64>,
     pub miss_rate_low: Option<f64>,

@@ -4,9 +4,6 @@ use rand::Rng;
 
 use super::NORMAL_975;
 use super::bootstrap::{MIN_SAMPLES, percentile_interval};
-use super::correlation::ranks_and_sorted;
-use super::level::variance_factor;
-use super::serial::autocorrelation_time;
 
 /// Above this many samples the normal approximation is as good as the bootstrap, and far cheaper.
 const MAX_BOOTSTRAP_CLUSTERS: usize = 2000;
@@ -56,27 +53,28 @@ pub struct Line {
     pub intercept: f64,
     /// `None` when y does not vary.
     pub r2: Option<f64>,
-    /// In time order.
     clusters: Vec<Sums>,
     total: Sums,
 }
 
 impl Line {
-    /// `None` when x does not vary. The clusters' first points must be in time order.
+    /// `None` when x does not vary. The order of each cluster's points must depend only on the data.
     pub fn through(points: &[Point]) -> Option<Line> {
         // Subtracting the minimum keeps the sums precise when memory is 14,844 MiB and varies by 1.
         let x_origin = points.iter().map(|point| point.x).reduce(f64::min)?;
         let y_origin = points.iter().map(|point| point.y).reduce(f64::min)?;
-        let mut places = vec![None; points.iter().map(|point| point.cluster as usize + 1).max()?];
-        let mut clusters = Vec::new();
+        let mut clusters =
+            vec![Sums::default(); points.iter().map(|point| point.cluster as usize + 1).max()?];
         for point in points {
-            let place = *places[point.cluster as usize].get_or_insert(clusters.len());
-            if place == clusters.len() {
-                clusters.push(Sums::default());
-            }
-            let (x, y, cluster) = (point.x - x_origin, point.y - y_origin, &mut clusters[place]);
+            let (x, y, cluster) =
+                (point.x - x_origin, point.y - y_origin, &mut clusters[point.cluster as usize]);
             *cluster = cluster.plus(&Sums { count: 1.0, x, y, xx: x * x, xy: x * y, yy: y * y });
         }
+        clusters.retain(|cluster| cluster.count > 0.0);
+        // Ordered by value, so that neither the order of rows nor the samples' names can change the rounding.
+        clusters.sort_unstable_by(|a, b| {
+            a.y.total_cmp(&b.y).then(a.xy.total_cmp(&b.xy)).then(a.x.total_cmp(&b.x))
+        });
         let total = clusters.iter().fold(Sums::default(), Sums::plus);
         let slope = total.slope()?;
         let y_spread = total.yy - total.y * total.y / total.count;
@@ -89,16 +87,8 @@ impl Line {
         })
     }
 
-    /// The slope's 95% confidence interval. A machine that slows down multiplies the slope too, so the interval is
-    /// wider if neighbouring clusters pull the slope the same way.
+    /// The slope's 95% confidence interval, from resampling whole clusters.
     pub fn slope_interval(&self, draws: usize, rng: &mut impl Rng) -> Option<(f64, f64)> {
-        let (low, high) = self.interval_of_independent_clusters(draws, rng)?;
-        let (ranks, _) = ranks_and_sorted(&self.scores());
-        let widening = variance_factor(ranks.len(), autocorrelation_time(&ranks)).sqrt() - 1.0;
-        Some((low - widening * (self.slope - low).abs(), high + widening * (high - self.slope).abs()))
-    }
-
-    fn interval_of_independent_clusters(&self, draws: usize, rng: &mut impl Rng) -> Option<(f64, f64)> {
         let count = self.clusters.len();
         if count < MIN_SAMPLES {
             return None;
@@ -117,20 +107,14 @@ impl Line {
         percentile_interval(&mut (0..draws).filter_map(|_| resample()).collect::<Vec<_>>())
     }
 
-    /// How strongly each cluster pulls the slope up.
-    fn scores(&self) -> Vec<f64> {
-        let x_mean = self.total.x / self.total.count;
+    fn cluster_robust_error(&self) -> f64 {
+        let (x_mean, count) = (self.total.x / self.total.count, self.clusters.len() as f64);
         let offset = self.total.y / self.total.count - self.slope * x_mean;
         let score = |sums: &Sums| {
             let residuals = sums.y - offset * sums.count - self.slope * sums.x;
             sums.xy - offset * sums.x - self.slope * sums.xx - x_mean * residuals
         };
-        self.clusters.iter().map(score).collect()
-    }
-
-    fn cluster_robust_error(&self) -> f64 {
-        let count = self.clusters.len() as f64;
-        let score_squares: f64 = self.scores().iter().map(|score| score.powi(2)).sum();
+        let score_squares: f64 = self.clusters.iter().map(|sums| score(sums).powi(2)).sum();
         (score_squares * count / (count - 1.0)).sqrt() / self.total.x_spread()
     }
 }

@@ -8,7 +8,7 @@ use super::bootstrap::{MIN_SAMPLES, median_interval, percentile_interval};
 use super::correlation::ranks_and_sorted;
 use super::dependence::Layout;
 use super::serial::autocorrelation_time;
-use super::{NORMAL_975, binomial, sorted};
+use super::{NORMAL_975, binomial, quantile, robust_deviation, sorted};
 
 /// A short run underestimates its autocorrelation time. Subtracting this many independent values restores the 95%
 /// coverage.
@@ -22,7 +22,7 @@ pub struct LevelInterval {
 }
 
 /// The factor by which autocorrelation multiplies the variance of a level of `count` values.
-pub(super) fn variance_factor(count: usize, autocorrelation_time: f64) -> f64 {
+fn variance_factor(count: usize, autocorrelation_time: f64) -> f64 {
     if autocorrelation_time == 1.0 {
         return 1.0;
     }
@@ -58,6 +58,24 @@ pub fn median_level(in_time_order: &[f64], draws: usize, rng: &mut impl Rng) -> 
         quantile_interval(&values, 0.5, values.len() as f64 / factor, draws, rng)?
     };
     Some(LevelInterval { bounds, independent_values: (factor > 1.0).then(|| values.len() as f64 / time) })
+}
+
+/// How far drift may have moved the median of a series, as a share of it. It is 0 without autocorrelation.
+pub fn drift_share(in_time_order: &[f64]) -> f64 {
+    let values: Vec<f64> = in_time_order.iter().copied().filter(|value| !value.is_nan()).collect();
+    let (ranks, values) = ranks_and_sorted(&values);
+    let factor = variance_factor(values.len(), autocorrelation_time(&ranks));
+    let Some(median) = quantile(&values, 0.5).filter(|&median| median > 0.0) else { return 0.0 };
+    // The variance of a median of n values is pi / 2n times the variance of the values.
+    let added_variance = std::f64::consts::FRAC_PI_2 * (factor - 1.0) / values.len() as f64;
+    NORMAL_975 * robust_deviation(&values, median).unwrap_or(0.0) * added_variance.sqrt() / median
+}
+
+/// The interval of a difference or a slope, with the [`drift_share`] of the times that it comes from. A machine that
+/// runs slower multiplies those times, and so their differences too.
+pub fn with_drift(value: f64, (low, high): (f64, f64), drift_share: f64) -> (f64, f64) {
+    let added = |margin: f64| margin.hypot(drift_share * value) - margin.abs();
+    (low - added(value - low), high + added(high - value))
 }
 
 /// All the calls of some samples. Its confidence intervals match resampling whole samples, but take linear time.

@@ -16,6 +16,7 @@ use crate::workload::Inputs;
 
 /// Enough calls to estimate a median.
 const CALLS_ALONE: usize = 24;
+const LAST_CLIENT_DELAY_MS: f64 = 1.0;
 const POLL: Duration = Duration::from_millis(100);
 
 pub fn refuse_other_policies(settings: &Settings) -> Result<()> {
@@ -159,9 +160,13 @@ impl Fleet<'_> {
     fn drive(&self, client: u32, relay: &Relay) -> Result<()> {
         let Self { settings, plan, clients, .. } = *self;
         let interval_ms = settings.verdict.control_loop()?.call_interval_ms();
-        // Robots with equal periods that once call together go on doing so, which makes that the default.
-        let share = if plan.stagger { f64::from(client - 1) / f64::from(clients) } else { 0.0 };
-        let offset = Duration::from_secs_f64(share * interval_ms / 1000.0);
+        let offset_ms = match (plan.stagger, client == clients) {
+            (true, _) => interval_ms * f64::from(client - 1) / f64::from(clients),
+            // Robots with equal periods keep colliding in the same order, so one of them is last every time.
+            (false, true) => LAST_CLIENT_DELAY_MS.min(interval_ms / 100.0),
+            (false, false) => 0.0,
+        };
+        let offset = Duration::from_secs_f64(offset_ms / 1000.0);
         let session = Session::open(self.inputs.clone(), settings, relay);
         self.meeting.wait();
 
@@ -171,7 +176,9 @@ impl Fleet<'_> {
             *self.first_due.get_or_init(|| Instant::now() + soak::TIME_TO_PREPARE) + offset
         };
         let outcome = session.and_then(|mut session| {
-            session.notes.push(format!("{clients} clients shared the server. {}", timing_of_clients(plan.stagger)));
+            session
+                .notes
+                .push(format!("{clients} clients shared the server. {}", timing_of_clients(plan.stagger)));
             let lock = FolderLock::take(&run::client_folder(self.folder, client), None)?;
             soak::measure(&mut session, settings, &lock, plan, &first_due, relay)
         });

@@ -129,7 +129,9 @@ impl<'a, 'policy> Driver<'a, 'policy> {
                 self.make_paced_calls()
             }
             // Its shorter variants may pass.
-            Flow::Break(RunStatus::Settled) => Ok(self.make_paced_calls()?.break_value().map_or(flow, Flow::Break)),
+            Flow::Break(RunStatus::Settled) => {
+                Ok(self.make_paced_calls()?.break_value().map_or(flow, Flow::Break))
+            }
             stopped => Ok(stopped),
         }
     }
@@ -144,7 +146,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         }
         let extent = Extent::of(self.settings, self.stop_at, self.order.measured_samples());
         self.announcer = Announcer::new([&self.stepper.warm_up[..], calls].concat(), extent);
-        let task = if self.settings.workload.samples.is_some() { "Running" } else { "Running the first samples" };
+        let task =
+            if self.settings.workload.samples.is_some() { "Running" } else { "Running the first samples" };
         let mut flow = self.warm_up(task, calls.len())?;
         let mut samples = calls.chunk_by(|a, b| a.sample == b.sample);
         let mut measured = self.order.measured_samples() - samples.clone().count();
@@ -182,7 +185,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
             return Ok(None);
         }
         let timings = self.stored_timings()?;
-        let so_far = SoFar { samples: self.order.measured_samples(), watched_s: analysis::watched_s(&timings) };
+        let so_far =
+            SoFar { samples: self.order.measured_samples(), watched_s: analysis::watched_s(&timings) };
         if let Some(more) = so_far.to_reach(self.stop_at.watch_s) {
             // A scenario repeats the samples of its round, so that each stays paired with the other scenarios'.
             return Ok(Some((more, self.stop_at.round.map(|[first, end]| first..end))));
@@ -194,7 +198,9 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         let doublings = self.watch().doublings;
         let more = so_far.to_double(self.watch(), &summary);
         if self.watch().doublings > doublings {
-            self.stepper.progress.notice("The verdict is inconclusive, but few calls missed, so the samples are doubled.");
+            self.stepper
+                .progress
+                .notice("The verdict is inconclusive, but few calls missed, so the samples are doubled.");
             run::write_manifest(self.folder, self.manifest)?;
         }
         Ok(more.map(|more| (more, None)))
@@ -202,7 +208,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
 
     fn measure_more(&mut self, more: MoreSamples, samples: Option<Range<usize>>) -> Result<Flow> {
         let workload = &self.settings.workload;
-        let mut flow = self.warm_up("Adding samples", more.samples.saturating_mul(workload.calls_per_sample()))?;
+        let mut flow =
+            self.warm_up("Adding samples", more.samples.saturating_mul(workload.calls_per_sample()))?;
         if flow.is_continue() && samples.is_none() {
             let count = self.order.distinct_samples().saturating_add(more.samples).min(MOST_DISTINCT_SAMPLES);
             let new_lengths = self.stepper.add_samples(count, workload.warmup)?;
@@ -214,7 +221,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
             pace.postpone(self.idle_since.elapsed());
         }
         let samples = samples.unwrap_or(0..self.stepper.workload().samples.len());
-        let (end_s, end) = (self.covered_s + more.most_s, self.order.measured_samples().saturating_add(more.samples));
+        let (end_s, end) =
+            (self.covered_s + more.most_s, self.order.measured_samples().saturating_add(more.samples));
         let mut measured = self.order.measured_samples();
         while flow.is_continue() && measured < end && self.covered_s < end_s {
             measured += 1;
@@ -249,7 +257,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
     fn is_near_the_time_limit(&self, sample_time: Duration) -> bool {
         let Some(limit) = self.stop_at.time else { return false };
         let control = self.settings.verdict.with_chunk(self.stepper.returned_actions).control_loop();
-        let paced_s = control.map_or(0.0, |control| (PACED_CALLS + 3) as f64 * control.call_interval_ms() / 1000.0);
+        let paced_s =
+            control.map_or(0.0, |control| (PACED_CALLS + 3) as f64 * control.call_interval_ms() / 1000.0);
         self.began.elapsed() + 2 * sample_time + Duration::from_secs_f64(paced_s).min(limit / 2) >= limit
     }
 
@@ -266,7 +275,9 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         }
         let summary = self.analyse(&timings, Depth::Full)?.summary;
         let is_needed = !self.stop_at.is_trial || summary.verdict == Verdict::Pass;
-        let Some(pause) = pauses::to_measure(&summary).filter(|_| is_needed) else { return Ok(Flow::Continue(())) };
+        let Some(pause) = pauses::to_measure(&summary).filter(|_| is_needed) else {
+            return Ok(Flow::Continue(()));
+        };
         self.watch().paced_interval_ms = Some(pause.interval_ms);
         let workload = self.stepper.workload();
         let samples = workload.samples.len();
@@ -275,7 +286,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         for call in made..PACED_CALLS {
             let due = Instant::now() + Duration::from_secs_f64(pause.pause_ms / 1000.0);
             if flow.is_continue() {
-                let planned = Planned { phase: Phase::Paced, sample: call % samples, variant, repeat: call / samples };
+                let planned =
+                    Planned { phase: Phase::Paced, sample: call % samples, variant, repeat: call / samples };
                 flow = self.make_call(planned, Some(due))?;
             }
         }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Session, StopAt};
+use crate::analysis::pauses::LONGEST_PAUSE_MS;
 use crate::judge::watch::{MOST_ADDED_S, MOST_DOUBLINGS};
 use crate::measure::{Order, Planned, warm_up};
 use crate::schema::*;
@@ -101,10 +102,12 @@ impl StepTimes {
     ) -> Forecast {
         let workload = &settings.workload;
         let control = settings.verdict.with_chunk(returned_actions).control_loop().ok();
-        let least_s = control.filter(|_| workload.paced).map_or(0.0, |control| control.call_interval_ms() / 1000.0);
+        let least_s =
+            control.filter(|_| workload.paced).map_or(0.0, |control| control.call_interval_ms() / 1000.0);
         let call_s = |variant: usize| self.by_variant_s.get(&variant).unwrap_or(&self.latest_s).max(least_s);
         let mut steps = plan.len();
-        let mut expected_s = elapsed_s + plan[made..].iter().map(|planned| call_s(planned.variant)).sum::<f64>();
+        let mut expected_s =
+            elapsed_s + plan[made..].iter().map(|planned| call_s(planned.variant)).sum::<f64>();
 
         let sample_s = workload.repeats as f64 * (0..workload.variants().len()).map(call_s).sum::<f64>();
         let samples = extent.samples.max((extent.watch_s.unwrap_or(0.0) / sample_s).ceil() as usize);
@@ -116,9 +119,12 @@ impl StepTimes {
         if let Some(control) = control.filter(|_| extent.ends_the_run && may_pass && !workload.paced) {
             // A policy that is too slow for its mode is tried with a queue.
             let is_too_slow = 1000.0 * call_s(0) > control.budget_ms();
-            let queued = returned_actions.filter(|_| is_too_slow).and_then(|chunk| control.in_async_mode(chunk));
+            let queued =
+                returned_actions.filter(|_| is_too_slow).and_then(|chunk| control.in_async_mode(chunk));
             steps += PACED_CALLS;
-            expected_s += PACED_CALLS as f64 * call_s(0).max(queued.unwrap_or(control).call_interval_ms() / 1000.0);
+            let interval_s = queued.unwrap_or(control).call_interval_ms() / 1000.0;
+            expected_s +=
+                PACED_CALLS as f64 * interval_s.clamp(call_s(0), call_s(0) + LONGEST_PAUSE_MS / 1000.0);
         }
         let mut longest_s = expected_s;
         if extent.ends_the_run && extent.watch_s.is_some() {
@@ -147,7 +153,12 @@ impl Announcer {
     }
 
     /// What to say once the next call has taken `seconds`.
-    pub fn after_call(&mut self, seconds: f64, settings: &Settings, returned_actions: Option<u32>) -> Option<String> {
+    pub fn after_call(
+        &mut self,
+        seconds: f64,
+        settings: &Settings,
+        returned_actions: Option<u32>,
+    ) -> Option<String> {
         const WORTH_TELLING: f64 = 1.25;
         let planned = *self.plan.get(self.made)?;
         self.made += 1;
@@ -157,8 +168,13 @@ impl Announcer {
         if self.made != 2 && !(self.made > 2 && ends_warm_up) {
             return None;
         }
-        let forecast =
-            self.times.forecast((&self.plan, self.made), self.elapsed_s, self.extent, settings, returned_actions);
+        let forecast = self.times.forecast(
+            (&self.plan, self.made),
+            self.elapsed_s,
+            self.extent,
+            settings,
+            returned_actions,
+        );
         let expected_s = forecast.expected_s;
         if self.told_s.is_some_and(|told_s| told_s.max(expected_s) < WORTH_TELLING * told_s.min(expected_s)) {
             return None;

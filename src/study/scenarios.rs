@@ -103,7 +103,8 @@ pub fn run(
 /// Returns each turn with its scenario's name.
 fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) -> Vec<(&'a str, Turn)> {
     // Under a time limit, the early rounds watch for less, so that the later ones still take place.
-    let watch_s = schedule.time.map_or(WATCH_S, |time| WATCH_S.min(time.as_secs_f64() / (2 * chosen.len()) as f64));
+    let watch_s =
+        schedule.time.map_or(WATCH_S, |time| WATCH_S.min(time.as_secs_f64() / (2 * chosen.len()) as f64));
     let turn = |scenario: &'a Scenario, round: Option<[usize; 2]>| {
         let Scenario { entry, settings, soak } = scenario;
         let share = round.map_or(1.0, |[_, end]| end as f64 / settings.workload.first_samples() as f64);
@@ -111,7 +112,11 @@ fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) ->
             settings: settings.clone(),
             folder: scenario_folder(study, &entry.name),
             stop_at: StopAt {
- round, watch_s: if share < 1.0 { share * watch_s } else { WATCH_S }, until_settled: schedule.options.until_settled, ..StopAt::default() },
+                round,
+                watch_s: if share < 1.0 { share * watch_s } else { WATCH_S },
+                until_settled: schedule.options.until_settled,
+                ..StopAt::default()
+            },
             soak: soak.clone(),
             wants_layers: schedule.options.layers,
         };
@@ -122,7 +127,8 @@ fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) ->
     let mut turns = Vec::new();
     for round in 1..=schedule.rounds {
         for &scenario in &sweeps {
-            let samples_after = |round: usize| scenario.settings.workload.first_samples() * round / schedule.rounds;
+            let samples_after =
+                |round: usize| scenario.settings.workload.first_samples() * round / schedule.rounds;
             if samples_after(round) > samples_after(round - 1) {
                 turns.push(turn(scenario, Some([samples_after(round - 1), samples_after(round)])));
             }

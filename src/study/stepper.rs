@@ -95,7 +95,10 @@ impl Stepper<'_> {
         let _ = self.harness.grow_workload_to(count);
         self.write_inputs()?;
         let all = warm_up(self.workload(), warm_up_count);
-        let new: Vec<Planned> = all.into_iter().filter(|planned| planned.sample >= before && planned.repeat >= warm_up_count).collect();
+        let new: Vec<Planned> = all
+            .into_iter()
+            .filter(|planned| planned.sample >= before && planned.repeat >= warm_up_count)
+            .collect();
         self.warm_up.extend(&new);
         Ok(new)
     }

@@ -127,7 +127,9 @@ pub fn measure(
         }
         manifest = Manifest { status: RunStatus::Running, ..earlier };
     }
-    manifest.watch.get_or_insert(Watch { planned_samples: settings.workload.first_samples(), ..Watch::default() });
+    manifest
+        .watch
+        .get_or_insert(Watch { planned_samples: settings.workload.first_samples(), ..Watch::default() });
     let measure_the_rest = |stepper: &mut Stepper, order: Order, manifest: &mut Manifest| {
         let began = Instant::now();
         let outcome = Driver::new(stepper, order, manifest, settings, stop_at, folder)?.drive(round);

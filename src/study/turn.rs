@@ -49,14 +49,21 @@ impl Turn {
         let Ok(timings) = run::load_timings(&self.folder) else { return false };
         let Some(manifest) = &timings.manifest else { return false };
         let Ok(stored) = manifest.workload() else { return false };
-        if manifest.status == RunStatus::Complete || (self.stop_at.until_settled && manifest.status == RunStatus::Settled) {
+        if manifest.status == RunStatus::Complete
+            || (self.stop_at.until_settled && manifest.status == RunStatus::Settled)
+        {
             return !self.wants_layers || manifest.layers.is_some();
         }
         // The last round ends the run, so it is done only when the run says so.
-        let Some([_, end]) = self.stop_at.round.filter(|[_, end]| *end < stored.first_samples()) else { return false };
+        let Some([_, end]) = self.stop_at.round.filter(|[_, end]| *end < stored.first_samples()) else {
+            return false;
+        };
         let steps = &timings.steps;
         let last_sample = (end - 1).to_string();
-        let calls = steps.measured(0..steps.len()).into_iter().filter(|&row| steps.sample_id(row) == Some(&last_sample));
+        let calls = steps
+            .measured(0..steps.len())
+            .into_iter()
+            .filter(|&row| steps.sample_id(row) == Some(&last_sample));
         calls.count() >= stored.calls_per_sample()
             && (stored.samples.is_some() || watched_s(&timings) >= self.stop_at.watch_s)
     }

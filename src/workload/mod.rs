@@ -110,7 +110,8 @@ impl Workload {
             let truncated = counter.truncates_beyond().map(|limit| instruction_tokens > limit);
             prompts.push(Prompt { instruction, instruction_tokens, input_tokens, truncated });
         }
-        let shortened = prompts.iter().filter(|prompt| !prompt.instruction.starts_with(grower.task())).count();
+        let shortened =
+            prompts.iter().filter(|prompt| !prompt.instruction.starts_with(grower.task())).count();
         for (variant, prompt) in self.variants.iter_mut().zip(prompts) {
             variant.prompts.push(prompt);
         }

@@ -34,16 +34,21 @@ fn a_policy_at_the_limit_rarely_passes() {
 
 #[test]
 fn eight_equal_lengths_at_the_limit_rarely_fail() {
-    let found = verdicts(Case { noise: Noise::Independent, miss_rate: 0.05, lengths: 8, has_slope: false }, 100);
+    let found =
+        verdicts(Case { noise: Noise::Independent, miss_rate: 0.05, lengths: 8, has_slope: false }, 100);
     assert!(found.failed <= 0.08, "{found:?}");
 }
 
 #[test]
 fn a_good_policy_passes_without_false_warnings() {
     for lengths in [1, 8] {
-        let found = verdicts(Case { noise: Noise::Independent, miss_rate: 0.01, lengths, has_slope: false }, 100);
+        let found =
+            verdicts(Case { noise: Noise::Independent, miss_rate: 0.01, lengths, has_slope: false }, 100);
         assert!(found.passed >= 0.9 && found.warned_of_bursts_or_drift <= 0.05, "{lengths}: {found:?}");
-        let found = verdicts(Case { noise: Noise::SpeedDrift(0.995), miss_rate: NEVER, lengths, has_slope: false }, 50);
+        let found = verdicts(
+            Case { noise: Noise::SpeedDrift(0.995), miss_rate: NEVER, lengths, has_slope: false },
+            50,
+        );
         assert!(found.passed >= 0.9, "{lengths}: {found:?}");
     }
 }

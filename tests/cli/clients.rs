@@ -44,8 +44,19 @@ fn the_search_finds_the_most_clients() {
     let found = scratch.run(&search).exits(0).json();
     assert_eq!((&found["max_passing_value"], &found["min_failing_value"]), (&2.into(), &3.into()), "{found}");
     assert_eq!(found["max_passing_length"], Value::Null);
-    // Only staggered calls meet no queue.
-    assert!(number(&found["probes"][0]["queue_ms"]) < 50.0, "{found}");
+}
+
+#[test]
+fn clients_collide_unless_they_are_staggered() {
+    let Some((scratch, server)) = slow_server() else { return };
+    // The server takes 200 ms of the budget of 350 ms, so only a call that waits behind another misses.
+    let soak = format!(
+        "soak {} {BRIEF} --target-hz 1 --overhead-ms 650 --clients 2 --duration 10s --json",
+        server.model
+    );
+    assert!(number(&scratch.run(&soak).json()["miss_rate"]) >= 0.5);
+    scratch.run(&format!("{soak} --stagger")).exits(0);
+    scratch.run("soak --stagger").refuses(&["--clients"]);
 }
 
 #[test]
@@ -106,7 +117,9 @@ fn losing_the_server_stops_every_client() {
     let Some((scratch, mut server)) = slow_server() else { return };
     let flags = format!("soak {} {BRIEF} --target-hz 2 --clients 2 --duration 1h --out soak", server.model);
     let soak = scratch.command(&flags).spawn().unwrap();
-    wait_until(|| scratch.read_so_far("soak/client-2/samples.csv").contains("measure"));
+    let has_measured =
+        |client| scratch.read_so_far(&format!("soak/client-{client}/samples.csv")).contains("measure");
+    wait_until(|| has_measured(1) && has_measured(2));
     server.process.kill().unwrap();
     assert_eq!(soak.wait_with_output().unwrap().status.code(), Some(2));
     scratch.run("check soak").exits(3);

@@ -26,8 +26,10 @@ fn assert_interval(found: [&Value; 2], expected: &Value) {
 #[test]
 fn figures_equal_numpy_and_scipy() {
     let expected = read_json(fixture("statistics/expected.json"));
-    let summary =
-        Scratch::new().run("report @statistics/steps.csv --out out --bootstrap 50000 --json").exits(0).json();
+    let summary = Scratch::new()
+        .run("report @statistics/steps.csv --out out --bootstrap 50000 --quantiles per-sample --json")
+        .exits(0)
+        .json();
     assert_eq!(items(&summary["summary"]).len(), 3);
     for (row, expected) in items(&summary["summary"]).iter().zip(items(&expected["variants"])) {
         assert_exact(row, expected);
@@ -42,6 +44,39 @@ fn figures_equal_numpy_and_scipy() {
         assert_exact(slope, expected);
         assert_interval([&slope["ci95_low"], &slope["ci95_high"]], &expected["interval"]);
     }
+}
+
+#[test]
+fn a_tail_is_over_all_calls_unless_it_is_asked_for_per_sample() {
+    // Every seventh call is slow, so no sample has two slow repeats, and most have none.
+    let rows = || {
+        (0..300).map(|call| format!("{},{},{}", call / 3, call + 1, if call % 7 == 0 { 400 } else { 350 }))
+    };
+    let check = |flags: &str| {
+        Scratch::new().check("sample_id,prefill_ms,e2e_ms", rows(), &format!("--target-hz 2.7 {flags}"))
+    };
+    let row = &check("")["variants"][0];
+    // numpy.quantile(range(1, 301), [0.95, 0.99])
+    assert_near(&row["prefill_ms_p95"], 285.05, 1e-9);
+    assert_near(&row["prefill_ms_p99"], 297.01, 1e-9);
+    assert_eq!((&row["e2e_ms_p95"], &row["meets_target_control_hz_p95"]), (&400.into(), &false.into()));
+    assert_eq!(row["e2e_ms_p95_ci95_low"], row["e2e_ms_pooled_p95_ci95_low"]);
+    assert_eq!(check("--quantiles per-sample")["variants"][0]["e2e_ms_p95"], 350);
+}
+
+#[test]
+fn a_report_says_what_a_drifting_run_is_worth_and_gives_a_median_one_interval() {
+    let scratch = Scratch::new();
+    let rows = (0..200).map(|call| format!("{},{}", call / 2, 20 + call / 20 + call % 3));
+    scratch.check("sample_id,e2e_ms", rows, "");
+    let page = scratch.run("report times.csv --out out --latex").exits(0).stdout;
+    for text in [&page, &scratch.read("out/reports/summary.tex")] {
+        assert!(text.contains("for this run") && text.contains("the 100 samples are worth only"), "{text}");
+    }
+    let median = regex::Regex::new(r"25\.\d \[[^]]*\]").unwrap().find(&page).unwrap().as_str().to_owned();
+    let comparison = scratch.run("compare times.csv times.csv --verbose").exits(0).stdout;
+    // It stands in the ranking and in the table by variant, for both runs.
+    assert_eq!(comparison.matches(&median).count(), 4, "{median} in {comparison}");
 }
 
 #[test]

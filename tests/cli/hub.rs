@@ -190,7 +190,7 @@ fn an_openvla_that_cannot_be_listed_runs_and_does_not_pass() {
         scratch.variables.push(("HF_HUB_OFFLINE", is_offline.into()));
         for (owner, verdict) in [("owner", "pass"), ("mirror", "inconclusive")] {
             let flags =
-                "--lengths 8 --samples 8 --repeats 1 --target-hz 0.1 --fixed-inputs --max-miss-rate 90%";
+                "--lengths 8 --samples 8 --repeats 1 --target-hz 2 --fixed-inputs --max-miss-rate 90%";
             assert_eq!(
                 scratch.run(&format!("run --model {owner}/model {flags} --json")).json()["verdict"],
                 verdict

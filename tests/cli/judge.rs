@@ -121,7 +121,7 @@ fn a_backlog_belongs_to_the_rate_that_made_it() {
     let check = |flags: &str| scratch.check("scheduled_ms,start_ms,e2e_ms", steady(), flags);
     let found = check("--target-hz 30");
     assert_eq!(found["verdict"], "fail");
-    assert_near(&found["max_hz"], 25.0, 0.1);
+    assert_near(&found["max_hz"], 24.5, 0.5);
     assert_eq!(
         [&check("--target-hz 10")["verdict"], &check("--target-hz 25.1")["verdict"]],
         ["pass", "fail"]
@@ -287,7 +287,7 @@ fn a_periodic_pause_passes_once_it_is_accepted() {
         scratch.run("check @logs/gc-pauses.csv --target-hz 30 --accept queue_pops --json").exits(0).json();
     assert_eq!(
         (&found["variants"][0]["deadline_misses"], &found["accepted"]),
-        (&6.into(), &json!(["queue_pops"]))
+        (&18.into(), &json!(["queue_pops"]))
     );
     assert!(found["headline"].as_str().unwrap().ends_with("--accept overruled queue_pops."));
     scratch.run("check @logs/gc-pauses.csv --target-hz 30 --accept outliers").exits(3);
@@ -305,9 +305,12 @@ fn a_pass_says_how_long_it_watched() {
     let scratch = Scratch::new();
     let found = scratch.check("e2e_ms", vec!["50".into(); 600], "");
     assert_eq!(found["watched_s"], 30);
-    assert!(found["headline"].as_str().unwrap().contains(
-        "covers 30 s, so it may not include stalls that happen less often than about once in 10 s"
-    ));
+    assert!(
+        found["headline"]
+            .as_str()
+            .unwrap()
+            .contains("lasted 30 s, so the pass covers stalls of up to 0.25 s")
+    );
     // Calls 2 s apart, with an hour's pause of which ten intervals count.
     let starts = (0..100).map(|call| format!("{},50", 2000 * call + if call < 50 { 0 } else { 3_600_000 }));
     assert_near(&scratch.check("start_ms,e2e_ms", starts, "")["watched_s"], 98.0 * 2.0 + 20.05 + 0.05, 1e-9);

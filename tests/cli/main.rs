@@ -49,5 +49,6 @@ mod stutters;
 mod support;
 mod tables;
 mod tuning;
+mod watching;
 #[cfg(feature = "wgpu")]
 mod wgpu;

@@ -139,7 +139,7 @@ fn presets_have_the_published_parameter_counts() {
 #[test]
 fn other_axes_take_the_place_of_length() {
     let scratch = Scratch::new();
-    const SURE_TO_PASS: &str = "--target-hz 0.01 --max-miss-rate 99%";
+    const SURE_TO_PASS: &str = "--target-hz 0.5 --max-miss-rate 99%";
     let sweep = |flags: &str, key: &str| {
         let found = scratch
             .run(&format!("run --lengths 8 --samples 1 --repeats 1 --warmup 0 --json {SURE_TO_PASS} {flags}"))

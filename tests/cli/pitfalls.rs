@@ -67,9 +67,9 @@ fn calls_and_actions_are_rates_of_their_own() {
 #[test]
 fn queue_pops_and_cached_repeats_do_not_pass() {
     let pops =
-        report("e2e_ms", (1..=1000).map(|call| if call % 50 == 0 { "1000" } else { "1" }.into()).collect());
+        report("e2e_ms", (1..=1000).map(|call| if call % 50 == 0 { "150" } else { "1" }.into()).collect());
     let cached = report(HEADER, sweep(&[16, 32], |_, _, repeat| if repeat == 0 { 80.0 } else { 2.0 }));
-    for (found, code, real) in [(pops, "queue_pops", "1000 ms"), (cached, "cached_repeats", "80.0 ms")] {
+    for (found, code, real) in [(pops, "queue_pops", "150.0 ms"), (cached, "cached_repeats", "80.0 ms")] {
         let warning = items(&found["warnings"]).iter().find(|warning| warning["code"] == code).unwrap();
         assert!(warning["message"].as_str().unwrap().contains(real));
         assert_eq!((&found["verdict"], &found["max_hz"]), (&"inconclusive".into(), &Value::Null));

@@ -25,11 +25,11 @@ fn a_dry_run_gives_the_steps_and_their_time_and_makes_no_folder() {
 }
 
 #[test]
-fn a_run_stops_when_its_verdict_is_settled_and_not_before() {
+fn a_run_stops_early_at_a_clear_fail_and_never_at_a_pass() {
     // One in twenty of the last one's steps misses, which is just the limit.
     for (ms, verdict, samples) in [
         ("150", "fail", 3),
-        ("10", "pass", 88),
+        ("10", "pass", 150),
         ("(150 if calls * 7 % 20 == 3 else 10)", "inconclusive", 150),
     ] {
         let Some((scratch, model)) = scripted_policy(ms, 1) else { return };
@@ -40,11 +40,6 @@ fn a_run_stops_when_its_verdict_is_settled_and_not_before() {
         assert_eq!(found["summary"][0]["n_samples"], samples);
         assert_eq!(scratch.run("check run --json").json()["verdict"], verdict);
         assert_eq!(scratch.run("run --resume --out run --json").json()["summary"][0]["n_samples"], 150);
-    }
-    for all_steps_count in ["--fixed-inputs", "--max-latency-ms 90", "--max-consecutive-misses 1"] {
-        let (scratch, model) = scripted_policy("10", 1).unwrap();
-        let flags = format!("--lengths 8 --samples 100 --until-settled {all_steps_count} --json");
-        assert_eq!(scratch.run(&format!("run {model} {flags}")).json()["status"], "complete");
     }
     Scratch::new().run("run --until-settled --paced --dry-run").refuses(&["--paced"]);
     Scratch::new().run("run --until-settled --paced").refuses(&["--paced"]);

@@ -68,10 +68,25 @@ fn a_pass_without_a_clock_claims_only_that_the_calls_fit() {
 #[test]
 fn a_benchmark_with_its_calls_back_to_back_passes() {
     let scratch = Scratch::new();
-    let ms = |row: usize| if [50, 130, 290, 315].contains(&row) { 900 } else { 20 + row % 7 };
+    let ms = |row: usize| if [50, 130, 290, 315].contains(&row) { 190 } else { 20 + row % 7 };
     let rows = (0..400).map(|row| format!("{},{}", (0..row).map(ms).sum::<usize>(), ms(row)));
     let found = scratch.check("start_ms,e2e_ms", rows, "");
     assert_eq!((&found["verdict"], &found["variants"][0]["deadline_misses"]), (&"pass".into(), &4.into()));
+}
+
+#[test]
+fn a_benchmarks_long_call_misses_every_deadline_during_it() {
+    let scratch = Scratch::new();
+    let ms = |row: usize| if [50, 130, 290, 315].contains(&row) { 900 } else { 20 + row % 7 };
+    let with_clock = (0..400).map(|row| format!("{},{}", (0..row).map(ms).sum::<usize>(), ms(row)));
+    let without = (0..400).map(|row| ms(row).to_string());
+    for found in [scratch.check("start_ms,e2e_ms", with_clock, ""), scratch.check("e2e_ms", without, "")] {
+        let row = &found["variants"][0];
+        assert_eq!((&found["verdict"], &row["deadline_misses"]), (&"inconclusive".into(), &36.into()));
+        assert_near(&row["miss_rate"], 36.0 / 432.0, 1e-12);
+        assert_eq!((&row["n_steps"], &row["e2e_ms_max"]), (&400.into(), &900.into()));
+        scratch.run(&format!("check times.csv --target-hz {}", found["max_hz"])).exits(0);
+    }
 }
 
 #[test]

@@ -207,7 +207,7 @@ fn released_formats_open_and_newer_ones_are_refused() {
     scratch.copy("format-1", "old");
     let (stored, found) = (
         read_json(scratch.path("old/sweep/summary.json")),
-        scratch.run("report old/sweep --json").exits(0).json(),
+        scratch.run("report old/sweep --quantiles per-sample --json").exits(0).json(),
     );
     assert_eq!(items(&found["summary"]).len(), 2);
     for (stored, found) in items(&stored["summary"]).iter().zip(items(&found["summary"])) {

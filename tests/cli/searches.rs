@@ -105,7 +105,7 @@ fn a_scenario_whose_baseline_is_a_soak_is_unknown_to_the_gate() {
 fn a_limit_search_resumes_where_it_stopped() {
     let Some((scratch, model)) = policy_by_tokens("tokens - 0.5") else { return };
     let flags = "--lengths 16,48 --samples 100 --repeats 1 --target-hz 25 --out search --json";
-    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 320")).exits(0).json();
+    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 315")).exits(0).json();
     assert_eq!((&stopped["stopped_early"], &stopped["max_passing_length"]), (&json!(true), &json!(32)));
     let first_probe = scratch.read("search/L016/samples.csv");
     scratch.run("limit --resume --out search --target-hz 5").refuses(&["changed settings"]);
@@ -128,28 +128,29 @@ fn a_limit_search_claims_only_the_lengths_that_it_measured() {
 
 #[test]
 fn the_answer_is_confirmed_at_full_length() {
-    // From its 100th call at one length, a long instruction stalls.
-    let stalls = "(150 if tokens > 8 and seen.update([tokens]) is None and seen[tokens] > 100 else 10)";
+    // From its 300th call at one length, a long instruction stalls.
+    let stalls = "(150 if tokens > 8 and seen.update([tokens]) is None and seen[tokens] > 300 else 50)";
     let Some((scratch, model)) = policy_by_tokens(stalls) else { return };
     scratch
         .write("policy.py", scratch.read("policy.py") + "\nimport collections\nseen = collections.Counter()");
-    let flags = "--lengths 8,9 --samples 200 --repeats 1 --out search --json";
+    let flags = "--lengths 8,9 --out search --json";
     let found = scratch.run(&format!("limit {model} {flags}")).exits(0).json();
     assert_eq!((&found["max_passing_length"], &found["min_failing_length"]), (&json!(8), &json!(9)));
-    assert_eq!(
-        [status(&scratch, "search/L009"), status(&scratch, "search/confirmation-L008")],
-        ["settled", "complete"]
-    );
+    // Only a confirmation is watched for the whole minute.
+    for probe in items(&found["probes"]) {
+        assert_eq!(probe["is_confirmation"], number(&probe["watched_s"]) >= 60.0, "{probe}");
+    }
+    assert_eq!(status(&scratch, "search/confirmation-L008"), "complete");
 }
 
 #[test]
 fn a_resumed_search_remembers_a_confirmation_that_failed() {
-    // Only 32 tokens stall, and only from their 100th call.
-    let ms = "(150 if tokens == 48 or (tokens == 32 and next(seen) > 100) else 10)";
+    // Only 32 tokens stall, and only from their 300th call.
+    let ms = "(150 if tokens == 48 or (tokens == 32 and next(seen) > 300) else 50)";
     let Some((scratch, model)) = policy_by_tokens(ms) else { return };
     scratch.write("policy.py", scratch.read("policy.py") + "\nimport itertools\nseen = itertools.count()");
-    let flags = "--lengths 16,48 --samples 200 --repeats 1 --out search --json";
-    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 520")).exits(3).json();
+    let flags = "--lengths 16,48 --out search --json";
+    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 620")).exits(3).json();
     assert_eq!(stopped["min_failing_length"], 32);
     let found = scratch.run("limit --resume --out search --max-steps 3000 --json").exits(0).json();
     assert_eq!(found["max_passing_length"], 31);
@@ -161,32 +162,24 @@ fn a_resumed_search_remembers_a_confirmation_that_failed() {
 
 #[test]
 fn an_inconclusive_tuning_gives_the_reason_and_not_the_trial_that_passed() {
-    let Some((scratch, model)) = scripted_policy("(150 if calls > 150 else 10)", 1) else { return };
-    let page =
-        scratch.run(&format!("tune {model} --try cameras=1 {ONE_LENGTH} --samples 200")).exits(3).stdout;
+    let Some((scratch, model)) = scripted_policy("(150 if calls > 150 else 50)", 1) else { return };
+    let page = scratch.run(&format!("tune {model} --try cameras=1 {ONE_LENGTH}")).exits(3).stdout;
     let page = page.replace('\n', " ");
     assert!(
-        page.contains("not in its confirmation: 53 of 200 deadlines were missed")
+        page.contains("not in its confirmation: 351 of 498 deadlines were missed")
             && !page.contains("at most"),
         "{page}"
     );
 }
 
 #[test]
-fn no_run_stops_early_or_passes_while_a_pause_may_recur() {
+fn no_run_passes_while_a_pause_may_recur() {
     let Some((scratch, model)) = scripted_policy("(500 if calls % 100 == 1 else 0.5)", 1) else { return };
-    for workload in ["--lengths 16", "--lengths 16 --repeats 1 --samples 400"] {
-        let found =
-            scratch.run(&format!("run {model} {workload} --target-hz 30 --until-settled --json")).json();
-        assert_eq!([&found["verdict"], &found["status"]], ["inconclusive", "complete"], "{workload}");
-        assert!(warning_codes(&found).contains(&"queue_pops"));
+    for workload in ["--lengths 16 --samples 64", "--lengths 16 --repeats 1 --samples 400"] {
+        let found = scratch.run(&format!("run {model} {workload} --target-hz 30 --json")).json();
+        assert!(found["verdict"] != "pass" && warning_codes(&found).contains(&"queue_pops"), "{workload}");
     }
     scratch.run(&format!("tune {model} --lengths 16 --target-hz 30 --try cameras=2,1")).exits(3);
-
-    let (scratch, model) = scripted_policy("(500 if calls == 1 else 0.5)", 1).unwrap();
-    let found = scratch.run(&format!("run {model} {ONE_LENGTH} --samples 400 --until-settled --json")).json();
-    assert_eq!([&found["verdict"], &found["status"]], ["pass", "settled"]);
-    assert!(number(&found["summary"][0]["n_steps"]) > 240.0);
 }
 
 #[test]

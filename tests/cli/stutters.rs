@@ -191,9 +191,9 @@ ticks(loop, {count}, body)"
         assert_eq!(remedy["stall_stage"], "policy");
         assert!(!warning(&report, "outliers").contains("paging"));
         assert!(
-            scratch.run("check loop --max-miss-rate 0.1").exits(0).stdout.contains("--max-latency-ms 20")
+            scratch.run("check loop --max-miss-rate 0.2").exits(0).stdout.contains("--max-latency-ms 20")
         );
-        scratch.run("check loop --max-miss-rate 0.1 --max-latency-ms 20").exits(1);
+        scratch.run("check loop --max-miss-rate 0.2 --max-latency-ms 20").exits(1);
     }
     let with_strays = recorded(&source(1000, "tick % 100 == 40 or tick in (437, 771)")).unwrap().2;
     assert_eq!(with_strays["remedy"]["stall_period_steps"], 100);

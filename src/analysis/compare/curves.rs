@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::samples::keys_in_baseline;
 use super::{CompareOptions, Side};
-use crate::analysis::slopes::{Samples, points};
+use crate::analysis::slopes::{Samples, interval, points};
 use crate::schema::*;
 use crate::seeds::stream;
 use crate::stats::fit::{Line, Point};
@@ -47,32 +47,40 @@ fn has_swept(side: &Side) -> bool {
     rows.len() > 1 && rows.is_sorted_by(|a, b| a.axis_value.is_some() && a.axis_value < b.axis_value)
 }
 
+fn samples_of(side: &Side) -> Vec<Samples<'_>> {
+    let rows = side.analysis.summary.variants.iter().zip(&side.analysis.details);
+    rows.map(|(row, detail)| Samples {
+        keys: &detail.sample_keys,
+        per_sample: &detail.per_sample,
+        axis_value: row.axis_value,
+    })
+    .collect()
+}
+
 /// For each variant's id, the points that the run's own report fits.
 fn points_by_variant<'a>(side: &'a Side, metric: &str) -> Vec<(&'a str, Vec<Point>)> {
     let summary = &side.analysis.summary;
-    let of_variant = |(row, detail): (&'a VariantSummary, &VariantDetail)| {
-        let samples =
-            Samples { keys: &detail.sample_keys, per_sample: &detail.per_sample, axis_value: row.axis_value };
+    let rows = summary.variants.iter().zip(samples_of(side));
+    rows.map(|(row, samples)| {
         (row.variant_id.as_str(), points(&[samples], metric, summary.axis == LENGTH_AXIS))
-    };
-    summary.variants.iter().zip(&side.analysis.details).map(of_variant).collect()
+    })
+    .collect()
 }
 
-fn fitted(points: &[Point], metric: &str, options: &CompareOptions) -> Option<Estimate> {
-    let line = Line::through(points)?;
-    // The stream is that of the run's own report, so that both print the same interval.
-    let mut rng = stream(options.seed, &["", "slope", &format!("{metric}_median")]);
-    Some(Estimate::new(line.slope, line.slope_interval(options.draws, &mut rng)))
-}
-
+/// The same as in the run's own report.
 fn own_slope(side: &Side, metric: &str, options: &CompareOptions) -> Option<Estimate> {
-    let summary = &side.analysis.summary;
+    let (summary, variants) = (&side.analysis.summary, samples_of(side));
     if summary.axis == LENGTH_AXIS && summary.policy.as_ref().is_some_and(|policy| policy.takes_no_text) {
         return None;
     }
-    let all: Vec<Point> =
-        points_by_variant(side, metric).into_iter().flat_map(|(_, points)| points).collect();
-    fitted(&all, metric, options)
+    let line = Line::through(&points(&variants, metric, summary.axis == LENGTH_AXIS))?;
+    Some(Estimate::new(line.slope, interval(&line, &variants, metric, "", options.draws, options.seed)))
+}
+
+fn slope_of_rises(rises: &[Point], metric: &str, options: &CompareOptions) -> Option<Estimate> {
+    let line = Line::through(rises)?;
+    let mut rng = stream(options.seed, &["", "slope", &format!("{metric}_median")]);
+    Some(Estimate::new(line.slope, line.slope_interval(options.draws, &mut rng)))
 }
 
 fn slope(
@@ -102,7 +110,7 @@ fn difference(
     let before = own_slope(baseline, metric, options)?;
     let half_width = |slope: Estimate| slope.interval().map(|(low, high)| (high - low) / 2.0);
     let of_samples = match rises(baseline, side, metric).filter(|_| against.paired) {
-        Some(rises) => fitted(&rises, metric, options).and_then(half_width),
+        Some(rises) => slope_of_rises(&rises, metric, options).and_then(half_width),
         None => half_width(own).zip(half_width(before)).map(|(own, before)| own.hypot(before)),
     };
     // A run that is a few percent slower as a whole has a steeper slope by as much.

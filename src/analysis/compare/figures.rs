@@ -11,16 +11,29 @@ use crate::text::number::counted;
 const RATIOS: [&str; 2] = ["decode_tokens_per_sec", "kv_transfer_percent_of_prefill"];
 
 /// The median of one value for each sample, and how many independent samples it rests on if drift widened it.
-fn median_of(analysis: &Analysis, variants: &[usize], metric: &str, options: &CompareOptions) -> Option<(Estimate, Option<f64>)> {
+fn median_of(
+    analysis: &Analysis,
+    variants: &[usize],
+    metric: &str,
+    options: &CompareOptions,
+) -> Option<(Estimate, Option<f64>)> {
     let values = by_sample(analysis, variants, metric).values;
     // The stream is that of the run's own report, so that both print the same interval.
     let variant_id = &analysis.summary.variants[variants[0]].variant_id;
-    let level = median_level(&values, options.draws, &mut stream(options.seed, &[variant_id, &format!("{metric}_median")]));
-    Some((Estimate::new(median(values)?, level.map(|level| level.bounds)), level.and_then(|level| level.independent_values)))
+    let level = median_level(
+        &values,
+        options.draws,
+        &mut stream(options.seed, &[variant_id, &format!("{metric}_median")]),
+    );
+    Some((
+        Estimate::new(median(values)?, level.map(|level| level.bounds)),
+        level.and_then(|level| level.independent_values),
+    ))
 }
 
 fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) -> Estimates {
-    let estimate = |metric: &str| Some((metric.to_owned(), median_of(analysis, variants, metric, options)?.0));
+    let estimate =
+        |metric: &str| Some((metric.to_owned(), median_of(analysis, variants, metric, options)?.0));
     analysis
         .summary
         .columns
@@ -45,12 +58,18 @@ fn pooled_figures(side: &Side, variants: &[usize], options: &CompareOptions) -> 
     [mean(steps.sorted()).map(|ms| Estimate::new(ms, steps.mean_interval(ms))), p50, p95]
 }
 
+/// A comparison sees long calls in the latencies, so it leaves out the calls that fell due during them.
+fn lost_ticks(row: &VariantSummary) -> Option<usize> {
+    Some(row.calls_never_started? - row.calls_due_during_long_calls?)
+}
+
 pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &CompareOptions) -> ComparedRun {
     let (summary, manifest) = (&side.analysis.summary, side.timings.manifest.as_ref());
     let policy = summary.policy.as_ref();
     let all_variants: Vec<usize> = (0..summary.variants.len()).collect();
     let [e2e_ms_mean, pooled_p50, e2e_ms_pooled_p95] = pooled_figures(side, &all_variants, options);
-    let (median_ms, independent_samples) = median_of(&side.analysis, &all_variants, Field::E2eMs.name(), options).unzip();
+    let (median_ms, independent_samples) =
+        median_of(&side.analysis, &all_variants, Field::E2eMs.name(), options).unzip();
     // Without repeats the two medians are one figure, which must not have two intervals.
     let is_the_same = median_ms.map(|ms| ms.value) == pooled_p50.map(|ms| ms.value);
     let overall = medians(&side.analysis, &all_variants, options);
@@ -101,7 +120,7 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
         is_emulated: policy.is_some_and(|policy| policy.is_emulated),
         n_steps: summary.variants.iter().filter_map(|row| row.n_steps).sum(),
         failed_steps: summary.variants.iter().filter_map(|row| row.failed_steps).sum(),
-        calls_never_started: summary.variants.iter().filter_map(|row| row.calls_never_started).sum(),
+        calls_never_started: summary.variants.iter().filter_map(lost_ticks).sum(),
         columns: summary.columns.clone(),
         e2e_ms_mean,
         independent_samples: independent_samples.flatten(),

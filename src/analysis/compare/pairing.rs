@@ -138,7 +138,8 @@ impl<'a> Pairing<'a> {
     fn leave_out_added_samples(&mut self, baseline: &Manifest) {
         let Ok(workload) = baseline.workload() else { return };
         let ids = &self.sides[0].timings.steps.sample_ids;
-        let is_added = |key: &mut u32| ids[*key as usize].parse().is_ok_and(|id: usize| id >= workload.first_samples());
+        let is_added =
+            |key: &mut u32| ids[*key as usize].parse().is_ok_and(|id: usize| id >= workload.first_samples());
         for key in self.keys_in_baseline.iter_mut().flatten() {
             key.take_if(is_added);
         }

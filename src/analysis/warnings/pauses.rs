@@ -9,7 +9,8 @@ use crate::text::number::{counted, short};
 pub fn find(run: &Run, found: &mut Found) {
     let Some(shared) = &run.observed.back_to_back else { return };
     let manifest = run.timings.manifest.as_ref();
-    let was_cut_short = manifest.is_some_and(|manifest| manifest.watch.is_some() && !manifest.status.is_finished());
+    let was_cut_short =
+        manifest.is_some_and(|manifest| manifest.watch.is_some() && !manifest.status.is_finished());
     let lacks_its_calls = was_cut_short && shared.extra_after_idle_ms.len() < PACED_CALLS;
     if shared.extra_after_idle_ms.is_empty() && !lacks_its_calls {
         return;
@@ -34,15 +35,22 @@ pub fn find(run: &Run, found: &mut Found) {
 
 fn describe(run: &Run) -> String {
     let steps = &run.timings.steps;
-    let paced: Vec<usize> = run.all_rows.iter().copied().filter(|&row| steps.phase(row) == Phase::Paced).collect();
+    let paced: Vec<usize> =
+        run.all_rows.iter().copied().filter(|&row| steps.phase(row) == Phase::Paced).collect();
     let is_late = |&&row: &&usize| steps.latency_ms(row).is_none_or(|ms| ms > run.at_rate.budget_ms);
     let (late, calls) = (paced.iter().filter(is_late).count(), counted(paced.len(), "call"));
-    let mut message = format!("After the pause that the robot leaves, {late} of {calls} missed the deadline.");
+    let mut message =
+        format!("After the pause that the robot leaves, {late} of {calls} missed the deadline.");
     let after_pause_ms = median(paced.iter().filter_map(|&row| steps.latency_ms(row)));
     let variant = run.summary.variants.iter().find(|row| row.variant_id == steps.variant_id(paced[0]));
-    if let Some((after_pause_ms, usual_ms)) = after_pause_ms.zip(variant.and_then(|row| row.e2e_ms_pooled_p50)) {
-        message +=
-            &format!(" Their median is {} ms, against {} ms back to back.", short(after_pause_ms), short(usual_ms));
+    if let Some((after_pause_ms, usual_ms)) =
+        after_pause_ms.zip(variant.and_then(|row| row.e2e_ms_pooled_p50))
+    {
+        message += &format!(
+            " Their median is {} ms, against {} ms back to back.",
+            short(after_pause_ms),
+            short(usual_ms)
+        );
     }
     message
 }

@@ -18,11 +18,14 @@ pub fn find(run: &Run, found: &mut Found) {
         return;
     }
     // Each round, resumption and restart has a warm-up of its own.
-    let starts = run.all_rows.chunk_by(|&a, &b| steps.phase(b) != Phase::Warmup || steps.phase(a) == Phase::Warmup);
+    let starts =
+        run.all_rows.chunk_by(|&a, &b| steps.phase(b) != Phase::Warmup || steps.phase(a) == Phase::Warmup);
     let mut calls_to_settle = 0;
     for rows in starts {
         let warm_up = &rows[..rows.partition_point(|&row| steps.phase(row) == Phase::Warmup)];
-        let Some(slow_calls) = opening_stretch(run, warm_up, &steps.measured(rows.iter().copied())) else { return };
+        let Some(slow_calls) = opening_stretch(run, warm_up, &steps.measured(rows.iter().copied())) else {
+            return;
+        };
         if slow_calls > 0 {
             calls_to_settle = calls_to_settle.max(warm_up.len() + slow_calls);
         }
@@ -39,7 +42,8 @@ pub fn find(run: &Run, found: &mut Found) {
     });
     for (variant, judgement) in run.observed.judge(run.at_rate, &[], run.settings).iter().enumerate() {
         if judgement.ruling.verdict != Verdict::Pass && judgement.misses.count > 0 {
-            let reason = format!("every miss came while the policy was still warming up; give --warmup {warmup}");
+            let reason =
+                format!("every miss came while the policy was still warming up; give --warmup {warmup}");
             found.doubt(variant, WarningCode::ShortWarmup, reason);
         }
     }
@@ -48,8 +52,9 @@ pub fn find(run: &Run, found: &mut Found) {
 /// How many of the `measured` calls it took until the last miss. `None` unless they continue a slow warm-up.
 fn opening_stretch(run: &Run, warm_up: &[usize], measured: &[usize]) -> Option<usize> {
     let steps = &run.timings.steps;
-    let is_beyond_the_gate =
-        |row: usize| steps.latency_ms(row).zip(run.settings.max_latency_ms).is_some_and(|(ms, limit_ms)| ms > limit_ms);
+    let is_beyond_the_gate = |row: usize| {
+        steps.latency_ms(row).zip(run.settings.max_latency_ms).is_some_and(|(ms, limit_ms)| ms > limit_ms)
+    };
     let Some(last_miss) = measured.iter().rposition(|&row| run.at_rate.is_miss(row)) else {
         return (!measured.iter().any(|&row| is_beyond_the_gate(row))).then_some(0);
     };

@@ -10,8 +10,8 @@ use crate::cli::request::Request;
 use crate::report::{self, json};
 use crate::run::Folder;
 use crate::schema::*;
-use crate::study::{self, StopAt};
 use crate::study::scenarios::{Scenario, Schedule};
+use crate::study::{self, StopAt};
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let own_flags =

@@ -88,7 +88,7 @@ pub fn under_async(summary: &Summary) -> Option<String> {
 pub fn on_a_fail_without_idling(summary: &Summary) -> Option<String> {
     let never_idles = |row: &&VariantSummary| row.queue.as_ref().is_some_and(|queue| queue.idle_ticks == 0);
     let row = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail).find(never_idles)?;
-    let during_long_calls = row.deadlines? - row.n_steps? - row.calls_never_started?;
+    let during_long_calls = row.calls_due_during_long_calls?;
     let late = counted(row.deadline_misses.filter(|&misses| misses > 0)? - during_long_calls, "late call");
     let control = &summary.control_loop;
     let consequence = match control.mode {

@@ -134,7 +134,9 @@ pub fn widened_intervals(summary: &Summary) -> Option<String> {
     let sizes = summary.variants.iter().filter_map(|row| Some((row.independent_samples?, row.n_samples?)));
     let (independent, samples) = sizes.min_by(|a, b| a.0.total_cmp(&b.0))?;
     let worth = counted(independent.round().max(1.0) as usize, "independent sample");
-    Some(format!("Drift makes the {samples} samples worth only about {worth}, so the intervals are wide."))
+    Some(format!(
+        "Latency drifted, so the {samples} samples are worth only about {worth}, which widens the intervals."
+    ))
 }
 
 /// Each in a sentence, the clearest first.

@@ -36,7 +36,10 @@ pub fn run_for_a_paper(summary: &Summary) -> Table {
         machine.unwrap_or_default(),
         goal(&summary.control_loop)
     );
-    let sentences = [method(summary)].into_iter().chain(findings::widened_intervals(summary)).chain(findings::slopes(summary).into_iter().take(1));
+    let sentences = [method(summary)]
+        .into_iter()
+        .chain(findings::widened_intervals(summary))
+        .chain(findings::slopes(summary).into_iter().take(1));
     let key: Vec<String> = sentences.chain(warned(&summary.warnings)).collect();
     Table { key: key.join(" "), ..Table::of(title, rows, columns) }
 }
@@ -90,11 +93,12 @@ pub fn comparison_for_a_paper(comparison: &Comparison) -> Vec<(String, Table)> {
         sentences.chain(warned(&comparison.warnings)).collect::<Vec<_>>().join(" ")
     };
     let ranked = ranking(&comparison.runs);
-    let method = format!("Medians and speed-ups are over samples. Brackets show 95% bootstrap confidence intervals. {}", ranked.key);
-    let mut tables = vec![(
-        String::new(),
-        Table { title: "Set-ups compared.".into(), key: key(&method), ..ranked },
-    )];
+    let method = format!(
+        "Medians and speed-ups are over samples. Brackets show 95% bootstrap confidence intervals. {}",
+        ranked.key
+    );
+    let mut tables =
+        vec![(String::new(), Table { title: "Set-ups compared.".into(), key: key(&method), ..ranked })];
     for (index, table) in
         comparison.curves.iter().flat_map(|curves| curve_tables(curves, MOST_RUNS_SIDE_BY_SIDE)).enumerate()
     {

@@ -47,7 +47,7 @@ fn delta(summary: &Summary, row: &VariantSummary, metric: impl AsRef<str>) -> Op
 pub const POOLED_P95: Column<'static, VariantSummary> = ("p95", &|row| row.pooled_p95().as_ref().map(shown));
 
 pub const MISSED: Column<'static, VariantSummary> = ("missed", &|row| {
-    Some(format!("{}/{}", row.deadline_misses?, row.deadlines?))
+    Some(format!("{}/{}", row.deadline_misses?, row.n_steps? + row.calls_never_started.unwrap_or(0)))
 });
 
 pub fn latency(summary: &Summary) -> Table {
@@ -72,8 +72,16 @@ pub fn latency(summary: &Summary) -> Table {
         ("verdict", &|row| Some(row.verdict.name().into())),
     ];
     Table {
-        key: names(summary).into_iter().chain(findings::widened_intervals(summary)).collect::<Vec<_>>().join(" "),
-        ..Table::of("End-to-end latency in ms [95% confidence interval for this run]", &summary.variants, columns)
+        key: names(summary)
+            .into_iter()
+            .chain(findings::widened_intervals(summary))
+            .collect::<Vec<_>>()
+            .join(" "),
+        ..Table::of(
+            "End-to-end latency in ms [95% confidence interval for this run]",
+            &summary.variants,
+            columns,
+        )
     }
 }
 
@@ -107,7 +115,8 @@ fn prefill(summary: &Summary) -> Table {
             delta(summary, row, Field::PrefillMs).filter(|_| metric == PREFILL_WITHOUT_VISION_MS)
         }),
     ];
-    let table = Table::of("Prefill, median ms [95% confidence interval for this run]", &summary.variants, columns);
+    let table =
+        Table::of("Prefill, median ms [95% confidence interval for this run]", &summary.variants, columns);
     Table { is_detail: summary.variants.len() == 1, ..table }
 }
 

@@ -6,7 +6,7 @@ use crate::text::number::{floored, short};
 
 pub fn regular_stall(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id)?;
-    let (misses, ticks) = (row.deadline_misses?, row.deadlines?);
+    let (misses, ticks) = (row.deadline_misses?, row.n_steps? + row.calls_never_started.unwrap_or(0));
     let (length_ms, steps) = (short(remedy.stall_ms?), remedy.stall_period_steps?);
     let period = match remedy.stall_period_s {
         Some(seconds) => format!("{} s ({steps:.0} ticks)", short(seconds)),

@@ -56,21 +56,14 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
         markers("OUTPUTS DIFFER", VERMILION, &speedup_if(Some(false))),
         markers("outputs not compared", SKY, &speedup_if(None)),
     ]);
-    let latency = Chart::new(
-        "latency",
-        "Latency of each run",
-        &subject,
-        names,
-        Scale::lengths("median time (ms)"),
-    )
-    .captioned(
-        "Medians over samples, with 95% confidence intervals for each run.",
-    )
-    .with([
-        markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
-        markers("prefill", PURPLE, &|run| run.medians.get("prefill_ms").copied()),
-        markers("end to end", BLUE, &|run| run.median_ms()),
-    ]);
+    let latency =
+        Chart::new("latency", "Latency of each run", &subject, names, Scale::lengths("median time (ms)"))
+            .captioned("Medians over samples, with 95% confidence intervals for each run.")
+            .with([
+                markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
+                markers("prefill", PURPLE, &|run| run.medians.get("prefill_ms").copied()),
+                markers("end to end", BLUE, &|run| run.median_ms()),
+            ]);
     let curves = comparison.curves.as_ref().and_then(|found| curves::chart(found, &subject));
     [curves, speedup, latency].into_iter().flatten().collect()
 }

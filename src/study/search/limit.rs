@@ -99,8 +99,8 @@ impl Bisection {
             clients::completed(settings, Inputs::load(&settings.workload, settings.verdict.seed)?)?;
         let settings = at_length(&settings, settings.workload.lengths.range().1);
         let control = settings.verdict.control_loop()?;
-        let usual_ms =
-            (settings.workload.first_samples() * settings.workload.repeats) as f64 * control.call_interval_ms();
+        let usual_ms = (settings.workload.first_samples() * settings.workload.repeats) as f64
+            * control.call_interval_ms();
         let duration = options.duration.unwrap_or(Span(Duration::from_secs_f64(usual_ms / 1000.0)));
         let probe_steps = soak::calls_within(duration.0, &control) as usize;
         refuse_beyond_max_steps(probe_steps, options)?;

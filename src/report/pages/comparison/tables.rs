@@ -55,8 +55,7 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
         ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
         ("control rate verdict", &|run| Some(run.verdict.name().into())),
     ];
-    let title =
-        "Ranking: 1 + the number of runs with the same baseline that are shown to be faster [95% confidence interval]";
+    let title = "Ranking: 1 + the number of runs with the same baseline that are shown to be faster [95% confidence interval]";
     let mut key = "A median's interval is for this run.".to_owned();
     if let Some(independent) = runs.iter().filter_map(|run| run.independent_samples).reduce(f64::min) {
         let worth = counted(independent.round().max(1.0) as usize, "independent sample");

@@ -164,7 +164,7 @@ pub fn profile(
     );
     study::sweep::measure(&mut session, &settings, &lock, Default::default(), &Silent)?;
     let analysis = study::review::review_folder(out)?.analysis;
-    report::write_run(&analysis, report::Look::Titled, out)?;
+    report::run_files(&analysis, report::Look::Titled)?.write(out)?;
     let page = report::run_page(&analysis.summary);
     let warnings: String =
         page.warnings.iter().map(|warning| report::terminal::warning(warning) + "\n").collect();

@@ -21,6 +21,9 @@ WRITE_INTERVAL_S = 0.1
 MOST_WAITING_LINES = 500_000
 CLOSING_PATIENCE_S = 5
 COPY_BYTES = 1 << 16
+# A folder with one of these is the folder of another job, or has a file that a recording would replace.
+TAKEN_NAMES = ["run.json", "clients.json", "scenarios.json", "tuning.json", "limit-settings.json", "limit.json"]
+TAKEN_NAMES += ["samples.csv", "samples.partial", "run.partial"]
 
 
 class Header(NamedTuple):
@@ -83,8 +86,7 @@ class RunFolder:
         self.writer = threading.Thread(target=self.keep_writing, name="vlaprof", daemon=True)
 
     def is_taken(self) -> bool:
-        own_files = ["run.json", "samples.csv", "scenarios.json", "limit.json", "clients.json"]
-        return any(os.path.exists(self.path / name) for name in own_files)
+        return any(os.path.lexists(self.path / name) for name in TAKEN_NAMES)
 
     def open(self, manifest: dict[str, Any], header: str) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

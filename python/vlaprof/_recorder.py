@@ -100,7 +100,7 @@ class Recorder:
             raise RuntimeError("vlaprof is already timing this process; record one loop at a time")
         if self._run_folder.is_taken():
             raise FileExistsError(
-                f"{self.folder} already contains a run, which is never overwritten; name another folder"
+                f"{self.folder} already contains a run or a search, which is never overwritten; name another folder"
             )
         try:
             self._run_folder.open(new_manifest(self._name, self._target_hz, self._backend), self._columns.header())

@@ -1,112 +1,99 @@
 //! Results for people and programs. Every file here is a pure function of what it is given.
 
 pub mod exports;
+mod files;
 mod html;
 pub mod json;
 mod markdown;
+mod ownership;
 mod page;
 mod pages;
 mod plots;
 mod tabular;
 pub mod terminal;
 
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rayon::prelude::*;
 
+use self::files::bytes;
+pub use self::files::{Export, Files, Kind, write_exports};
 pub use self::page::Page;
 pub use self::pages::*;
 use self::plots::Format;
 pub use self::plots::Look;
-use crate::schema::{Analysis, Comparison, LatencyEstimate, LimitReport, SoakSummary, Tuning};
+use crate::schema::{Analysis, Comparison, LatencyEstimate, LimitReport, Overrides, SoakSummary, Tuning};
 
-fn create(path: &Path) -> std::io::Result<File> {
-    std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| File::create(path))
-}
-
-fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    create(path).and_then(|mut file| file.write_all(bytes.as_ref())).with_context(|| cannot_write(path))
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}; free some space, or choose another place", path.display())
-}
-
-/// Writes `reports/report.md`, `reports/report.html`, and each chart under `plots/`.
-fn write_page(page: &Page, charts: &[plots::Chart], look: Look, out: &Path) -> Result<()> {
+/// `reports/report.md`, `reports/report.html`, and each chart under `plots/`.
+fn page_files<'a>(kind: Kind, page: &Page, charts: &[plots::Chart], look: Look) -> Result<Files<'a>> {
     let format = if look == Look::Bare { Format::COLUMN } else { Format::WIDE };
     let draw = |chart: &plots::Chart| {
-        let path = out.join("plots").join(chart.name);
-        write(&path.with_extension("png"), plots::png(chart, format)?)?;
         let svg = plots::svg(chart, format)?;
-        write(&path.with_extension("svg"), plots::with_font(&svg))?;
-        match look {
-            Look::Bare => write(&path.with_extension("pdf"), plots::pdf(&svg)?)?,
-            // One from an earlier report may show other figures.
-            Look::Titled => drop(std::fs::remove_file(path.with_extension("pdf"))),
+        let mut pictures = vec![("png", plots::png(chart, format)?), ("svg", plots::with_font(&svg).into_bytes())];
+        if look == Look::Bare {
+            pictures.push(("pdf", plots::pdf(&svg)?));
         }
-        Ok([plots::svg(chart, Format::WIDE)?, plots::svg(chart, Format::NARROW)?])
+        Ok((pictures, [plots::svg(chart, Format::WIDE)?, plots::svg(chart, Format::NARROW)?]))
     };
-    let drawings: Vec<[String; 2]> = charts.par_iter().map(draw).collect::<Result<_>>()?;
-    write(&out.join("reports/report.md"), markdown::render(page, charts))?;
-    write(&out.join("reports/report.html"), html::render(page, charts, &drawings))
-}
-
-fn remove_undrawn(names: &[&str], charts: &[plots::Chart], out: &Path) {
-    for name in names.iter().filter(|name| charts.iter().all(|chart| chart.name != **name)) {
-        for extension in ["svg", "png", "pdf"] {
-            drop(std::fs::remove_file(out.join("plots").join(name).with_extension(extension)));
+    let (pictures, drawings): (Vec<_>, Vec<[String; 2]>) = charts.par_iter().map(draw).collect::<Result<_>>()?;
+    let mut files = Files::new(kind);
+    for (chart, pictures) in charts.iter().zip(pictures) {
+        for (extension, picture) in pictures {
+            files.add(format!("plots/{}.{extension}", chart.name), bytes(picture));
         }
     }
+    files.add("reports/report.md", bytes(markdown::render(page, charts)));
+    files.add("reports/report.html", bytes(html::render(page, charts, &drawings)));
+    Ok(files)
 }
 
-/// Writes `reports/` and `plots/` under `out`.
-pub fn write_run(analysis: &Analysis, look: Look, out: &Path) -> Result<()> {
-    write(&out.join("reports/summary.json"), json::pretty(&analysis.summary)?)?;
-    write(&out.join("reports/summary.csv"), tabular::summary_csv(&analysis.summary)?)?;
-    let charts = plots::of_run(analysis);
-    // What an earlier report left here would pass for part of this one.
-    let (per_sample, layers) = (out.join("reports/per_sample.csv"), out.join("reports/layers.csv"));
-    remove_undrawn(&plots::RUN_CHARTS, &charts, out);
-    for path in [&per_sample, &layers] {
-        drop(std::fs::remove_file(path));
-    }
-    if let Some(pass) = &analysis.summary.layers {
-        write(&layers, tabular::layers_csv(pass)?)?;
+pub fn run_files(analysis: &Analysis, look: Look) -> Result<Files<'_>> {
+    let summary = &analysis.summary;
+    let mut files = page_files(Kind::Run, &run_page(summary), &plots::of_run(analysis), look)?;
+    files.add("reports/summary.json", bytes(json::pretty(summary)?));
+    files.add("reports/summary.csv", bytes(tabular::summary_csv(summary)?));
+    if let Some(pass) = &summary.layers {
+        files.add("reports/layers.csv", bytes(tabular::layers_csv(pass)?));
     }
     if !analysis.details.is_empty() {
-        let write = || tabular::write_per_sample(analysis, &mut create(&per_sample)?);
-        write().with_context(|| cannot_write(&per_sample))?;
+        files.add("reports/per_sample.csv", Box::new(|mut file| tabular::write_per_sample(analysis, &mut file)));
     }
-    write_page(&run_page(&analysis.summary), &charts, look, out)
+    Ok(files)
 }
 
-pub fn write_soak(soak: &SoakSummary, look: Look, out: &Path) -> Result<()> {
-    write(&out.join("reports/soak.json"), json::pretty(soak)?)?;
-    write_page(&soak_page(soak), &plots::of_soak(soak), look, out)
+pub fn soak_files<'a>(soak: &SoakSummary, look: Look) -> Result<Files<'a>> {
+    let mut files = page_files(Kind::Run, &soak_page(soak), &plots::of_soak(soak), look)?;
+    files.add("reports/soak.json", bytes(json::pretty(soak)?));
+    Ok(files)
 }
 
-pub fn write_comparison(comparison: &Comparison, look: Look, out: &Path) -> Result<()> {
-    write(&out.join("reports/comparison.json"), json::pretty(comparison)?)?;
+pub fn comparison_files<'a>(comparison: &Comparison, look: Look) -> Result<Files<'a>> {
     let charts = plots::of_comparison(comparison);
-    remove_undrawn(&plots::COMPARISON_CHARTS, &charts, out);
-    write_page(&comparison_page(comparison), &charts, look, out)
+    let mut files = page_files(Kind::Comparison, &comparison_page(comparison), &charts, look)?;
+    files.add("reports/comparison.json", bytes(json::pretty(comparison)?));
+    Ok(files)
 }
 
-pub fn write_limit(found: &LimitReport, out: &Path) -> Result<()> {
-    write(&out.join("limit.json"), json::pretty(found)?)?;
-    write_page(&limit_page(found), Vec::from_iter(plots::of_limit(found)).as_slice(), Look::Titled, out)
+pub fn limit_files<'a>(found: &LimitReport) -> Result<Files<'a>> {
+    let mut files = page_files(Kind::Limit, &limit_page(found), plots::of_limit(found).as_slice(), Look::Titled)?;
+    files.add("limit.json", bytes(json::pretty(found)?));
+    Ok(files)
 }
 
-pub fn write_estimate(estimate: &LatencyEstimate, out: &Path) -> Result<()> {
-    write(&out.join("reports/estimate.json"), json::pretty(estimate)?)?;
-    write_page(&estimate_page(estimate), plots::of_estimate(estimate).as_slice(), Look::Titled, out)
+pub fn estimate_files<'a>(estimate: &LatencyEstimate) -> Result<Files<'a>> {
+    let chart = plots::of_estimate(estimate);
+    let mut files = page_files(Kind::Estimate, &estimate_page(estimate), chart.as_slice(), Look::Titled)?;
+    files.add("reports/estimate.json", bytes(json::pretty(estimate)?));
+    Ok(files)
 }
 
-pub fn write_tuning(found: &Tuning, out: &Path) -> Result<()> {
-    write(&out.join("reports/tune.json"), json::pretty(found)?)?;
-    write_page(&tuning_page(found), &[], Look::Titled, out)
+/// The sweep file of a tuning's winner.
+pub const WINNER: &str = "best.toml";
+
+pub fn tuning_files<'a>(found: &Tuning, winner: Option<&Overrides>) -> Result<Files<'a>> {
+    let mut files = page_files(Kind::Tuning, &tuning_page(found), &[], Look::Titled)?;
+    files.add("reports/tune.json", bytes(json::pretty(found)?));
+    if let Some(keys) = winner {
+        files.add(WINNER, bytes(toml::to_string(keys)?));
+    }
+    Ok(files)
 }

@@ -6,8 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::commands::COMMANDS;
-use super::resources::RESOURCES;
 use super::samples::SAMPLES;
 use crate::schema::{FORMAT_VERSION, Manifest, Overrides, PolicyInfo, ScenarioEntry};
 use crate::text;
@@ -223,9 +221,16 @@ pub fn start_time_utc(path: &Path) -> Option<String> {
     read_manifest(path).ok().map(|manifest| manifest.created_utc).or_else(changed)
 }
 
-/// Whether `path` is one of the files that hold a run's measurements.
-pub fn is_raw_data(path: &Path) -> bool {
-    let path = path.canonicalize().unwrap_or_default();
-    let is_named = [MANIFEST, SAMPLES, OUTPUTS, RESOURCES, COMMANDS].iter().any(|name| path.ends_with(name));
-    is_named && path.with_file_name(MANIFEST).exists()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_recorder_knows_every_kind_of_folder() {
+        let recorder = include_str!("../../python/vlaprof/_folder.py");
+        let taken: String = recorder.lines().filter(|line| line.starts_with("TAKEN_NAMES")).collect();
+        for name in [MANIFEST, CLIENTS, SCENARIOS, TUNING, LIMIT_KEYS, LIMIT_RESULT] {
+            assert!(taken.contains(&format!("{name:?}")), "{name}");
+        }
+    }
 }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::folder::{Folder, OUTPUTS, Resumable, VARIANTS};
+use super::in_flight::IN_FLIGHT;
+use super::resources::RESOURCES;
 use super::samples::SAMPLES;
 use crate::schema::Progress;
 
@@ -17,6 +19,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 pub struct FolderLock {
     folder: PathBuf,
     _file: File,
+    /// Whether the folder and the lock's file were there before.
+    had_folder: bool,
+    had_file: bool,
 }
 
 impl FolderLock {
@@ -24,6 +29,7 @@ impl FolderLock {
     pub fn take(folder: &Path, resuming: Option<Resumable>) -> Result<Self> {
         let shown = folder.display();
         let cannot_write = || format!("cannot write to {shown}; choose another --out");
+        let (had_folder, had_file) = (folder.exists(), folder.join(LOCK).exists());
         fs::create_dir_all(folder).with_context(cannot_write)?;
         let file = OpenOptions::new()
             .create(true)
@@ -39,7 +45,7 @@ impl FolderLock {
                 return Err(error).context(format!("cannot lock {shown}; choose another --out"));
             }
         }
-        let lock = Self { folder: folder.to_owned(), _file: file };
+        let lock = Self { folder: folder.to_owned(), _file: file, had_folder, had_file };
         let found = Folder::open(folder)?;
         match (found.contents(), found.resumed_by()) {
             (Some(contents), Some(owner)) => ensure!(
@@ -48,14 +54,7 @@ impl FolderLock {
                 owner.command()
             ),
             (Some(contents), None) => bail!("{shown} already contains {contents}; choose another --out"),
-            (None, _) => {
-                for name in [SAMPLES, OUTPUTS, VARIANTS, "reports", "plots"] {
-                    ensure!(
-                        !folder.join(name).exists(),
-                        "{shown} already contains {name}, which a run would overwrite; choose another --out"
-                    );
-                }
-            }
+            (None, _) => refuse_foreign_files(folder)?,
         }
         Ok(lock)
     }
@@ -70,6 +69,18 @@ impl FolderLock {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
+}
+
+/// For a folder that holds no run.
+pub fn refuse_foreign_files(folder: &Path) -> Result<()> {
+    for name in [SAMPLES, OUTPUTS, VARIANTS, RESOURCES, IN_FLIGHT, "reports", "plots"] {
+        ensure!(
+            folder.join(name).symlink_metadata().is_err(),
+            "{} already contains {name}, which a run would overwrite; choose another --out",
+            folder.display()
+        );
+    }
+    Ok(())
 }
 
 /// Returns whether the folder became free. The child of a killed run keeps its lock until its step ends.
@@ -107,8 +118,10 @@ fn holds_a_run(folder: &Path) -> bool {
 impl Drop for FolderLock {
     /// A run that never started leaves nothing behind.
     fn drop(&mut self) {
-        if !holds_a_run(&self.folder) {
+        if !self.had_file && !holds_a_run(&self.folder) {
             let _ = fs::remove_file(self.folder.join(LOCK));
+        }
+        if !self.had_folder {
             let _ = fs::remove_dir(&self.folder);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::atomic::write_atomically;
 use super::folder::{Folder, SCENARIOS};
@@ -26,7 +26,12 @@ pub fn is_reserved(name: &str) -> bool {
 pub fn write_scenarios(study: &Path, entries: &[ScenarioEntry]) -> Result<()> {
     let is_ours = match Folder::open(study)? {
         Folder::Scenarios(earlier) => earlier == entries,
-        other => other.contents().is_none(),
+        other => {
+            if let Some(file) = entries.iter().map(|entry| skip_file(study, &entry.name)).find(|file| file.exists()) {
+                bail!("that would overwrite {}; move it, or choose another --out", file.display());
+            }
+            other.contents().is_none()
+        }
     };
     ensure!(
         is_ours,

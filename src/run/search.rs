@@ -1,11 +1,11 @@
 //! A search's folder: the keys that it was asked with, a run folder for each trial, and a tuning's winner.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::atomic::write_atomically;
-use super::folder::{LIMIT_KEYS, Resumable, TUNING};
+use super::folder::{Folder, LIMIT_KEYS, Resumable, TUNING};
 use super::lock::holds_runs;
 use crate::schema::Overrides;
 use crate::text::unused_name;
@@ -15,9 +15,10 @@ pub fn write_search(folder: &Path, command: Resumable, keys: &Overrides) -> Resu
     write_atomically(&folder.join(name), &serde_json::to_vec_pretty(keys)?)
 }
 
-/// Renames a trial's folder, if there is one, so that the trial can start again and nothing is lost.
+/// Renames the folder of a soak that was cut off, so that the soak can start again and nothing is lost.
 pub fn set_aside(folder: &Path) -> Result<()> {
-    let Some(name) = folder.file_name().filter(|_| folder.exists()) else { return Ok(()) };
+    let is_ours = Folder::open(folder)?.is_soak() || holds_runs(folder);
+    let Some(name) = folder.file_name().filter(|_| is_ours) else { return Ok(()) };
     let name =
         unused_name(&format!("{}-unfinished", name.display()), |name| folder.with_file_name(name).exists());
     std::fs::rename(folder, folder.with_file_name(name))
@@ -29,15 +30,4 @@ pub fn forget_empty_limit(folder: &Path) {
     if !holds_runs(folder) {
         let _ = std::fs::remove_file(folder.join(LIMIT_KEYS));
     }
-}
-
-/// Without a winner, the file of an earlier one is removed.
-pub fn write_winner(folder: &Path, keys: Option<&Overrides>) -> Result<Option<PathBuf>> {
-    let path = folder.join("best.toml");
-    let Some(keys) = keys else {
-        let _ = std::fs::remove_file(path);
-        return Ok(None);
-    };
-    write_atomically(&path, toml::to_string(keys)?.as_bytes())?;
-    Ok(Some(path))
 }

@@ -181,10 +181,10 @@ fn write_reports(chosen: &[&Scenario], study: &Path) -> Result<()> {
         let folder = scenario_folder(study, &scenario.entry.name);
         if scenario.soak.is_some() {
             if let Ok(summary) = soak::review(&folder, &Overrides::new()) {
-                report::write_soak(&summary, report::Look::Titled, &folder)?;
+                report::soak_files(&summary, report::Look::Titled)?.write(&folder)?;
             }
         } else if let Ok(review) = review_folder(&folder) {
-            report::write_run(&review.analysis, report::Look::Titled, &folder)?;
+            report::run_files(&review.analysis, report::Look::Titled)?.write(&folder)?;
         }
     }
     Ok(())

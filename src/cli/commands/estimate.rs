@@ -16,7 +16,7 @@ pub fn estimate(arguments: &EstimateArgs, console: &Console) -> Result<Exit> {
     refuse_another_runs_folder(&out, None)?;
     let estimate =
         crate::estimate::estimate(&settings, &arguments.options, &arguments.shapes_and_budget.typed)?;
-    report::write_estimate(&estimate, &out)?;
+    report::estimate_files(&estimate)?.write(&out)?;
     announce(&out, console);
     console.show(&report::estimate_page(&estimate), &estimate, arguments.json)?;
     Ok(Exit::Done)

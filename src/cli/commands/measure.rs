@@ -35,7 +35,7 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let stop_at = StopAt { time, until_settled: options.until_settled, ..StopAt::default() };
     study::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)?;
     let analysis = study::review::review_folder(folder)?.analysis;
-    report::write_run(&analysis, report::Look::Titled, folder)?;
+    report::run_files(&analysis, report::Look::Titled)?.write(folder)?;
     announce(folder, console);
     let mut document = json::to_value(&analysis.summary)?;
     document["run_folder"] = folder.to_string_lossy().into();
@@ -71,7 +71,7 @@ fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -
         study::compare::compare(std::slice::from_ref(folder), &Default::default(), &accepted, &gate, false)?;
     // Shares of one study may finish at the same moment, so joining them is left to `compare`.
     if schedule.only.is_empty() {
-        report::write_comparison(&comparison, report::Look::Titled, folder)?;
+        report::comparison_files(&comparison, report::Look::Titled)?.write(folder)?;
         announce(folder, console);
     }
     let exit = super::review::show_comparison(&comparison, control.json, console)?;
@@ -120,7 +120,7 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
         Ok(summary) => summary,
         Err(unreadable) => return Err(outcome.err().unwrap_or(unreadable)),
     };
-    report::write_soak(&summary, report::Look::Titled, folder)?;
+    report::soak_files(&summary, report::Look::Titled)?.write(folder)?;
     announce(folder, console);
     console.show(&report::soak_page(&summary), &summary, control.json)?;
     outcome.map(|()| summary.sweep.verdict.into())
@@ -165,7 +165,6 @@ pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
     );
     console.stop_gently();
     let found = study::search::tune::run(search_request(&request, &request.given_keys(), console))?;
-    report::write_tuning(&found, folder)?;
     announce(folder, console);
     console.show(&report::tuning_page(&found), &found, control.json)?;
     Ok(found.verdict.into())

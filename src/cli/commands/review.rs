@@ -4,25 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{announce, is_same, refuse_another_runs_folder};
+use super::{announce, refuse_another_runs_folder};
 use crate::analysis::Depth;
 use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::*;
-use crate::report::{self, exports, json};
+use crate::report::{self, Look, exports, json};
 use crate::run::{self, Folder};
 use crate::schema::*;
 use crate::study::review::{Review, review, review_over_link};
 use crate::study::{self, default_folder};
-
-fn refuse_to_overwrite(export: &Path, source: &Path) -> Result<()> {
-    ensure!(
-        !is_same(export, source) && !run::is_raw_data(export),
-        "that would overwrite the timings in {}; choose another file",
-        export.display()
-    );
-    Ok(())
-}
 
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
     let Some(folder) = run::folder_of(&source.path) else { return Ok(None) };
@@ -49,101 +40,90 @@ fn review_source(source: &SourceArgs, console: &Console) -> Result<Review> {
     }
 }
 
+/// The files that a command reads, which it must not write over.
+fn inputs(source: &SourceArgs) -> Vec<&Path> {
+    [&source.path].into_iter().chain(&source.link.link_ping).map(PathBuf::as_path).collect()
+}
+
+/// The run's own folder, or else `NAME-report` beside the source.
+fn default_out(source: &SourceArgs) -> PathBuf {
+    let own_folder = run::folder_of(&source.path);
+    // A modelled link's report must not take the place of the measured one.
+    if let Some(folder) = own_folder.filter(|_| !source.link.is_given()) {
+        return folder.to_owned();
+    }
+    let mut path = own_folder.unwrap_or(&source.path).to_owned();
+    if path.file_name().is_none() {
+        path = path.canonicalize().unwrap_or(path);
+    }
+    // A folder's name has no extension: pi0.5 is not pi0.
+    let name = if path.is_dir() { path.file_name() } else { path.file_stem() }.unwrap_or_default();
+    path.with_file_name(format!("{}-report", if name == "-" { "stdin".into() } else { name.to_string_lossy() }))
+}
+
 pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     let (source, own_folder) = (&arguments.source, run::folder_of(&arguments.source.path));
     let SourceArgs { path, table, judge, .. } = source;
-    let stem = if path == Path::new("-") {
-        "stdin".into()
-    } else {
-        path.file_stem().unwrap_or_default().to_string_lossy()
-    };
-    let beside = || path.with_file_name(format!("{stem}-report"));
-    // A modelled link's report must not take the place of the measured one.
-    let in_place = own_folder.filter(|_| !source.link.is_given()).map(Path::to_owned);
-    let out = arguments.out.clone().or(in_place).unwrap_or_else(beside);
+    let out = arguments.out.clone().unwrap_or_else(|| default_out(source));
     refuse_another_runs_folder(&out, own_folder)?;
-    ensure!(
-        !is_same(path, &out.join("reports/summary.json")),
-        "that would overwrite {}; choose another --out",
-        path.display()
-    );
-    let wants_steps = arguments.trace.is_some() || arguments.parquet.is_some();
-
-    let look = if arguments.bare { report::Look::Bare } else { report::Look::Titled };
-    let target = |file: &Option<PathBuf>, name: &str| {
-        let target = file.clone().unwrap_or_else(|| out.join("reports").join(name));
-        refuse_to_overwrite(&target, path).map(|()| target)
+    let look = if arguments.bare { Look::Bare } else { Look::Titled };
+    let target = |flag: &Option<Option<PathBuf>>, name: &str| {
+        flag.clone().map(|file| file.unwrap_or_else(|| out.join("reports").join(name)))
     };
-    let latex = arguments.latex.as_ref().map(|file| target(file, "summary.tex")).transpose()?;
+    let latex = target(&arguments.latex, "summary.tex");
+    let (trace, parquet) = (target(&arguments.trace, "trace.json"), target(&arguments.parquet, "samples.parquet"));
+    let wants_steps = trace.is_some() || parquet.is_some();
 
-    let (page, document, timings) = if let Folder::Scenarios(_) = Folder::open(path)? {
+    let (analysis, timings);
+    let (page, document, files, tables) = if let Folder::Scenarios(_) = Folder::open(path)? {
         ensure!(!source.link.is_given(), "a link is added to one run; give the folder of one scenario");
-        let comparison = study::compare::compare(
-            std::slice::from_ref(path),
-            table,
-            &judge.keys,
-            &GateOptions::defaults(),
-            false,
-        )?;
-        report::write_comparison(&comparison, look, &out)?;
-        latex
-            .iter()
-            .try_for_each(|file| exports::write_latex(&report::comparison_for_a_paper(&comparison), file))?;
-        (report::comparison_page(&comparison), json::to_value(&comparison)?, None)
+        let (paths, gate) = (std::slice::from_ref(path), GateOptions::defaults());
+        let comparison = study::compare::compare(paths, table, &judge.keys, &gate, false)?;
+        timings = None;
+        let (files, tables) = (report::comparison_files(&comparison, look)?, report::comparison_for_a_paper(&comparison));
+        (report::comparison_page(&comparison), json::to_value(&comparison)?, files, tables)
     } else if let Some(soak) = soak_of(source)? {
         ensure!(
             latex.is_none(),
             "--latex is for a sweep, a log or scenarios; a soak's figures are in its soak.json"
         );
-        report::write_soak(&soak, look, &out)?;
-        (
-            report::soak_page(&soak),
-            json::to_value(&soak)?,
-            own_folder.filter(|_| wants_steps).map(run::load_timings).transpose()?,
-        )
+        timings = own_folder.filter(|_| wants_steps).map(run::load_timings).transpose()?;
+        (report::soak_page(&soak), json::to_value(&soak)?, report::soak_files(&soak, look)?, Vec::new())
     } else {
-        let Review { analysis, timings } = review_source(source, console)?;
-        console.explain(timings.as_ref().map_or("", |timings| &timings.explanation), source.json)?;
-        let timings = timings.filter(|_| wants_steps);
-        report::write_run(&analysis, look, &out)?;
-        latex.iter().try_for_each(|file| {
-            exports::write_latex(&[(String::new(), report::run_for_a_paper(&analysis.summary))], file)
-        })?;
-        (report::run_page(&analysis.summary), json::to_value(&analysis.summary)?, timings)
+        let review = review_source(source, console)?;
+        console.explain(review.timings.as_ref().map_or("", |timings| &timings.explanation), source.json)?;
+        (analysis, timings) = (review.analysis, review.timings.filter(|_| wants_steps));
+        let (summary, files) = (&analysis.summary, report::run_files(&analysis, look)?);
+        let tables = vec![(String::new(), report::run_for_a_paper(summary))];
+        (report::run_page(summary), json::to_value(summary)?, files, tables)
     };
-    let steps = || {
-        timings
-            .as_ref()
-            .map(|timings| &timings.steps)
-            .context("--trace and --parquet need the per-call times of one run")
-    };
-    let layers = timings.as_ref().and_then(|timings| timings.manifest.as_ref()?.layers.as_ref());
-    arguments.trace.iter().try_for_each(|file| {
-        exports::write_trace(steps()?, layers, &page.title, &target(file, "trace.json")?)
-    })?;
-    arguments
-        .parquet
-        .iter()
-        .try_for_each(|file| exports::write_parquet(steps()?, &target(file, "samples.parquet")?))?;
+    let mut exports = Vec::from_iter(latex.map(|file| exports::latex_tables(&tables, &file)));
+    if wants_steps {
+        let timings = timings.as_ref().context("--trace and --parquet need the per-call times of one run")?;
+        let layers = timings.manifest.as_ref().and_then(|manifest| manifest.layers.as_ref());
+        exports.extend(trace.map(|file| exports::trace(&timings.steps, layers, &page.title, &file)));
+        exports.extend(parquet.map(|file| exports::parquet(&timings.steps, &file)));
+    }
+    files.write_with(&out, exports, &inputs(source))?;
     announce(&out, console);
     console.show(&page, &document, source.json)?;
     Ok(Exit::Done)
 }
 
 pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
-    let SourceArgs { path, json: as_json, .. } = &arguments.source;
-    [&arguments.junit, &arguments.comment]
-        .into_iter()
-        .flatten()
-        .try_for_each(|file| refuse_to_overwrite(file, path))?;
+    let as_json = &arguments.source.json;
     let conclude = |page: report::Page,
                     summary: &Summary,
                     document: serde_json::Value,
                     cases: &[(&str, Verdict, &str)]| {
+        let mut exports = Vec::new();
         if let Some(file) = &arguments.comment {
-            exports::write_comment(&page, &report::comment_on_a_run(summary), file)?;
+            exports.push(exports::comment(&page, &report::comment_on_a_run(summary), file));
         }
-        arguments.junit.iter().try_for_each(|file| exports::write_junit(&page, cases, file))?;
+        if let Some(file) = &arguments.junit {
+            exports.push(exports::junit(&page, cases, file)?);
+        }
+        report::write_exports(exports, &inputs(&arguments.source))?;
         console.show(&page, &document, *as_json)?;
         Ok(page.verdict.unwrap_or_default().into())
     };
@@ -180,25 +160,21 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
         .or(study_folder.map(Path::to_owned))
         .unwrap_or_else(|| default_folder("comparison"));
     refuse_another_runs_folder(&out, study_folder)?;
-    let latex =
-        arguments.latex.clone().map(|file| file.unwrap_or_else(|| out.join("reports/comparison.tex")));
-    for file in [&arguments.junit, &arguments.comment, &latex].into_iter().flatten() {
-        paths.iter().try_for_each(|path| refuse_to_overwrite(file, path))?;
-    }
     let comparison = study::compare::compare(paths, table, &judge.keys, gate, arguments.trend)?;
-    arguments.junit.iter().try_for_each(|file| exports::write_comparison_junit(&comparison, file))?;
-    report::write_comparison(
-        &comparison,
-        if arguments.bare { report::Look::Bare } else { report::Look::Titled },
-        &out,
-    )?;
-    latex
-        .iter()
-        .try_for_each(|file| exports::write_latex(&report::comparison_for_a_paper(&comparison), file))?;
+    let mut exports = Vec::new();
+    if let Some(file) = &arguments.junit {
+        exports.push(exports::comparison_junit(&comparison, file)?);
+    }
+    if let Some(file) = &arguments.latex {
+        let file = file.clone().unwrap_or_else(|| out.join("reports/comparison.tex"));
+        exports.push(exports::latex_tables(&report::comparison_for_a_paper(&comparison), &file));
+    }
     if let Some(file) = &arguments.comment {
         let page = report::comparison_page(&comparison);
-        exports::write_comment(&page, &report::comment_on_a_comparison(&comparison, &page.headline), file)?;
+        exports.push(exports::comment(&page, &report::comment_on_a_comparison(&comparison, &page.headline), file));
     }
+    let files = report::comparison_files(&comparison, if arguments.bare { Look::Bare } else { Look::Titled })?;
+    files.write_with(&out, exports, &paths.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
     announce(&out, console);
     show_comparison(&comparison, arguments.json, console)
 }

@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-
+use crate::report::files::{Export, bytes};
+use crate::report::ownership::COMMENT;
 use crate::report::page::Page;
-use crate::report::write;
-use crate::text::escape::{comment, excerpt};
+use crate::text::escape::{self, excerpt};
 
 const MOST_POINTS: usize = 6;
 const MOST_LINE_CHARS: usize = 600;
 
 /// The page gives the verdict and the warnings, and `points` what lies between them.
-pub fn write_comment(page: &Page, points: &[String], path: &Path) -> Result<()> {
-    let safe = |text: &str| comment(&excerpt(text, MOST_LINE_CHARS));
+pub fn comment<'a>(page: &Page, points: &[String], path: &Path) -> Export<'a> {
+    let safe = |text: &str| escape::comment(&excerpt(text, MOST_LINE_CHARS));
     // Each line begins with words or an invisible space of our own, so that a user's text cannot begin a list or a block of code.
     let mut lines = vec![format!("### vlaprof: {}", safe(&page.title)), String::new()];
     lines.extend([format!("**Result:** {}", safe(&page.headline)), String::new()]);
@@ -25,5 +24,5 @@ pub fn write_comment(page: &Page, points: &[String], path: &Path) -> Result<()> 
     if !codes.is_empty() {
         lines.push(format!("- The report has these warnings: {}.", codes.join(", ")));
     }
-    write(path, lines.join("\n").trim_end().to_owned() + "\n")
+    Export { path: path.into(), form: COMMENT, content: bytes(lines.join("\n").trim_end().to_owned() + "\n") }
 }

@@ -5,12 +5,14 @@ use std::path::Path;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::report::{Page, comparison_page, write};
+use crate::report::files::{Export, bytes};
+use crate::report::ownership::JUNIT;
+use crate::report::{Page, comparison_page};
 use crate::schema::{Comparison, Verdict};
 use crate::text::escape::line;
 
 /// A test case for each name, verdict and reason. Inconclusive is an error: a skip would look green.
-pub fn write_junit(page: &Page, cases: &[(&str, Verdict, &str)], path: &Path) -> Result<()> {
+pub fn junit<'a>(page: &Page, cases: &[(&str, Verdict, &str)], path: &Path) -> Result<Export<'a>> {
     let mut suite = TestSuite::new(line(&page.title));
     for (name, verdict, reason) in cases {
         let mut status = match verdict {
@@ -26,14 +28,15 @@ pub fn write_junit(page: &Page, cases: &[(&str, Verdict, &str)], path: &Path) ->
     let messages = page.warnings.iter().map(|warning| &warning.message);
     let texts = [&page.headline].into_iter().chain(&page.notes).chain(messages);
     suite.set_system_out(texts.map(|text| line(text) + "\n").collect::<String>());
-    write(path, Report::new("vlaprof").add_test_suite(suite).to_string()?)
+    let text = Report::new("vlaprof").add_test_suite(suite).to_string()?;
+    Ok(Export { path: path.into(), form: JUNIT, content: bytes(text) })
 }
 
 /// With a gate, that is the only case, so that the file agrees with the exit status.
-pub fn write_comparison_junit(comparison: &Comparison, path: &Path) -> Result<()> {
+pub fn comparison_junit<'a>(comparison: &Comparison, path: &Path) -> Result<Export<'a>> {
     let page = comparison_page(comparison);
     if let Some(gate) = &comparison.gate {
-        return write_junit(&page, &[("no slower than the baseline", gate.verdict, &gate.reason)], path);
+        return junit(&page, &[("no slower than the baseline", gate.verdict, &gate.reason)], path);
     }
     let runs =
         comparison.runs.iter().map(|run| (run.name.as_str(), run.verdict, run.verdict_reason.as_str()));
@@ -45,5 +48,5 @@ pub fn write_comparison_junit(comparison: &Comparison, path: &Path) -> Result<()
         .skipped
         .iter()
         .map(|skipped| (skipped.name.as_str(), Verdict::Inconclusive, skipped.reason.as_str()));
-    write_junit(&page, &runs.chain(soaks).chain(skipped).collect::<Vec<_>>(), path)
+    junit(&page, &runs.chain(soaks).chain(skipped).collect::<Vec<_>>(), path)
 }

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-
+use crate::report::files::{Export, bytes};
+use crate::report::ownership::LATEX;
 use crate::report::page::Table;
-use crate::report::write;
 use crate::text::escape::latex;
 
 /// So many rows fit on a page under a caption.
@@ -16,7 +15,7 @@ const MOST_TEXT_CHARS: usize = 20;
 const MOST_WAITING_TABLES: usize = 12;
 
 /// Each table comes with the ending of its label. The label begins with the names of the file and its folder.
-pub fn write_latex(tables: &[(String, Table)], path: &Path) -> Result<()> {
+pub fn latex_tables<'a>(tables: &[(String, Table)], path: &Path) -> Export<'a> {
     let mut text = "% Written by vlaprof. It needs \\usepackage{booktabs}.\n".to_owned();
     let mut parts = 0usize;
     for (ending, table) in tables {
@@ -35,7 +34,7 @@ pub fn write_latex(tables: &[(String, Table)], path: &Path) -> Result<()> {
             }
         }
     }
-    write(path, text)
+    Export { path: path.into(), form: LATEX, content: bytes(text) }
 }
 
 /// `paper-summary` for `paper/reports/summary.tex`, so that the tables of several runs can share a document.

@@ -6,8 +6,8 @@ mod latex;
 mod parquet;
 mod trace;
 
-pub use self::comment::write_comment;
-pub use self::junit::{write_comparison_junit, write_junit};
-pub use self::latex::write_latex;
-pub use self::parquet::write_parquet;
-pub use self::trace::write_trace;
+pub use self::comment::comment;
+pub use self::junit::{comparison_junit, junit};
+pub use self::latex::latex_tables;
+pub use self::parquet::parquet;
+pub use self::trace::trace;

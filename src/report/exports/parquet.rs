@@ -1,16 +1,22 @@
 //! The steps as a data frame.
 
+use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use polars::prelude::{Column, DataFrame, IntoColumn, ParquetWriter};
 
-use crate::report::{cannot_write, create};
+use crate::report::files::Export;
+use crate::report::ownership::PARQUET;
 use crate::schema::Field;
 use crate::steps::Steps;
 
 /// The steps, with the columns of `samples.csv`.
-pub fn write_parquet(steps: &Steps, path: &Path) -> Result<()> {
+pub fn parquet<'a>(steps: &'a Steps, path: &Path) -> Export<'a> {
+    Export { path: path.into(), form: PARQUET, content: Box::new(|file| write(steps, file)) }
+}
+
+fn write(steps: &Steps, file: &mut (dyn Write + Send)) -> Result<()> {
     let rows = || 0..steps.len();
     let mut errors: Vec<Option<&str>> = vec![None; steps.len()];
     steps.errors.iter().for_each(|(row, text)| errors[*row] = Some(text));
@@ -32,7 +38,6 @@ pub fn write_parquet(steps: &Steps, path: &Path) -> Result<()> {
     }));
     let own_columns = steps.columns().iter().filter(|info| info.field().is_none());
     columns.extend(own_columns.filter_map(|info| Some(steps.column(&info.name)?.clone().into_column())));
-    let write =
-        || anyhow::Ok(ParquetWriter::new(create(path)?).finish(&mut DataFrame::new(steps.len(), columns)?)?);
-    write().map(drop).with_context(|| cannot_write(path))
+    ParquetWriter::new(file).finish(&mut DataFrame::new(steps.len(), columns)?)?;
+    Ok(())
 }

@@ -1,19 +1,18 @@
 //! A trace for Perfetto.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::report::{cannot_write, create};
+use crate::report::files::Export;
+use crate::report::ownership::TRACE;
 use crate::schema::{Field, LayerPass, LayerTime};
 use crate::steps::Steps;
 
 /// Chrome trace events: a slice for each step, and inside it one for each stage, laid end to end.
-pub fn write_trace(steps: &Steps, layers: Option<&LayerPass>, title: &str, path: &Path) -> Result<()> {
-    let write = || {
-        let mut file = BufWriter::new(create(path)?);
+pub fn trace<'a>(steps: &'a Steps, layers: Option<&'a LayerPass>, title: &'a str, path: &Path) -> Export<'a> {
+    let write = move |file: &mut (dyn Write + Send)| {
         let name = json!({"name": "process_name", "ph": "M", "pid": 1, "tid": 1, "args": {"name": title}});
         write!(file, "{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{name}")?;
         let starts_ms = (0..steps.len()).filter_map(|row| steps.get(Field::StartMs, row));
@@ -26,10 +25,9 @@ pub fn write_trace(steps: &Steps, layers: Option<&LayerPass>, title: &str, path:
         }
         let of_layers = layers.map(|pass| layer_slices(pass, end_ms)).unwrap_or_default();
         of_layers.iter().try_for_each(|slice| write!(file, ",\n{slice}"))?;
-        writeln!(file, "\n]}}")?;
-        file.flush()
+        Ok(writeln!(file, "\n]}}")?)
     };
-    write().with_context(|| cannot_write(path))
+    Export { path: path.into(), form: TRACE, content: Box::new(write) }
 }
 
 fn slice(name: &str, category: &str, at_ms: f64, ms: f64, details: Value) -> Value {

@@ -38,7 +38,7 @@ pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Re
     }
     // What was found before an error is kept too.
     let found = bisection.conclude(std::mem::take(&mut search.tried))?;
-    report::write_limit(&found, request.folder)?;
+    report::limit_files(&found)?.write(request.folder)?;
     outcome.with_context(|| {
         format!("the search stopped, and what it had found is in {}", request.folder.display())
     })?;

@@ -15,6 +15,7 @@ use anyhow::{Result, ensure};
 use self::trial::Plan;
 use super::StopAt;
 use crate::judge::watch::WATCH_S;
+use crate::report;
 use crate::run::{self, Folder, FolderLock, Resumable};
 use crate::schema::*;
 use crate::sweep_file;
@@ -89,6 +90,8 @@ impl<'a> Search<'a> {
             }
             _ => FolderLock::take_for_several(request.folder)?,
         };
+        let kind = if command == Resumable::Tune { report::Kind::Tuning } else { report::Kind::Limit };
+        kind.check_folder(request.folder)?;
         Ok(Self { request, command, asked, tried: Vec::new(), _lock: lock })
     }
 

@@ -72,7 +72,7 @@ impl Plan {
 
 fn read_sweep(trial: Trial, manifest: &Manifest) -> Result<Trial> {
     let Review { analysis, timings } = review_folder(&trial.folder)?;
-    report::write_run(&analysis, Look::Titled, &trial.folder)?;
+    report::run_files(&analysis, Look::Titled)?.write(&trial.folder)?;
     let (rows, steps) = (&analysis.summary.variants, analysis.rows.len());
     let was_watched = manifest.workload()?.samples.is_some() || analysis.summary.watched_s >= Some(WATCH_S);
     let trial = Trial {
@@ -98,7 +98,7 @@ fn read_soak(trial: Trial, full_s: f64) -> Result<Option<Trial>> {
     if !has_ended && soak.sweep.verdict != Verdict::Fail {
         return Ok(None);
     }
-    report::write_soak(&soak, Look::Titled, &trial.folder)?;
+    report::soak_files(&soak, Look::Titled)?.write(&trial.folder)?;
     let calls_of_a_full_soak = soak::calls_within(Duration::from_secs_f64(full_s), &soak.sweep.control_loop);
     let trial = Trial {
         is_full_length: has_ended && soak.calls_due >= calls_of_a_full_soak,

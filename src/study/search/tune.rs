@@ -10,6 +10,7 @@ use super::trial::Plan;
 use super::{Request, Search, Strategy};
 use crate::analysis::agreement;
 use crate::judge::{self, Ruling};
+use crate::report;
 use crate::run::{self, Resumable};
 use crate::schema::*;
 use crate::study::turn::Turn;
@@ -36,7 +37,8 @@ pub fn run(request: Request) -> Result<Tuning> {
     }
     let mut found = Tuning { combinations: tuner.grid.combinations(), ..conclude(tried, stopped_early) };
     let winner = found.best.as_ref().map(|best| tuner.with_given(best));
-    found.sweep_file = run::write_winner(request.folder, winner.as_ref())?;
+    found.sweep_file = winner.as_ref().map(|_| request.folder.join(report::WINNER));
+    report::tuning_files(&found, winner.as_ref())?.write(request.folder)?;
     Ok(found)
 }
 

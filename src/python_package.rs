@@ -36,6 +36,7 @@ const MODULES: &[(&str, &str)] = modules![
     "_recorder",
     "_reply",
     "_run",
+    "_secrets",
     "_source",
     "_stage",
     "_step_clock",

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Hashable, NamedTuple
 
+from ._secrets import scrub
+
 FIXED = ["phase", "status", "error", "episode", "start_ms", "e2e_ms", "gc_ms", "gc_between_ticks_ms"]
 FIXED += ["cpu_wait_ms", "cpu_wait_between_ticks_ms"]
 MOST_STAGES = 64
@@ -36,7 +38,7 @@ def interruption_cells(in_tick_ns: int, before_tick_ns: int) -> str:
 
 
 def stem_of(key: Hashable) -> str:
-    name = str(key.name if isinstance(key, Apart) else key)[:80].strip() or "unnamed"
+    name = scrub(str(key.name if isinstance(key, Apart) else key))[:80].strip() or "unnamed"
     if name in RESERVED or name.endswith(APART_SUFFIXES):
         name += " stage"
     return name + key.suffix if isinstance(key, Apart) else name

@@ -22,6 +22,7 @@ from ._devices import wait_for_devices
 from ._folder import CommandLine, Header, RunFolder, new_manifest
 from ._garbage import Collections
 from ._loop_thread import LoopThread
+from ._secrets import scrub
 
 # Stages that end outside a tick wait for the next one, which may never come.
 MOST_WAITING_STAGES = 1024
@@ -165,7 +166,7 @@ class Recorder:
             if came_from_a_signal_handler(fault):
                 raise
             self._command_columns = None
-            reason = f"one could not be read ({fault})"[:MOST_ERROR_CHARS]
+            reason = scrub(f"one could not be read ({fault})")[:MOST_ERROR_CHARS]
             self._run_folder.note("commands_fault", reason)
             self._warn(f"no more commands are recorded, since {reason}; give loop.action the numbers of one command")
 
@@ -244,7 +245,7 @@ class Recorder:
         phase = "measure"
         if self._warmup_ticks > 0:
             phase, self._warmup_ticks = "warmup", self._warmup_ticks - 1
-        outcome = "error," + as_cell(str(self._failure)[:MOST_ERROR_CHARS]) if self._failure else "ok,"
+        outcome = "error," + as_cell(scrub(str(self._failure))[:MOST_ERROR_CHARS]) if self._failure else "ok,"
         self._failure = ""
         times_ms = "%.4f,%.4f" % ((self._start_ns - self._origin_ns) / 1e6, elapsed_ns / 1e6)
         gc_ms = interruption_cells(self._collections.take_ns(), self._gc_before_ns)
@@ -301,4 +302,4 @@ class Recorder:
         if not self._has_warned:
             self._has_warned = True
             with contextlib.suppress(Exception):
-                print(f"vlaprof warning: {message}", file=sys.stderr, flush=True)
+                print(f"vlaprof warning: {scrub(message)}", file=sys.stderr, flush=True)

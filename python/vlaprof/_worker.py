@@ -22,6 +22,7 @@ from ._layers import profile_layers
 from ._lerobot import LeRobot
 from ._lerobot_server import LeRobotServer
 from ._reply import PolicyLostError
+from ._secrets import scrub
 from ._step_clock import StepClock
 
 # Whatever a start-up script printed before this line is no reply.
@@ -129,7 +130,7 @@ def describe(error: BaseException) -> str:
     """The error first, since a long text is cut from its end; then the policy's own frames."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
     summary = "".join(traceback.format_exception_only(type(error), error))
-    return (summary + "".join(traceback.format_list(frames[-6:]))).strip()
+    return scrub(summary + "".join(traceback.format_list(frames[-6:]))).strip()
 
 
 def main(config: dict[str, Any]) -> None:
@@ -154,7 +155,7 @@ def main(config: dict[str, Any]) -> None:
         try:
             send(answer(policy, request, buffers))
         except PolicyLostError as error:
-            send({"lost": str(error)})
+            send({"lost": scrub(str(error))})
         except Exception as error:
             send({"error": describe(error)})
     if isinstance(policy, LeRobotServer):

@@ -12,6 +12,7 @@ use clap::Parser;
 use self::console::Console;
 use self::flags::Cli;
 use crate::schema::{Progress, Verdict};
+use crate::text::secrets::scrub;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
@@ -38,7 +39,7 @@ pub fn main() -> ExitCode {
     let console = Console::new(verbose);
     let exit = commands::dispatch(command, &console).unwrap_or_else(|error| {
         console.finish();
-        console.notice(&format!("error: {error:#}"));
+        console.notice(&scrub(&format!("error: {error:#}")));
         Exit::Error
     });
     ExitCode::from(if console.interrupted() { Exit::Interrupted } else { exit } as u8)

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::subject::Subject;
+use crate::text::escape::shell;
 use crate::schema::{EstimateOptions, NumberFormat};
 
 /// Of the flags that set a model's work, LeRobot's own code takes only these.
@@ -19,11 +20,6 @@ pub struct NextCommands<'a> {
     pub typed_flags: &'a [String],
 }
 
-fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|letter| letter.is_ascii_alphanumeric() || ":/._-=".contains(letter));
-    if is_plain { word.into() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
-}
-
 impl NextCommands<'_> {
     fn folder(&self) -> Option<&str> {
         Some(self.model.strip_prefix("lerobot:").unwrap_or(self.model))
@@ -32,7 +28,7 @@ impl NextCommands<'_> {
 
     fn typed(&self, is_wanted: impl Fn(&str) -> bool) -> String {
         let pairs = self.typed_flags.chunks_exact(2).filter(|pair| is_wanted(&pair[0]));
-        pairs.map(|pair| format!(" {} {}", pair[0], quoted(&pair[1]))).collect()
+        pairs.map(|pair| format!(" {} {}", pair[0], shell(pair[1]))).collect()
     }
 
     /// No engine on a GPU, and no LeRobot policy, takes a narrower one.
@@ -52,7 +48,7 @@ impl NextCommands<'_> {
             .map(|outline| outline.family)
             .or(self.subject.published_as.as_deref());
         let has_weights = self.subject.outline.as_ref().is_none_or(|outline| outline.has_weights);
-        let policy = quoted(&format!("lerobot:{}", self.folder().filter(|_| has_weights).unwrap_or("PATH")));
+        let policy = shell(format!("lerobot:{}", self.folder().filter(|_| has_weights).unwrap_or("PATH")));
         // PyTorch has no wgpu.
         let device = if self.backend == "cuda" { " --device cuda" } else { "" };
         match family.unwrap_or_default() {
@@ -87,7 +83,7 @@ impl NextCommands<'_> {
         let command = match &self.subject.outline {
             Some(outline) if self.measures_the_engine() => {
                 let (mut model, mut shapes) =
-                    (quoted(self.folder().unwrap_or(self.model)), self.typed(is_a_shape));
+                    (shell(self.folder().unwrap_or(self.model)), self.typed(is_a_shape));
                 if let Some(preset) = outline.full_size_preset.filter(|_| !outline.has_weights) {
                     model = preset.into();
                     let steps = outline.denoise_steps.map(|steps| ("--denoise-steps", steps));

@@ -45,7 +45,7 @@ use self::reading::Reading;
 use self::table::Table;
 use crate::schema::{Progress, Summary};
 use crate::steps::Timings;
-use crate::text::{self, delimited::Delimited};
+use crate::text::{self, delimited::Delimited, secrets::scrub_log};
 
 pub enum Source {
     Timings(Box<Timings>),
@@ -110,6 +110,7 @@ fn read_bytes(bytes: Vec<u8>, options: &TableOptions) -> Result<Content> {
     }
     let text = text::decode(&bytes)?;
     let text = printed::without_colors(&text);
+    let text = scrub_log(&text);
     if options.pattern.is_none() && json::looks_like_json(&text) {
         return json::read(&text, options);
     }

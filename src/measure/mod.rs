@@ -28,6 +28,7 @@ use crate::policy::{Policy, Readiness};
 use crate::schema::*;
 use crate::seeds::stream;
 use crate::steps::Steps;
+use crate::text::secrets::scrub;
 use crate::workload::{SensorNoise, Workload};
 
 /// Times one call. The readings hold the stages, the wall time and whatever the policy itself knows.
@@ -136,6 +137,7 @@ impl<'a> Harness<'a> {
             Ok(()) => time_step(self.policy, &observation),
             Err(failure) => (Readings::default(), Err(failure)),
         };
+        let outcome = outcome.map_err(|failure| StepFailure { message: scrub(&failure.message).into(), ..failure });
 
         let mut readings = Readings::default();
         readings[Field::PeakHostMemoryMb] = self.memory.as_mut().and_then(PeakMemory::read_mb);
@@ -144,6 +146,9 @@ impl<'a> Harness<'a> {
         readings[Field::LInput] = prompt.input_tokens.map(|tokens| tokens as f64);
         readings[Field::Truncated] = prompt.truncated.map(f64::from);
         readings.overlay(&timed);
+        for (name, _) in &mut readings.named_stages_ms {
+            *name = scrub(name.strip_suffix("_ms").unwrap_or(name)).into_owned() + "_ms";
+        }
         for (field, value) in [
             (Field::Step, self.next_step as f64),
             (Field::StartMs, start_ms),

@@ -16,6 +16,7 @@ pub use self::counter::InstructionCounter;
 pub use self::flags::{refuse_unused_flags, with_inputs};
 pub use crate::engine::Purpose;
 use crate::schema::*;
+use crate::text::secrets::has_credentials;
 use crate::text::suggestion;
 
 /// A server too, but its client is LeRobot's own, and so runs in Python.
@@ -91,6 +92,19 @@ pub fn serves_several_clients(model: &str) -> bool {
 
 /// What can be checked before `--model` is printed, stored or loaded.
 pub fn check(settings: &PolicySettings) -> Result<()> {
+    check_kind(settings)?;
+    let names = [("model", Some(&settings.model)), ("tokenizer", settings.tokenizer.as_ref()), ("deployment", settings.deployment.as_ref())];
+    for (flag, name) in names {
+        ensure!(
+            !name.is_some_and(|name| has_credentials(name)),
+            "--{flag} is stored with the run, so it cannot contain a password, a token or a query; put the key in an \
+             environment variable, such as HF_TOKEN"
+        );
+    }
+    Ok(())
+}
+
+fn check_kind(settings: &PolicySettings) -> Result<()> {
     let Some((kind, location)) = external(&settings.model) else {
         let path = std::path::Path::new(&settings.model);
         ensure!(

@@ -10,7 +10,7 @@ use csv::StringRecord;
 use crate::schema::{ColumnInfo, Field, MAX_ROWS, Manifest, Phase, Recording, Row, Status};
 use crate::steps::StepsBuilder;
 use crate::text::MAX_LINE_BYTES;
-use crate::text::escape::without_spreadsheet_marks;
+use crate::text::escape::{excerpt, without_spreadsheet_marks};
 
 pub const SAMPLES: &str = "samples.csv";
 const RUN_COLUMNS: [&str; 5] = ["phase", "status", "sample_id", "variant_id", "e2e_ms"];
@@ -146,7 +146,7 @@ fn read(path: &Path, recording: Option<&Recording>) -> Result<Samples> {
         for ((column, name), cell) in columns.iter().zip(&headers).zip(&record) {
             column
                 .read_into(&mut row, cell)
-                .with_context(|| format!("line {line}: {name} is {cell:.40?}"))?;
+                .with_context(|| format!("line {line}: {name} is {:?}", excerpt(cell, 40)))?;
         }
         ensure!(
             row.status != Status::Ok || row.readings[Field::E2eMs].is_some(),

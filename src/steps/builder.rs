@@ -7,6 +7,7 @@ use polars::prelude::*;
 
 use super::Steps;
 use crate::schema::{ColumnInfo, Field, Phase, Role, Row, Status};
+use crate::text::secrets::{scrub, scrub_log};
 
 /// Distinct names, numbered in order of first sight.
 #[derive(Default)]
@@ -24,7 +25,7 @@ impl Names {
                 Some(&number) => number,
                 None => {
                     let (name, number) = (Arc::<str>::from(name), self.names.len() as u32);
-                    self.names.push(name.clone());
+                    self.names.push(scrub_log(&name).into());
                     self.numbers.insert(name, number);
                     number
                 }
@@ -94,7 +95,7 @@ impl StepsBuilder {
         });
         self.variants.push(self.variant_ids.number(&row.variant_id));
         if !row.error.is_empty() {
-            self.errors.push((index, row.error.clone()));
+            self.errors.push((index, scrub(&row.error).into()));
         }
         self.fields.resize_with(Field::COUNT, Vec::new);
         for (&field, values) in Field::ALL.iter().zip(&mut self.fields) {
@@ -116,7 +117,7 @@ impl StepsBuilder {
     pub fn fail(&mut self, row: usize, status: Status, error: String) {
         if self.statuses[row] == Status::Ok {
             self.statuses[row] = status;
-            self.errors.push((row, error));
+            self.errors.push((row, scrub(&error).into()));
         }
     }
 

@@ -9,6 +9,7 @@ use crate::host_memory::keep_freed_memory;
 use crate::measure::{self, device_limits, resident_mb};
 use crate::policy::{self, Policy, Purpose};
 use crate::schema::*;
+use crate::text::secrets::scrub;
 use crate::workload::{Inputs, Workload};
 
 pub struct Session<'a> {
@@ -112,6 +113,7 @@ impl<'a> Session<'a> {
         let policy = PolicyInfo {
             cameras: workload.variants.iter().map(|variant| variant.cameras).max().unwrap_or(0),
             state_size: workload.samples.first().map_or(0, |sample| sample.state.len()),
+            notes: info.notes.iter().map(|note| scrub(note).into()).collect(),
             ..info.clone()
         };
         let source = measure::source_state(policy::python_file(&settings.policy.model));

@@ -12,6 +12,7 @@ use super::{StopAt, soak, sweep};
 use crate::analysis::watched_s;
 use crate::run::{self, Folder};
 use crate::schema::*;
+use crate::text::secrets::scrub;
 
 /// The hidden command that runs [`serve`].
 pub const TURN_COMMAND: &str = "scenario-turn";
@@ -93,7 +94,7 @@ impl Turn {
             return Ok(None);
         }
         let reason =
-            if complaint.is_empty() { format!("its process ended with {status}") } else { complaint };
+            if complaint.is_empty() { format!("its process ended with {status}") } else { scrub(&complaint).into() };
         Ok(Some(TurnFailure::CannotRun(reason)))
     }
 }

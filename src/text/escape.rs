@@ -14,8 +14,9 @@ pub fn lines(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// [`line`], cut to `max_chars`.
+/// A quotation of text from outside: one [`line`] without any key, cut to `max_chars`.
 pub fn excerpt(text: &str, max_chars: usize) -> String {
+    let text = &*super::secrets::scrub(text);
     match text.char_indices().nth(max_chars) {
         Some((end, _)) => line(&text[..end]) + "…",
         None => line(text),
@@ -108,6 +109,13 @@ pub fn latex(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// One word of a command that a user may paste into a shell.
+pub fn shell(word: impl AsRef<std::ffi::OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let is_plain = word.chars().all(|letter| letter.is_ascii_alphanumeric() || ":/._-=".contains(letter));
+    if is_plain { word.into() } else { shlex::try_quote(&word).unwrap_or_default().into_owned() }
 }
 
 /// One part of a path, which cannot lead out of its folder or hide there.

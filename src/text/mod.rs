@@ -4,6 +4,7 @@ pub mod delimited;
 pub mod escape;
 pub mod number;
 pub mod parquet;
+pub mod secrets;
 
 use std::borrow::Cow;
 use std::path::Path;

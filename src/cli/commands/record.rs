@@ -31,6 +31,7 @@ const MODULES: &[&str] = &[
     "_recorder",
     "_reply",
     "_run",
+    "_secrets",
     "_source",
     "_stage",
     "_wrapping",

@@ -13,6 +13,7 @@ use crate::cli::flags::{Cli, SchemaKind};
 use crate::engine::device::Device;
 use crate::report::{self, json};
 use crate::schema::*;
+use crate::text::escape::shell;
 
 pub fn models(device: &str, as_json: bool, console: &Console) -> Result<Exit> {
     let free_bytes = device.parse::<Device>()?.probe()?.free_bytes;
@@ -29,7 +30,7 @@ pub fn init(path: &Path, console: &Console) -> Result<Exit> {
     let written = std::fs::File::create_new(path)
         .and_then(|mut file| file.write_all(crate::sweep_file::TEMPLATE.as_bytes()));
     written.with_context(|| format!("cannot create {}; give another name", path.display()))?;
-    console.notice(&format!("Wrote {0}. Edit it, then: vlaprof run {0}", path.display()));
+    console.notice(&format!("Wrote {}. Edit it, then: vlaprof run {}", path.display(), shell(path)));
     Ok(Exit::Done)
 }
 

@@ -12,10 +12,9 @@ use anyhow::{Context, anyhow};
 use serde_json::{Value, json};
 
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
-use crate::policy::keys::without_keys;
 use crate::python_package;
 use crate::schema::{Frame, Progress, StepFailure};
-use crate::text::escape;
+use crate::text::{escape, secrets};
 
 /// The modules arrive on stdin, so nothing is installed and no file is left behind.
 const START: &str = "start(*json.loads(sys.stdin.buffer.readline()))";
@@ -78,7 +77,7 @@ fn forward_prints(stderr: ChildStderr) -> VecDeque<String> {
     const KEPT_LINES: usize = 12;
     let (mut stderr, mut line, mut last_lines) = (BufReader::new(stderr), Vec::new(), VecDeque::new());
     while stderr.by_ref().take(1 << 16).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
-        let text = escape::line(&without_keys(String::from_utf8_lossy(&line).trim_end()));
+        let text = escape::line(&secrets::scrub(String::from_utf8_lossy(&line).trim_end()));
         let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
         last_lines.push_back(escape::excerpt(&text, 300));
         last_lines.drain(..last_lines.len().saturating_sub(KEPT_LINES));
@@ -161,10 +160,10 @@ impl Worker {
         }
         let reply: Value = serde_json::from_slice(&line).map_err(|_| self.obituary())?;
         if let Some(cause) = reply["lost"].as_str() {
-            return Err(lost(without_keys(cause)));
+            return Err(lost(cause));
         }
         match reply["error"].as_str() {
-            Some(error) => Err(anyhow!("the policy raised {}", without_keys(error)).into()),
+            Some(error) => Err(anyhow!("the policy raised {error}").into()),
             None => Ok(reply),
         }
     }

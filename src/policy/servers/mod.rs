@@ -14,7 +14,6 @@ use ureq::http::Uri;
 
 use super::counter::InstructionCounter;
 use super::faults::{Timeouts, lost};
-use super::keys::without_keys;
 use super::{Policy, Readiness};
 use crate::schema::*;
 use crate::text::escape::excerpt;
@@ -126,7 +125,7 @@ fn connection_lost(cause: impl std::fmt::Display) -> StepFailure {
 
 fn server_error(text: &str) -> anyhow::Error {
     // A traceback ends with its point.
-    let text = without_keys(text.trim());
+    let text = text.trim();
     let last_line = text
         .lines()
         .last()
@@ -165,7 +164,7 @@ impl ServerPolicy {
             "gr00t" => Box::new(gr00t::Gr00t::new(address, settings)?),
             _ => bail!("{kind} is not a kind of server"),
         };
-        protocol.connect().map_err(|error| anyhow!(without_keys(&format!("{error:#}"))))?;
+        protocol.connect()?;
         let robot = protocol.robot();
         let info = PolicyInfo {
             model: settings.model.clone(),
@@ -263,7 +262,7 @@ impl Policy for ServerPolicy {
         if let Err(error) = self.protocol.connect() {
             self.times_lost += 1;
             self.was_down = true;
-            return Err(lost(without_keys(&format!("{error:#}"))));
+            return Err(lost(format!("{error:#}")));
         }
         if !self.was_down {
             return Ok(Readiness::Ready);
@@ -275,8 +274,6 @@ impl Policy for ServerPolicy {
 
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
         let outcome = if self.has_answered { self.call(observation) } else { self.first_call(observation) };
-        let outcome =
-            outcome.map_err(|failure| StepFailure { message: without_keys(&failure.message), ..failure });
         self.times_lost =
             if outcome.as_ref().is_err_and(|failure| failure.lost) { self.times_lost + 1 } else { 0 };
         outcome

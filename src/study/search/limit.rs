@@ -17,6 +17,7 @@ use crate::workload::Inputs;
 
 pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Result<LimitReport> {
     settings.validate()?;
+    crate::policy::check(&settings.policy_request().settings)?;
     ensure!(
         settings.workload.sweep.is_none(),
         "limit searches instruction lengths or --clients; for another axis, use `run --sweep`"

@@ -32,6 +32,7 @@ const MODULES: &[(&str, &str)] = modules![
     "_lerobot_server",
     "_lerobot_types",
     "_loop_thread",
+    "_own_modules",
     "_record_command",
     "_recorder",
     "_reply",

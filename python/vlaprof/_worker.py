@@ -12,6 +12,7 @@ import json
 import os
 import sys
 import traceback
+from pathlib import Path
 from typing import Any, BinaryIO, Callable
 
 import vlaprof
@@ -21,6 +22,7 @@ from ._adapters import Transformers
 from ._layers import profile_layers
 from ._lerobot import LeRobot
 from ._lerobot_server import LeRobotServer
+from ._own_modules import OwnModules
 from ._reply import PolicyLostError
 from ._secrets import scrub
 from ._step_clock import StepClock
@@ -40,8 +42,9 @@ def take_channel() -> tuple[io.BufferedReader, BinaryIO]:
     return requests, replies
 
 
-def load_file(path: str) -> Any:
+def load_file(path: str, own_modules: OwnModules) -> Any:
     sys.argv = [path]
+    own_modules.folder = Path(os.path.abspath(path)).parent
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
     # Under its own name, so that pickle and multiprocessing can find it again.
     stem = os.path.splitext(os.path.basename(path))[0]
@@ -50,6 +53,7 @@ def load_file(path: str) -> Any:
     module.__file__, module.vlaprof = path, vlaprof
     sys.modules[loader.name] = module
     loader.exec_module(module)
+    own_modules.look()
     if not callable(getattr(module, "infer", None)):
         raise AttributeError(f"{path} has no function infer(observation); add one that returns the actions")
     if callable(getattr(module, "load", None)):
@@ -57,11 +61,11 @@ def load_file(path: str) -> Any:
     return module
 
 
-def load_policy(config: dict[str, Any]) -> Any:
+def load_policy(config: dict[str, Any], own_modules: OwnModules) -> Any:
     if importlib.util.find_spec("numpy") is None:
         raise ImportError(f"{sys.executable} has no NumPy; install it, or choose another interpreter with --python")
     if config["kind"] == "python":
-        return load_file(config["location"])
+        return load_file(config["location"], own_modules)
     return ADAPTERS[config["kind"]](config)
 
 
@@ -135,13 +139,16 @@ def describe(error: BaseException) -> str:
 
 def main(config: dict[str, Any]) -> None:
     requests, replies = take_channel()
+    own_modules = OwnModules()
 
     def send(reply: dict[str, Any]) -> None:
+        if new_modules := own_modules.take_new():
+            reply = {**reply, "modules": new_modules}
         replies.write(json.dumps(reply).encode() + b"\n")
         replies.flush()
 
     try:
-        policy = load_policy(config)
+        policy = load_policy(config, own_modules)
     except (Exception, SystemExit) as error:
         send({"error": describe(error)})
         return

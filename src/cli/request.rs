@@ -50,7 +50,6 @@ impl Request {
         if resume {
             let folder = out.context("--resume needs --out, the folder of the run to finish")?;
             let shown = folder.display();
-            ensure!(folder.is_dir(), "there is no run to resume in {shown}; check --out, or drop --resume");
             match Folder::open(&folder)? {
                 Folder::Tuning(asked) | Folder::Limit(Some(asked)) => {
                     file_keys = asked.into_iter().chain(file_keys).collect()
@@ -62,12 +61,11 @@ impl Request {
                     )
                 }
                 Folder::Sweep(manifest) => settings = settings.with(&manifest.settings)?,
-                // Otherwise the default model would be measured in the place of the one that never started.
+                // A job that is queued again starts here too. Without a model, the default one would be measured.
                 Folder::Other => ensure!(
                     given.contains_key("model")
                         || (arguments.sweep_file.is_some() && resumed_folder.is_none()),
-                    "there is no run to resume in {shown}: none got as far as its first call. Start it again with its \
-                     own command"
+                    "there is no run to resume in {shown}; check --out, or give --model or a sweep file to start one"
                 ),
                 other => {
                     let contents = other.contents().unwrap_or("a bag");

@@ -25,6 +25,7 @@ pub use self::pace::{Pace, approach};
 pub use self::resources::{ResourceProbe, host_available_mb};
 pub use self::source::source_state;
 use crate::policy::{Policy, Readiness};
+use crate::run::CallInFlight;
 use crate::schema::*;
 use crate::seeds::stream;
 use crate::steps::Steps;
@@ -98,6 +99,25 @@ impl<'a> Harness<'a> {
 
     pub fn grow_workload_to(&mut self, samples: usize) -> anyhow::Result<()> {
         self.workload.grow_to(samples, self.policy.counter())
+    }
+
+    pub fn source_modules(&mut self) -> Option<&SourceModules> {
+        self.policy.source_modules()
+    }
+
+    /// What is known of the next call, if it begins at `moment`.
+    pub fn call_in_flight(&self, planned: Planned, moment: Instant) -> CallInFlight {
+        let plan = &self.workload.variants[planned.variant].plan;
+        CallInFlight {
+            step: self.next_step,
+            is_paced: planned.phase == Phase::Paced,
+            sample: planned.sample,
+            variant_id: plan.id.clone(),
+            axis_value: plan.axis_value,
+            repeat: planned.repeat,
+            start_ms: self.earlier_ms + milliseconds(moment - self.began),
+            elapsed_ms: 0.0,
+        }
     }
 
     pub fn prepare(&mut self, planned: Planned) -> Result<Readiness, StepFailure> {

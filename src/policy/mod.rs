@@ -14,6 +14,7 @@ use anyhow::{Result, bail, ensure};
 pub use self::builtin::Builtin;
 pub use self::counter::InstructionCounter;
 pub use self::flags::{refuse_unused_flags, with_inputs};
+pub use self::python::file_revision;
 pub use crate::engine::Purpose;
 use crate::schema::*;
 use crate::text::secrets::has_credentials;
@@ -52,6 +53,11 @@ pub trait Policy {
         bail!("this kind of policy cannot be split by layer")
     }
 
+    /// The user's own Python modules that it has imported so far.
+    fn source_modules(&mut self) -> Option<&SourceModules> {
+        None
+    }
+
     /// Adds what only its calls so far could show.
     fn describe_calls(&self, _info: &mut PolicyInfo) {}
 }
@@ -68,14 +74,6 @@ fn external(model: &str) -> Option<(&str, &str)> {
 
 pub fn is_builtin(model: &str) -> bool {
     external(model).is_none()
-}
-
-/// The revision that `--model` would have now, where that is known without loading it.
-pub fn current_revision(model: &str) -> Result<Option<String>> {
-    external(model)
-        .filter(|(kind, _)| *kind == "python")
-        .map(|(_, path)| python::file_revision(path))
-        .transpose()
 }
 
 pub fn python_file(model: &str) -> Option<&std::path::Path> {

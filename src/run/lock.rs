@@ -10,6 +10,7 @@ use super::folder::{Folder, OUTPUTS, Resumable, VARIANTS};
 use super::in_flight::IN_FLIGHT;
 use super::resources::RESOURCES;
 use super::samples::SAMPLES;
+use super::unmeasured;
 use crate::schema::Progress;
 
 const LOCK: &str = ".lock";
@@ -46,6 +47,9 @@ impl FolderLock {
             }
         }
         let lock = Self { folder: folder.to_owned(), _file: file, had_folder, had_file };
+        if unmeasured::may_start_again(folder) {
+            return unmeasured::remove(folder).map(|()| lock);
+        }
         let found = Folder::open(folder)?;
         match (found.contents(), found.resumed_by()) {
             (Some(contents), Some(owner)) => ensure!(

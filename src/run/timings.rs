@@ -40,7 +40,7 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
     } else {
         ensure!(
             !measured.is_empty(),
-            "{shown} has no measured call yet; continue with `vlaprof run --resume --out {shown}`"
+            "{shown} has no measured call yet; give the command that started it again, with --resume"
         );
         notes.extend(drop_unfinished_sample(&mut steps, &measured, &mut manifest)?);
     }

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::atomic::{replace_atomically, write_atomically};
 use super::folder::{MANIFEST, OUTPUTS, VARIANTS};
+use super::in_flight::{CallInFlight, IN_FLIGHT};
 use super::line;
 use super::samples::{SAMPLES, Samples, read_samples};
-use crate::schema::{MAX_NAMED_STAGES, Manifest, Output, Row};
+use crate::schema::{MAX_NAMED_STAGES, Manifest, Output, Row, RunStatus};
 use crate::steps::Steps;
 
 pub struct RunWriter {
@@ -24,7 +25,8 @@ pub struct RunWriter {
 
 impl RunWriter {
     /// Opens the folder for appending, and returns the steps that it already contains.
-    /// Whatever a crash left half written is cut off, so that both files end on the same step.
+    /// Whatever a crash left half written is cut off, so that both files end on the same step. A call that was
+    /// already late when the process died is added as a miss.
     pub fn open(folder: &Path, manifest: &Manifest) -> Result<(Self, Steps)> {
         // The manifest goes first: from then on, --resume can finish whatever else is missing.
         write_manifest(folder, manifest)?;
@@ -53,10 +55,13 @@ impl RunWriter {
         if sample_ends.len() == 1 {
             samples.write_all(&header).with_context(|| out_of_space(folder))?;
         }
-        Ok((
-            Self { folder: folder.to_owned(), samples, outputs, named_stages, line: Vec::new() },
-            steps.finish()?,
-        ))
+        let mut writer = Self { folder: folder.to_owned(), samples, outputs, named_stages, line: Vec::new() };
+        if let Some(call) = CallInFlight::read(folder).filter(|call| call.step == steps.len()) {
+            let row = call.into_row();
+            writer.append(&row, None)?;
+            steps.push(&row);
+        }
+        Ok((writer, steps.finish()?))
     }
 
     /// Stores the exact inputs of one variant.
@@ -110,6 +115,10 @@ impl RunWriter {
             .sync_all()
             .and_then(|()| self.outputs.sync_all())
             .with_context(|| out_of_space(&self.folder))?;
+        // After an error, the late call may still lack its row.
+        if manifest.status != RunStatus::Failed {
+            let _ = fs::remove_file(self.folder.join(IN_FLIGHT));
+        }
         write_manifest(&self.folder, manifest)
     }
 }
@@ -125,10 +134,7 @@ pub fn write_manifest(folder: &Path, manifest: &Manifest) -> Result<()> {
 }
 
 fn out_of_space(folder: &Path) -> String {
-    format!(
-        "cannot write to {0}; free some space, then continue with `vlaprof run --resume --out {0}`",
-        folder.display()
-    )
+    format!("cannot write to {}; free some space", folder.display())
 }
 
 /// The length of the file's first 0, 1, 2... whole lines.

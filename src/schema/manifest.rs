@@ -1,5 +1,8 @@
 //! `run.json`: what was measured, how and where.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +44,9 @@ pub struct Manifest {
     /// The git state of the policy's file, or else of the working folder.
     pub source_commit: Option<String>,
     pub source_is_modified: Option<bool>,
+    /// The user's own Python modules that the policy imported.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub source_modules: SourceModules,
     /// Kept by key, so that a later release can add settings and still read this one.
     pub settings: Overrides,
     pub policy: PolicyInfo,
@@ -76,6 +82,17 @@ impl Manifest {
     pub fn workload(&self) -> anyhow::Result<WorkloadSettings> {
         WorkloadSettings::defaults().with_own(&self.settings)
     }
+}
+
+/// By their names.
+pub type SourceModules = BTreeMap<String, SourceFile>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// It is relative if it lies under the folder of the policy's file, so that both can move together.
+    pub path: PathBuf,
+    /// The beginning of its SHA-256.
+    pub revision: String,
 }
 
 /// How many calls a sweep makes after a pause, before it may pass.

@@ -57,7 +57,6 @@ type Flow = ControlFlow<RunStatus>;
 pub struct Driver<'a, 'policy> {
     stepper: &'a mut Stepper<'policy>,
     order: Order,
-    manifest: &'a mut Manifest,
     settings: &'a Settings,
     stop_at: StopAt,
     folder: &'a Path,
@@ -76,7 +75,6 @@ impl<'a, 'policy> Driver<'a, 'policy> {
     pub fn new(
         stepper: &'a mut Stepper<'policy>,
         order: Order,
-        manifest: &'a mut Manifest,
         settings: &'a Settings,
         stop_at: StopAt,
         folder: &'a Path,
@@ -85,7 +83,6 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         Ok(Self {
             stepper,
             order,
-            manifest,
             settings,
             stop_at,
             folder,
@@ -107,7 +104,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         round.started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let outcome = self.measure(&first_calls, end == first_samples);
         if self.covered_s > 0.0 || !first_calls.is_empty() {
-            self.manifest.rounds.push(round);
+            self.stepper.manifest.rounds.push(round);
         }
         match outcome? {
             Flow::Break(status) => Ok(status),
@@ -137,7 +134,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
     }
 
     fn watch(&mut self) -> &mut Watch {
-        self.manifest.watch.get_or_insert_default()
+        self.stepper.manifest.watch.get_or_insert_default()
     }
 
     fn measure_first(&mut self, calls: &[Planned]) -> Result<Flow> {
@@ -201,7 +198,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
             self.stepper
                 .progress
                 .notice("The verdict is inconclusive, but few calls missed, so the samples are doubled.");
-            run::write_manifest(self.folder, self.manifest)?;
+            run::write_manifest(self.folder, &self.stepper.manifest)?;
         }
         Ok(more.map(|more| (more, None)))
     }
@@ -334,7 +331,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
     /// The calls on disk, so that `check` later gives the same verdict, as if the run ended here.
     fn stored_timings(&self) -> Result<Timings> {
         let mut timings = run::load_timings(self.folder)?;
-        timings.manifest = Some(Manifest { status: RunStatus::Complete, ..self.manifest.clone() });
+        timings.manifest = Some(Manifest { status: RunStatus::Complete, ..self.stepper.manifest.clone() });
         Ok(timings)
     }
 

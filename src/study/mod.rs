@@ -8,6 +8,7 @@ mod driver;
 pub mod forecast;
 mod layers;
 pub mod review;
+mod same_code;
 pub mod scenarios;
 pub mod search;
 mod session;
@@ -21,6 +22,16 @@ use std::time::SystemTime;
 
 pub use self::driver::StopAt;
 pub use self::session::Session;
+
+/// Marks an error after which the job can be resumed. Only the command knows how, so it adds that advice.
+#[derive(Debug)]
+pub struct Stopped(pub String);
+
+impl std::fmt::Display for Stopped {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
 
 /// `runs/<time>-<name>`, with a number added if that is taken.
 pub fn default_folder(name: &str) -> PathBuf {

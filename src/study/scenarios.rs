@@ -208,7 +208,7 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
         );
     }
     let mut taken = Vec::new();
-    let mut chosen = Vec::new();
+    let (mut chosen, mut begun) = (Vec::new(), Vec::new());
     for scenario in scenarios {
         let (name, settings) = (&scenario.entry.name, &scenario.settings);
         let folder = scenario_folder(study, &name.to_lowercase());
@@ -223,15 +223,24 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
             .with_context(|| format!("the scenario {name:?} is not valid"))?;
         if schedule.only.is_empty() || schedule.only.contains(name) {
             let folder = scenario_folder(study, name);
-            ensure!(
-                schedule.resume || Folder::open(&folder)?.contents().is_none(),
-                "{} already contains a run; finish it with --resume, or choose another --out",
-                folder.display()
-            );
-            let stored = if scenario.soak.is_some() { &soak::paced(settings) } else { settings };
-            sweep::refuse_changes(stored, &folder)?;
+            if Folder::open(&folder)?.contents().is_none() {
+                run::refuse_foreign_files(&folder)?;
+            } else if !run::may_start_again(&folder) {
+                sweep::refuse_changed_code_of(settings, &folder)?;
+                report::Kind::Run.check_folder(&folder)?;
+                if schedule.resume {
+                    let stored = if scenario.soak.is_some() { &soak::paced(settings) } else { settings };
+                    sweep::refuse_changes(stored, &folder)?;
+                }
+                begun.push(folder);
+            }
             chosen.push(scenario);
         }
     }
+    // Any scenario's changed code is named first, because resuming could not help then.
+    if let Some(folder) = begun.first().filter(|_| !schedule.resume) {
+        bail!("{} already contains a run; finish it with --resume, or choose another --out", folder.display());
+    }
+    report::Kind::Comparison.check_folder(study)?;
     Ok(chosen)
 }

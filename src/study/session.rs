@@ -124,6 +124,7 @@ impl<'a> Session<'a> {
             host: measure::host_name(),
             source_commit: source.commit,
             source_is_modified: source.is_modified,
+            source_modules: SourceModules::new(),
             settings: settings.to_overrides(),
             policy,
             load_time_ms: Some(self.load_time_ms).filter(|&ms| ms > 0.0),

@@ -54,13 +54,13 @@ pub fn measure(
         calls_due: 0,
         shares_its_server: plan.clients.is_some_and(|clients| clients.most > 1),
     });
-    let soak = |stepper: &mut Stepper, mut order: Order, manifest: &mut Manifest| {
+    let soak = |stepper: &mut Stepper, mut order: Order| {
         let steps = order.missing_calls(settings.workload.first_samples());
         let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
         let outcome = Watch::new(settings, lock.folder(), plan).and_then(|watch| {
             drive(stepper, &steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
         });
-        manifest.soak = manifest.soak.map(|record| SoakRecord { calls_due, ..record });
+        stepper.manifest.soak = stepper.manifest.soak.map(|record| SoakRecord { calls_due, ..record });
         outcome.context("the soak stopped")
     };
     let mut one_lap = settings.clone();
@@ -173,6 +173,13 @@ pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
     alone.add(&timings.steps);
     let warnings_alone = analyse(&timings, &VerdictSettings::defaults(), Depth::Verdicts)?.summary.warnings;
     worst_client(soaks, shared, alone, warnings_alone)
+}
+
+/// `None` for a soak that was cut off, which has to start again. One that broke down with a fail has its result.
+pub fn finished(folder: &Path) -> Option<SoakSummary> {
+    review(folder, &Overrides::new()).ok().filter(|soak| {
+        matches!(soak.sweep.status, Some(RunStatus::Complete | RunStatus::Safeguard)) || soak.sweep.verdict == Verdict::Fail
+    })
 }
 
 fn review_one(folder: &Path, flags: &Overrides) -> Result<(SoakSummary, Timings)> {

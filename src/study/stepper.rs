@@ -1,13 +1,14 @@
 //! Makes calls and records them in a run folder, from opening it to writing the status. Sweeps and soaks share this.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
+use super::same_code::add_modules;
 use crate::measure::{Harness, LoadWatch, Order, Planned, resident_mb, warm_up};
 use crate::policy::{Policy, Readiness};
-use crate::run::RunWriter;
+use crate::run::{RunWriter, Watchdog, write_manifest};
 use crate::schema::*;
 use crate::stats::larger;
 use crate::text::number::counted;
@@ -18,6 +19,8 @@ const MOST_FAILURES_IN_A_ROW: usize = 5;
 /// A policy is also given up if it is lost this many times in a row, each time almost as soon as it has started.
 const MOST_SHORT_LIVES: usize = 5;
 const MOST_FAILURES_SHOWN: usize = 3;
+/// Keeps a wild budget from overflowing a clock.
+const LONGEST_WATCHED_BUDGET_S: f64 = 1e6;
 
 /// Opens `folder`, and lets `drive` add calls to it. The manifest is written however `drive` ends.
 pub fn record(
@@ -26,8 +29,11 @@ pub fn record(
     settings: &Settings,
     folder: &Path,
     progress: &dyn Progress,
-    drive: impl FnOnce(&mut Stepper, Order, &mut Manifest) -> Result<RunStatus>,
+    drive: impl FnOnce(&mut Stepper, Order) -> Result<RunStatus>,
 ) -> Result<RunStatus> {
+    if let Some(imported) = policy.source_modules() {
+        add_modules(&mut manifest, imported)?;
+    }
     let (writer, done) = RunWriter::open(folder, &manifest)?;
     let order = Order::new(&settings.workload, settings.verdict.seed).after(&done);
     workload.grow_to(order.distinct_samples(), policy.counter())?;
@@ -36,6 +42,10 @@ pub fn record(
         warm_up: warm_up(&workload, settings.workload.warmup),
         harness: Harness::new(policy, &mut workload, settings.verdict.seed, &done),
         writer,
+        watchdog: manifest.soak.is_none().then(|| Watchdog::start(folder)).transpose()?,
+        manifest,
+        folder,
+        criteria: &settings.verdict,
         failures: Failures::default(),
         returned_actions: None,
         latency_ms: None,
@@ -43,11 +53,11 @@ pub fn record(
         progress,
     };
     stepper.write_inputs()?;
-    let outcome = drive(&mut stepper, order, &mut manifest);
+    let outcome = drive(&mut stepper, order);
     progress.finish();
 
-    manifest.restarts += stepper.failures.restarts;
-    let Stepper { writer, has_called, .. } = stepper;
+    let Stepper { writer, mut manifest, failures, has_called, .. } = stepper;
+    manifest.restarts += failures.restarts;
     let location = policy.info().location;
     policy.describe_calls(&mut manifest.policy);
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
@@ -65,6 +75,11 @@ pub fn record(
 pub struct Stepper<'a> {
     harness: Harness<'a>,
     writer: RunWriter,
+    /// A soak has none, because it cannot be resumed.
+    watchdog: Option<Watchdog>,
+    pub manifest: Manifest,
+    folder: &'a Path,
+    criteria: &'a VerdictSettings,
     pub warm_up: Vec<Planned>,
     failures: Failures,
     /// How many actions the latest successful call returned.
@@ -112,13 +127,15 @@ impl Stepper<'_> {
             let prepared = self.harness.prepare(next.unwrap_or(planned));
             if let Ok(Readiness::Restarted) = prepared {
                 self.failures.note_restart()?;
+                self.note_modules()?;
                 warm_up_left = self.warm_up.clone().into_iter();
                 continue;
             }
             let (row, outcome) = match next {
                 Some(warm_up) => self.harness.step(warm_up, prepared.map(drop), None),
-                None => self.harness.step(planned, prepared.map(drop), due),
+                None => self.watched_step(planned, prepared.map(drop), due),
             };
+            self.note_modules()?;
             // Ctrl-C may reach a server in the same terminal too, and that is no failure of the policy. A
             // time-out does count as a failure: a hang is often what the user has interrupted.
             if row.status == Status::Error && self.progress.interrupted() {
@@ -136,6 +153,30 @@ impl Stepper<'_> {
             }
         }
         Ok(false)
+    }
+
+    fn watched_step(&mut self, planned: Planned, prepared: Result<(), StepFailure>, due: Option<Instant>) -> (Row, Result<Output, StepFailure>) {
+        let Some(watchdog) = self.watchdog.as_ref().filter(|_| planned.phase != Phase::Warmup) else {
+            return self.harness.step(planned, prepared, due);
+        };
+        // Until the policy has told its chunk, the budget may be as short as one period.
+        let control = self.criteria.with_chunk(self.returned_actions).control_loop();
+        let budget_ms = control.map_or(1000.0 / self.criteria.target_hz, |control| control.budget_ms());
+        let budget_s = budget_ms.min(self.criteria.max_latency_ms.unwrap_or(f64::INFINITY)) / 1000.0;
+        let begins_at = due.unwrap_or_else(Instant::now).max(Instant::now());
+        let budget = Duration::from_secs_f64(budget_s.min(LONGEST_WATCHED_BUDGET_S));
+        watchdog.begin(self.harness.call_in_flight(planned, begins_at), begins_at, budget);
+        let stepped = self.harness.step(planned, prepared, due);
+        watchdog.end();
+        stepped
+    }
+
+    /// A policy may import a module at any call. It is stored before that call is, so that a kill cannot lose it.
+    fn note_modules(&mut self) -> Result<()> {
+        match self.harness.source_modules() {
+            Some(imported) if add_modules(&mut self.manifest, imported)? => write_manifest(self.folder, &self.manifest),
+            _ => Ok(()),
+        }
     }
 
     /// The status of a run that has made all its calls, if any of them worked.

@@ -6,16 +6,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::driver::Driver;
+use super::same_code::refuse_changed_code;
 use super::stepper::{Stepper, record};
-use super::{Session, StopAt};
+use super::{Session, StopAt, Stopped};
 use crate::analysis::check_reference;
 use crate::measure::{Order, raise_cpu_limits};
+use crate::report;
 use crate::run::{Folder, FolderLock, Resumable};
 use crate::schema::*;
 use crate::workload::Inputs;
 
 /// A virtual machine's threads may share a core for a whole second, so probes must lie further apart than that.
 const TIME_BETWEEN_PROBES: Duration = Duration::from_secs(2);
+
+const RESUMED: &str = "The run was stopped and resumed, so its calls come from more than one process.";
 
 /// Everything that can be wrong without a model is checked before one loads.
 pub fn check(settings: &Settings, until_settled: bool, wants_layers: bool) -> Result<()> {
@@ -40,10 +44,12 @@ pub fn run(
     wants_layers: bool,
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
-    let settings = &with_stored_defaults(settings, folder)?;
+    let settings = &if resume { with_stored_defaults(settings, folder)? } else { settings.clone() };
     check(settings, stop_at.until_settled, wants_layers)?;
+    refuse_changed_code_of(settings, folder)?;
     let lock = FolderLock::take(folder, resume.then_some(Resumable::Run))?;
     refuse_changes(settings, folder)?;
+    report::Kind::Run.check_folder(folder)?;
     if resume && !stop_at.is_part_of_a_job() && stored_settings(folder)?.is_none() {
         progress.notice(&format!("There is no run to resume in {}, so this starts one.", folder.display()));
     }
@@ -81,6 +87,14 @@ fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> 
     Ok(settings)
 }
 
+/// It comes before any advice to resume, which could not help. A run of another model has its own refusal.
+pub fn refuse_changed_code_of(settings: &Settings, folder: &Path) -> Result<()> {
+    match stored_settings(folder)? {
+        Some(stored) if stored.policy.model == settings.policy.model => refuse_changed_code(&settings.policy.model, folder),
+        _ => Ok(()),
+    }
+}
+
 /// A run in `folder` can go on only with the settings that it began with.
 pub fn refuse_changes(settings: &Settings, folder: &Path) -> Result<()> {
     let Some(stored) = stored_settings(folder)? else { return Ok(()) };
@@ -106,14 +120,6 @@ pub fn measure(
     let Manifest { load_time_ms, resident_memory, .. } = manifest;
     let round = Round { first_sample: 0, started_unix_ms: 0, load_time_ms, resident_memory };
     if let Some(mut earlier) = Folder::open(folder)?.manifest() {
-        // Users often fix a policy file before they resume, so a change is noted and not refused.
-        if manifest.policy.family == "python" && earlier.policy.revision != manifest.policy.revision {
-            earlier.notes.push(
-                "The policy file was changed in the middle of this run, so its calls come from two versions."
-                    .into(),
-            );
-            earlier.policy.revision.clone_from(&manifest.policy.revision);
-        }
         check_same_experiment(&earlier, &manifest)
             .with_context(|| format!("cannot resume {}", folder.display()))?;
         if stop_at.until_settled && earlier.status == RunStatus::Settled {
@@ -125,15 +131,19 @@ pub fn measure(
         {
             earlier.source_is_modified = Some(true);
         }
+        let is_next_round = stop_at.round.is_some() && earlier.status == RunStatus::TimeLimit;
+        if earlier.status != RunStatus::Complete && !is_next_round && !earlier.notes.iter().any(|note| note == RESUMED) {
+            earlier.notes.push(RESUMED.into());
+        }
         manifest = Manifest { status: RunStatus::Running, ..earlier };
     }
     manifest
         .watch
         .get_or_insert(Watch { planned_samples: settings.workload.first_samples(), ..Watch::default() });
-    let measure_the_rest = |stepper: &mut Stepper, order: Order, manifest: &mut Manifest| {
+    let measure_the_rest = |stepper: &mut Stepper, order: Order| {
         let began = Instant::now();
-        let outcome = Driver::new(stepper, order, manifest, settings, stop_at, folder)?.drive(round);
-        if let Some(limits) = &mut manifest.device_limits
+        let outcome = Driver::new(stepper, order, settings, stop_at, folder)?.drive(round);
+        if let Some(limits) = &mut stepper.manifest.device_limits
             && began.elapsed() >= TIME_BETWEEN_PROBES
         {
             raise_cpu_limits(limits, settings.policy.asked_precision());
@@ -142,13 +152,7 @@ pub fn measure(
         if stop_at.is_part_of_a_job() {
             return outcome;
         }
-        outcome.with_context(|| {
-            let folder = folder.display();
-            format!(
-                "the run stopped; once the cause is fixed, continue with `vlaprof run --resume --out {folder}`, \
-                 or start again if it needs other flags"
-            )
-        })
+        outcome.context(Stopped("the run stopped".into()))
     };
     record(&mut *session.policy, (workload, manifest), settings, folder, progress, measure_the_rest)
 }

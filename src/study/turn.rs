@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{StopAt, soak, sweep};
 use crate::analysis::watched_s;
-use crate::run::{self, Folder};
+use crate::run;
 use crate::schema::*;
 use crate::text::secrets::scrub;
 
@@ -45,7 +45,7 @@ impl TurnFailure {
 impl Turn {
     pub fn is_done(&self) -> bool {
         if self.soak.is_some() {
-            return Folder::open(&self.folder).is_ok_and(|found| found.is_soak());
+            return soak::finished(&self.folder).is_some();
         }
         let Ok(timings) = run::load_timings(&self.folder) else { return false };
         let Some(manifest) = &timings.manifest else { return false };
@@ -74,6 +74,9 @@ impl Turn {
         if !run::wait_until_free(&self.folder, progress) {
             let reason = format!("another process is still using {}", self.folder.display());
             return Ok((!progress.interrupted()).then_some(TurnFailure::FolderInUse(reason)));
+        }
+        if self.soak.is_some() {
+            run::set_aside(&self.folder)?;
         }
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(TURN_COMMAND).stdin(Stdio::piped()).stdout(Stdio::piped());

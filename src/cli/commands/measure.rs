@@ -1,6 +1,9 @@
 //! The commands that run a policy: `run`, `soak`, `limit`, `tune` and `act`.
 
-use anyhow::{Result, bail, ensure};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::announce;
 use crate::cli::Exit;
@@ -11,7 +14,8 @@ use crate::report::{self, json};
 use crate::run::Folder;
 use crate::schema::*;
 use crate::study::scenarios::{Scenario, Schedule};
-use crate::study::{self, StopAt};
+use crate::study::{self, StopAt, Stopped};
+use crate::text::escape::shell;
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let own_flags =
@@ -24,7 +28,7 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     }
     console.stop_gently();
     if !scenarios.is_empty() {
-        return run_scenarios(&request, &scenarios, console);
+        return run_scenarios(&request, &scenarios, console).map_err(|error| with_advice_to_resume(error, folder));
     }
     ensure!(arguments.scenarios.keys.is_empty(), "the flags for scenarios need a sweep file that lists some");
     ensure!(
@@ -33,7 +37,8 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     );
     let time = control.time_limit.map(|span| span.0);
     let stop_at = StopAt { time, until_settled: options.until_settled, ..StopAt::default() };
-    study::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)?;
+    study::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)
+        .map_err(|error| with_advice_to_resume(error, folder))?;
     let analysis = study::review::review_folder(folder)?.analysis;
     report::run_files(&analysis, report::Look::Titled)?.write(folder)?;
     announce(folder, console);
@@ -41,6 +46,24 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     document["run_folder"] = folder.to_string_lossy().into();
     console.show(&report::run_page(&analysis.summary), &document, control.json)?;
     Ok(Exit::Done)
+}
+
+/// Names the command that goes on with the job in `folder`, if a full disk or a lost policy has stopped it.
+fn with_advice_to_resume(error: anyhow::Error, folder: &Path) -> anyhow::Error {
+    let is_full = |cause: &io::Error| {
+        matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+    };
+    if !error.is::<Stopped>() && !error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) {
+        return error;
+    }
+    let how = match Folder::open(folder) {
+        Ok(Folder::Scenarios(_)) => format!("the same command and `--resume --out {}`", shell(folder)),
+        found => match found.ok().and_then(|found| found.resumed_by()) {
+            Some(job) => format!("`vlaprof {} --resume --out {}`", job.command(), shell(folder)),
+            None => return error,
+        },
+    };
+    anyhow!("{error:#}\nOnce the cause is fixed, continue with {how}.")
 }
 
 fn dry_run(request: &Request, scenarios: &[Scenario], console: &Console) -> Result<Exit> {
@@ -149,7 +172,8 @@ pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
         search_request(&request, &request.given_keys(), console),
         settings,
         &options,
-    )?;
+    )
+    .map_err(|error| with_advice_to_resume(error, folder))?;
     announce(folder, console);
     console.show(&report::limit_page(&found), &found, control.json)?;
     Ok(found.verdict.into())
@@ -164,7 +188,8 @@ pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
         "tune has no dry run; remove dry_run from the sweep file"
     );
     console.stop_gently();
-    let found = study::search::tune::run(search_request(&request, &request.given_keys(), console))?;
+    let found = study::search::tune::run(search_request(&request, &request.given_keys(), console))
+        .map_err(|error| with_advice_to_resume(error, folder))?;
     announce(folder, console);
     console.show(&report::tuning_page(&found), &found, control.json)?;
     Ok(found.verdict.into())

@@ -3,7 +3,7 @@
 mod worker;
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -45,8 +45,8 @@ struct StepReply {
     sent_bytes: Option<usize>,
 }
 
-pub fn file_revision(path: &str) -> Result<String> {
-    let source = std::fs::read(path).with_context(|| format!("cannot read {path}"))?;
+pub fn file_revision(path: &Path) -> Result<String> {
+    let source = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(format!("{:.12x}", Sha256::digest(source)))
 }
 
@@ -61,7 +61,7 @@ impl PythonPolicy {
         let (is_adapter, is_server) = (kind != "python", kind == LEROBOT_SERVER);
         let has_own_tokenizer = is_adapter && !is_server;
         ensure!(
-            is_adapter || std::path::Path::new(location).is_file(),
+            is_adapter || Path::new(location).is_file(),
             "there is no policy file {location}; check the path after python:"
         );
         let counter = InstructionCounter::new(settings, progress)?;
@@ -80,15 +80,15 @@ impl PythonPolicy {
         });
         let interpreter = settings.python.as_ref().map_or_else(default_interpreter, PathBuf::from);
         let launch = Launch { interpreter, config, threads: *threads };
+        // The file may be edited while the policy loads.
+        let revision = (!is_adapter).then(|| file_revision(location.as_ref())).transpose()?;
         let (worker, greeting) = Worker::start(&launch, None, progress)
             .map_err(|failure| anyhow!(failure.message))
             .with_context(|| format!("cannot load {}", settings.model))?;
 
         let mut info = with_inputs(serde_json::from_value(greeting["info"].clone())?, settings)?;
         info.location = if is_server { Location::Server } else { Location::Child(worker.pid) };
-        if !is_adapter {
-            info.revision = Some(file_revision(location)?);
-        }
+        info.revision = revision.or(info.revision);
         info.notes.extend((!has_own_tokenizer).then(|| counter.note()));
         if kind == "transformers" {
             // Like the built-in SmolVLM it takes no state, so that the two get the very same samples.
@@ -193,6 +193,10 @@ impl Policy for PythonPolicy {
             actions: reply.actions,
             readings,
         })
+    }
+
+    fn source_modules(&mut self) -> Option<&SourceModules> {
+        self.worker.get_mut().as_ref().map(|worker| &worker.modules)
     }
 
     fn describe_calls(&self, info: &mut PolicyInfo) {

@@ -9,11 +9,12 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::python_package;
-use crate::schema::{Frame, Progress, StepFailure};
+use crate::schema::{Frame, Progress, SourceModules, StepFailure};
 use crate::text::{escape, secrets};
 
 /// The modules arrive on stdin, so nothing is installed and no file is left behind.
@@ -30,6 +31,8 @@ pub struct Launch {
 pub struct Worker {
     /// Of Python itself, which may be a child of a wrapper script.
     pub pid: u32,
+    /// The user's own modules that it has imported so far.
+    pub modules: SourceModules,
     process: Child,
     guard: Option<Child>,
     requests: Option<ChildStdin>,
@@ -113,7 +116,7 @@ impl Worker {
         process.stdout.take().map(|stdout| std::thread::spawn(move || forward_replies(stdout, sender)));
         let printer = process.stderr.take().map(|stderr| std::thread::spawn(move || forward_prints(stderr)));
         let mut worker =
-            Self { pid: process.id(), requests: process.stdin.take(), process, guard, replies, printer };
+            Self { pid: process.id(), modules: SourceModules::new(), requests: process.stdin.take(), process, guard, replies, printer };
         worker.send(&json!([python_package::sources(|_| true), "_worker", launch.config]), &[]);
         let greeting = worker.receive(limit.unwrap_or(Duration::MAX), progress)?;
         worker.pid = greeting["pid"].as_u64().map_or(worker.pid, |pid| pid as u32);
@@ -159,6 +162,9 @@ impl Worker {
             return Err(lost("the policy's reply is oversized, beyond 16 MiB; return one chunk of actions"));
         }
         let reply: Value = serde_json::from_slice(&line).map_err(|_| self.obituary())?;
+        if let Some(modules) = reply.get("modules") {
+            self.modules.extend(SourceModules::deserialize(modules).unwrap_or_default());
+        }
         if let Some(cause) = reply["lost"].as_str() {
             return Err(lost(cause));
         }

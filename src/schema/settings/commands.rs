@@ -16,7 +16,8 @@ pub struct RunOptions {
     /// The run folder [default: runs/<time>-<model>]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Finish the run in --out, with the settings that it began with
+    /// Finish the run in --out, with the settings that it began with. If there is none, start the one that this
+    /// command describes
     #[arg(long)]
     pub resume: bool,
     /// Stop measuring after this long, as in 10m, and report what is finished

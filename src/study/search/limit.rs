@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::trial::Plan;
 use super::{Request, Search, Strategy};
@@ -12,7 +12,7 @@ use crate::judge::watch::WATCH_S;
 use crate::report;
 use crate::run::{self, FolderLock, Resumable};
 use crate::schema::*;
-use crate::study::{Session, StopAt, clients, soak, sweep};
+use crate::study::{Session, StopAt, Stopped, clients, soak, sweep};
 use crate::workload::Inputs;
 
 pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Result<LimitReport> {
@@ -33,15 +33,18 @@ pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Re
         None => Bisection::over_lengths(settings, options, request.progress)?,
     };
     let outcome = search.run(&mut bisection);
-    if let (Err(error), []) = (&outcome, &search.tried[..]) {
-        run::forget_empty_limit(request.folder);
-        bail!("{error:#}");
-    }
+    let outcome = match outcome {
+        Err(error) if search.tried.is_empty() => {
+            run::forget_empty_limit(request.folder);
+            return Err(error);
+        }
+        outcome => outcome,
+    };
     // What was found before an error is kept too.
     let found = bisection.conclude(std::mem::take(&mut search.tried))?;
     report::limit_files(&found)?.write(request.folder)?;
     outcome.with_context(|| {
-        format!("the search stopped, and what it had found is in {}", request.folder.display())
+        Stopped(format!("the search stopped, and what it had found is in {}", request.folder.display()))
     })?;
     Ok(found)
 }

@@ -7,13 +7,14 @@ mod nearest;
 mod trial;
 pub mod tune;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
 use self::trial::Plan;
 use super::StopAt;
+use super::same_code::refuse_changed_code;
 use crate::judge::watch::WATCH_S;
 use crate::report;
 use crate::run::{self, Folder, FolderLock, Resumable};
@@ -98,7 +99,7 @@ impl<'a> Search<'a> {
     /// Returns whether the search finished. A resumed search takes the same path, and reads the trials that it has.
     fn run(&mut self, strategy: &mut impl Strategy) -> Result<bool> {
         run::write_search(self.request.folder, self.command, &self.asked)?;
-        let began = Instant::now();
+        let (began, mut visited) = (Instant::now(), Vec::new());
         loop {
             let plan = match strategy.next_trial(&self.tried)? {
                 Some(plan) => plan,
@@ -108,13 +109,18 @@ impl<'a> Search<'a> {
                 },
             };
             let time = self.request.time_limit.map(|limit| limit.saturating_sub(began.elapsed()));
+            visited.push((plan.settings.policy.model.clone(), self.request.folder.join(&plan.name)));
+            refuse_changed_files(&visited)?;
             let Some(trial) = self.run_trial(strategy, &plan, time)? else { return Ok(false) };
-            plan.refuse_another_experiment(&trial, &self.tried)?;
+            refuse_changed_files(&visited)?;
+            Plan::refuse_another_experiment(&trial, &self.tried)?;
             self.tried.push(trial);
             // With another budget, a resumed search might never come back to a confirmation that it has.
             if !plan.trial.is_confirmation {
                 let plan = plan.into_confirmation();
-                self.tried.extend(plan.read_finished(&self.request.folder.join(&plan.name))?);
+                let folder = self.request.folder.join(&plan.name);
+                refuse_changed_code(&plan.settings.policy.model, &folder)?;
+                self.tried.extend(plan.read_finished(&folder)?);
             }
         }
     }
@@ -152,4 +158,9 @@ impl<'a> Search<'a> {
         }
         Ok(trial)
     }
+}
+
+/// Each trial's model and folder. A file may also change between two trials of one search.
+fn refuse_changed_files(trials: &[(String, PathBuf)]) -> Result<()> {
+    trials.iter().try_for_each(|(model, folder)| refuse_changed_code(model, folder))
 }

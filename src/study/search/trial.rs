@@ -48,16 +48,14 @@ impl Plan {
     }
 
     /// A resumed search reads its earlier trials, which must still be of the same policy on the same machine.
-    pub fn refuse_another_experiment(&self, trial: &Trial, earlier: &[Trial]) -> Result<()> {
+    pub fn refuse_another_experiment(trial: &Trial, earlier: &[Trial]) -> Result<()> {
         let (Some(policy), Some(cpu)) = (&trial.policy, &trial.cpu) else { return Ok(()) };
-        let current = crate::policy::current_revision(&self.settings.policy.model)?;
         let mut of_this_model = earlier
             .iter()
             .filter_map(|trial| trial.policy.as_ref())
             .filter(|other| other.model == policy.model);
         ensure!(
-            (current.is_none() || current == policy.revision)
-                && of_this_model.all(|other| other.revision == policy.revision),
+            of_this_model.all(|other| other.revision == policy.revision),
             "{} has changed since this search began; restore it, or start again with another --out",
             policy.model
         );
@@ -92,12 +90,8 @@ fn warm_up_steps(steps: &Steps) -> usize {
 }
 
 fn read_soak(trial: Trial, full_s: f64) -> Result<Option<Trial>> {
-    let Ok(soak) = soak::review(&trial.folder, &Overrides::new()) else { return Ok(None) };
+    let Some(soak) = soak::finished(&trial.folder) else { return Ok(None) };
     let has_ended = matches!(soak.sweep.status, Some(RunStatus::Complete | RunStatus::Safeguard));
-    // A server that breaks down under this many clients has failed, which is a result.
-    if !has_ended && soak.sweep.verdict != Verdict::Fail {
-        return Ok(None);
-    }
     report::soak_files(&soak, Look::Titled)?.write(&trial.folder)?;
     let calls_of_a_full_soak = soak::calls_within(Duration::from_secs_f64(full_s), &soak.sweep.control_loop);
     let trial = Trial {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
 use super::grid::Grid;
 use super::nearest::{Choice, NearestFirst};
@@ -14,7 +14,7 @@ use crate::report;
 use crate::run::{self, Resumable};
 use crate::schema::*;
 use crate::study::turn::Turn;
-use crate::study::{StopAt, sweep};
+use crate::study::{StopAt, Stopped, sweep};
 
 pub fn run(request: Request) -> Result<Tuning> {
     let given = request.keys_of::<Settings>()?;
@@ -28,7 +28,8 @@ pub fn run(request: Request) -> Result<Tuning> {
     if let Some(error) = tried.first().and_then(|trial| trial.error.as_ref())
         && tried.iter().all(|trial| trial.error.is_some())
     {
-        bail!("no set-up could be measured; the preferred one failed with: {error}");
+        let error = anyhow!("the preferred one failed with: {error}");
+        return Err(error.context(Stopped("no set-up could be measured".into())));
     }
     if let [preferred, others @ ..] = &mut tried[..] {
         for trial in others.iter_mut().filter(|trial| !trial.is_confirmation) {

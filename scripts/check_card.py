@@ -153,7 +153,7 @@ def models_beside_pytorch(phase: Phase) -> Result:
     sweep_file, folder = phase.out / "models.toml", phase.out / "models"
     sweep_file.write_text("\n".join(lines) + "\n")
     os.environ["VLAPROF_PEER_DEVICE"] = phase.device if phase.device.startswith("cuda") else "cuda"
-    phase.vlaprof("run", sweep_file, *(["--resume"] if folder.exists() else []), "--out", folder)
+    phase.vlaprof("run", sweep_file, "--resume", "--out", folder)
     summaries, errors = {}, []
     for name in scenarios:
         try:
@@ -184,7 +184,7 @@ def models_beside_pytorch(phase: Phase) -> Result:
 def length_sweep(phase: Phase) -> Result:
     folder = phase.out / "sweep"
     start = ["--model", "openvla-7b", "--weights", "seeded", "--device", phase.device]
-    phase.vlaprof("run", *(["--resume"] if (folder / "run.json").exists() else start), "--out", folder)
+    phase.vlaprof("run", *start, "--resume", "--out", folder)
     summary = summary_of(folder)
     return {
         "passed": True,

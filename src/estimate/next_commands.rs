@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::subject::Subject;
-use crate::text::escape::shell;
 use crate::schema::{EstimateOptions, NumberFormat};
+use crate::text::escape::shell;
 
 /// Of the flags that set a model's work, LeRobot's own code takes only these.
 const LEROBOT_SHAPES: [&str; 2] = ["--cameras", "--denoise-steps"];
@@ -28,7 +28,7 @@ impl NextCommands<'_> {
 
     fn typed(&self, is_wanted: impl Fn(&str) -> bool) -> String {
         let pairs = self.typed_flags.chunks_exact(2).filter(|pair| is_wanted(&pair[0]));
-        pairs.map(|pair| format!(" {} {}", pair[0], shell(pair[1]))).collect()
+        pairs.map(|pair| format!(" {} {}", pair[0], shell(&pair[1]))).collect()
     }
 
     /// No engine on a GPU, and no LeRobot policy, takes a narrower one.

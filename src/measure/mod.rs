@@ -157,7 +157,8 @@ impl<'a> Harness<'a> {
             Ok(()) => time_step(self.policy, &observation),
             Err(failure) => (Readings::default(), Err(failure)),
         };
-        let outcome = outcome.map_err(|failure| StepFailure { message: scrub(&failure.message).into(), ..failure });
+        let outcome =
+            outcome.map_err(|failure| StepFailure { message: scrub(&failure.message).into(), ..failure });
 
         let mut readings = Readings::default();
         readings[Field::PeakHostMemoryMb] = self.memory.as_mut().and_then(PeakMemory::read_mb);

@@ -91,7 +91,11 @@ pub fn serves_several_clients(model: &str) -> bool {
 /// What can be checked before `--model` is printed, stored or loaded.
 pub fn check(settings: &PolicySettings) -> Result<()> {
     check_kind(settings)?;
-    let names = [("model", Some(&settings.model)), ("tokenizer", settings.tokenizer.as_ref()), ("deployment", settings.deployment.as_ref())];
+    let names = [
+        ("model", Some(&settings.model)),
+        ("tokenizer", settings.tokenizer.as_ref()),
+        ("deployment", settings.deployment.as_ref()),
+    ];
     for (flag, name) in names {
         ensure!(
             !name.is_some_and(|name| has_credentials(name)),

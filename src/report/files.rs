@@ -24,24 +24,39 @@ impl Kind {
     /// The files that a measuring command may write.
     fn usual_files(self) -> Vec<String> {
         let own: &[&str] = match self {
-            Self::Run => &["reports/summary.json", "reports/summary.csv", "reports/per_sample.csv", "reports/soak.json"],
+            Self::Run => &[
+                "reports/summary.json",
+                "reports/summary.csv",
+                "reports/per_sample.csv",
+                "reports/soak.json",
+            ],
             Self::Comparison => &["reports/comparison.json"],
             Self::Limit => &["limit.json"],
             Self::Tuning => &["reports/tune.json", super::WINNER],
             Self::Estimate => &["reports/estimate.json"],
         };
-        let names = own.iter().chain(&["reports/report.md", "reports/report.html"]).map(|&name| name.to_owned());
+        let names =
+            own.iter().chain(&["reports/report.md", "reports/report.html"]).map(|&name| name.to_owned());
         names.chain(self.plots("svg")).chain(self.plots("png")).collect()
     }
 
     /// With those that a flag asks for.
     fn all_files(self) -> Vec<String> {
         let own: &[&str] = match self {
-            Self::Run => &["reports/layers.csv", "reports/summary.tex", "reports/trace.json", "reports/samples.parquet"],
+            Self::Run => &[
+                "reports/layers.csv",
+                "reports/summary.tex",
+                "reports/trace.json",
+                "reports/samples.parquet",
+            ],
             Self::Comparison => &["reports/comparison.tex", "reports/summary.tex"],
             Self::Limit | Self::Tuning | Self::Estimate => &[],
         };
-        self.usual_files().into_iter().chain(own.iter().map(|&name| name.to_owned())).chain(self.plots("pdf")).collect()
+        self.usual_files()
+            .into_iter()
+            .chain(own.iter().map(|&name| name.to_owned()))
+            .chain(self.plots("pdf"))
+            .collect()
     }
 
     fn plots(self, extension: &str) -> impl Iterator<Item = String> {
@@ -64,13 +79,21 @@ impl Kind {
 
 /// The names of the files of every kind of report.
 fn every_name() -> impl Iterator<Item = String> {
-    [Kind::Run, Kind::Comparison, Kind::Limit, Kind::Tuning, Kind::Estimate].into_iter().flat_map(Kind::all_files)
+    [Kind::Run, Kind::Comparison, Kind::Limit, Kind::Tuning, Kind::Estimate]
+        .into_iter()
+        .flat_map(Kind::all_files)
 }
 
 fn refuse_foreign(path: &Path, owner: Owner) -> Result<()> {
     let shown = path.display();
-    ensure!(owner != Owner::User, "that would overwrite {shown}, which vlaprof did not write; move it, or choose another place");
-    ensure!(owner != Owner::Edited, "{shown} was changed after vlaprof wrote it, and this would overwrite or outdate it; move it, or choose another --out");
+    ensure!(
+        owner != Owner::User,
+        "that would overwrite {shown}, which vlaprof did not write; move it, or choose another place"
+    );
+    ensure!(
+        owner != Owner::Edited,
+        "{shown} was changed after vlaprof wrote it, and this would overwrite or outdate it; move it, or choose another --out"
+    );
     Ok(())
 }
 
@@ -129,7 +152,9 @@ impl<'a> Files<'a> {
             ledger.replace(&name, content).with_context(|| cannot_write(&out.join(name)))?;
         }
         for name in outdated {
-            ledger.remove(&name).with_context(|| format!("cannot remove the old {}", out.join(name).display()))?;
+            ledger
+                .remove(&name)
+                .with_context(|| format!("cannot remove the old {}", out.join(name).display()))?;
         }
         ledger.finish().with_context(|| cannot_write(out))?;
         elsewhere.into_iter().try_for_each(Export::write)
@@ -170,8 +195,14 @@ fn refuse_clashes(targets: impl Iterator<Item = PathBuf>, inputs: &[&Path]) -> R
     let mut taken = Vec::new();
     for target in targets.filter(|target| !is_a_stream(target)) {
         let (path, shown) = (resolved(&target), target.display());
-        ensure!(!inputs.contains(&path), "that would overwrite {shown}, which is being read; choose another place");
-        ensure!(!taken.contains(&path), "two of the files would overwrite each other in {shown}; choose another name");
+        ensure!(
+            !inputs.contains(&path),
+            "that would overwrite {shown}, which is being read; choose another place"
+        );
+        ensure!(
+            !taken.contains(&path),
+            "two of the files would overwrite each other in {shown}; choose another name"
+        );
         taken.push(path);
     }
     Ok(())
@@ -180,7 +211,8 @@ fn refuse_clashes(targets: impl Iterator<Item = PathBuf>, inputs: &[&Path]) -> R
 /// An empty file holds nothing to lose, and CI servers hand one out for a job's summary.
 fn refuse_foreign_exports(exports: &[Export]) -> Result<()> {
     for Export { path, form, .. } in exports {
-        let is_free = is_a_stream(path) || path.metadata().map_or(true, |found| found.is_file() && found.len() == 0);
+        let is_free =
+            is_a_stream(path) || path.metadata().map_or(true, |found| found.is_file() && found.len() == 0);
         refuse_foreign(path, if is_free || form.describes(path) { Owner::Vlaprof } else { Owner::User })?;
     }
     Ok(())
@@ -194,7 +226,9 @@ fn is_a_stream(path: &Path) -> bool {
 /// One spelling for a path, whether or not all of it exists yet.
 fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let known = path.ancestors().find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
+    let known = path
+        .ancestors()
+        .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
     known.unwrap_or(path)
 }
 

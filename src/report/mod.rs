@@ -16,7 +16,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use self::files::bytes;
-pub use self::files::{Export, Files, Kind, write_exports};
+pub use self::files::{Files, Kind, write_exports};
 pub use self::page::Page;
 pub use self::pages::*;
 use self::plots::Format;
@@ -28,13 +28,15 @@ fn page_files<'a>(kind: Kind, page: &Page, charts: &[plots::Chart], look: Look) 
     let format = if look == Look::Bare { Format::COLUMN } else { Format::WIDE };
     let draw = |chart: &plots::Chart| {
         let svg = plots::svg(chart, format)?;
-        let mut pictures = vec![("png", plots::png(chart, format)?), ("svg", plots::with_font(&svg).into_bytes())];
+        let mut pictures =
+            vec![("png", plots::png(chart, format)?), ("svg", plots::with_font(&svg).into_bytes())];
         if look == Look::Bare {
             pictures.push(("pdf", plots::pdf(&svg)?));
         }
         Ok((pictures, [plots::svg(chart, Format::WIDE)?, plots::svg(chart, Format::NARROW)?]))
     };
-    let (pictures, drawings): (Vec<_>, Vec<[String; 2]>) = charts.par_iter().map(draw).collect::<Result<_>>()?;
+    let (pictures, drawings): (Vec<_>, Vec<[String; 2]>) =
+        charts.par_iter().map(draw).collect::<Result<_>>()?;
     let mut files = Files::new(kind);
     for (chart, pictures) in charts.iter().zip(pictures) {
         for (extension, picture) in pictures {
@@ -55,7 +57,10 @@ pub fn run_files(analysis: &Analysis, look: Look) -> Result<Files<'_>> {
         files.add("reports/layers.csv", bytes(tabular::layers_csv(pass)?));
     }
     if !analysis.details.is_empty() {
-        files.add("reports/per_sample.csv", Box::new(|mut file| tabular::write_per_sample(analysis, &mut file)));
+        files.add(
+            "reports/per_sample.csv",
+            Box::new(|mut file| tabular::write_per_sample(analysis, &mut file)),
+        );
     }
     Ok(files)
 }
@@ -74,7 +79,8 @@ pub fn comparison_files<'a>(comparison: &Comparison, look: Look) -> Result<Files
 }
 
 pub fn limit_files<'a>(found: &LimitReport) -> Result<Files<'a>> {
-    let mut files = page_files(Kind::Limit, &limit_page(found), plots::of_limit(found).as_slice(), Look::Titled)?;
+    let mut files =
+        page_files(Kind::Limit, &limit_page(found), plots::of_limit(found).as_slice(), Look::Titled)?;
     files.add("limit.json", bytes(json::pretty(found)?));
     Ok(files)
 }

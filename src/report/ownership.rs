@@ -38,11 +38,13 @@ pub enum Form {
 }
 
 pub const LATEX: Form = Form::Begins("% Written by vlaprof.");
-pub const TRACE: Form = Form::Begins("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{\"name\":\"process_name\"");
+pub const TRACE: Form =
+    Form::Begins("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{\"name\":\"process_name\"");
 pub const PARQUET: Form = Form::EndsAround("target_L_instr");
 pub const JUNIT: Form = Form::Contains("<testsuites name=\"vlaprof\"");
 pub const COMMENT: Form = Form::Begins("### vlaprof: ");
-const HTML: Form = Form::Contains("content=\"default-src 'none'; style-src 'unsafe-inline'; font-src data:\"");
+const HTML: Form =
+    Form::Contains("content=\"default-src 'none'; style-src 'unsafe-inline'; font-src data:\"");
 const SVG: Form = Form::Contains("<style>@font-face{font-family:'Open Sans';src:url(data:font/ttf");
 
 impl Form {
@@ -58,7 +60,9 @@ impl Form {
         read().is_ok_and(|bytes| match self {
             Self::Begins(text) => bytes.starts_with(text.as_bytes()),
             Self::Contains(text) => memmem::find(&bytes, text.as_bytes()).is_some(),
-            Self::EndsAround(text) => bytes.ends_with(b"PAR1") && memmem::find(&bytes, text.as_bytes()).is_some(),
+            Self::EndsAround(text) => {
+                bytes.ends_with(b"PAR1") && memmem::find(&bytes, text.as_bytes()).is_some()
+            }
         })
     }
 }
@@ -79,9 +83,14 @@ fn looks_like_ours(out: &Path, name: &str) -> bool {
         ["csv", "layers"] => Form::Begins("stage,module,operation,calls,ms,").describes(&path),
         ["json", _] => {
             let has_key = |key| Form::Contains(key).describes(&path);
-            has_key("\n  \"format_version\": ") && has_key("\"budget_ms\": ") || (has_key("\"verdict\": ") && is_beside_a_report())
+            has_key("\n  \"format_version\": ") && has_key("\"budget_ms\": ")
+                || (has_key("\"verdict\": ") && is_beside_a_report())
         }
-        ["md", _] => Form::Begins("# ").describes(&path) && Form::Contains("\n\n**").describes(&path) && is_beside_a_report(),
+        ["md", _] => {
+            Form::Begins("# ").describes(&path)
+                && Form::Contains("\n\n**").describes(&path)
+                && is_beside_a_report()
+        }
         ["png", _] => Form::Contains("PNG\r\n").describes(&path) && is_beside_its_svg(),
         ["pdf", _] => Form::Contains("/Producer (svg2pdf)").describes(&path) && is_beside_its_svg(),
         ["toml", _] => Form::Contains("\"sweep_file\": \"").describes(&out.join("reports/tune.json")),
@@ -130,7 +139,11 @@ impl Ledger {
     }
 
     /// The ledger lists the new content before that takes the old one's place, so a kill leaves no file unlisted.
-    pub fn replace(&mut self, name: &str, write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>) -> Result<()> {
+    pub fn replace(
+        &mut self,
+        name: &str,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+    ) -> Result<()> {
         let (path, ledger) = (self.out.join(name), self.out.join(LEDGER));
         let folder = path.with_file_name("");
         fs::create_dir_all(&folder)?;
@@ -144,7 +157,10 @@ impl Ledger {
         write(&mut file)?;
         file.into_inner().map_err(io::IntoInnerError::into_error)?;
         let checksum = checksum(partial.path())?;
-        OpenOptions::new().append(true).open(ledger)?.write_all(format!("{checksum}  {name}\n").as_bytes())?;
+        OpenOptions::new()
+            .append(true)
+            .open(ledger)?
+            .write_all(format!("{checksum}  {name}\n").as_bytes())?;
         partial.persist(path)?;
         self.entries.retain(|(own, _)| own != name);
         self.entries.insert((name.to_owned(), checksum));

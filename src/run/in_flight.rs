@@ -42,7 +42,10 @@ impl CallInFlight {
         let mut row = Row {
             phase: if self.is_paced { Phase::Paced } else { Phase::Measure },
             status: Status::Timeout,
-            error: format!("the run was killed while this call had been running for over {} ms", short(self.elapsed_ms)),
+            error: format!(
+                "the run was killed while this call had been running for over {} ms",
+                short(self.elapsed_ms)
+            ),
             sample_id: self.sample.to_string(),
             variant_id: self.variant_id,
             ..Row::default()

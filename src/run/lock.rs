@@ -48,7 +48,7 @@ impl FolderLock {
         }
         let lock = Self { folder: folder.to_owned(), _file: file, had_folder, had_file };
         if unmeasured::may_start_again(folder) {
-            return unmeasured::remove(folder).map(|()| lock);
+            return Ok(lock);
         }
         let found = Folder::open(folder)?;
         match (found.contents(), found.resumed_by()) {
@@ -66,7 +66,11 @@ impl FolderLock {
     /// Locks a new folder that will have several runs in it.
     pub fn take_for_several(folder: &Path) -> Result<Self> {
         let lock = Self::take(folder, None)?;
-        ensure!(!holds_runs(folder), "{} already contains runs; choose another --out", folder.display());
+        ensure!(
+            !holds_a_run(folder) && !holds_runs(folder),
+            "{} already contains runs; choose another --out",
+            folder.display()
+        );
         Ok(lock)
     }
 

@@ -18,9 +18,7 @@ mod writer;
 
 pub use self::atomic::write_atomically;
 pub use self::clients::{alone_folder, client_folder, write_clients};
-pub use self::folder::{
-    ClientCount, Folder, Resumable, folder_of, read_manifest, runs_in, start_time_utc,
-};
+pub use self::folder::{ClientCount, Folder, Resumable, folder_of, read_manifest, runs_in, start_time_utc};
 pub use self::in_flight::{CallInFlight, Watchdog};
 pub use self::lock::{FolderLock, refuse_foreign_files, wait_until_free};
 pub use self::outputs::read_inputs_and_outputs;
@@ -29,5 +27,5 @@ pub use self::samples::SAMPLES;
 pub use self::scenarios::{is_reserved, read_skip, scenario_folder, write_scenarios, write_skip};
 pub use self::search::{forget_empty_limit, set_aside, write_search};
 pub use self::timings::load_timings;
-pub use self::unmeasured::{has_measured_call, may_start_again};
+pub use self::unmeasured::{has_measured_call, may_start_again, remove_if_unmeasured};
 pub use self::writer::{RunWriter, write_manifest};

@@ -27,7 +27,9 @@ pub fn write_scenarios(study: &Path, entries: &[ScenarioEntry]) -> Result<()> {
     let is_ours = match Folder::open(study)? {
         Folder::Scenarios(earlier) => earlier == entries,
         other => {
-            if let Some(file) = entries.iter().map(|entry| skip_file(study, &entry.name)).find(|file| file.exists()) {
+            if let Some(file) =
+                entries.iter().map(|entry| skip_file(study, &entry.name)).find(|file| file.exists())
+            {
                 bail!("that would overwrite {}; move it, or choose another --out", file.display());
             }
             other.contents().is_none()

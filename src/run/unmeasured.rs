@@ -16,7 +16,9 @@ pub fn has_measured_call(folder: &Path) -> bool {
         Ok(file) => BufReader::new(file).lines().any(|line| line.map_or(true, |line| line.contains(text))),
         Err(error) => error.kind() != ErrorKind::NotFound,
     };
-    has_line_with(SAMPLES, "measure") || has_line_with(OUTPUTS, "measure") || CallInFlight::read(folder).is_some()
+    has_line_with(SAMPLES, "measure")
+        || has_line_with(OUTPUTS, "measure")
+        || CallInFlight::read(folder).is_some()
 }
 
 pub fn may_start_again(folder: &Path) -> bool {
@@ -25,13 +27,20 @@ pub fn may_start_again(folder: &Path) -> bool {
 }
 
 /// Removes the run's own files, and the manifest last, so that a kill leaves a run that may still start again.
-pub fn remove(folder: &Path) -> Result<()> {
+pub fn remove_if_unmeasured(folder: &Path) -> Result<()> {
+    if !may_start_again(folder) {
+        return Ok(());
+    }
     let variants = super::read_manifest(folder)?.workload()?.variants();
     for variant in variants {
         let _ = fs::remove_file(folder.join(VARIANTS).join(format!("{}.jsonl", variant.id)));
     }
     let _ = fs::remove_dir(folder.join(VARIANTS));
-    for path in [SAMPLES, OUTPUTS, IN_FLIGHT, MANIFEST].map(|name| folder.join(name)).iter().filter(|path| path.exists()) {
+    for path in [SAMPLES, OUTPUTS, IN_FLIGHT, MANIFEST]
+        .map(|name| folder.join(name))
+        .iter()
+        .filter(|path| path.exists())
+    {
         fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
     }
     Ok(())

@@ -93,7 +93,11 @@ pub fn soak(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &d
     let settings = &completed(settings, inputs.clone())?;
     let alone = run::alone_folder(folder);
     for part in (1..=clients).map(|client| run::client_folder(folder, client)).chain([alone.clone()]) {
-        ensure!(!part.exists(), "that would write into {}, which exists already; choose another --out", part.display());
+        ensure!(
+            !part.exists(),
+            "that would write into {}, which exists already; choose another --out",
+            part.display()
+        );
     }
     if let Err(error) = measure_alone(settings, &alone, inputs.clone(), progress) {
         // The soak has not started yet, so the same command may use the folder again.

@@ -24,7 +24,9 @@ pub fn refuse_changed_code(model: &str, folder: &Path) -> Result<()> {
     }
     let policy_file = python_file(model);
     let beside_it = policy_file.and_then(Path::parent).unwrap_or(Path::new(""));
-    let own = policy_file.map(Path::to_owned).zip(manifest.policy.revision.as_ref().filter(|_| manifest.policy.family == "python"));
+    let own = policy_file
+        .map(Path::to_owned)
+        .zip(manifest.policy.revision.as_ref().filter(|_| manifest.policy.family == "python"));
     let modules = manifest.source_modules.values().map(|file| (beside_it.join(&file.path), &file.revision));
     for (file, revision) in own.into_iter().chain(modules) {
         ensure!(file_revision(&file).is_ok_and(|now| now == *revision), has_changed(&file));

@@ -239,7 +239,10 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
     }
     // Any scenario's changed code is named first, because resuming could not help then.
     if let Some(folder) = begun.first().filter(|_| !schedule.resume) {
-        bail!("{} already contains a run; finish it with --resume, or choose another --out", folder.display());
+        bail!(
+            "{} already contains a run; finish it with --resume, or choose another --out",
+            folder.display()
+        );
     }
     report::Kind::Comparison.check_folder(study)?;
     Ok(chosen)

@@ -48,6 +48,7 @@ pub fn measure(
     first_due: &dyn Fn() -> Instant,
     progress: &dyn Progress,
 ) -> Result<()> {
+    run::remove_if_unmeasured(lock.folder())?;
     let (workload, mut manifest) = session.plan(settings)?;
     manifest.soak = Some(SoakRecord {
         duration_ms: milliseconds(plan.duration.0),
@@ -178,7 +179,8 @@ pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
 /// `None` for a soak that was cut off, which has to start again. One that broke down with a fail has its result.
 pub fn finished(folder: &Path) -> Option<SoakSummary> {
     review(folder, &Overrides::new()).ok().filter(|soak| {
-        matches!(soak.sweep.status, Some(RunStatus::Complete | RunStatus::Safeguard)) || soak.sweep.verdict == Verdict::Fail
+        matches!(soak.sweep.status, Some(RunStatus::Complete | RunStatus::Safeguard))
+            || soak.sweep.verdict == Verdict::Fail
     })
 }
 

@@ -155,7 +155,12 @@ impl Stepper<'_> {
         Ok(false)
     }
 
-    fn watched_step(&mut self, planned: Planned, prepared: Result<(), StepFailure>, due: Option<Instant>) -> (Row, Result<Output, StepFailure>) {
+    fn watched_step(
+        &mut self,
+        planned: Planned,
+        prepared: Result<(), StepFailure>,
+        due: Option<Instant>,
+    ) -> (Row, Result<Output, StepFailure>) {
         let Some(watchdog) = self.watchdog.as_ref().filter(|_| planned.phase != Phase::Warmup) else {
             return self.harness.step(planned, prepared, due);
         };
@@ -174,7 +179,9 @@ impl Stepper<'_> {
     /// A policy may import a module at any call. It is stored before that call is, so that a kill cannot lose it.
     fn note_modules(&mut self) -> Result<()> {
         match self.harness.source_modules() {
-            Some(imported) if add_modules(&mut self.manifest, imported)? => write_manifest(self.folder, &self.manifest),
+            Some(imported) if add_modules(&mut self.manifest, imported)? => {
+                write_manifest(self.folder, &self.manifest)
+            }
             _ => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ use super::{Session, StopAt, Stopped};
 use crate::analysis::check_reference;
 use crate::measure::{Order, raise_cpu_limits};
 use crate::report;
-use crate::run::{Folder, FolderLock, Resumable};
+use crate::run::{self, Folder, FolderLock, Resumable};
 use crate::schema::*;
 use crate::workload::Inputs;
 
@@ -90,14 +90,18 @@ fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> 
 /// It comes before any advice to resume, which could not help. A run of another model has its own refusal.
 pub fn refuse_changed_code_of(settings: &Settings, folder: &Path) -> Result<()> {
     match stored_settings(folder)? {
-        Some(stored) if stored.policy.model == settings.policy.model => refuse_changed_code(&settings.policy.model, folder),
+        Some(stored) if stored.policy.model == settings.policy.model => {
+            refuse_changed_code(&settings.policy.model, folder)
+        }
         _ => Ok(()),
     }
 }
 
 /// A run in `folder` can go on only with the settings that it began with.
 pub fn refuse_changes(settings: &Settings, folder: &Path) -> Result<()> {
-    let Some(stored) = stored_settings(folder)? else { return Ok(()) };
+    let Some(stored) = stored_settings(folder)?.filter(|_| !run::may_start_again(folder)) else {
+        return Ok(());
+    };
     let changes = stored.differences(&with_stored_defaults(settings, folder)?);
     ensure!(
         changes.is_empty(),
@@ -119,6 +123,8 @@ pub fn measure(
     let (workload, mut manifest) = session.plan(settings)?;
     let Manifest { load_time_ms, resident_memory, .. } = manifest;
     let round = Round { first_sample: 0, started_unix_ms: 0, load_time_ms, resident_memory };
+    // Until the policy has loaded, its settings stay in the folder for another --resume.
+    run::remove_if_unmeasured(folder)?;
     if let Some(mut earlier) = Folder::open(folder)?.manifest() {
         check_same_experiment(&earlier, &manifest)
             .with_context(|| format!("cannot resume {}", folder.display()))?;
@@ -132,7 +138,10 @@ pub fn measure(
             earlier.source_is_modified = Some(true);
         }
         let is_next_round = stop_at.round.is_some() && earlier.status == RunStatus::TimeLimit;
-        if earlier.status != RunStatus::Complete && !is_next_round && !earlier.notes.iter().any(|note| note == RESUMED) {
+        if earlier.status != RunStatus::Complete
+            && !is_next_round
+            && !earlier.notes.iter().any(|note| note == RESUMED)
+        {
             earlier.notes.push(RESUMED.into());
         }
         manifest = Manifest { status: RunStatus::Running, ..earlier };

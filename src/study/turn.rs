@@ -96,8 +96,11 @@ impl Turn {
         if status.success() || progress.interrupted() {
             return Ok(None);
         }
-        let reason =
-            if complaint.is_empty() { format!("its process ended with {status}") } else { scrub(&complaint).into() };
+        let reason = if complaint.is_empty() {
+            format!("its process ended with {status}")
+        } else {
+            scrub(&complaint).into()
+        };
         Ok(Some(TurnFailure::CannotRun(reason)))
     }
 }

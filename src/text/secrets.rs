@@ -57,11 +57,18 @@ fn keys(is_wanted: fn(&str) -> bool) -> Option<Regex> {
 static ALL_KEYS: LazyLock<Option<Regex>> = LazyLock::new(|| keys(|_| true));
 /// A password such as `timeout` or `123456` must not change what a log says of its calls.
 static UNMISTAKABLE_KEYS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    keys(|key| key.len() >= 16 || (key.len() >= 8 && key.parse::<f64>().is_err() && !key.chars().all(char::is_alphabetic)))
+    keys(|key| {
+        key.len() >= 16
+            || (key.len() >= 8 && key.parse::<f64>().is_err() && !key.chars().all(char::is_alphabetic))
+    })
 });
 
 fn replace<'a>(text: Cow<'a, str>, pattern: &Regex, hide: impl Fn(&Captures) -> String) -> Cow<'a, str> {
-    if pattern.is_match(&text) { pattern.replace_all(&text, |found: &Captures| hide(found)).into_owned().into() } else { text }
+    if pattern.is_match(&text) {
+        pattern.replace_all(&text, |found: &Captures| hide(found)).into_owned().into()
+    } else {
+        text
+    }
 }
 
 /// Different values stay different, because a log may tell its variants apart by them.
@@ -77,7 +84,9 @@ fn without_values(query: &str) -> String {
 
 fn without_credentials(mut text: Cow<'_, str>) -> Cow<'_, str> {
     for pattern in CREDENTIALS.iter() {
-        text = replace(text, pattern, |found| format!("{}{HIDDEN}{}", &found[1], if found[0].ends_with('@') { "@" } else { "" }));
+        text = replace(text, pattern, |found| {
+            format!("{}{HIDDEN}{}", &found[1], if found[0].ends_with('@') { "@" } else { "" })
+        });
     }
     replace(text, &QUERY, |found| without_values(&found[0]))
 }
@@ -127,6 +136,9 @@ mod tests {
 
     #[test]
     fn a_log_keeps_its_cells() {
-        assert_eq!(scrub_log("http://host,12,me@host\nhttp://h/?a=hunter2,13,x"), "http://host,12,me@host\nhttp://h/?a=[key-f52f],13,x");
+        assert_eq!(
+            scrub_log("http://host,12,me@host\nhttp://h/?a=hunter2,13,x"),
+            "http://host,12,me@host\nhttp://h/?a=[key-f52f],13,x"
+        );
     }
 }

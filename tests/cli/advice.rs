@@ -42,7 +42,10 @@ fn following_any_advice_gives_a_pass() {
         let others = failing.find("--slack").map_or("", |at| &failing[at..]);
         for flags in advice {
             let followed = scratch.run(&format!("check run {flags} {others} --json")).exits(0).json();
-            assert!(warning_codes(&followed).iter().all(|&code| code == "busy_machine"), "{flags}: {followed}");
+            assert!(
+                warning_codes(&followed).iter().all(|&code| code == "busy_machine"),
+                "{flags}: {followed}"
+            );
         }
     }
     let page = scratch.run("check run --mode rtc --horizon 4").stdout;

@@ -1,6 +1,6 @@
 //! Running the binary in a scratch folder, and reading what it leaves.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -120,6 +120,22 @@ impl Scratch {
     /// For a file that a running command has yet to make.
     pub fn read_so_far(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Every file in the folder, by its path from there.
+    pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.folder.path().to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() {
+                    folders.push(path);
+                } else {
+                    let name = path.strip_prefix(self.folder.path()).unwrap().display().to_string();
+                    files.insert(name, std::fs::read(path).unwrap());
+                }
+            }
+        }
+        files
     }
 
     /// Copies a fixture's files into the folder `name`.

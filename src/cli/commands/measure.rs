@@ -28,7 +28,8 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     }
     console.stop_gently();
     if !scenarios.is_empty() {
-        return run_scenarios(&request, &scenarios, console).map_err(|error| with_advice_to_resume(error, folder));
+        return run_scenarios(&request, &scenarios, console)
+            .map_err(|error| with_advice_to_resume(error, folder));
     }
     ensure!(arguments.scenarios.keys.is_empty(), "the flags for scenarios need a sweep file that lists some");
     ensure!(

@@ -58,7 +58,10 @@ fn default_out(source: &SourceArgs) -> PathBuf {
     }
     // A folder's name has no extension: pi0.5 is not pi0.
     let name = if path.is_dir() { path.file_name() } else { path.file_stem() }.unwrap_or_default();
-    path.with_file_name(format!("{}-report", if name == "-" { "stdin".into() } else { name.to_string_lossy() }))
+    path.with_file_name(format!(
+        "{}-report",
+        if name == "-" { "stdin".into() } else { name.to_string_lossy() }
+    ))
 }
 
 pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
@@ -71,7 +74,8 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
         flag.clone().map(|file| file.unwrap_or_else(|| out.join("reports").join(name)))
     };
     let latex = target(&arguments.latex, "summary.tex");
-    let (trace, parquet) = (target(&arguments.trace, "trace.json"), target(&arguments.parquet, "samples.parquet"));
+    let (trace, parquet) =
+        (target(&arguments.trace, "trace.json"), target(&arguments.parquet, "samples.parquet"));
     let wants_steps = trace.is_some() || parquet.is_some();
 
     let (analysis, timings);
@@ -80,7 +84,8 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
         let (paths, gate) = (std::slice::from_ref(path), GateOptions::defaults());
         let comparison = study::compare::compare(paths, table, &judge.keys, &gate, false)?;
         timings = None;
-        let (files, tables) = (report::comparison_files(&comparison, look)?, report::comparison_for_a_paper(&comparison));
+        let (files, tables) =
+            (report::comparison_files(&comparison, look)?, report::comparison_for_a_paper(&comparison));
         (report::comparison_page(&comparison), json::to_value(&comparison)?, files, tables)
     } else if let Some(soak) = soak_of(source)? {
         ensure!(
@@ -171,9 +176,14 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
     }
     if let Some(file) = &arguments.comment {
         let page = report::comparison_page(&comparison);
-        exports.push(exports::comment(&page, &report::comment_on_a_comparison(&comparison, &page.headline), file));
+        exports.push(exports::comment(
+            &page,
+            &report::comment_on_a_comparison(&comparison, &page.headline),
+            file,
+        ));
     }
-    let files = report::comparison_files(&comparison, if arguments.bare { Look::Bare } else { Look::Titled })?;
+    let files =
+        report::comparison_files(&comparison, if arguments.bare { Look::Bare } else { Look::Titled })?;
     files.write_with(&out, exports, &paths.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
     announce(&out, console);
     show_comparison(&comparison, arguments.json, console)

@@ -115,8 +115,15 @@ impl Worker {
         let (sender, replies) = mpsc::channel();
         process.stdout.take().map(|stdout| std::thread::spawn(move || forward_replies(stdout, sender)));
         let printer = process.stderr.take().map(|stderr| std::thread::spawn(move || forward_prints(stderr)));
-        let mut worker =
-            Self { pid: process.id(), modules: SourceModules::new(), requests: process.stdin.take(), process, guard, replies, printer };
+        let mut worker = Self {
+            pid: process.id(),
+            modules: SourceModules::new(),
+            requests: process.stdin.take(),
+            process,
+            guard,
+            replies,
+            printer,
+        };
         worker.send(&json!([python_package::sources(|_| true), "_worker", launch.config]), &[]);
         let greeting = worker.receive(limit.unwrap_or(Duration::MAX), progress)?;
         worker.pid = greeting["pid"].as_u64().map_or(worker.pid, |pid| pid as u32);

@@ -2,7 +2,7 @@
 
 use super::groups::Variant;
 use super::schedule::Timeline;
-use crate::judge::back_to_back::BackToBack;
+use crate::judge::back_to_back::{BackToBack, Stall};
 use crate::schema::{ControlLoop, Field, Manifest, Phase, Summary, VariantSummary, Verdict};
 use crate::stats::sorted;
 
@@ -21,10 +21,17 @@ pub fn evidence(timeline: Timeline, variants: &[Variant], rows: &[VariantSummary
         medians_ms[variant.number as usize] = row.e2e_ms_pooled_p50.unwrap_or(f64::NAN);
     }
     let usual_ms = |row: usize| medians_ms[steps.variant(row) as usize];
-    let stalls = timeline.rows.iter().filter(|&&row| timeline.busy_ms(row) > 2.0 * usual_ms(row));
+    let (mut stalls, mut after_ms) = (Vec::new(), 0.0);
+    for &row in timeline.rows {
+        let duration_ms = timeline.busy_ms(row);
+        if duration_ms > 2.0 * usual_ms(row) {
+            stalls.push(Stall { after_ms, duration_ms });
+        }
+        after_ms += duration_ms;
+    }
     let extra_ms = |row: usize| steps.latency_ms(row).unwrap_or(f64::INFINITY) - usual_ms(row);
     Some(BackToBack {
-        stalls_ms: stalls.map(|&row| timeline.busy_ms(row)).collect(),
+        stalls,
         watched_ms: timeline.watched_ms(),
         extra_after_idle_ms: sorted(paced.into_iter().map(extra_ms)),
     })

@@ -2,21 +2,26 @@
 //! Each rule here can only withhold a pass, because `--paced` is what measures the difference.
 
 use super::bounds::MissCount;
-use super::watch::{WATCH_S, longest_covered_stall_s};
 use super::{Calls, Criteria, Ruling};
 use crate::schema::{Verdict, WarningCode};
 use crate::stats::binomial::{ALPHA, lower_bound};
-use crate::stats::quantile;
-use crate::text::number::{percent, short};
+use crate::stats::{median, quantile};
+use crate::text::number::percent;
 
 pub const SLOW_AFTER_IDLE: &str =
-    "calls are slower after the pause that the robot leaves; measure with --paced";
+    "calls are slower or fail after a pause like the robot's; measure with --paced";
+
+/// A call that took over twice its variant's median.
+pub struct Stall {
+    /// The time that the calls before it took together.
+    pub after_ms: f64,
+    pub duration_ms: f64,
+}
 
 /// What all variants of a run share.
 #[derive(Default)]
 pub struct BackToBack {
-    /// The calls that took over twice their variant's median.
-    pub stalls_ms: Vec<f64>,
+    pub stalls: Vec<Stall>,
     pub watched_ms: f64,
     /// For each call after a pause, its time beyond its variant's median, in rising order. It is infinite for a call
     /// that failed.
@@ -40,7 +45,7 @@ pub(super) fn rule(calls: &Calls, criteria: &Criteria) -> Ruling {
     if !criteria.accept.contains(&WarningCode::SlowAfterIdle) && is_slow_after_idle(calls, criteria) {
         return Ruling::unknown(SLOW_AFTER_IDLE);
     }
-    Ruling::of_all([rule_on_backlog(calls, criteria), rule_on_long_stalls(shared, criteria)])
+    Ruling::of_all([rule_on_backlog(calls, criteria), rule_on_stalls(shared, criteria)])
 }
 
 /// Whether the calls after a pause miss clearly more often than the others, or are slower by more than the others
@@ -88,16 +93,29 @@ fn rule_on_backlog(calls: &Calls, criteria: &Criteria) -> Ruling {
 }
 
 /// A stall that comes every few seconds, and not every few calls, is diluted by the many calls that fit between two.
-fn rule_on_long_stalls(shared: &BackToBack, criteria: &Criteria) -> Ruling {
-    let covered_ms = 1000.0 * longest_covered_stall_s((shared.watched_ms / 1000.0).max(WATCH_S));
-    let shortest_ms = covered_ms.max(2.0 * criteria.interval_ms);
-    let share = shared.stalls_ms.iter().filter(|&&ms| ms > shortest_ms).sum::<f64>() / shared.watched_ms;
+/// So long stalls, and late ones that come like a timer, are also counted against the deadlines of the time watched.
+fn rule_on_stalls(shared: &BackToBack, criteria: &Criteria) -> Ruling {
+    let mut stalls: Vec<&Stall> =
+        shared.stalls.iter().filter(|stall| stall.duration_ms > criteria.budget_ms).collect();
+    if !come_like_a_timer(&stalls) {
+        stalls.retain(|stall| stall.duration_ms > 2.0 * criteria.interval_ms);
+    }
+    let lost_ms: f64 = stalls.iter().map(|stall| stall.duration_ms.max(criteria.interval_ms)).sum();
+    let share = lost_ms / shared.watched_ms;
     if share > criteria.max_miss_rate {
         return Ruling::unknown(format!(
-            "stalls of over {} ms took {} of the time, and the robot may lose as much; measure with --paced",
-            short(shortest_ms),
-            percent(share)
+            "if the stalls come as often in time on the robot, it misses {} of its deadlines; measure with --paced",
+            percent(share.min(1.0))
         ));
     }
-    Ruling::pass("long stalls took little of the time")
+    Ruling::pass("stalls took little of the time")
+}
+
+fn come_like_a_timer(stalls: &[&Stall]) -> bool {
+    const FEWEST_GAPS: usize = 8;
+    let gaps_ms: Vec<f64> =
+        stalls.array_windows().map(|[first, next]| next.after_ms - first.after_ms).collect();
+    let usual_ms = median(gaps_ms.iter().copied()).unwrap_or(0.0);
+    let regular = gaps_ms.iter().filter(|&&ms| (ms - usual_ms).abs() < 0.2 * usual_ms).count();
+    regular >= FEWEST_GAPS && 3 * regular >= 2 * gaps_ms.len()
 }

@@ -83,7 +83,8 @@ fn looks_like_ours(out: &Path, name: &str) -> bool {
         ["csv", "layers"] => Form::Begins("stage,module,operation,calls,ms,").describes(&path),
         ["json", _] => {
             let has_key = |key| Form::Contains(key).describes(&path);
-            has_key("\n  \"format_version\": ") && has_key("\"budget_ms\": ")
+            let has_our_heading = has_key("\n  \"format_version\": ") || has_key("\n  \"is_estimate\": true");
+            (has_our_heading && has_key("\"budget_ms\": "))
                 || (has_key("\"verdict\": ") && is_beside_a_report())
         }
         ["md", _] => {

@@ -24,6 +24,9 @@ use crate::steps::Timings;
 /// A very fast policy measures its samples again beyond these, because each takes time to make and space to store.
 const MOST_DISTINCT_SAMPLES: usize = 8192;
 
+/// A policy that is still warming up looks like a clear fail, so a search's trial does not stop at one any sooner.
+const LEAST_TRIAL_S: f64 = 10.0;
+
 /// When a run stops.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct StopAt {
@@ -238,6 +241,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         }
         if self.stop_at.until_settled
             && self.stepper.returned_actions.is_some()
+            && (!self.stop_at.is_trial || self.covered_s >= LEAST_TRIAL_S)
             && is_time_to_look(measured)
             && self.analyse(&self.stored_timings()?, Depth::Verdicts)?.is_settled
         {

@@ -44,7 +44,7 @@ impl Forecast {
 
     pub fn sentence(&self) -> String {
         let (calls, time) = (counted(self.steps, "call"), duration_words(self.expected_s));
-        let mut plan = format!("The run has {calls}, which will take about {time}");
+        let mut plan = format!("At this speed, {calls} will take about {time}");
         if self.longest_s > self.expected_s {
             plan += &format!(", or up to {} if the verdict is close", duration_words(self.longest_s));
         }

@@ -108,8 +108,8 @@ fn a_narrow_arithmetic_is_timed_against_f32() {
 fn a_second_probe_raises_a_low_ceiling_and_never_lowers_one() {
     let after_resuming = |rate: f64| {
         let scratch = Scratch::new();
-        let run = "run --lengths 8 --samples 4 --repeats 1 --warmup 0 --paced --target-hz 1 --out run";
-        scratch.run(&format!("{run} --time-limit 1ms"));
+        let run = "run --lengths 8 --samples 7 --repeats 1 --warmup 0 --paced --target-hz 1 --out run";
+        scratch.run(&format!("{run} --time-limit 1500ms"));
         let mut manifest = read_json(scratch.path("run/run.json"));
         manifest["device_limits"]["gemm_gflop_per_sec"] = rate.into();
         manifest["device_limits"]["memory_gb_per_sec"] = rate.into();

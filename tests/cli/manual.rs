@@ -53,7 +53,7 @@ fn a_sweep_of_eight_lengths_prints_at_most_30_lines_unless_it_is_verbose() {
     // Whether the machine is busy or drifts depends on the other tests.
     let on_stderr = ran.stderr.lines().filter(|line| !line.starts_with("warning")).count();
     assert!(ran.stdout.lines().count() + on_stderr <= 27, "{}{}", ran.stderr, ran.stdout);
-    for words in ["L128", "Where the time goes", "100 more tokens", "Next: measure again with --samples"] {
+    for words in ["L128", "Where the time goes", "100 more tokens", "Next: measure again without --samples"] {
         assert!(ran.stdout.contains(words), "{words}: {}", ran.stdout);
     }
     assert!(

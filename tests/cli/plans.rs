@@ -16,7 +16,7 @@ fn a_dry_run_gives_the_steps_and_their_time_and_makes_no_folder() {
 
     let told = scratch.run(&format!("run {model} --time-limit 2s --out run")).stderr;
     assert!(
-        told.contains(&format!("has {} calls", plan["steps"])) && told.contains("--until-settled"),
+        told.contains(&format!("{} calls will take", plan["steps"])) && told.contains("--until-settled"),
         "{told}"
     );
     let short =

@@ -54,7 +54,7 @@ fn a_changed_scenario_is_named_and_resuming_is_not_advised() {
         "two.toml",
         "[scenario.a]\nmodel = 'python:policy.py'\n[scenario.b]\nmodel = 'python:second.py'",
     );
-    let line = format!("run two.toml {} {SMALL} --out study", model.split_once(' ').unwrap().1);
+    let line = format!("run two.toml {} {SMALL} --out study", model.replace("--model python:policy.py", ""));
     scratch.run(&line).exits(0);
     scratch.write("second.py", scratch.read("second.py").replace("spend(10", "spend(90"));
     assert!(!scratch.run(&line).refuses(&["second.py has changed"]).stderr.contains("--resume"));

@@ -150,7 +150,7 @@ fn a_resumed_search_remembers_a_confirmation_that_failed() {
     let Some((scratch, model)) = policy_by_tokens(ms) else { return };
     scratch.write("policy.py", scratch.read("policy.py") + "\nimport itertools\nseen = itertools.count()");
     let flags = "--lengths 16,48 --out search --json";
-    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 620")).exits(3).json();
+    let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 690")).exits(3).json();
     assert_eq!(stopped["min_failing_length"], 32);
     let found = scratch.run("limit --resume --out search --max-steps 3000 --json").exits(0).json();
     assert_eq!(found["max_passing_length"], 31);

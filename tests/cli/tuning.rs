@@ -19,7 +19,7 @@ fn the_nearest_passing_set_up_is_found_confirmed_and_written() {
     let fewer_steps = tried.iter().find(|trial| trial["settings"]["denoise_steps"] == 8).unwrap();
     assert_near(&fewer_steps["saved_ms"], 12.0, 0.2);
     assert_near(&fewer_steps["max_action_change"], 1.0 / 8.0 - 1.0 / 10.0, 1e-9);
-    assert_eq!(fewer_steps["steps"], 3);
+    assert_eq!(fewer_steps["steps"], 60);
     let inputs = |name: &str| scratch.read(&format!("tuning/{name}-1-4/variants/L008.jsonl"));
     assert_ne!(inputs("trial"), inputs("confirmation"));
     assert!(scratch.read("tuning/reports/report.md").contains("Only the robot"));

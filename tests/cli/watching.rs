@@ -169,7 +169,10 @@ fn a_run_does_not_pass_where_a_paced_one_would_fail() {
         // Each slow call makes the next 17 late.
         ("(190 if calls % 100 == 50 else 95)", "fixed schedule"),
         // If these come every 5 s whatever the rate, they take a fifth of the robot's time.
-        ("(1000 if calls in (1500, 4100) else 2)", "stalls of over"),
+        ("(1000 if calls in (1500, 4100) else 2)", "as often in time"),
+        // A timer's stall of 150 ms in every second costs the robot a tenth of its deadlines.
+        ("(150 if calls % 425 == 0 else 2)", "as often in time"),
+        ("(400 if calls % 520 == 0 else 5)", "as often in time"),
     ] {
         let Some((scratch, model)) = scripted_policy(ms, 1) else { return };
         let flags = "--lengths 16 --samples 1500 --accept queue_pops";
@@ -190,6 +193,18 @@ fn a_slow_start_is_inconclusive_and_names_a_warm_up_that_passes() {
     assert!(ran.stdout.contains("INCONCLUSIVE") && !ran.stdout.contains("retraining"), "{}", ran.stdout);
     assert!(ran.stderr.contains("[short_warmup]") && ran.stderr.contains("--warmup 45"), "{}", ran.stderr);
     assert_eq!(run(&scratch, &format!("{flags} --warmup 45"))["verdict"], "pass");
+    for other in ["--warmup 0", "--repeats 2"] {
+        assert!(
+            scratch
+                .run(&format!("run {flags} {other} --out other{other:.4}"))
+                .stderr
+                .contains("[short_warmup]")
+        );
+    }
+    let searched = scratch.run(&format!("limit {model} --lengths 16,64 --samples 64")).exits(3);
+    assert!(searched.stdout.contains("--warmup"), "{}", searched.stdout);
+    let (scratch, model) = scripted_policy("(150 if calls <= 36 or calls == 150 else 10)", 1).unwrap();
+    assert_eq!(run(&scratch, &format!("{model} --lengths 16 --samples 64"))["verdict"], "inconclusive");
 
     for still_a_fail in
         ["(150 if 3 < calls <= 36 else 10)", "(150 if calls <= 36 or calls % 9 == 0 else 10)", "150"]

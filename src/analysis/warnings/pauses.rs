@@ -40,7 +40,11 @@ fn describe(run: &Run) -> String {
     let is_late = |&&row: &&usize| steps.latency_ms(row).is_none_or(|ms| ms > run.at_rate.budget_ms);
     let (late, calls) = (paced.iter().filter(is_late).count(), counted(paced.len(), "call"));
     let mut message =
-        format!("After the pause that the robot leaves, {late} of {calls} missed the deadline.");
+        format!("After waiting as the robot does between calls, {late} of {calls} missed the deadline.");
+    let failed = paced.iter().filter(|&&row| steps.latency_ms(row).is_none()).count();
+    if failed > 0 {
+        return message + &format!(" Of those, {failed} failed with an error or a timeout.");
+    }
     let after_pause_ms = median(paced.iter().filter_map(|&row| steps.latency_ms(row)));
     let variant = run.summary.variants.iter().find(|row| row.variant_id == steps.variant_id(paced[0]));
     if let Some((after_pause_ms, usual_ms)) =

@@ -37,29 +37,40 @@ pub fn find(run: &Run, found: &mut Found) {
     let calls = counted(calls_to_settle, "call");
     found.warnings.push(Warning {
         code: WarningCode::ShortWarmup,
-        message: format!("The policy was slow for its first {calls}, which is longer than the warm-up. No later call missed."),
-        advice: format!("Measure again with --warmup {warmup}, and make as many calls before the robot moves."),
+        message: format!(
+            "The policy needed its first {calls} to reach its usual speed, which is longer than the warm-up."
+        ),
+        advice: format!(
+            "Measure again with --warmup {warmup}, and make over {calls} before the robot moves."
+        ),
     });
     for (variant, judgement) in run.observed.judge(run.at_rate, &[], run.settings).iter().enumerate() {
         if judgement.ruling.verdict != Verdict::Pass && judgement.misses.count > 0 {
             let reason =
-                format!("every miss came while the policy was still warming up; give --warmup {warmup}");
+                format!("the misses came while the policy was still warming up; give --warmup {warmup}");
             found.doubt(variant, WarningCode::ShortWarmup, reason);
         }
     }
 }
 
-/// How many of the `measured` calls it took until the last miss. `None` unless they continue a slow warm-up.
+/// How many of the `measured` calls it took until misses became rare. `None` unless they continue a slow warm-up.
 fn opening_stretch(run: &Run, warm_up: &[usize], measured: &[usize]) -> Option<usize> {
     let steps = &run.timings.steps;
     let is_beyond_the_gate = |row: usize| {
         steps.latency_ms(row).zip(run.settings.max_latency_ms).is_some_and(|(ms, limit_ms)| ms > limit_ms)
     };
-    let Some(last_miss) = measured.iter().rposition(|&row| run.at_rate.is_miss(row)) else {
+    let misses: Vec<usize> =
+        (0..measured.len()).filter(|&place| run.at_rate.is_miss(measured[place])).collect();
+    if misses.is_empty() {
         return (!measured.iter().any(|&row| is_beyond_the_gate(row))).then_some(0);
-    };
-    let (opening, steady) = measured.split_at(last_miss + 1);
+    }
+    // A stray miss, long after the others, does not belong to the opening.
+    let is_stray = |[before, miss]: &[usize; 2]| miss - before > FEWEST_STEADY_CALLS.max(before / 2);
+    let last = misses.array_windows().position(is_stray).unwrap_or(misses.len() - 1);
+    let (opening, steady) = measured.split_at(misses[last] + 1);
+    let later_miss_rate = (misses.len() - 1 - last) as f64 / steady.len().max(1) as f64;
     if steady.len() < FEWEST_STEADY_CALLS.max(opening.len() / 4)
+        || later_miss_rate > run.settings.max_miss_rate / 2.0
         || steady.iter().any(|&row| is_beyond_the_gate(row))
         || opening.iter().any(|&row| steps.latency_ms(row).is_none())
     {
@@ -75,5 +86,5 @@ fn opening_stretch(run: &Run, warm_up: &[usize], measured: &[usize]) -> Option<u
         times_ms.is_some_and(|(ms, usual_ms)| ms > (SLOW_FACTOR * usual_ms).min(run.at_rate.budget_ms))
     };
     let slow = opening.iter().filter(|&&row| is_slow(row) || run.at_rate.is_miss(row)).count();
-    (is_slow(*warm_up.last()?) && 2 * slow > opening.len()).then_some(opening.len())
+    (is_slow(*warm_up.last().unwrap_or(&measured[0])) && 2 * slow > opening.len()).then_some(opening.len())
 }

@@ -75,6 +75,18 @@ fn smallest_chunk(summary: &Summary, remedy: &Remedy) -> Option<String> {
 pub fn under_async(summary: &Summary) -> Option<String> {
     let UnderAsync { chunk, budget_ms, verdict } = summary.under_async?;
     let was_cut_short = verdict == Verdict::Inconclusive && summary.status == Some(RunStatus::Settled);
+    // A run that passes as it is makes its paced calls for its own mode, whose pause is shorter.
+    if verdict == Verdict::Pass
+        && summary.verdict == Verdict::Pass
+        && summary.watched_s.is_some()
+        && !summary.paced
+    {
+        return Some(format!(
+            "The policy returns {chunk} actions per call. With --mode async, the budget is {} ms per call. The \
+             robot then pauses for longer, so measure in that mode before you use it.",
+            plain(budget_ms)
+        ));
+    }
     let hint = if was_cut_short { "; --resume measures the missing samples" } else { "" };
     Some(format!(
         "The policy returns {chunk} actions per call. With --mode async, the budget is {} ms per call, and the \

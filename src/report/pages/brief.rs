@@ -2,6 +2,7 @@
 
 use super::findings::{self, Extent};
 use super::{overruled, subject};
+use crate::judge::watch::WATCH_S;
 use crate::report::page::Page;
 use crate::schema::*;
 use crate::text::number::{percent, short};
@@ -72,14 +73,16 @@ fn next_action(summary: &Summary) -> String {
         (Verdict::Pass, _) => "to fail on a single slow call too, give --max-latency-ms.".into(),
         (Verdict::Fail, _) if is_own_run => "`vlaprof tune` searches for a set-up that passes.".into(),
         (Verdict::Fail, _) => "the timeline plot of `vlaprof report` shows when the misses happened.".into(),
+        // --samples would turn off the minute of watching.
+        (Verdict::Inconclusive, Some(_)) if is_own_run && summary.watched_s.is_some_and(|s| s < WATCH_S) => {
+            "measure again without --samples or --time-limit.".into()
+        }
         (Verdict::Inconclusive, Some(samples)) if is_own_run => {
             format!("measure again with --samples {samples}.")
         }
         (Verdict::Inconclusive, Some(_)) => "record for longer.".into(),
         (Verdict::Inconclusive, None) if summary.warnings.is_empty() => "measure more calls.".to_owned(),
-        (Verdict::Inconclusive, None) => {
-            "follow the advice of the warnings, or measure more calls.".to_owned()
-        }
+        (Verdict::Inconclusive, None) => "follow the advice of the warnings.".to_owned(),
     };
     action + " --verbose prints every table."
 }

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib.machinery
 import os
 import sys
 import sysconfig
 import time
 from pathlib import Path
+from typing import Any
 
 INSTALLED = {"site-packages", "dist-packages", ".cache"}
 
@@ -22,33 +24,45 @@ class OwnModules:
         # The folder of the policy's file, if it has one.
         self.folder: Path | None = None
         self.unreported: dict[str, dict[str, str]] = {}
+        # A module that is loaded by its path may never enter sys.modules.
+        self.loaded_files: list[tuple[str, Path]] = []
+        loader: Any = importlib.machinery.SourceFileLoader
+        get_code = loader.get_code
+
+        def note_and_get_code(own: Any, name: str) -> Any:
+            if name not in sys.modules:
+                self.loaded_files.append((name, Path(os.path.abspath(own.path))))
+            return get_code(own, name)
+
+        loader.get_code = note_and_get_code
 
     def look(self) -> None:
         """Takes the checksum of each module that is new, soon after it was imported."""
+        while self.loaded_files:
+            name, path = self.loaded_files.pop()
+            self.note(f"{name} ({path.name})", path)
         if len(sys.modules) == self.count:
             return
         self.count = len(sys.modules)
         for name in sys.modules.keys() - self.seen:
             self.seen.add(name)
-            with contextlib.suppress(OSError):
-                if path := self.own_file(name):
-                    checksum = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-                    is_beside = self.folder is not None and self.folder in path.parents
-                    shown = os.path.relpath(path, self.folder) if is_beside else str(path)
-                    self.unreported[name] = {"path": shown, "revision": checksum}
+            own, package = file_of(name), file_of(name.partition(".")[0])
+            if own is not None and (package is None or not self.is_installed(package)):
+                self.note(name, own)
+
+    def note(self, name: str, path: Path) -> None:
+        is_beside = self.folder is not None and self.folder in path.parents
+        with contextlib.suppress(OSError):
+            # Libraries write modules into temporary folders while they run.
+            if not self.is_installed(path) and (is_beside or path.stat().st_mtime < self.started_s):
+                checksum = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+                shown = os.path.relpath(path, self.folder) if is_beside else str(path)
+                self.unreported[name] = {"path": shown, "revision": checksum}
 
     def take_new(self) -> dict[str, dict[str, str]]:
         self.look()
         new, self.unreported = self.unreported, {}
         return new
-
-    def own_file(self, name: str) -> Path | None:
-        path, package = file_of(name), file_of(name.partition(".")[0])
-        if path is None or self.is_installed(path) or (package is not None and self.is_installed(package)):
-            return None
-        # Libraries write modules into temporary folders while they run.
-        is_beside = self.folder is not None and self.folder in path.parents
-        return path if is_beside or path.stat().st_mtime < self.started_s else None
 
     def is_installed(self, path: Path) -> bool:
         is_beside = self.folder is not None and self.folder in path.parents

@@ -54,8 +54,9 @@ impl FolderLock {
         match (found.contents(), found.resumed_by()) {
             (Some(contents), Some(owner)) => ensure!(
                 resuming == Some(owner),
-                "{shown} already contains {contents}; finish it with `vlaprof {} --resume`, or choose another --out",
-                owner.command()
+                "{shown} already contains {contents}; finish it with `vlaprof {} --resume --out {}`, or choose another --out",
+                owner.command(),
+                crate::text::escape::shell(folder)
             ),
             (Some(contents), None) => bail!("{shown} already contains {contents}; choose another --out"),
             (None, _) => refuse_foreign_files(folder)?,

@@ -16,8 +16,8 @@ pub fn has_measured_call(folder: &Path) -> bool {
         Ok(file) => BufReader::new(file).lines().any(|line| line.map_or(true, |line| line.contains(text))),
         Err(error) => error.kind() != ErrorKind::NotFound,
     };
-    has_line_with(SAMPLES, "measure")
-        || has_line_with(OUTPUTS, "measure")
+    has_line_with(SAMPLES, ",measure,")
+        || has_line_with(OUTPUTS, "\"measure\"")
         || CallInFlight::read(folder).is_some()
 }
 

@@ -1,6 +1,7 @@
 //! Calls from other code must never give a verdict on this code. Runs, scenarios and searches share this rule.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -30,6 +31,18 @@ pub fn refuse_changed_code(model: &str, folder: &Path) -> Result<()> {
     let modules = manifest.source_modules.values().map(|file| (beside_it.join(&file.path), &file.revision));
     for (file, revision) in own.into_iter().chain(modules) {
         ensure!(file_revision(&file).is_ok_and(|now| now == *revision), has_changed(&file));
+    }
+    Ok(())
+}
+
+/// A stored run may lack the checksum of a module, as those of format 1 do. Then the file must be older than the run.
+pub fn refuse_newer_modules(model: &str, manifest: &Manifest, imported: &SourceModules) -> Result<()> {
+    let Ok(created) = humantime::parse_rfc3339_weak(&manifest.created_utc) else { return Ok(()) };
+    let beside_it = python_file(model).and_then(Path::parent).unwrap_or(Path::new(""));
+    for (_, module) in imported.iter().filter(|(name, _)| !manifest.source_modules.contains_key(*name)) {
+        let file = beside_it.join(&module.path);
+        // The time of the run is rounded down to a second.
+        ensure!(file.metadata()?.modified()? < created + Duration::from_secs(1), has_changed(&file));
     }
     Ok(())
 }

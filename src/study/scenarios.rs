@@ -221,12 +221,13 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
             .validate()
             .and_then(|()| crate::policy::check(&settings.policy_request().settings))
             .with_context(|| format!("the scenario {name:?} is not valid"))?;
+        let folder = scenario_folder(study, name);
+        // The comparison uses the stored calls of every scenario, and not only of the chosen ones.
+        sweep::refuse_changed_code_of(settings, &folder)?;
         if schedule.only.is_empty() || schedule.only.contains(name) {
-            let folder = scenario_folder(study, name);
             if Folder::open(&folder)?.contents().is_none() {
                 run::refuse_foreign_files(&folder)?;
             } else if !run::may_start_again(&folder) {
-                sweep::refuse_changed_code_of(settings, &folder)?;
                 report::Kind::Run.check_folder(&folder)?;
                 if schedule.resume {
                     let stored = if scenario.soak.is_some() { &soak::paced(settings) } else { settings };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::same_code::add_modules;
+use super::same_code::{add_modules, refuse_newer_modules};
 use crate::measure::{Harness, LoadWatch, Order, Planned, resident_mb, warm_up};
 use crate::policy::{Policy, Readiness};
 use crate::run::{RunWriter, Watchdog, write_manifest};
@@ -32,6 +32,9 @@ pub fn record(
     drive: impl FnOnce(&mut Stepper, Order) -> Result<RunStatus>,
 ) -> Result<RunStatus> {
     if let Some(imported) = policy.source_modules() {
+        if crate::run::has_measured_call(folder) {
+            refuse_newer_modules(&settings.policy.model, &manifest, imported)?;
+        }
         add_modules(&mut manifest, imported)?;
     }
     let (writer, done) = RunWriter::open(folder, &manifest)?;

@@ -111,7 +111,9 @@ fn a_container_that_hides_the_mode_still_shows_the_clocks() {
 #[test]
 fn a_run_does_not_resume_in_another_power_mode() {
     let scratch = orin_nano();
-    scratch.run("run --lengths 8 --samples 4 --repeats 1 --warmup 0 --out run --time-limit 1ms");
+    scratch.run(
+        "run --lengths 8 --samples 4 --repeats 1 --warmup 0 --out run --paced --target-hz 1 --time-limit 2s",
+    );
     set_mode(&scratch, "25W");
     scratch.run("run --resume --out run").refuses(&["power mode 15W", "25W"]);
 }

@@ -11,7 +11,9 @@ const SMALL: &str = "--lengths 8 --samples 60 --repeats 1 --target-hz 50";
 /// It imports `early` when it loads, and `late` in its tenth call.
 fn policy_with_modules() -> Option<(Scratch, String)> {
     let (scratch, model) = with_policy(&format!(
-        "{SCRIPTED_CLOCK}import own.early
+        "{SCRIPTED_CLOCK}import own.early, importlib.util
+spec = importlib.util.spec_from_file_location('config', 'by_path.py')
+spec.loader.exec_module(importlib.util.module_from_spec(spec))
 def infer(observation):
     global calls
     calls += 1
@@ -20,7 +22,7 @@ def infer(observation):
     spend(10)
     return [0]"
     ))?;
-    for name in ["own/early.py", "late.py", "unused.py"] {
+    for name in ["own/early.py", "by_path.py", "late.py", "unused.py"] {
         scratch.write(name, "");
     }
     Some((scratch, model))
@@ -33,7 +35,7 @@ fn every_job_refuses_to_go_on_after_its_code_has_changed() {
         scratch.write("two.toml", "[scenario.a]\n[scenario.b]");
         let line = format!("{job} {model} {SMALL} --out out --resume");
         scratch.run(&line).exits(0);
-        for name in ["policy.py", "own/early.py", "late.py"] {
+        for name in ["policy.py", "own/early.py", "by_path.py", "late.py"] {
             let original = scratch.read(name);
             scratch.write(name, original.clone() + "\n# Changed.\n");
             let before = scratch.files();
@@ -58,6 +60,19 @@ fn a_changed_scenario_is_named_and_resuming_is_not_advised() {
     scratch.run(&line).exits(0);
     scratch.write("second.py", scratch.read("second.py").replace("spend(10", "spend(90"));
     assert!(!scratch.run(&line).refuses(&["second.py has changed"]).stderr.contains("--resume"));
+    scratch.run(&format!("{line} --resume --only a")).refuses(&["second.py has changed"]);
+}
+
+#[test]
+fn a_run_without_checksums_refuses_a_module_that_is_newer_than_it() {
+    let Some((scratch, model)) = policy_with_modules() else { return };
+    scratch.run(&format!("run {model} {SMALL} --out run")).exits(0);
+    let mut manifest = read_json(scratch.path("run/run.json"));
+    manifest.as_object_mut().unwrap().remove("source_modules");
+    scratch.write("run/run.json", manifest.to_string());
+    let module = std::fs::File::options().write(true).open(scratch.path("own/early.py")).unwrap();
+    module.set_modified(std::time::SystemTime::now() + Duration::from_secs(5)).unwrap();
+    scratch.run("run --resume --out run").refuses(&["early.py has changed"]);
 }
 
 #[test]

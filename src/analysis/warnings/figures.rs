@@ -107,7 +107,7 @@ fn failed_steps(steps: &Steps, rows: &[VariantSummary]) -> Option<String> {
     let example = measured_errors
         .map(|(_, text)| text)
         .min()
-        .map(|text| format!(" One error was: {}", excerpt(text, 400)));
+        .map(|text| format!(" One error was: {}.", excerpt(text, 400).trim_end_matches('.')));
     let (failed, example) = (counted(failed, "failure"), example.unwrap_or_default());
     Some(format!(
         "The run had {failed}. Each counts as a miss, and is left out of the latency figures.{example}"

@@ -64,7 +64,9 @@ fn with_advice_to_resume(error: anyhow::Error, folder: &Path) -> anyhow::Error {
             None => return error,
         },
     };
-    anyhow!("{error:#}\nOnce the cause is fixed, continue with {how}.")
+    anyhow!(
+        "{error:#}\nOnce the cause is fixed, continue with {how}. If the policy's code changes, give another --out."
+    )
 }
 
 fn dry_run(request: &Request, scenarios: &[Scenario], console: &Console) -> Result<Exit> {

@@ -9,8 +9,6 @@ use crate::steps::{Cadence, Due, StepIs};
 pub const ON_TIME_PERIODS: f64 = 1.03;
 /// Keeps the counts of a log with a wild timestamp from overflowing.
 const MOST_TICKS_IN_A_GAP: f64 = 1e11;
-/// Variants that change more often than this take turns within one loop.
-const FEWEST_CALLS_OF_A_BLOCK: usize = 10;
 
 /// The places in the timeline after which ticks are missing, and how many.
 pub type Gaps = Vec<(usize, usize)>;
@@ -219,21 +217,5 @@ fn intervals_ms(timeline: Timeline) -> Vec<f64> {
         let interval_ms = steps.get(clock, b)? - steps.get(clock, a)?;
         (steps.episode(a) == steps.episode(b) && interval_ms >= 0.0).then_some(interval_ms)
     };
-    let mut intervals_ms: Vec<f64> =
-        rows.array_windows().map(|pair| interval_ms(pair).unwrap_or(f64::NAN)).collect();
-
-    // Variants that are measured one after the other are runs of their own.
-    let mut last_row_of_variant = vec![0; steps.variant_ids.len()];
-    for &row in rows {
-        last_row_of_variant[steps.variant(row) as usize] = row;
-    }
-    let mut end = 0;
-    for block in rows.chunk_by(|&a, &b| steps.variant(a) == steps.variant(b)) {
-        end += block.len();
-        let is_the_variants_last = last_row_of_variant[steps.variant(block[0]) as usize] == rows[end - 1];
-        if end < rows.len() && (is_the_variants_last || block.len() >= FEWEST_CALLS_OF_A_BLOCK) {
-            intervals_ms[end - 1] = f64::NAN;
-        }
-    }
-    intervals_ms
+    rows.array_windows().map(|pair| interval_ms(pair).unwrap_or(f64::NAN)).collect()
 }

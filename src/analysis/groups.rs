@@ -63,7 +63,7 @@ pub fn by_variant_and_sample(steps: &Steps, measured: &[usize]) -> Result<(Vec<V
     variants.retain(|variant| !variant.groups.is_empty());
     for variant in &mut variants {
         let lengths = [Field::AxisValue, Field::TargetLInstr, Field::LInstr, Field::LInput];
-        let from_id = || variant.id.trim_start_matches('L').parse::<u32>().ok().map(f64::from);
+        let from_id = || variant.id.strip_prefix('L')?.parse::<u32>().ok().map(f64::from);
         variant.axis_value =
             lengths.iter().find_map(|&field| variant.median_of(steps, field)).or_else(from_id);
     }

@@ -18,7 +18,6 @@ mod import;
 mod judge;
 mod measure;
 mod net;
-mod panics;
 mod policy;
 mod python_package;
 mod report;
@@ -30,7 +29,6 @@ mod stats;
 mod steps;
 mod study;
 mod sweep_file;
-mod text;
 mod threads;
 mod user_cache;
 mod workload;
@@ -38,12 +36,12 @@ mod workload;
 pub use api::{Error, Image, Policy, Report, Step, profile};
 pub use cli::main;
 pub use schema::{Stage, Verdict};
+use vlaprof_text::{self as text, panics};
 
 /// What this package's own benchmarks need. It is not part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::analysis::{CompareOptions, Depth, Side, analyse, analyse_soak, compare};
-    pub use crate::import::TableOptions;
     pub use crate::judge::watch::{SoFar, WATCH_S};
     pub use crate::run::load_timings;
     pub use crate::schema::{

@@ -1,6 +1,7 @@
 //! Judges measured calls as if they had also crossed a link.
 
 use anyhow::{Context, Result, ensure};
+use vlaprof_logs::Pings;
 
 use super::{Depth, analyse, watched_s};
 use crate::schema::*;
@@ -14,15 +15,17 @@ const LOST: &str = "the modelled link lost its packet.";
 /// A request is shrunk in so many steps, to find the largest that passes.
 const SIZE_STEPS: usize = 1000;
 
-/// `pings` are the round trips of `--link-ping`. Returns the analysis, and the timings with the link's time in them.
+/// `log` is that of `--link-ping`. Returns the analysis, and the timings with the link's time in them.
 pub fn analyse_over_link(
     measured: &Timings,
     options: &LinkOptions,
-    pings: Option<&[Option<f64>]>,
+    log: Option<&Pings>,
     settings: &VerdictSettings,
 ) -> Result<(Analysis, Timings)> {
+    let pings = log.map(|log| &log.round_trips_ms[..]);
     let sent_bytes = request_bytes(measured, options)?;
-    let (round_trips_ms, timings) = with_round_trips(measured, options, pings, settings)?;
+    let (round_trips_ms, mut timings) = with_round_trips(measured, options, pings, settings)?;
+    timings.unread.extend(log.and_then(|log| log.unread.clone()));
     let crossed = |bytes: Option<usize>| {
         let sending_ms =
             bytes.zip(options.link_mbit).map(|(bytes, mbit)| 8.0 * bytes as f64 / (1000.0 * mbit));

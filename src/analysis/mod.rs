@@ -169,7 +169,7 @@ fn analyse_with<Extras>(
         summary: &summary,
         settings,
     });
-    summary.warnings = found.warnings;
+    summary.warnings = found.warnings.clone();
     warnings::fold_prompt_note(&mut summary);
     give_verdicts(&mut summary, &observed, &at_rate, &found.doubts, settings);
     if let Some(manifest) = &timings.manifest {
@@ -179,7 +179,7 @@ fn analyse_with<Extras>(
     if depth == Depth::Full {
         jump_trace = jumps::describe(&mut summary, timings, settings);
         summary.returned_actions = returned_actions;
-        look_beyond_the_target(&mut summary, timings, &observed, &at_rate, &found.doubts, settings);
+        look_beyond_the_target(&mut summary, timings, &observed, &at_rate, &found, settings);
         summary.under_lerobot = lerobot::verdicts(&summary, &observed, &found.doubts, settings);
         summary.under_async = chunked::under_async(&summary, &observed, &found.doubts, settings);
     }
@@ -261,9 +261,10 @@ fn look_beyond_the_target(
     timings: &Timings,
     observed: &Observed,
     at_rate: &AtRate,
-    doubts: &[Vec<Doubt>],
+    found: &warnings::Found,
     settings: &VerdictSettings,
 ) {
+    let doubts = &found.doubts;
     // Ticks alone, or a loop that stopped, do not show what another rate or a longer chunk would give.
     let has_gaps = at_rate.as_loop.as_ref().is_some_and(|found| !found.gaps.is_empty());
     let shows_other_rates =
@@ -289,7 +290,7 @@ fn look_beyond_the_target(
             remedy.is_stage_behind_every_miss = false;
             remedy.stage_behind_misses_growth_ms = found.mean_ms_in_misses;
         }
-        if !shows_other_rates {
+        if !shows_other_rates || found.has_cold_episodes {
             (remedy.smallest_chunk, remedy.smallest_chunk_horizon) = (None, None);
             remedy.smallest_chunk_refill_s = None;
         } else {

@@ -189,30 +189,3 @@ impl Doubt {
         Warning { code: self.code, message, advice: advice.into() }
     }
 }
-
-/// A part of a log that the importer could not explain.
-#[derive(Clone, Debug)]
-pub struct Unread {
-    pub doubt: Doubt,
-    /// It names the flag that settles the matter.
-    pub advice: String,
-    pub stake: Stake,
-}
-
-/// The worst that an unexplained part of a log could mean.
-#[derive(Clone, Copy, Debug)]
-pub enum Stake {
-    Anything,
-    /// This many calls failed, or never came.
-    Misses(usize),
-    /// The calls came this far apart, on average.
-    IntervalMs(f64),
-    /// The calls belong to this many loops, which take turns.
-    Streams(usize),
-}
-
-impl Unread {
-    pub fn new(stake: Stake, reason: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { doubt: Doubt::new(WarningCode::UnreadEvidence, reason), advice: advice.into(), stake }
-    }
-}

@@ -8,12 +8,13 @@ mod delay;
 use std::sync::Arc;
 
 use polars::prelude::*;
+use vlaprof_logs::Unread;
 
 pub use self::aggregate::Groups;
 pub use self::builder::{Numbers, StepsBuilder, correct_parents};
 pub use self::cadence::{Cadence, Due, StepIs};
 use crate::schema::{
-    ColumnInfo, Commands, Doubt, Field, Manifest, ModelledLink, Phase, Recording, Status, Unread, Warning,
+    ColumnInfo, Commands, Doubt, Field, Manifest, ModelledLink, Phase, Recording, Status, Warning,
     WarningCode,
 };
 

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::review::{Review, review};
 use super::soak;
 use crate::analysis::{self, CompareOptions, Depth, Side};
-use crate::import::TableOptions;
 use crate::run::{self, Folder};
 use crate::schema::*;
 use crate::threads;
+use vlaprof_logs::TableOptions;
 
 /// Files up to this size are read two at a time. Larger ones take turns, to spare memory.
 const MOST_BYTES_READ_TOGETHER: u64 = 512 << 20;

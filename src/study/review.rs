@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use vlaprof_logs::TableOptions;
 
 use crate::analysis::{self, Depth};
-use crate::import::{self, Source, TableOptions};
+use crate::import::{self, Source};
 use crate::run;
 use crate::schema::*;
 use crate::steps::Timings;
@@ -52,12 +53,12 @@ pub fn review_over_link(
     link: &LinkOptions,
     progress: &dyn Progress,
 ) -> Result<Review> {
-    let pings = link.link_ping.as_deref().map(import::read_pings).transpose()?;
+    let pings = link.link_ping.as_deref().map(vlaprof_logs::read_pings).transpose()?;
     let Source::Timings(measured) = load(path, table, progress)? else {
         bail!("a link's delay is added to each call, and a summary contains no calls; give the run folder")
     };
     let settings = settings_for(&measured, flags, progress)?;
-    let (analysis, timings) = analysis::analyse_over_link(&measured, link, pings.as_deref(), &settings)?;
+    let (analysis, timings) = analysis::analyse_over_link(&measured, link, pings.as_ref(), &settings)?;
     Ok(Review { analysis, timings: Some(timings) })
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::schema::MAX_ROWS;
 use crate::text::delimited::Delimited;
 use crate::text::{self, MIB};
 
@@ -16,10 +17,22 @@ const KEYS: [&str; 7] =
 
 pub fn load(path: Option<&Path>) -> Result<Vec<String>> {
     let Some(path) = path else { return Ok(plain_lines(EMBEDDED)) };
-    let text = text::read(path, MAX_FILE_BYTES)?;
+    let bytes = text::read_bytes(path, MAX_FILE_BYTES)?;
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    parse(&text, matches!(&*extension, "csv" | "tsv"))
-        .with_context(|| format!("cannot use the instructions in {}", path.display()))
+    let tasks = if bytes.starts_with(vlaprof_logs::PARQUET_MAGIC) {
+        from_parquet(bytes).and_then(checked)
+    } else {
+        parse(&text::decode(&bytes), matches!(&*extension, "csv" | "tsv"))
+    };
+    tasks.with_context(|| format!("cannot use the instructions in {}", path.display()))
+}
+
+/// LeRobot's `tasks.parquet` has them in its pandas index, whose name varies.
+fn from_parquet(bytes: Vec<u8>) -> Result<Vec<String>> {
+    let table = text::parquet::read(bytes, MAX_ROWS, &|_| true)?;
+    let texts = table.columns().iter().filter_map(|column| column.str().ok());
+    let texts = texts.min_by_key(|texts| key_rank(texts.name()).unwrap_or(KEYS.len()));
+    Ok(texts.context("it has no column of text")?.iter().map(|text| text.unwrap_or("").to_owned()).collect())
 }
 
 fn key_rank(name: &str) -> Option<usize> {
@@ -36,6 +49,13 @@ fn parse(text: &str, is_named_a_table: bool) -> Result<Vec<String>> {
         text::check_line_lengths(text)?;
         from_table(text, is_named_a_table)?.unwrap_or_else(|| plain_lines(text))
     };
+    checked(tasks)
+}
+
+fn checked(tasks: Vec<String>) -> Result<Vec<String>> {
+    if let Some(index) = tasks.iter().position(|task| task.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
+        anyhow::bail!("instruction {} is not UTF-8 text; save the file as UTF-8", index + 1);
+    }
     // Any run of white space, no-break spaces too, is one space to a reader and should be to a tokenizer.
     let tasks: Vec<String> =
         tasks.iter().map(|task| task.split_whitespace().collect::<Vec<_>>().join(" ")).collect();

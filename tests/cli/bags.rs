@@ -51,7 +51,7 @@ fn stamped(encoding: &str, stamp_ns: u64, sequence: u32) -> Vec<u8> {
         [0, 7, 14, 21, 28].map(|shift| (number >> shift) as u8 & 0x7f | u8::from(shift < 28) << 7)
     };
     match encoding {
-        "cdr" => [[0, 1, 0, 0], sec.to_le_bytes(), nanosec.to_le_bytes()].concat(),
+        "cdr" | "cdr in zstd" => [[0, 1, 0, 0], sec.to_le_bytes(), nanosec.to_le_bytes()].concat(),
         "ros1" => [sequence.to_le_bytes(), sec.to_le_bytes(), nanosec.to_le_bytes()].concat(),
         "json" => {
             serde_json::json!({"header": {"stamp": {"sec": sec, "nanosec": nanosec}}}).to_string().into()
@@ -147,13 +147,17 @@ fn slow_policy(encoding: &str, is_stamped: bool) -> Vec<u8> {
             messages.push(Message { topic: "/action", logged_ns, published_ns: logged_ns, data });
         }
     }
+    let Some(encoding) = encoding.strip_suffix(" in zstd") else { return write(&messages, encoding, None) };
+    for message in &mut messages {
+        message.data = zstd::encode_all(&message.data[..], 1).unwrap();
+    }
     write(&messages, encoding, None)
 }
 
 #[test]
 fn stamps_are_read_in_every_encoding() {
     let scratch = Scratch::new();
-    for encoding in ["cdr", "ros1", "json", "protobuf"] {
+    for encoding in ["cdr", "ros1", "json", "protobuf", "cdr in zstd"] {
         scratch.write("bag.mcap", slow_policy(encoding, true));
         let found = scratch.run(&format!("check bag.mcap {BOTH} --json")).exits(1).json();
         assert_eq!(found["variants"][0]["e2e_ms_median"], 210, "{encoding}");

@@ -42,7 +42,7 @@ fn a_faulty_loop_does_not_pass_and_the_cause_is_named() {
         ("whole-seconds.csv", 3, "would have lost 899 ticks"),
         ("success-words.csv", 1, "failed"),
         ("result-words.csv", 1, "failed"),
-        ("many-error-codes.csv", 3, "187 calls failed"),
+        ("many-error-codes.csv", 1, "187 of 600"),
         ("status-on-the-line.log", 1, "225"),
         ("error-list.jsonl", 1, "225"),
         ("dataset-episode.parquet --unit s", 2, "never measured"),

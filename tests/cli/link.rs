@@ -21,8 +21,9 @@ fn ping_log(count: u32, ms_of: impl Fn(u32) -> Option<u32>) -> String {
     let line =
         |seq: u32| Some(format!("64 bytes from 10.0.0.2: icmp_seq={seq} ttl=64 time={} ms\n", ms_of(seq)?));
     let replies: String = (1..=count).filter_map(line).collect();
+    let received = replies.lines().count();
     format!(
-        "PING 10.0.0.2 (10.0.0.2) 56(84) bytes of data.\n{replies}\n--- 10.0.0.2 Ping-Statistiken ---\n{count} Pakete übertragen\n"
+        "PING 10.0.0.2 (10.0.0.2) 56(84) bytes of data.\n{replies}\n--- 10.0.0.2 Ping-Statistiken ---\n{count} Pakete übertragen, {received} empfangen, 1% Paketverlust\n"
     )
 }
 

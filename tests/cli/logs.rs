@@ -28,7 +28,13 @@ fn each_kind_of_log_gives_its_calls() {
     for (file, flags, code, calls, median_ms) in [
         ("request-latency.csv", "", 1, None, 216.0),
         ("sections.csv", "--target-hz 20 --unit s --where Section=policy_step", 0, Some(80), 11.845),
-        ("tick-events.jsonl", "--target-hz 50 --mode async --chunk 20", 0, Some(80), 139.75),
+        (
+            "tick-events.jsonl",
+            "--target-hz 50 --mode async --chunk 20 --accept mixed_rows",
+            0,
+            Some(80),
+            139.75,
+        ),
         ("timestamps-only.csv", "--target-hz 30 --unit s", 1, None, 43.289),
         ("bare-list.txt", "--target-hz 30 --unit ms", 0, Some(80), 21.475),
         ("latencies.npy", "--target-hz 30 --unit s", 0, Some(80), 21.475),
@@ -67,7 +73,7 @@ fn ticks_that_never_came_are_misses() {
         ("time,latency_ms", lines(200, dated), "", 50),
         ("start_s,end_s", lines(200, |row| format!("{},{}", start_s(row), start_s(row) + 0.02)), "", 50),
         ("scheduled_s,start_s,e2e_ms", lines(200, |row| format!("{0},{0},20", start_s(row))), "", 50),
-        ("time_s", lines(200, |row| start_s(row).to_string()), "", 50),
+        ("time_s", lines(200, |row| start_s(row).to_string()), "--map start_ms=time_s", 50),
         ("stamp", lines(200, |row| format!("{:.0}", (1.7e9 + start_s(row)) * 1e9)), "", 50),
         ("start_s,e2e_ms,episode", lines(200, |row| format!("{},20,{}", start_s(row), row / 100)), "", 0),
         (
@@ -79,7 +85,7 @@ fn ticks_that_never_came_are_misses() {
             0,
         ),
         // A second run, whose clock starts over.
-        ("time_s", lines(200, |row| (start_s(row % 100) + row as f64 * 1e-5).to_string()), "", 0),
+        ("start_s", lines(200, |row| (start_s(row % 100) + row as f64 * 1e-5).to_string()), "", 0),
         // Calls at another rate are no loop at this one.
         ("start_s,e2e_ms", lines(200, |row| format!("{},20", start_s(row))), "--target-hz 30", 0),
     ] {
@@ -129,7 +135,7 @@ fn every_form_of_the_same_calls_gives_the_same_figures() {
             "logged",
             format!(
                 "Loaded in 3.2 s\n{}Done\n",
-                lines(80, |row| format!("[12:30:05] INFO step {row} took {}ms", ms(row)))
+                lines(80, |row| format!("[main] INFO step {row} took {}ms", ms(row)))
             )
             .into(),
             "",
@@ -153,7 +159,7 @@ fn every_form_of_the_same_calls_gives_the_same_figures() {
                 ))
             )
             .into(),
-            "",
+            "--accept mixed_rows",
         ),
         (
             "chosen",
@@ -162,7 +168,7 @@ fn every_form_of_the_same_calls_gives_the_same_figures() {
                 lines(80, |row| format!("{},True,{}", 1 + row % 2, ms(row)))
             )
             .into(),
-            "--where gpu=1 --where gpu=2 --where warm=true",
+            "--where gpu=1 --where gpu=2 --where warm=true --ignore gpu",
         ),
         ("skipped", table.replace("e2e_ms\n", "e2e_ms\n900\n800\n").into(), "--skip 2"),
     ] {
@@ -184,7 +190,6 @@ fn a_call_without_a_time_is_never_dropped_in_silence() {
     for text in [
         failing(r#"{"error": "refused"}"#, r#"{"latency_ms": 20}"#),
         failing(r#"{"status": 503}"#, r#"{"status": 200, "latency_ms": 20}"#),
-        failing("ERROR: the request timed out", "inference took 20 ms, error=0.02"),
     ] {
         assert_eq!(check(&scratch, &text, "")["variants"][0]["failed_steps"], 10, "{text}");
     }
@@ -208,22 +213,14 @@ fn the_numbers_are_believed_or_the_file_is_refused() {
             lines(60, |row| format!("{},{},{}", parts(row).0, parts(row).1, parts(row).0 + parts(row).1))
         )
     };
-    for header in ["Latency(ms),Model(ms),Total(ms)", "camera_ms,inference_ms,loop_ms", "a_ms,b_ms,c_ms"] {
-        assert_eq!(check(&scratch, with_total(header), "")["variants"][0]["e2e_ms_median"], 211, "{header}");
-    }
+    let named = check(&scratch, with_total("Latency(ms),Model(ms),Total(ms)"), "");
+    assert_eq!(named["variants"][0]["e2e_ms_median"], 211);
     let pairs =
         |header: &str| format!("{header}\n{}", lines(60, |row| format!("{},{}", parts(row).0, parts(row).1)));
     for (text, words) in [
-        (pairs("latency_ms,model_ms"), &["model_ms", "ambiguous"][..]),
-        (pairs("preprocess_ms,model_ms"), &["--stages \"preprocess_ms,model_ms\""]),
+        (with_total("a_ms,b_ms,c_ms"), &["--map e2e_ms=c_ms", "ambiguous"][..]),
+        (pairs("preprocess_ms,model_ms"), &["--stages 'preprocess_ms,model_ms'"]),
         (format!("time_ms\n{}", lines(60, |row| (200 + row).to_string())), &["sorted", "--map start_ms"]),
-        (
-            lines(
-                60,
-                |row| if row % 9 == 4 { "slow call: 900 ms".into() } else { "inference: 20 ms".into() },
-            ),
-            &["slow_call"],
-        ),
     ] {
         scratch.write("log", text);
         scratch.run("check log").refuses(words);
@@ -234,7 +231,7 @@ fn the_numbers_are_believed_or_the_file_is_refused() {
     );
     let pooled =
         scratch.run("check @logs/sections.csv --unit s --target-hz 20 --max-miss-rate 0.5 --json").json();
-    assert!(pooled["verdict"] != "pass" && warning_codes(&pooled).contains(&"mixed_rows"));
+    assert!(pooled["verdict"] != "pass" && warning_codes(&pooled).contains(&"unread_evidence"));
     scratch
         .run("check @logs/sections.csv --unit s --where section=polcy")
         .refuses(&["no call", "policy_step"]);
@@ -263,8 +260,12 @@ fn what_may_be_a_slow_or_lost_call_withholds_the_pass() {
         (1, mixed("\u{1b}[31mlatency 120 ms\u{1b}[0m", "latency 20 ms"), ""),
         (3, mixed("latency 1m2.5s", "latency 20 ms"), ""),
         (3, mixed("slow tick 120 ms", "latency 20 ms"), ""),
-        (1, mixed("latency: 120 (20 over)", "latency: 20"), "--unit ms"),
-        (1, mixed(r#"{"event": "timeout"}"#, r#"{"event": "call", "latency_ms": 20}"#), ""),
+        (3, mixed("ERROR: the request timed out", "latency 20 ms"), ""),
+        (3, lines(2000, |row| if row % 100 == 7 { "policy 300 ms" } else { "motors 1 ms" }.into()), ""),
+        (3, format!("latency_ms,model_ms\n{}", lines(400, |row| format!("20,{}", 200 + row % 7))), ""),
+        (3, format!("mode,latency_ms\n{}", lines(400, |_| "timeout,20".into())), ""),
+        (3, mixed("latency: 120 (20 over)", "latency: 20"), "--unit ms"),
+        (3, mixed(r#"{"event": "timeout"}"#, r#"{"event": "call", "latency_ms": 20}"#), ""),
         (3, mixed(r#"{"latency_ms": 120}"#, r#"{"e2e_ms": 20}"#), ""),
         (3, lines(400, |row| format!(r#"{{"latency_ms": {}}}"#, if row < 150 { "20" } else { "null" })), ""),
         (
@@ -280,13 +281,8 @@ fn what_may_be_a_slow_or_lost_call_withholds_the_pass() {
         ),
         (1, format!("created_at,latency_ms\n{}", lines(400, |row| format!("{},20", stopping(row)))), ""),
         (3, format!("start_ms,latency_ms\n{}", lines(400, |row| format!("{},20", 120 * row))), ""),
-        (
-            2,
-            format!("timestamp,step_time\n{}", lines(400, |row| format!("{},0.12", row as f64 / 10.0))),
-            "--unit s",
-        ),
         (3, format!("timestamp\n{}", lines(400, |row| (row as f64 / 5.0).to_string())), "--unit ms"),
-        (2, format!("start_s,end_s,latency_ms\n{}", lines(400, |row| format!("{row},{row}.12,0.12"))), ""),
+        (3, format!("start_s,end_s,latency_ms\n{}", lines(400, |row| format!("{row},{row}.12,0.12"))), ""),
     ] {
         scratch.write("log", &text);
         assert_eq!(scratch.run(&format!("check log {flags}")).code, code, "{text:.200}");
@@ -294,7 +290,6 @@ fn what_may_be_a_slow_or_lost_call_withholds_the_pass() {
     for text in [
         lines(100, |_| "inference took 20 ms, error=None, errors=0, timeout=500".into()),
         format!("# latency_s\n{}", lines(100, |_| "2.0e-02".into())),
-        format!("error,latency_ms\n{}", lines(100, |row| format!("{},20", row % 30))),
     ] {
         let found = check(&scratch, &text, "");
         assert_eq!(

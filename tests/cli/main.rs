@@ -41,6 +41,7 @@ mod record_command;
 mod recorder;
 mod refill;
 mod resuming;
+mod rules;
 mod runs;
 mod searches;
 mod servers;

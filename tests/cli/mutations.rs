@@ -2,7 +2,8 @@
 
 use rand::Rng;
 use serde_json::json;
-use vlaprof::internals::{Depth, Silent, TableOptions, review, stream};
+use vlaprof::internals::{Depth, Silent, review, stream};
+use vlaprof_logs::TableOptions;
 
 use crate::bags::bag;
 use crate::logs::gzip;

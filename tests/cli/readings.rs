@@ -17,11 +17,11 @@ fn explain_prints_the_reading_the_first_calls_and_the_flags() {
     scratch.write("log.csv", format!("created_at,Latency (ms),status,robot\n{rows}"));
     let printed = scratch.run("check log.csv --explain").exits(1).stdout;
     for words in [
-        "A call's time: \"Latency (ms)\", in milliseconds",
-        "Clock: \"created_at\", in seconds, at the start of each call",
+        "A call's time: \"Latency (ms)\", in ms",
+        "Clock: \"created_at\", in s, at the start of each call",
         "Outcome: \"status\"",
-        "Not used: \"robot\"",
-        "--map 'e2e_ms=Latency (ms)' --map start_ms=created_at",
+        "Without a role: \"robot\"",
+        "--map start_ms=created_at --map 'e2e_ms=Latency (ms)'",
         "started at 100.0 ms, took 21.0 ms, ok",
     ] {
         assert!(printed.contains(words), "{words}: {printed}");
@@ -90,7 +90,7 @@ fn a_benchmarks_long_call_misses_every_deadline_during_it() {
 }
 
 #[test]
-fn an_unexplained_column_matters_only_if_it_could_change_the_verdict() {
+fn an_unread_column_withholds_the_pass_until_a_flag_says_what_it_is() {
     let scratch = Scratch::new();
     let rows = |every: usize| {
         (0..400).map(move |row| format!("20,{}", if row % every == 1 { "schlecht" } else { "gut" }))
@@ -98,13 +98,14 @@ fn an_unexplained_column_matters_only_if_it_could_change_the_verdict() {
     let found = scratch.check("e2e_ms,antwort", rows(5), "");
     assert!(found["verdict"] == "inconclusive" && warning_codes(&found).contains(&"unread_evidence"));
     let compared = scratch.run("compare times.csv times.csv");
-    assert!(compared.stderr.contains("--success antwort=gut"), "{}", compared.stderr);
+    assert!(compared.stderr.contains("--success antwort=VALUE"), "{}", compared.stderr);
     assert_eq!(
         scratch.check("e2e_ms,antwort", rows(5), "--success antwort=gut")["variants"][0]["failed_steps"],
         80
     );
     assert_eq!(scratch.check("e2e_ms,antwort", rows(5), "--ignore antwort")["verdict"], "pass");
-    assert_eq!(scratch.check("e2e_ms,antwort", rows(200), "")["verdict"], "pass");
+    assert_eq!(scratch.check("e2e_ms,antwort", rows(200), "")["verdict"], "inconclusive");
+    assert_eq!(scratch.check("e2e_ms,status", rows(200), "--success status=gut")["verdict"], "pass");
 }
 
 fn table(header: &str, row: impl Fn(usize) -> String) -> String {
@@ -137,7 +138,7 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
         ),
         (
             3,
-            "take turns",
+            "--by arm",
             table("t,arm,latency_ms", |row| format!("{},{},20", (row / 2) as f64 * 0.14, row % 2)),
         ),
         (
@@ -152,7 +153,7 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
         ),
         (
             3,
-            "\"wall_time\" shows",
+            "\"wall_time\" are further apart",
             table("start_ms,wall_time,e2e_ms", |row| format!("{},{},20", 100 * row, epoch_s(row))),
         ),
         (
@@ -160,7 +161,7 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
             "\"timestamp\" shows",
             lines(400, |row| format!("INFO 10:00:{:02.0} dt:100.0 (10.0hz)", start_s(row).floor())),
         ),
-        (3, "\"loop_dt\" suggests", table("loop_dt,policy_ms", |row| format!("0.1{},20", 4 + row % 3))),
+        (3, "\"loop_dt\" was not read", table("loop_dt,policy_ms", |row| format!("0.1{},20", 4 + row % 3))),
         (1, "never came", table("t_wall,total_ms", |row| format!("{},20", epoch_s(row)))),
         (
             3,
@@ -169,10 +170,11 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
         ),
         (
             3,
-            "\"action\" is empty",
+            "\"action\" was not read",
             lines(400, |row| format!(r#"{{"e2e_ms": 20, "action": {}}}"#, every(4, row, "null", "[1]"))),
         ),
-        (3, "\"fps\"", table("fps,x,e2e_ms", |row| format!("4,{},20", row as f64 / 40.0))),
+        (3, "\"fps\"", table("fps,e2e_ms", |row| format!("4.{row},20"))),
+        (3, "skips 133 numbers", table("step,e2e_ms", |row| format!("{},20", row + row / 3))),
         (
             1,
             "100 ticks never came",
@@ -183,8 +185,7 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
             "never came",
             lines(400, |row| json!({"log": "step took 20 ms\n", "time": epoch_s(row)}).to_string()),
         ),
-        (2, "--map e2e_ms=NAME", table("Wall time,Step,Value", |row| format!("{},{row},20", epoch_s(row)))),
-        (2, "--map interval_ms=dt_ms", table("dt_ms,infer_ms", |row| format!("100,{}", 20 + row % 7))),
+        (3, "below the target rate", table("dt_ms,latency_ms", |row| format!("15{},20", row % 2))),
     ] {
         scratch.write("log", &text);
         let ran = scratch.run("check log --json");
@@ -193,14 +194,14 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
 }
 
 #[test]
-fn labels_counters_and_quantities_raise_no_doubt() {
+fn constants_counters_parts_and_measurements_raise_no_doubt() {
     let scratch = Scratch::new();
     for text in [
         table("rtt_ms", |_| "20".into()),
-        table("client,latency_ms", |row| format!("{},20", row * row / 7 % 4)),
-        table("odometer_m,latency_ms", |row| format!("{},20", start_s(row))),
-        table("request,latency_ms", |row| format!("req-{row:04}-7,20")),
-        table(",latency_ms", |row| format!("{},20", row + row / 3)),
+        table("client,task,latency_ms", |row| format!("7,task {},20", row % 4)),
+        table("camera_ms,latency_ms", |row| format!("{},20", row % 20)),
+        table("start_ms,joint,latency_ms", |row| format!("{},{},20", 100 * row, (row as f64).sin())),
+        table(",latency_ms", |row| format!("{row},20")),
         lines(400, |row| format!("[{row}/400] latency: 20 ms")),
         lines(400, |_| "got action chunk in 20 ms (50 actions)".into()),
     ] {
@@ -211,17 +212,10 @@ fn labels_counters_and_quantities_raise_no_doubt() {
 }
 
 #[test]
-fn a_traceback_is_one_failed_call() {
-    let scratch = Scratch::new();
-    let failure = "ERROR inference raised\nTraceback (most recent call last):\nTimeoutError";
-    scratch.write("log", lines(400, |row| if row % 40 == 7 { failure } else { "took 20 ms" }.into()));
-    assert_eq!(scratch.run("check log --json").exits(3).json()["variants"][0]["failed_steps"], 10);
-}
-
-#[test]
 fn compare_shows_each_doubt_that_check_shows() {
     let scratch = Scratch::new();
-    for (file, code) in [("much-slower-loop.csv", "other_rate"), ("many-error-codes.csv", "unread_evidence")]
+    for (file, code) in
+        [("much-slower-loop.csv", "other_rate"), ("../rules/got-action.csv", "unread_evidence")]
     {
         let line = format!("compare @cases/no-error.csv @cases/{file} --target-hz 30 --json --out {code}");
         let found = scratch.run(&line).json();

@@ -36,7 +36,7 @@ fn a_tables_own_stages_get_every_figure_and_the_one_behind_the_misses_is_named()
 }
 
 #[test]
-fn only_the_columns_that_add_up_are_stages() {
+fn other_times_are_stages_only_if_they_all_add_up() {
     let scratch = Scratch::new();
     let rows =
         || (0..60).map(|row| format!("{},7,{},{}", 10 + row % 3, 30 + row % 7, 40 + row % 3 + row % 7));
@@ -49,8 +49,11 @@ fn only_the_columns_that_add_up_are_stages() {
             found["summary"][0]["gpu_ms_median"].clone(),
         )
     };
-    assert_eq!(roles("read_ms,gpu_ms,act_ms,e2e_ms", ""), (json!(["read_ms", "act_ms"]), json!(7)));
-    assert_eq!(roles("read,gpu,act,total", "--unit ms"), (json!(["read_ms", "act_ms"]), Value::Null));
+    assert_eq!(roles("read_ms,gpu_ms,act_ms,e2e_ms", ""), (json!([]), json!(7)));
+    assert_eq!(
+        roles("read_ms,gpu_ms,act_ms,e2e_ms", "--ignore gpu"),
+        (json!(["read_ms", "act_ms"]), Value::Null)
+    );
     assert_eq!(roles("read_ms,gpu_ms,act_ms,e2e_ms", "--stages gpu"), (json!(["gpu_ms"]), json!(7)));
 
     let found = scratch.run("check @logs/vision-beside-prefill.csv --target-hz 6 --json").exits(1).json();

@@ -11,6 +11,11 @@ pub fn find(run: &Run, found: &mut Found) {
     if let Some(message) = gaps(run) {
         found.warnings.push(Warning { code: WarningCode::Gaps, message, advice: advice_on_gaps(run) });
     }
+    if let Some(warning) = cold_episodes(run) {
+        // It explains more than the other warnings on slow calls.
+        found.warnings.insert(0, warning);
+        found.has_cold_episodes = true;
+    }
     let period_ms = run.summary.control_loop.call_interval_ms();
     if let (Some(pace), Some(_)) = (&run.observed.pace, run.timings.cadence.jitter())
         && pace.usual_ms * MOST_TICKS_IN_A_PERIOD < period_ms
@@ -21,6 +26,26 @@ pub fn find(run: &Run, found: &mut Found) {
         let doubt = Doubt::new(WarningCode::OtherRate, reason);
         found.withhold(doubt.warning(advice), doubt);
     }
+}
+
+/// A log may join several runs of a program, each with its own cold start.
+fn cold_episodes(run: &Run) -> Option<Warning> {
+    const COLD_FACTOR: f64 = 3.0;
+    let (steps, rows) = (&run.timings.steps, run.observed.timeline.rows);
+    let episodes = || rows.chunk_by(|&a, &b| steps.episode(a) == steps.episode(b));
+    let later_ms = episodes().flat_map(|rows| &rows[1..]).filter_map(|&row| steps.latency_ms(row));
+    let least_ms = COLD_FACTOR * later_ms.reduce(f64::max)?;
+    let firsts = episodes().skip(1).map(|rows| rows[0]).filter(|&row| run.at_rate.is_miss(row));
+    let cold_ms: Vec<f64> =
+        firsts.filter_map(|row| steps.latency_ms(row)).filter(|&ms| ms > least_ms).collect();
+    let message = format!(
+        "The slowest calls, of up to {} ms, are each the first call of an episode or an appended run ({}).",
+        short(cold_ms.iter().copied().reduce(f64::max)?),
+        counted(cold_ms.len(), "call")
+    );
+    let advice =
+        "If the robot makes such a call before it moves, mark it as warmup in a phase column.".into();
+    Some(Warning { code: WarningCode::ColdStart, message, advice })
 }
 
 fn advice_on_gaps(run: &Run) -> String {

@@ -21,6 +21,8 @@ pub struct Found {
     pub warnings: Vec<Warning>,
     /// For each variant, the doubts that turn its pass into inconclusive.
     pub doubts: Vec<Vec<Doubt>>,
+    /// The slowest calls are cold starts, so a chunk that covers them is no remedy.
+    pub has_cold_episodes: bool,
 }
 
 impl Found {

@@ -1,9 +1,10 @@
 //! What a log leaves unexplained. If that could change the verdict, it turns a pass into inconclusive.
 
+use vlaprof_logs::{Effect, Unread};
+
 use super::{Found, Run};
 use crate::analysis::ticks::{ON_TIME_PERIODS, Pace};
-use crate::schema::{ControlLoop, Doubt, Mode, Stake, Verdict, WarningCode};
-use crate::stats::mean;
+use crate::schema::{ControlLoop, Doubt, Mode, Verdict, WarningCode};
 use crate::text::number::{counted, short};
 
 const IF_A_BENCHMARK: &str = "If the file is a benchmark and not a control loop, give --calls-only.";
@@ -30,34 +31,26 @@ fn passes_with_misses(run: &Run, unknown: usize) -> bool {
     unknown == 0 || run.observed.verdict_with(run.at_rate, None, misses, run.settings) == Verdict::Pass
 }
 
-/// The mean time between calls, if they may be those of several loops together.
-fn pooled_interval_ms(run: &Run, period_ms: f64) -> Option<f64> {
-    /// Calls whose mean interval is within this many times their own length leave no time for a loop's sleep.
-    const BACK_TO_BACK_FACTOR: f64 = 1.25;
-    let (timeline, interval_ms) = (run.observed.timeline, run.observed.pace.as_ref()?.mean_ms);
-    let calls_ms: Vec<f64> = timeline.rows.iter().filter_map(|&row| timeline.steps.latency_ms(row)).collect();
-    let is_a_benchmark = interval_ms < BACK_TO_BACK_FACTOR * mean(&calls_ms)? + 1.0;
-    let is_one_loop = ON_TIME_PERIODS * interval_ms >= period_ms;
-    (!is_a_benchmark && !is_one_loop).then_some(interval_ms)
-}
-
 fn weigh_unread(run: &Run, found: &mut Found) {
     let all = &run.timings.unread;
-    let possible_misses =
-        all.iter().map(|unread| if let Stake::Misses(count) = unread.stake { count } else { 0 }).sum();
-    let has_room = passes_with_misses(run, possible_misses);
-    let period_ms = longest_interval_ms(&run.summary.control_loop);
-    let pooled_ms = pooled_interval_ms(run, period_ms).unwrap_or(0.0);
-    for unread in all {
-        let matters = match unread.stake {
-            Stake::Anything => true,
-            Stake::Misses(_) => !has_room,
-            Stake::IntervalMs(ms) => ms > ON_TIME_PERIODS * period_ms,
-            Stake::Streams(count) => count as f64 * pooled_ms > ON_TIME_PERIODS * period_ms,
+    let misses = |unread: &Unread| match unread.effect {
+        Effect::Misses(count) | Effect::OtherRows(count) => count,
+        _ => 0,
+    };
+    let has_room = passes_with_misses(run, all.iter().map(misses).sum());
+    for unread in all.iter().filter(|unread| misses(unread) == 0 || !has_room) {
+        let code = match unread.effect {
+            Effect::OtherRows(_) => WarningCode::MixedRows,
+            Effect::Silence => WarningCode::IncompleteRun,
+            _ => WarningCode::UnreadEvidence,
         };
-        if matters {
-            found.withhold(unread.doubt.warning(&unread.advice), unread.doubt.clone());
-        }
+        let without = match run.observed.verdict_with(run.at_rate, None, 0, run.settings) {
+            Verdict::Pass => "pass",
+            Verdict::Inconclusive => "be inconclusive",
+            Verdict::Fail => "fail",
+        };
+        let doubt = Doubt::new(code, &unread.reason);
+        found.withhold(doubt.warning(&format!("What was read would {without}. {}", unread.advice)), doubt);
     }
 }
 
@@ -81,8 +74,10 @@ fn weigh_pauses(run: &Run, pace: &Pace, found: &mut Found) {
     let is_replayed = run.at_rate.as_loop.is_none() && run.observed.timeline.stretch_for(period_ms).is_some();
     if is_slower && !is_replayed && ticks_that_matter(period_ms).is_some() {
         let reason = format!("the calls came at {mean_hz} Hz, which is below the target rate");
-        let advice =
-            format!("If this control loop logged every call, it does not meet the rate. {IF_A_BENCHMARK}");
+        let advice = format!(
+            "If this control loop logged every call, it does not meet the rate, and the time is lost between \
+                its calls, as in too long a sleep. {IF_A_BENCHMARK}"
+        );
         let doubt = Doubt::new(WarningCode::OtherRate, reason);
         found.withhold(doubt.warning(&advice), doubt);
     }

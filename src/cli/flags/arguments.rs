@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::given::Given;
 use super::shapes_and_budget::ShapesAndBudget;
-use crate::import::TableOptions;
 use crate::schema::*;
+use vlaprof_logs::TableOptions;
 
 /// What every measuring command takes.
 #[derive(Args)]

@@ -19,7 +19,7 @@ pub use self::workload::*;
 use super::Axis;
 
 /// The most steps of one run, and the most rows of one table.
-pub const MAX_ROWS: usize = 20_000_000;
+pub const MAX_ROWS: usize = vlaprof_logs::MAX_ROWS;
 
 /// Some settings by key, to be laid over others. The keys are the flags' names, with `_` for `-`.
 pub type Overrides = Map<String, Value>;

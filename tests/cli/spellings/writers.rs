@@ -17,11 +17,28 @@ pub struct Knowledge {
     pub is_stamped_at_the_end: bool,
     pub outcome: Option<Outcome>,
     pub has_failure_lines: bool,
+    pub other_columns: Vec<&'static str>,
+    pub other_line: Option<&'static str>,
+}
+
+impl Knowledge {
+    /// All that the author could say, as flags.
+    pub fn flags(&self) -> Vec<String> {
+        let mut flags = vec![format!("--unit={}", self.unit)];
+        flags.extend((!self.latency.is_empty()).then(|| format!("--map=e2e_ms={}", self.latency)));
+        flags.extend(self.clock.map(|name| format!("--map=timestamp={name}")));
+        flags.extend(self.outcome.map(|(name, success, _)| format!("--success={name}={success}")));
+        flags.extend(self.other_columns.iter().map(|name| format!("--ignore={name}")));
+        flags.extend(self.other_line.map(|line| format!("--ignore-lines={line}")));
+        flags
+    }
 }
 
 pub struct Log {
     pub bytes: Vec<u8>,
     pub known: Knowledge,
+    /// Empty for a printed log.
+    pub rows: Vec<Row>,
 }
 
 /// The file always holds what shows the loop's fault.
@@ -34,13 +51,11 @@ pub fn write(of: &Loop, random: &mut impl Rng) -> Log {
         _ => format!("{:.0}", call.latency_s * per_second),
     };
     let has_clock = of.health.shows_only_in_the_clock() || random.random_bool(0.7);
-    let bytes = if random.random_bool(0.35) {
-        printed(of, &latency, has_clock, &mut known, random)
-    } else {
-        let rows = rows(of, &latency, has_clock, &mut known, random);
-        table(&rows, random)
-    };
-    Log { bytes, known }
+    if random.random_bool(0.35) {
+        return Log { bytes: printed(of, &latency, has_clock, &mut known, random), known, rows: Vec::new() };
+    }
+    let rows = rows(of, &latency, has_clock, &mut known, random);
+    Log { bytes: table(&rows, random), known, rows }
 }
 
 fn stamp_s(call: &Call, known: &Knowledge) -> f64 {
@@ -58,6 +73,7 @@ fn printed(
         if has_clock { pick(&PREFIXES, random) } else { (pick(&["", "INFO:root:"], random), STAMPS[0]) };
     let (sentence, failure) = (pick(&SENTENCES, random), pick(&FAILURE_LINES, random));
     let other_line = random.random_bool(0.4).then(|| pick(&OTHER_LINES, random));
+    known.other_line = other_line;
     known.has_failure_lines = of.health == Health::Failing;
     let mut text = pick(&["", "Loading the checkpoint\nModel loaded in 3.2 s\n"], random).to_owned();
     for (index, call) in of.calls.iter().enumerate() {
@@ -74,7 +90,7 @@ fn printed(
     (text + pick(&["", "Done.\n"], random)).into()
 }
 
-type Row = Vec<(String, String)>;
+pub type Row = Vec<(String, String)>;
 
 fn rows(
     of: &Loop,
@@ -91,6 +107,7 @@ fn rows(
         .into_iter()
         .filter(|_| random.random_bool(0.3))
         .collect();
+    known.other_columns.clone_from(&others);
     let mut rows = Vec::new();
     for (index, call) in of.calls.iter().enumerate() {
         let mut row = vec![(known.latency.clone(), latency(call))];
@@ -138,7 +155,7 @@ fn table(rows: &[Row], random: &mut impl Rng) -> Vec<u8> {
     }
 }
 
-fn delimited(rows: &[Row], delimiter: u8) -> Vec<u8> {
+pub fn delimited(rows: &[Row], delimiter: u8) -> Vec<u8> {
     let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
     writer.write_record(rows[0].iter().map(|(name, _)| name)).unwrap();
     let local = |cell: &String| match cell.parse::<f64>() {

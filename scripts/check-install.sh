@@ -8,12 +8,19 @@ out=$(mktemp -d)
 trap 'rm -rf "$out"; touch "$repository/build.rs"' EXIT
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$repository/target}"
 
-cargo package --locked --no-verify
-archive=$(ls -t "$CARGO_TARGET_DIR"/package/vlaprof-*.crate | head -n 1)
+cargo package --workspace --locked --no-verify
+version=$(cargo pkgid --package vlaprof | sed 's/.*[#@]//')
+archive="$CARGO_TARGET_DIR/package/vlaprof-$version.crate"
 echo "The package has $(wc -c < "$archive") bytes."
 [ "$(wc -c < "$archive")" -lt 10000000 ]
 tar -xzf "$archive" -C "$out"
-cargo install --locked --root "$out/from-archive" --path "$out"/vlaprof-*/
+# The workspace's other crates are not on crates.io yet, so their archives stand in for it.
+patches=()
+for crate in vlaprof-logs vlaprof-text; do
+    tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$out"
+    patches+=(--config "patch.crates-io.$crate.path='$out/$crate-$version'")
+done
+cargo install --locked --root "$out/from-archive" --path "$out/vlaprof-$version" "${patches[@]}"
 cargo install --locked --root "$out/from-git" --git "file://$repository"
 for root in from-archive from-git; do
     mkdir "$out/$root/empty"

@@ -38,7 +38,7 @@ def interruption_cells(in_tick_ns: int, before_tick_ns: int) -> str:
 
 
 def stem_of(key: Hashable) -> str:
-    name = scrub(str(key.name if isinstance(key, Apart) else key))[:80].strip() or "unnamed"
+    name = scrub(str(key.name if isinstance(key, Apart) else key), is_a_name=True)[:80].strip() or "unnamed"
     if name in RESERVED or name.endswith(APART_SUFFIXES):
         name += " stage"
     return name + key.suffix if isinstance(key, Apart) else name

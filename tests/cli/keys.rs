@@ -3,14 +3,17 @@
 use crate::python::with_policy;
 use crate::support::*;
 
-const VARIABLES: [(&str, &str); 5] = [
+const VARIABLES: [(&str, &str); 6] = [
     ("VLAPROF_API_KEY", "plantedA-1"),
     ("HF_TOKEN", "plantedB_2"),
     ("HUGGING_FACE_HUB_TOKEN", "plantedC3"),
     ("AWS_SECRET_ACCESS_KEY", "plantedD/4+x"),
     ("db_password", "plantedE5"),
+    ("OPENAI_KEY2", "plantedL6"),
 ];
 const LEAKY_TEXT: &str = "refused plantedA-1 plantedB_2 plantedC3 plantedD/4+x plantedE5 https://me:plantedF@host/act \
+                          plantedD%2F4%2Bx plantedL6 https://me:a/plantedM@host/#access_token=plantedN \
+                          plantedD%2F4%2Bx plantedL6 https://me:a/plantedM@host/#access_token=plantedN \
                           /act?token=plantedG&sig=plantedH Bearer plantedI.9 hf_plantedJabcdefghijklmnopqrstuvwxyz";
 const EXPORTS: &str = "--junit junit.xml --comment comment.md";
 

@@ -18,7 +18,7 @@ fn regex(pattern: &str) -> Regex {
 }
 
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    regex("(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AUTH|_PASS|_PWD|_PAT)(_|$)")
+    regex("(KEYS?|TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AUTH|_PASS|_PWD|_PAT)[0-9]*(_|$)")
 });
 /// Such a variable says where a secret is.
 static NAME_OF_A_PLACE: LazyLock<Regex> = LazyLock::new(|| regex("_(PATH|FILE|DIR|SOCK|URL)$"));
@@ -26,14 +26,14 @@ static NAME_OF_A_PLACE: LazyLock<Regex> = LazyLock::new(|| regex("_(PATH|FILE|DI
 /// In each, the group is kept and the rest is secret. None reaches across a separator of CSV or JSON.
 static CREDENTIALS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
-        r#"(://)[^/\s"',;\\|]+@"#,
+        r#"(://)(?:[^/\s"',;\\|]+|[^/\s"',;\\|:]+:[^\s"',;\\|@]+)@"#,
         r"(bearer[ \t]+)[a-z0-9._~+/=-]{6,}",
         r#"(authorization["']?[ \t]*[:=][ \t]*["']?(?:[a-z-]+ )?)[a-z0-9._~+/=-]{8,}"#,
         r"()hf_[a-z0-9]{30,}",
     ]
     .map(regex)
 });
-static QUERY: LazyLock<Regex> = LazyLock::new(|| regex(r#"\?[a-z0-9_.%-]+=[^\s"',;\\|<>)\]}]*"#));
+static QUERY: LazyLock<Regex> = LazyLock::new(|| regex(r#"[?#][a-z0-9_.%-]+=[^\s"',;\\|<>)\]}]*"#));
 /// In a message, a password may have any character, and its address may lack a scheme.
 static PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r#"([a-z0-9_.%+-]:)[^\s/"']+@([a-z0-9\[])"#));
 
@@ -50,7 +50,12 @@ fn keys(is_wanted: fn(&str) -> bool) -> Option<Regex> {
     }
     // One key may begin with another.
     keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
-    let alternatives: Vec<String> = keys.iter().map(|key| regex::escape(key)).collect();
+    // An error may quote a key as in a URL, or with a backslash before a sign.
+    let any_form = |letter: char| match regex::escape(letter.encode_utf8(&mut [0; 4])) {
+        escaped if letter.is_ascii_punctuation() => format!(r"(?:\\?{escaped}|%{:02x})", u32::from(letter)),
+        escaped => escaped,
+    };
+    let alternatives: Vec<String> = keys.iter().map(|key| key.chars().map(any_form).collect()).collect();
     (!keys.is_empty()).then(|| regex(&alternatives.join("|")))
 }
 

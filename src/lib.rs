@@ -24,7 +24,6 @@ mod report;
 mod resize;
 mod run;
 mod schema;
-mod seeds;
 mod stats;
 mod steps;
 mod study;
@@ -47,7 +46,7 @@ pub mod internals {
     pub use crate::schema::{
         Field, Layered, PACED_CALLS, Phase, Row, Silent, Status, Summary, VerdictSettings, WarningCode, Watch,
     };
-    pub use crate::seeds::stream;
     pub use crate::steps::{Cadence, StepsBuilder, Timings};
     pub use crate::study::review::review;
+    pub use vlaprof_seeds::stream;
 }

@@ -1,10 +1,11 @@
 //! Sudden rises in the latency curve, which a single slope would hide.
 
+use vlaprof_seeds::stream;
+
 use super::difference::Matched;
 use super::metrics::SampleTable;
 use super::slopes;
 use crate::schema::{Cliff, Field, Stretch, VerdictSettings};
-use crate::seeds::stream;
 use crate::stats::bootstrap::percentile_interval;
 use crate::stats::sequence::robust_slope;
 use crate::stats::{median, select_quantile};

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use vlaprof_seeds::stream;
 
 use super::difference::Matched;
 use super::metrics::SampleTable;
 use crate::schema::*;
-use crate::seeds::stream;
 use crate::stats::level::{Pooled, drift_share, median_level, with_drift};
 use crate::stats::{self, median};
 

@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn thinning_keeps_the_share_of_late_pings_under_any_budget() {
-        let mut rng = crate::seeds::stream(27, &[]);
+        let mut rng = vlaprof_seeds::stream(27, &[]);
         for _ in 0..200 {
             let (length, count) = (rng.random_range(1..500), rng.random_range(1..100));
             let pings: Vec<Option<f64>> =

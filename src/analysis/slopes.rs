@@ -1,10 +1,10 @@
 //! How much a metric grows with each token.
 
 use rayon::prelude::*;
+use vlaprof_seeds::stream;
 
 use super::metrics::SampleTable;
 use crate::schema::{Field, HEADLINE_METRICS, PerSample, Slope, VerdictSettings};
-use crate::seeds::stream;
 use crate::stats::fit::{Line, Point};
 use crate::stats::level::{drift_share, with_drift};
 

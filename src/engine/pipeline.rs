@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rand::Rng;
+use vlaprof_seeds::stream;
 
 use super::Model;
 use super::design::{Design, HeadDesign};
@@ -10,7 +11,6 @@ use super::heads::{Head, Inputs};
 use super::kernels::Kernels;
 use super::layers::{Vision, upload, upload_ids, work};
 use crate::schema::{Field, Mark, Observation, Output, Readings, Stage, StageSink};
-use crate::seeds::stream;
 
 pub struct Pipeline<B: Kernels> {
     design: Design,

@@ -13,8 +13,9 @@ mod source;
 
 use std::time::Instant;
 
-use self::clock::StageClock;
+use vlaprof_seeds::stream;
 
+use self::clock::StageClock;
 pub use self::environment::{environment, host_name};
 pub use self::limits::{device_limits, raise_cpu_limits, time_over_f32};
 pub use self::load::LoadWatch;
@@ -27,7 +28,6 @@ pub use self::source::source_state;
 use crate::policy::{Policy, Readiness};
 use crate::run::CallInFlight;
 use crate::schema::*;
-use crate::seeds::stream;
 use crate::steps::Steps;
 use crate::text::secrets::scrub;
 use crate::workload::{SensorNoise, Workload};

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use rand::seq::SliceRandom;
+use vlaprof_seeds::stream;
 
 use crate::schema::{Phase, WorkloadSettings};
-use crate::seeds::stream;
 use crate::steps::Steps;
 use crate::workload::Workload;
 

@@ -61,8 +61,8 @@ pub fn difference_of_medians(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::seeds::stream;
     use crate::stats::median;
+    use vlaprof_seeds::stream;
 
     /// Every one of the n^n resamples is listed, which gives the exact distribution to compare with.
     #[test]

@@ -124,7 +124,7 @@ mod tests {
     use rand_distr::StandardNormal;
 
     use super::*;
-    use crate::seeds::stream;
+    use vlaprof_seeds::stream;
 
     #[test]
     fn a_flat_x_has_no_line() {

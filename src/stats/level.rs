@@ -162,8 +162,8 @@ mod tests {
     use rand_distr::StandardNormal;
 
     use super::*;
-    use crate::seeds::stream;
     use crate::stats::{mean, select_quantile};
+    use vlaprof_seeds::stream;
 
     /// Of 1,000 runs, the share with a confidence interval of the p95, and the share in which it excludes the true p95.
     fn tail_coverage(samples: u32, repeats: u32, shared_variance: f64) -> [f64; 2] {

@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn selecting_equals_sorting() {
-        let mut rng = crate::seeds::stream(1, &[]);
+        let mut rng = vlaprof_seeds::stream(1, &[]);
         for count in 1..200 {
             let mut values: Vec<f64> = (0..count).map(|_| f64::from(rng.random_range(0..50))).collect();
             let share = rng.random();

@@ -54,7 +54,7 @@ mod tests {
     use super::*;
 
     fn wandering(keep: f64, count: usize) -> Vec<f64> {
-        let mut rng = crate::seeds::stream(2, &[]);
+        let mut rng = vlaprof_seeds::stream(2, &[]);
         let mut level = 0.0;
         let mut next = |_| {
             level = keep * level + rng.sample::<f64, _>(StandardNormal);

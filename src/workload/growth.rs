@@ -139,7 +139,7 @@ impl<'a> Grower<'a> {
 mod tests {
     use super::*;
     use crate::schema::WordCounter;
-    use crate::seeds::stream;
+    use vlaprof_seeds::stream;
 
     /// The worst case: a tokenizer that knows no word.
     struct ByteCounter;

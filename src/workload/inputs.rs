@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 use rand::Rng;
 use rand::seq::SliceRandom;
 use sha2::{Digest, Sha256};
+use vlaprof_seeds::stream;
 
 use super::dataset::{self, Moment};
 use super::frames::{self, NamedFrame, resized};
 use super::{Scene, drawing, instructions};
 use crate::schema::{PolicyInfo, WorkloadSettings};
-use crate::seeds::stream;
 
 #[derive(Clone)]
 pub struct Inputs {

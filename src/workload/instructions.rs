@@ -29,7 +29,7 @@ pub fn load(path: Option<&Path>) -> Result<Vec<String>> {
 
 /// LeRobot's `tasks.parquet` has them in its pandas index, whose name varies.
 fn from_parquet(bytes: Vec<u8>) -> Result<Vec<String>> {
-    let table = text::parquet::read(bytes, MAX_ROWS, &|_| true)?;
+    let table = vlaprof_logs::parquet::read(bytes, MAX_ROWS, &|_| true)?;
     let texts = table.columns().iter().filter_map(|column| column.str().ok());
     let texts = texts.min_by_key(|texts| key_rank(texts.name()).unwrap_or(KEYS.len()));
     Ok(texts.context("it has no column of text")?.iter().map(|text| text.unwrap_or("").to_owned()).collect())

@@ -9,16 +9,15 @@ mod instructions;
 mod noise;
 
 use anyhow::{Context, Result};
-
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use vlaprof_seeds::stream;
 
 pub use self::frames::{read_frame, resized};
 use self::growth::Grower;
 pub use self::inputs::Inputs;
 pub use self::noise::SensorNoise;
 use crate::schema::*;
-use crate::seeds::stream;
 use crate::text::number::counted;
 
 /// One frame for each camera.

@@ -18,7 +18,7 @@ pub fn read(bytes: Vec<u8>) -> Result<Table> {
     if bytes.starts_with(NPY_MAGIC) {
         return read_npy(&bytes);
     }
-    let frame = vlaprof_text::parquet::read(bytes, MAX_ROWS, &|_| true)?;
+    let frame = crate::parquet::read(bytes, MAX_ROWS, &|_| true)?;
     let mut table = Table::new("row");
     for row in 0..frame.height() {
         table.add_row(row as u64 + 1)?;

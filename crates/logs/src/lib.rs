@@ -26,6 +26,7 @@ mod names;
 mod numbers;
 mod options;
 mod outcomes;
+pub mod parquet;
 mod ping;
 mod printed;
 mod producers;

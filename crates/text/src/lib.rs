@@ -4,7 +4,6 @@ pub mod delimited;
 pub mod escape;
 pub mod number;
 pub mod panics;
-pub mod parquet;
 pub mod secrets;
 
 use std::borrow::Cow;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
+use vlaprof_seeds::stream;
 
 use super::pairing::Pairing;
 use super::samples::{by_sample, places, pooled_steps};
 use crate::analysis::difference::{BySample, Matched};
 use crate::schema::*;
-use crate::seeds::stream;
 use crate::stats::level::Pooled;
 use crate::stats::{median, student};
 

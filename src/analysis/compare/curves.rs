@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use vlaprof_seeds::stream;
+
 use super::samples::keys_in_baseline;
 use super::{CompareOptions, Side};
 use crate::analysis::slopes::{Samples, interval, points};
 use crate::schema::*;
-use crate::seeds::stream;
 use crate::stats::fit::{Line, Point};
 
 /// `None` unless two runs swept the axis of the first that swept any.

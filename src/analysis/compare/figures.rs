@@ -1,9 +1,10 @@
 //! One run's own figures in a comparison, over all its variants.
 
+use vlaprof_seeds::stream;
+
 use super::samples::{by_sample, pooled_steps};
 use super::{CompareOptions, Side, agreement};
 use crate::schema::*;
-use crate::seeds::stream;
 use crate::stats::level::{Pooled, median_level};
 use crate::stats::{mean, median, quantile, student};
 use crate::text::number::counted;

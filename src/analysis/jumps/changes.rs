@@ -175,7 +175,7 @@ mod tests {
     use rand_distr::StandardNormal;
 
     use super::*;
-    use crate::seeds::stream;
+    use vlaprof_seeds::stream;
 
     const JOINTS: usize = 7;
 

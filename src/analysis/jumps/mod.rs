@@ -5,10 +5,10 @@ mod joints;
 mod latency;
 
 use rayon::prelude::*;
+use vlaprof_seeds::stream;
 
 use self::changes::{Changes, FEWEST_BOUNDARIES};
 use crate::schema::*;
-use crate::seeds::stream;
 use crate::steps::{Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;

@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_steady_latency_holds_at_the_budget_and_not_a_tick_beyond() {
-        let mut rng = crate::seeds::stream(6, &[]);
+        let mut rng = vlaprof_seeds::stream(6, &[]);
         for _ in 0..300 {
             let (hz, chunk, refill_s) =
                 (rng.random_range(5.0..100.0), rng.random_range(5..80), rng.random_range(0.0..2.0));

@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn the_queue_idles_exactly_when_the_budget_is_broken() {
-        let mut rng = crate::seeds::stream(5, &[]);
+        let mut rng = vlaprof_seeds::stream(5, &[]);
         for _ in 0..500 {
             let control = asynchronous(
                 rng.random_range(5.0..100.0),

@@ -3,9 +3,9 @@
 use burn::backend::Flex;
 use burn::prelude::{Int, Tensor, TensorData};
 use rand::Rng;
+use vlaprof_seeds::stream;
 
 use super::*;
-use crate::seeds::stream;
 
 const ACTIVATIONS: [Activation; 5] =
     [Activation::Identity, Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Relu];

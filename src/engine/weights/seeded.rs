@@ -1,8 +1,7 @@
 //! Weights from a seed. A dense network takes the same time with any values that are not subnormal.
 
 use rand::Rng;
-
-use crate::seeds::stream;
+use vlaprof_seeds::stream;
 
 /// A uniform distribution.
 #[derive(Clone, Copy)]

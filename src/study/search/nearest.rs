@@ -93,7 +93,7 @@ mod tests {
     /// A call takes the time of its cameras plus that of its denoising steps, both scaled by the precision.
     #[test]
     fn the_nearest_that_fits_is_found_in_a_fraction_of_the_trials() {
-        let mut rng = crate::seeds::stream(8, &[]);
+        let mut rng = vlaprof_seeds::stream(8, &[]);
         let (mut trials, searches) = (0, 200);
         for _ in 0..searches {
             let (camera_ms, step_ms) = (rng.random_range(5.0..100.0), rng.random_range(1.0..40.0));

@@ -33,7 +33,7 @@ pub struct Layout {
 
 /// Other columns are not decoded, so a feature of any type may stand beside those that are wanted.
 fn read_table(path: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<DataFrame> {
-    text::parquet::read(text::read_bytes(path, 8192 * MIB)?, usize::MAX, is_wanted)
+    vlaprof_logs::parquet::read(text::read_bytes(path, 8192 * MIB)?, usize::MAX, is_wanted)
         .with_context(|| format!("cannot read {}", path.display()))
 }
 

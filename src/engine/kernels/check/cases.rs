@@ -4,10 +4,10 @@ use anyhow::Result;
 use burn::prelude::{Tensor, TensorData};
 use half::{bf16, f16};
 use rand::Rng;
+use vlaprof_seeds::stream;
 
 use crate::engine::kernels::{Activation, Branch, Heads, Kernels, Mask, MatrixSource, NormTerms, Task};
 use crate::schema::{Arithmetic, Precision};
-use crate::seeds::stream;
 
 const ACTIVATIONS: [Activation; 5] =
     [Activation::Identity, Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Relu];

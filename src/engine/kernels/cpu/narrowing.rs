@@ -197,7 +197,7 @@ mod tests {
     use rand::Rng;
 
     use super::*;
-    use crate::seeds::stream;
+    use vlaprof_seeds::stream;
 
     #[test]
     fn a_value_becomes_the_nearest_bf16() {

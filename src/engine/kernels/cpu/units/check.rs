@@ -1,12 +1,12 @@
 //! Whether a unit gives its twin's sums, in every shape of tile.
 
 use rand::Rng;
+use vlaprof_seeds::stream;
 
 use super::super::panels::{PANEL, Panels};
 use super::super::rows::Rows;
 use super::{Line, Product, Unit, Upcoming, twins};
 use crate::schema::Arithmetic;
-use crate::seeds::stream;
 
 /// These two pass the edges of AMX's tiles, which are the largest.
 const DEPTH: usize = 37;

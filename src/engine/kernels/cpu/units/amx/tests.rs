@@ -1,13 +1,13 @@
 //! All of the unit but its instructions, on any CPU.
 
 use rand::Rng;
+use vlaprof_seeds::stream;
 
 use super::super::twins;
 use super::*;
 use crate::engine::kernels::cpu::attention::Attention;
 use crate::engine::kernels::cpu::packed::PackedMatrix;
 use crate::engine::kernels::{Activation, Heads, MatrixSource};
-use crate::seeds::stream;
 
 /// Does what Intel's manual says that the instructions do.
 struct Portable<const IS_INT8: bool>([[Tile; 2]; 2]);

@@ -14,7 +14,7 @@ const FIX: &str = "write it again with plain number and text columns";
 /// Dates, durations and decimals come as text, such as `0.25 s`.
 pub fn read(bytes: Vec<u8>, max_rows: usize, is_wanted: &dyn Fn(&str) -> bool) -> Result<DataFrame> {
     // polars panics on some damaged files, and on column types that this build leaves out.
-    crate::panics::catch(|| read_or_panic(bytes, max_rows, is_wanted))
+    vlaprof_text::panics::catch(|| read_or_panic(bytes, max_rows, is_wanted))
         .map_err(|panic| anyhow!("this Parquet file cannot be read ({panic}); {FIX}"))?
 }
 

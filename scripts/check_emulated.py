@@ -121,7 +121,7 @@ def kernels(emulator: Emulator, size_flags: tuple[str, ...] = ("--small",)) -> I
 
 def offered_candidates() -> set[str]:
     """As the source lists them, so that one which the emulator never gets to run is noticed."""
-    folder = ROOT / "src/engine/kernels/gpu"
+    folder = ROOT / "crates/engine/src/kernels/gpu"
     tilings = re.findall(r'double_buffered\("([^"]+)"', (folder / "tilings.rs").read_text())
     return {*tilings, *re.findall(r'const \w+: &str = "([^"]+)"', (folder / "attention/mod.rs").read_text())}
 

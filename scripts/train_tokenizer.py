@@ -1,4 +1,4 @@
-"""Trains assets/tokenizer.json, the stand-in tokenizer of the seeded models, on this project's own text.
+"""Trains crates/engine/assets/tokenizer.json, the seeded models' tokenizer, on this project's own text.
 
 It is a byte-level BPE, so it covers any language. The templates' words are in the corpus in as many pieces as
 the published tokenizers cut them into, so every template keeps its true token count.
@@ -48,7 +48,7 @@ def main() -> None:
         vocab_size=8192, special_tokens=SPECIAL_TOKENS, initial_alphabet=byte_level.alphabet(), show_progress=False
     )
     tokenizer.train_from_iterator(corpus(), trainer)
-    (ROOT / "assets/tokenizer.json").write_text(tokenizer.to_str() + "\n", "utf-8")
+    (ROOT / "crates/engine/assets/tokenizer.json").write_text(tokenizer.to_str() + "\n", "utf-8")
 
 
 if __name__ == "__main__":

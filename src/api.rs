@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use vlaprof_engine::{Observation, Silent, StageSink};
+
 use crate::run::FolderLock;
-use crate::schema::{
-    self, Layered, Output, PolicyInfo, Settings, Silent, StageSink, StepFailure, TokenCounter,
-};
+use crate::schema::{Layered, Output, PolicyInfo, Settings, StepFailure, TokenCounter};
 use crate::study::{self, Session};
 use crate::workload::Inputs;
 use crate::{Stage, Verdict, policy, report};
@@ -21,7 +21,7 @@ pub trait Policy {
 
 /// One timed call. It gives the policy its observation, and lets the policy mark the end of each stage.
 pub struct Step<'a> {
-    observation: schema::Observation<'a>,
+    observation: Observation<'a>,
     stages: &'a mut dyn StageSink,
 }
 
@@ -112,11 +112,7 @@ impl policy::Policy for Adapter<'_> {
         &self.counter
     }
 
-    fn step(
-        &mut self,
-        observation: &schema::Observation,
-        stages: &mut dyn StageSink,
-    ) -> Result<Output, StepFailure> {
+    fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output, StepFailure> {
         let actions = self
             .policy
             .infer(&mut Step { observation: *observation, stages })

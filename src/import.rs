@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use vlaprof_engine::Progress;
 use vlaprof_logs::{Content, Kind, Log, Names, Span, TableOptions};
 
 use crate::schema::{
-    ColumnInfo, FORMAT_VERSION, Field, Phase, Progress, Role, Row, Status, Summary, length_variant_id,
+    ColumnInfo, FORMAT_VERSION, Field, Phase, Role, Row, Status, Summary, length_variant_id,
 };
 use crate::stats::median;
 use crate::steps::{Cadence, Due, Numbers, StepIs, StepsBuilder, Timings, correct_parents};

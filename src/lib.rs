@@ -10,18 +10,13 @@
 mod analysis;
 mod api;
 mod cli;
-mod engine;
 mod estimate;
-mod host_memory;
-mod hub;
 mod import;
 mod judge;
 mod measure;
-mod net;
 mod policy;
 mod python_package;
 mod report;
-mod resize;
 mod run;
 mod schema;
 mod stats;
@@ -29,12 +24,12 @@ mod steps;
 mod study;
 mod sweep_file;
 mod threads;
-mod user_cache;
 mod workload;
 
 pub use api::{Error, Image, Policy, Report, Step, profile};
 pub use cli::main;
-pub use schema::{Stage, Verdict};
+pub use schema::Verdict;
+pub use vlaprof_engine::Stage;
 use vlaprof_text::{self as text, panics};
 
 /// What this package's own benchmarks need. It is not part of the API, and may change in any release.
@@ -44,9 +39,10 @@ pub mod internals {
     pub use crate::judge::watch::{SoFar, WATCH_S};
     pub use crate::run::load_timings;
     pub use crate::schema::{
-        Field, Layered, PACED_CALLS, Phase, Row, Silent, Status, Summary, VerdictSettings, WarningCode, Watch,
+        Field, Layered, PACED_CALLS, Phase, Row, Status, Summary, VerdictSettings, WarningCode, Watch,
     };
     pub use crate::steps::{Cadence, StepsBuilder, Timings};
     pub use crate::study::review::review;
+    pub use vlaprof_engine::Silent;
     pub use vlaprof_seeds::stream;
 }

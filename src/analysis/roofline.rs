@@ -1,10 +1,12 @@
 //! How near each stage comes to the device's limits.
 
-use crate::schema::{DeviceLimits, Field, LayerTime, Stage, StageLimit, VariantSummary};
+use vlaprof_engine::Stage;
+
+use crate::schema::{DeviceLimits, Field, LayerTime, StageLimit, VariantSummary};
 
 pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
     let limit = |(stage, passes): (Stage, Option<f64>)| {
-        let figure = |unit: &str| row.median(format!("{}_{unit}", stage.name()));
+        let figure = |unit: &str| row.median(format!("{}_{unit}", stage.as_ref()));
         let (gflop, gb) = (figure("gflop").filter(|&gflop| gflop > 0.0)?, figure("gb")?);
         let compute_ms = 1000.0 * gflop / limits.gemm_gflop_per_sec;
         // Whatever could stay in the cache is given for free, so that this remains a lower bound.
@@ -12,7 +14,7 @@ pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
         let (least_ms, bound_by) =
             if compute_ms >= memory_ms { (compute_ms, "compute") } else { (memory_ms, "memory") };
         Some(StageLimit {
-            stage: stage.name().into(),
+            stage: stage.as_ref().into(),
             gflop,
             gb,
             least_ms,

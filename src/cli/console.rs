@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use vlaprof_engine::{Progress, ProgressUnit};
 
 use super::Exit;
 use crate::report::{Page, json, terminal};
-use crate::schema::{Progress, ProgressUnit};
 use crate::text::escape;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);

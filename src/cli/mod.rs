@@ -8,10 +8,11 @@ mod request;
 use std::process::ExitCode;
 
 use clap::Parser;
+use vlaprof_engine::Progress;
 
 use self::console::Console;
 use self::flags::Cli;
-use crate::schema::{Progress, Verdict};
+use crate::schema::Verdict;
 use crate::text::secrets::scrub;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

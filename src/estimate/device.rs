@@ -1,5 +1,7 @@
 //! One model on one device: its memory, its floor, and its ranges.
 
+use vlaprof_engine::{ModelOutline, StageWork};
+
 use super::ranges::{Fit, stages_at_peak};
 use super::subject::Subject;
 use super::tables::{RatedDevice, Tables};

@@ -5,7 +5,6 @@ use super::ranges::Fit;
 use super::subject::{Subject, only_published};
 use super::tables::Tables;
 use super::{names, placement};
-use crate::engine;
 use crate::schema::*;
 
 const USUAL_INSTRUCTION_TOKENS: f64 = 16.0;
@@ -51,16 +50,16 @@ pub fn place_run(summary: &Summary, manifest: &Manifest) -> Option<Placement> {
 /// The preset of the run's model, with the shapes that ran.
 fn as_a_preset(summary: &Summary, manifest: &Manifest) -> Option<PolicySettings> {
     let policy = &manifest.policy;
-    let preset = engine::full_size_preset(&policy.family, policy.parameters?).ok()??;
+    let preset = vlaprof_engine::full_size_preset(&policy.family, policy.parameters?).ok()??;
     let mut settings = Settings::defaults().with(&manifest.settings).ok()?.policy_request().settings;
     settings.model = preset.into();
-    settings.cameras = Some(policy.cameras);
+    settings.shapes.cameras = Some(policy.cameras);
     if ["smolvla", "pi0", "pi05"].contains(&preset) {
-        settings.denoise_steps = policy.denoise_steps;
+        settings.shapes.denoise_steps = policy.denoise_steps;
     }
     if preset != "openvla-7b" {
-        settings.model_chunk =
-            settings.model_chunk.or(summary.returned_actions.map(|actions| actions as usize));
+        settings.shapes.model_chunk =
+            settings.shapes.model_chunk.or(summary.returned_actions.map(|actions| actions as usize));
     }
     Some(settings)
 }

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use vlaprof_engine::ModelOutline;
 
 use super::device::Peaks;
 use super::subject::Subject;
 use super::tables::RatedDevice;
-use crate::schema::{ByRuntime, ModelOutline, NumberFormat, RuntimeClass, StageAtPeak, Validation};
+use crate::schema::{ByRuntime, NumberFormat, RuntimeClass, StageAtPeak, Validation};
 
 #[derive(Deserialize)]
 pub struct Fit {

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
+use vlaprof_engine::ModelOutline;
 
 use super::tables::Tables;
-use crate::engine;
-use crate::schema::{ModelOutline, PolicySettings};
+use crate::schema::PolicySettings;
 use crate::text::read_json;
 
 pub struct Subject {
@@ -32,8 +32,7 @@ impl Subject {
         if let Some(name) = only_published(&stated_type, tables) {
             return Ok(Self { published_as: Some(name), outline: None });
         }
-        let outline =
-            engine::outline(&PolicySettings { model: model.into(), ..settings.clone() }, instruction_tokens)?;
+        let outline = vlaprof_engine::outline(model, &settings.shapes, instruction_tokens)?;
         Ok(Self {
             published_as: outline.full_size_preset.map(|_| outline.family.into()),
             outline: Some(outline),
@@ -44,6 +43,7 @@ impl Subject {
 /// The published name of a model that the engine does not run. LeRobot spells GR00T with letters.
 pub fn only_published(name: &str, tables: &Tables) -> Option<String> {
     let name = name.to_lowercase().replace("groot", "gr00t");
-    let is_the_engines = name == "openvla" || engine::PRESETS.iter().any(|preset| preset.name == name);
+    let is_the_engines =
+        name == "openvla" || vlaprof_engine::PRESETS.iter().any(|preset| preset.name == name);
     (!is_the_engines && !tables.of_model(&name).is_empty()).then_some(name)
 }

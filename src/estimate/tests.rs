@@ -10,10 +10,10 @@ fn estimate_for(latency: &PublishedLatency, tables: &Tables) -> Option<DeviceEst
     if latency.model == "openvla" {
         settings.model = "openvla-7b".into();
     } else {
-        (settings.cameras, settings.model_chunk) = (latency.cameras.or(Some(2)), latency.chunk);
+        (settings.shapes.cameras, settings.shapes.model_chunk) = (latency.cameras.or(Some(2)), latency.chunk);
     }
     if is_flow {
-        (settings.denoise_steps, settings.max_prompt_tokens) = (latency.denoise_steps, tokens);
+        (settings.shapes.denoise_steps, settings.shapes.max_prompt_tokens) = (latency.denoise_steps, tokens);
     }
     let subject = Subject::find(&settings, tokens.unwrap_or(16), tables).unwrap();
     let (fit, format) = (&Fit::read().unwrap(), latency.precision.unwrap_or(NumberFormat::Bf16));

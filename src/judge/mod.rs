@@ -15,9 +15,11 @@ pub mod settling;
 mod tests;
 pub mod watch;
 
+use vlaprof_engine::KernelCheck;
+
 pub use self::calls::Calls;
 pub use self::misses::Misses;
-use crate::schema::{ControlLoop, Doubt, KernelCheck, Verdict, VerdictSettings, WarningCode};
+use crate::schema::{ControlLoop, Doubt, Verdict, VerdictSettings, WarningCode};
 
 /// The criteria that calls are judged by.
 #[derive(Clone, Copy, Debug)]

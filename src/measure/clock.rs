@@ -3,11 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use strum::VariantArray;
+use vlaprof_engine::{Mark, Stage, StageSink};
 
-use crate::schema::{Field, Mark, Readings, Stage, StageSink, milliseconds};
+use crate::schema::{Field, Readings, milliseconds};
 
 pub struct StageClock {
-    laps: [Option<Duration>; Stage::ALL.len()],
+    laps: [Option<Duration>; Stage::VARIANTS.len()],
     named_laps: Vec<(String, Duration)>,
     vision: Option<Duration>,
     first_token: Option<Duration>,
@@ -47,8 +49,8 @@ impl StageClock {
             _ => Instant::now(),
         };
         let mut readings = Readings::default();
-        for (stage, lap) in Stage::ALL.iter().zip(self.laps) {
-            readings[stage.field()] = lap.map(milliseconds);
+        for (stage, lap) in Stage::VARIANTS.iter().copied().zip(self.laps) {
+            readings[Field::from(stage)] = lap.map(milliseconds);
         }
         readings[Field::VisionMs] = self.vision.map(milliseconds);
         readings[Field::FirstTokenMs] = self.first_token.map(milliseconds);

@@ -1,9 +1,10 @@
 //! The machine and the build behind a run.
 
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
+use vlaprof_engine::WeightsKind;
 
 use super::jetson::Board;
-use crate::schema::{Environment, PolicyInfo, WeightsKind};
+use crate::schema::{Environment, PolicyInfo};
 
 pub fn host_name() -> Option<String> {
     System::host_name()

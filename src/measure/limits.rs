@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use vlaprof_engine::device::Device;
+use vlaprof_engine::host::memory::free_host_bytes;
+use vlaprof_engine::probes::{self, Probe};
+use vlaprof_engine::{Arithmetic, Precision, ceiling};
 
-use crate::engine::ceiling;
-use crate::engine::device::Device;
-use crate::engine::probes::{self, Probe};
-use crate::host_memory::free_host_bytes;
 use crate::panics::catch;
-use crate::schema::{Arithmetic, CpuCeiling, DeviceLimits, Precision};
+use crate::schema::{CpuCeiling, DeviceLimits};
 use crate::text::MIB;
 
 /// No less than the last-level cache of NVIDIA's GPUs; it stands in where a GPU does not tell its own.

@@ -13,6 +13,7 @@ mod source;
 
 use std::time::Instant;
 
+use vlaprof_engine::Observation;
 use vlaprof_seeds::stream;
 
 use self::clock::StageClock;

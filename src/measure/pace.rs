@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::schema::{ControlLoop, Progress};
+use vlaprof_engine::Progress;
+
+use crate::schema::ControlLoop;
 
 pub struct Pace {
     interval_seconds: f64,

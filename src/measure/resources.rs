@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use vlaprof_engine::host::memory::free_host_bytes;
 
 use super::jetson::Board;
-use crate::host_memory::free_host_bytes;
 use crate::schema::ResourceReading;
 use crate::stats::mean;
 use crate::text::MIB;

@@ -1,10 +1,13 @@
 //! The engine's models as policies.
 
 use anyhow::{Result, anyhow, bail, ensure};
+use vlaprof_engine::{
+    Counts, Decoding, Design, HeadDesign, Loaded, Model, Observation, Operation, Prediction, Progress,
+    StageSink,
+};
 
 use super::layer_clock::LayerClock;
 use super::{Policy, Purpose, Readiness};
-use crate::engine::{self, Design, HeadDesign, Model, Operation};
 use crate::schema::*;
 
 pub struct Builtin {
@@ -16,8 +19,9 @@ pub struct Builtin {
 
 impl Builtin {
     pub fn load(request: &PolicyRequest, purpose: Purpose, progress: &dyn Progress) -> Result<Self> {
-        let (mut model, info) = engine::load(request, purpose, progress)?;
-        Ok(Self { design: model.design().clone(), model, info })
+        let (mut model, loaded) = vlaprof_engine::load(&request.for_the_engine(), purpose, progress)?;
+        let design = model.design().clone();
+        Ok(Self { info: describe(&request.settings.model, &design, loaded), design, model })
     }
 
     /// Starts the flow from these rows instead of from seeded noise.
@@ -54,6 +58,54 @@ impl Builtin {
     }
 }
 
+fn describe(model: &str, design: &Design, loaded: Loaded) -> PolicyInfo {
+    PolicyInfo {
+        model: model.into(),
+        family: design.family.into(),
+        revision: loaded.revision,
+        weights: Some(loaded.weights),
+        parameters: Some(loaded.parameters),
+        backend: loaded.device.backend().into(),
+        device: Some(loaded.device.to_string()),
+        precision: Some(loaded.precision.name().into()),
+        arithmetic: loaded.cpu_unit.map(|(_, arithmetic)| arithmetic),
+        cpu_instructions: loaded.cpu_unit.map(|(name, _)| name.into()),
+        gpu: loaded.hardware.gpu,
+        gpu_driver: loaded.hardware.driver,
+        gpu_compiler: loaded.hardware.compiler,
+        cameras: design.knobs.cameras,
+        state_size: design.state.size(),
+        denoise_steps: matches!(design.head, HeadDesign::Flow(_)).then_some(design.knobs.denoise_steps),
+        threads: Some(rayon::current_num_threads()),
+        has_wrong_kernels: loaded.has_wrong_kernels,
+        kernel_choices: loaded.kernel_choices,
+        is_emulated: loaded.hardware.is_emulated,
+        may_be_oft: design.may_be_oft,
+        lerobot: design.played_actions.map(|played| LeRobotPolicy::on_the_engine(played as u32)),
+        prompt_limit_note: design.prompt_limit_note.clone(),
+        notes: loaded.notes,
+        ..PolicyInfo::default()
+    }
+}
+
+fn readings_of(counts: Counts) -> Readings {
+    let mut readings = Readings::default();
+    readings[Field::LInput] = Some(counts.prompt_tokens as f64);
+    readings[Field::MultimodalSeqLen] = Some(counts.sequence_tokens as f64);
+    readings[Field::Truncated] = Some(counts.is_truncated.into());
+    readings[Field::DecodeTokens] = counts.decode_tokens.map(|tokens| tokens as f64);
+    readings[Field::DecodePasses] = Some(counts.decode_passes as f64);
+    readings[Field::DraftAcceptance] = counts.draft_acceptance;
+    readings[Field::PrefillGflop] = Some(counts.prefill_work.operations as f64 / 1e9);
+    readings[Field::PrefillGb] = Some(counts.prefill_work.bytes as f64 / 1e9);
+    readings[Field::DecodeGflop] = Some(counts.decode_work.operations as f64 / 1e9);
+    readings[Field::DecodeGb] = Some(counts.decode_work.bytes as f64 / 1e9);
+    if let Some(bytes) = counts.kv_cache_bytes {
+        readings.set_mb(Field::KvCacheMb, bytes);
+    }
+    readings
+}
+
 impl Policy for Builtin {
     fn info(&self) -> &PolicyInfo {
         &self.info
@@ -73,10 +125,12 @@ impl Policy for Builtin {
     fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output, StepFailure> {
         let lost = |panic: String| StepFailure {
             status: Status::Error,
-            message: engine::device::explain_panic(&panic),
+            message: vlaprof_engine::device::explain_panic(&panic),
             lost: true,
         };
-        Ok(crate::panics::catch(|| self.model.step(observation, stages)).map_err(lost)??)
+        let prediction = crate::panics::catch(|| self.model.step(observation, stages)).map_err(lost)??;
+        let Prediction { input_ids, tokens, text, actions, counts } = prediction;
+        Ok(Output { input_ids, tokens, text, actions, readings: readings_of(counts) })
     }
 
     fn time_layers(&mut self, observation: &Observation) -> Result<Vec<LayerTime>> {
@@ -84,12 +138,15 @@ impl Policy for Builtin {
         let (mut stages, operations) = (clock.clone(), clock.clone());
         let listener = Box::new(move |operation: Operation| operations.end_operation(operation));
         crate::panics::catch(|| self.model.step_with_listener(observation, &mut stages, listener))
-            .map_err(|panic| anyhow!(engine::device::explain_panic(&panic)))??;
+            .map_err(|panic| anyhow!(vlaprof_engine::device::explain_panic(&panic)))??;
         Ok(clock.rows())
     }
 
     fn after_step(&mut self, readings: &mut Readings) {
-        let _ = crate::panics::catch(|| self.model.device_memory(readings));
+        if let Ok(Some(memory)) = crate::panics::catch(|| self.model.device_memory()) {
+            readings.set_mb(Field::PeakGpuMemoryMb, memory.peak_bytes);
+            readings.set_mb(Field::CudaMemoryReservedMb, memory.reserved_bytes);
+        }
     }
 }
 

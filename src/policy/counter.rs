@@ -1,10 +1,10 @@
 //! Counts the tokens of a policy whose prompt template is unknown.
 
 use anyhow::{Context, Result};
+use vlaprof_engine::hub::Repository;
+use vlaprof_engine::{Progress, Vocabulary};
 
-use crate::engine::Vocabulary;
-use crate::hub::Repository;
-use crate::schema::{PolicySettings, Progress, TokenCounter, WordCounter};
+use crate::schema::{PolicySettings, TokenCounter, WordCounter};
 
 pub struct InstructionCounter {
     vocabulary: Option<Vocabulary>,
@@ -19,7 +19,7 @@ impl InstructionCounter {
         };
         let vocabulary =
             settings.tokenizer.as_ref().map(read).transpose().context("cannot use --tokenizer")?;
-        Ok(Self { vocabulary, max_prompt_tokens: settings.max_prompt_tokens })
+        Ok(Self { vocabulary, max_prompt_tokens: settings.shapes.max_prompt_tokens })
     }
 
     pub fn has_tokenizer(&self) -> bool {

@@ -1,8 +1,9 @@
 //! What the flags mean for a policy that is not the engine's own.
 
 use anyhow::{Result, ensure};
+use vlaprof_engine::Axis;
 
-use crate::schema::{Axis, Layered, PolicyInfo, PolicySettings, Robot, RobotChoice};
+use crate::schema::{Layered, PolicyInfo, PolicySettings, Robot, RobotChoice};
 
 /// Completes what a policy says of itself with the observation that the settings ask for.
 pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<PolicyInfo> {
@@ -12,7 +13,7 @@ pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<Poli
     let has_own_inputs = stated.cameras > 0 || stated.state_size > 0;
     let usual_cameras = if has_own_inputs { stated.cameras } else { 1 };
     let own_cameras = robot.as_ref().map_or(usual_cameras, |robot| robot.cameras.len());
-    let cameras = settings.knob(Axis::Cameras).unwrap_or(own_cameras);
+    let cameras = settings.shapes.knob(Axis::Cameras).unwrap_or(own_cameras);
     ensure!(
         !has_own_inputs || cameras <= own_cameras,
         "--cameras is {cameras}, and this policy has {own_cameras}"
@@ -25,7 +26,7 @@ pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<Poli
             .as_ref()
             .map_or(if has_own_inputs { stated.state_size } else { DEFAULT_STATE_SIZE }, Robot::state_size),
         image_size: stated.image_size.or(robot.as_ref().and_then(|robot| robot.image_size)),
-        takes_any_inputs: robot.is_none() && !has_own_inputs && settings.knob(Axis::Cameras).is_none(),
+        takes_any_inputs: robot.is_none() && !has_own_inputs && settings.shapes.knob(Axis::Cameras).is_none(),
         ..stated
     })
 }
@@ -49,8 +50,8 @@ pub fn refuse_unused_flags(settings: &PolicySettings, kind: &str, usable: &[&str
     ];
     let (given, defaults) = (settings.to_overrides(), PolicySettings::defaults().to_overrides());
     let changed = engine_keys.into_iter().filter(|key| given[*key] != defaults[*key]).map(str::to_owned);
-    for key in
-        changed.chain(Axis::ALL.into_iter().filter(|&axis| settings.knob(axis).is_some()).map(Axis::key))
+    for key in changed
+        .chain(Axis::ALL.into_iter().filter(|&axis| settings.shapes.knob(axis).is_some()).map(Axis::key))
     {
         ensure!(
             usable.contains(&key.as_str()),

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
-use crate::engine::Operation;
+use vlaprof_engine::{Mark, Operation, Stage, StageSink};
+
 use crate::schema::*;
 
 struct Laps {
@@ -52,7 +53,7 @@ impl LayerClock {
 
 impl StageSink for LayerClock {
     fn end(&mut self, stage: Stage) {
-        self.end_named(stage.name());
+        self.end_named(stage.as_ref());
     }
 
     fn end_named(&mut self, name: &str) {

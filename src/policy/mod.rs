@@ -10,15 +10,16 @@ mod python;
 mod servers;
 
 use anyhow::{Result, bail, ensure};
+use vlaprof_engine::{Axis, Observation, Progress, StageSink};
 
 pub use self::builtin::Builtin;
 pub use self::counter::InstructionCounter;
 pub use self::flags::{refuse_unused_flags, with_inputs};
 pub use self::python::file_revision;
-pub use crate::engine::Purpose;
 use crate::schema::*;
 use crate::text::secrets::has_credentials;
 use crate::text::suggestion;
+pub use vlaprof_engine::Purpose;
 
 /// A server too, but its client is LeRobot's own, and so runs in Python.
 const LEROBOT_SERVER: &str = "lerobot-server";

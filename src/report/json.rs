@@ -3,8 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
+use strum::VariantArray;
+use vlaprof_engine::Stage;
 
-use crate::schema::{Action, Field, Stage, Summary};
+use crate::schema::{Action, Field, Summary};
 use crate::text::number::as_whole;
 
 /// Whole numbers are written without a point, so that a count reads as an integer in any language.
@@ -76,7 +78,8 @@ pub fn action(action: &Action) -> Value {
         "policy": policy,
     });
     let is_shown = |field: &&Field| {
-        output.readings[**field].is_some() || Stage::ALL.iter().any(|stage| stage.field() == **field)
+        output.readings[**field].is_some()
+            || Stage::VARIANTS.iter().copied().any(|stage| Field::from(stage) == **field)
     };
     for &field in Field::ALL.iter().filter(is_shown) {
         document[field.name()] = output.readings[field].into();

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use vlaprof_engine::Progress;
 
 use super::folder::{Folder, OUTPUTS, Resumable, VARIANTS};
 use super::in_flight::IN_FLIGHT;
 use super::resources::RESOURCES;
 use super::samples::SAMPLES;
 use super::unmeasured;
-use crate::schema::Progress;
 
 const LOCK: &str = ".lock";
 const LONGEST_WAIT: Duration = Duration::from_secs(30);

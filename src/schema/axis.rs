@@ -3,44 +3,11 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use vlaprof_engine::Axis;
 
 use super::Lengths;
 
 pub const LENGTH_AXIS: &str = "instruction_length";
-
-/// A setting that can take the place of the instruction's length.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Axis {
-    Cameras,
-    DenoiseSteps,
-    ModelChunk,
-    ActionTokens,
-}
-
-impl Axis {
-    pub const ALL: [Axis; 4] = [Self::Cameras, Self::DenoiseSteps, Self::ModelChunk, Self::ActionTokens];
-
-    pub fn flag(self) -> &'static str {
-        match self {
-            Self::Cameras => "cameras",
-            Self::DenoiseSteps => "denoise-steps",
-            Self::ModelChunk => "model-chunk",
-            Self::ActionTokens => "action-tokens",
-        }
-    }
-
-    pub fn key(self) -> String {
-        self.flag().replace('-', "_")
-    }
-
-    pub fn most(self) -> usize {
-        match self {
-            Self::Cameras => 32,
-            Self::DenoiseSteps | Self::ModelChunk => 1000,
-            Self::ActionTokens => 65_536,
-        }
-    }
-}
 
 /// `--sweep cameras=1,2,3`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

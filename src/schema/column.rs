@@ -4,6 +4,7 @@
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use vlaprof_engine::Stage;
 
 /// Decades: only a timestamp is this large.
 const MAX_TIME_MS: f64 = 1e12;
@@ -261,46 +262,15 @@ pub fn pieces_of_a_step(columns: &[ColumnInfo]) -> Vec<&ColumnInfo> {
     pieces
 }
 
-/// The six built-in stages of a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stage {
-    /// From the instruction to token ids.
-    Tokenize,
-    /// From frames to normalised pixels.
-    ImagePreprocess,
-    /// The copy to the device.
-    HostToDevice,
-    /// Up to the first action token, or the finished prefix.
-    Prefill,
-    /// The other tokens, the denoising steps or the action head.
-    Decode,
-    /// The copy back, and un-normalising.
-    Postprocess,
-}
-
-impl Stage {
-    pub(crate) const ALL: [Stage; 6] = [
-        Self::Tokenize,
-        Self::ImagePreprocess,
-        Self::HostToDevice,
-        Self::Prefill,
-        Self::Decode,
-        Self::Postprocess,
-    ];
-
-    pub(crate) fn field(self) -> Field {
-        match self {
-            Self::Tokenize => Field::TokenizeMs,
-            Self::ImagePreprocess => Field::ImagePreprocessMs,
-            Self::HostToDevice => Field::HostToDeviceMs,
-            Self::Prefill => Field::PrefillMs,
-            Self::Decode => Field::DecodeMs,
-            Self::Postprocess => Field::PostprocessMs,
+impl From<Stage> for Field {
+    fn from(stage: Stage) -> Self {
+        match stage {
+            Stage::Tokenize => Self::TokenizeMs,
+            Stage::ImagePreprocess => Self::ImagePreprocessMs,
+            Stage::HostToDevice => Self::HostToDeviceMs,
+            Stage::Prefill => Self::PrefillMs,
+            Stage::Decode => Self::DecodeMs,
+            Stage::Postprocess => Self::PostprocessMs,
         }
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        self.field().name().trim_end_matches("_ms")
     }
 }

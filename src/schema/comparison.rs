@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use vlaprof_engine::{Arithmetic, WeightsKind};
 
 use super::{
-    Arithmetic, ColumnInfo, Curves, Estimate, Field, ResidentMemory, SoakSummary, Trend, Verdict, Warning,
-    WarningCode, WeightsKind, pieces_of_a_step,
+    ColumnInfo, Curves, Estimate, Field, ResidentMemory, SoakSummary, Trend, Verdict, Warning, WarningCode,
+    pieces_of_a_step,
 };
 
 /// The fewest rounds that measure the noise between runs. With fewer, Student's t is so wide that the noise floor says more.

@@ -7,59 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::ControlLoop;
 use crate::text::number::parse_positive;
 
-/// One pass of a stage, and how often it is repeated.
-#[derive(Clone, Copy, Debug)]
-pub struct StageWork {
-    pub name: &'static str,
-    pub repeats: usize,
-    pub multiply_adds: f64,
-    /// Each is read once in a pass.
-    pub weights: f64,
-    /// The transformer layers of a pass. The number of kernel launches grows with them.
-    pub layers: usize,
-}
-
-impl StageWork {
-    pub fn named(name: &'static str, repeats: usize) -> Self {
-        Self { name, repeats, multiply_adds: 0.0, weights: 0.0, layers: 0 }
-    }
-
-    pub fn add_product(&mut self, rows: usize, weights: usize) {
-        if rows > 0 {
-            self.multiply_adds += rows as f64 * weights as f64;
-            self.weights += weights as f64;
-        }
-    }
-
-    /// Of all its passes.
-    pub fn gflop(&self) -> f64 {
-        2.0 * self.multiply_adds * self.repeats as f64 / 1e9
-    }
-}
-
-/// What a model would ask of any device.
-#[derive(Clone, Debug)]
-pub struct ModelOutline {
-    pub family: &'static str,
-    /// A scaled-down model has none, and published times of its family say nothing of it.
-    pub full_size_preset: Option<&'static str>,
-    pub has_weights: bool,
-    pub parameters: u64,
-    /// Beside the weights.
-    pub working_bytes: u64,
-    pub cameras: usize,
-    /// With the template and any padding.
-    pub prompt_tokens: usize,
-    pub denoise_steps: Option<usize>,
-    pub returned_actions: u32,
-    pub played_actions: Option<u32>,
-    /// Without the template, padding, masked cameras, and what can be worked out in advance.
-    pub least_work: [StageWork; 3],
-    /// As the model's own code does it.
-    pub usual_work: [StageWork; 3],
-    pub notes: Vec<String>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum NumberFormat {

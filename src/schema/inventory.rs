@@ -1,27 +1,7 @@
 //! What can run here, as `models` and `devices` list it.
 
 use serde::Serialize;
-
-use super::{Arithmetic, Precision};
-
-#[derive(Serialize)]
-pub struct ModelSize {
-    pub name: &'static str,
-    pub description: &'static str,
-    /// As published, unused tensors included.
-    pub parameters: u64,
-    pub parameters_used: u64,
-    pub hub_id: Option<&'static str>,
-    pub memory: Vec<MemoryNeed>,
-}
-
-#[derive(Serialize)]
-pub struct MemoryNeed {
-    pub precision: Precision,
-    pub weights_bytes: u64,
-    pub needed_bytes: u64,
-    pub fits: Option<bool>,
-}
+use vlaprof_engine::{Arithmetic, KernelCheck, Precision};
 
 #[derive(Serialize)]
 pub struct DeviceStatus {
@@ -43,19 +23,4 @@ pub struct DeviceStatus {
     pub reason: Option<String>,
     /// For a GPU under `--check`.
     pub kernel_checks: Option<Vec<KernelCheck>>,
-}
-
-/// One kernel at one size, against the CPU's.
-#[derive(Serialize)]
-pub struct KernelCheck {
-    pub kernel: &'static str,
-    /// Null for the default kernel.
-    pub candidate: Option<&'static str>,
-    pub sizes: String,
-    pub precision: Precision,
-    pub matches: bool,
-    /// The largest error, where 1 is the most allowed.
-    pub share_of_tolerance: Option<f64>,
-    /// Why it could not run.
-    pub failure: Option<String>,
 }

@@ -3,9 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The operation of whatever time no other has.
-pub const OTHER_OPERATION: &str = "other";
-
 /// All calls of one operation in one module, over a step. Numbered layers are pooled, with `*` for their number.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

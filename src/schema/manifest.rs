@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
 
 use super::{
-    Arithmetic, Doubt, LayerPass, Layered, LeRobotPolicy, Mode, Overrides, Recording, SoakRecord, Warning,
-    WarningCode, WeightsKind, WorkloadSettings,
+    Doubt, LayerPass, Layered, LeRobotPolicy, Mode, Overrides, Recording, SoakRecord, Warning, WarningCode,
+    WorkloadSettings,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -218,29 +219,6 @@ pub struct PolicyInfo {
     pub prompt_limit_note: Option<String>,
     #[serde(skip)]
     pub location: Location,
-}
-
-/// The name of the kernel that runs unless a candidate is faster.
-pub const DEFAULT_KERNEL: &str = "default";
-
-/// The kernel that a GPU runs for one of a model's products, or for its attention.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct KernelChoice {
-    pub device: String,
-    pub kernel: String,
-    /// The sizes at which the candidates were timed.
-    pub sizes: String,
-    pub chosen: String,
-    /// Of the default kernel, and of each candidate that passed the kernel check.
-    pub times: Vec<KernelTime>,
-    /// Those that failed the kernel check, and so were left out.
-    pub failed_candidates: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct KernelTime {
-    pub candidate: String,
-    pub time_us: f64,
 }
 
 impl PolicyInfo {

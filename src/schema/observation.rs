@@ -1,22 +1,6 @@
 //! What a policy is given and what it gives back.
 
-use super::{PolicyInfo, Readings, Stage, Status};
-
-/// A decoded camera frame: rows of RGB bytes.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Frame {
-    pub width: u32,
-    pub height: u32,
-    pub rgb: Vec<u8>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Observation<'a> {
-    pub instruction: &'a str,
-    /// In the policy's camera order.
-    pub images: &'a [Frame],
-    pub state: &'a [f32],
-}
+use super::{PolicyInfo, Readings, Status};
 
 #[derive(Clone, Debug, Default)]
 pub struct Output {
@@ -53,24 +37,6 @@ impl From<anyhow::Error> for StepFailure {
     fn from(error: anyhow::Error) -> Self {
         Self { status: Status::Error, message: format!("{error:#}"), lost: false }
     }
-}
-
-/// Where a policy marks its stages. It calls these only once the device has finished the work.
-pub trait StageSink {
-    /// `stage` covers the time since the previous one ended.
-    fn end(&mut self, stage: Stage);
-    /// The same for a stage of any name.
-    fn end_named(&mut self, name: &str);
-    fn mark(&mut self, mark: Mark);
-}
-
-/// A moment inside a stage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
-    VisionEnd,
-    CacheHandedOver,
-    /// One or more tokens after the first have come out.
-    NewTokens,
 }
 
 /// Counts tokens as one policy's tokenizer does.

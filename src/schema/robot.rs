@@ -56,7 +56,7 @@ impl<'de> Deserialize<'de> for RobotChoice {
             }
             table => Robot::deserialize(table).map_err(Error::custom)?,
         };
-        let is_usable = (1..=super::Axis::Cameras.most()).contains(&robot.cameras.len())
+        let is_usable = (1..=vlaprof_engine::Axis::Cameras.most()).contains(&robot.cameras.len())
             && robot.image_size.iter().flatten().all(|side| (1..=MAX_IMAGE_SIDE).contains(side))
             && robot.state.iter().all(|part| (1..=MAX_STATE_SIZE).contains(&part.size));
         let limits = || {

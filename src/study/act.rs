@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use vlaprof_engine::{Observation, Progress};
 
 use super::session::set_threads;
 use crate::measure::time_step;

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use vlaprof_engine::Silent;
+use vlaprof_logs::TableOptions;
 
 use super::review::{Review, review};
 use super::soak;
@@ -11,7 +13,6 @@ use crate::analysis::{self, CompareOptions, Depth, Side};
 use crate::run::{self, Folder};
 use crate::schema::*;
 use crate::threads;
-use vlaprof_logs::TableOptions;
 
 /// Files up to this size are read two at a time. Larger ones take turns, to spare memory.
 const MOST_BYTES_READ_TOGETHER: u64 = 512 << 20;

@@ -1,6 +1,7 @@
 //! The settings that come from the loaded model, where nobody gave them.
 
 use anyhow::{Result, anyhow};
+use vlaprof_engine::Observation;
 
 use super::Session;
 use crate::measure::time_step;

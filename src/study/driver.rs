@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use vlaprof_engine::ProgressUnit;
 
 use super::forecast::{Announcer, Extent};
 use super::stepper::Stepper;
@@ -16,8 +17,8 @@ use crate::judge::watch::{MoreSamples, SoFar, WATCH_S};
 use crate::measure::{Order, Pace, Planned, approach};
 use crate::run;
 use crate::schema::{
-    Analysis, MAX_ROWS, Manifest, PACED_CALLS, Phase, ProgressUnit, Round, RunStatus, Settings, Verdict,
-    VerdictSettings, Watch,
+    Analysis, MAX_ROWS, Manifest, PACED_CALLS, Phase, Round, RunStatus, Settings, Verdict, VerdictSettings,
+    Watch,
 };
 use crate::steps::Timings;
 

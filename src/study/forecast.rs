@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
+use vlaprof_engine::Progress;
 
 use super::{Session, StopAt};
 use crate::analysis::pauses::LONGEST_PAUSE_MS;

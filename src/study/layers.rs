@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use vlaprof_engine::Progress;
 
 use super::Session;
 use crate::run;

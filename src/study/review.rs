@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use vlaprof_engine::{Progress, Silent};
 use vlaprof_logs::TableOptions;
 
 use crate::analysis::{self, Depth};

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use vlaprof_engine::Progress;
 
 use super::forecast::{Forecast, dry_run};
 use super::review::review_folder;

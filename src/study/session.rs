@@ -3,9 +3,10 @@
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
+use vlaprof_engine::device::Device;
+use vlaprof_engine::host::memory::keep_freed_memory;
+use vlaprof_engine::{Progress, ProgressUnit};
 
-use crate::engine::device::Device;
-use crate::host_memory::keep_freed_memory;
 use crate::measure::{self, device_limits, resident_mb};
 use crate::policy::{self, Policy, Purpose};
 use crate::schema::*;

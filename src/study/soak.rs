@@ -4,11 +4,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use vlaprof_engine::device::Device;
+use vlaprof_engine::{Progress, ProgressUnit};
 
 use super::Session;
 use super::stepper::{Stepper, record};
 use crate::analysis::{Depth, RoundTrips, analyse, analyse_soak, worst_client};
-use crate::engine::device::Device;
 use crate::measure::{Order, Pace, Planned, ResourceProbe, host_available_mb};
 use crate::run::{self, ClientCount, Folder, FolderLock, ResourceLog};
 use crate::schema::*;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use vlaprof_engine::Progress;
 
 use super::same_code::{add_modules, refuse_newer_modules};
 use crate::measure::{Harness, LoadWatch, Order, Planned, resident_mb, warm_up};

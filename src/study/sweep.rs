@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use vlaprof_engine::Progress;
 
 use super::driver::Driver;
 use super::same_code::refuse_changed_code;

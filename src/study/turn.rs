@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use vlaprof_engine::Progress;
 
 use super::{StopAt, soak, sweep};
 use crate::analysis::watched_s;

@@ -1,10 +1,10 @@
 //! The embedded frames: a table with a few objects and a gripper, drawn from a fixed seed.
 
 use rand::Rng;
+use vlaprof_engine::Frame;
 use vlaprof_seeds::stream;
 
 use super::frames::NamedFrame;
-use crate::schema::Frame;
 
 const COUNT: usize = 8;
 const WIDTH: i32 = 640;

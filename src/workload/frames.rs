@@ -8,10 +8,9 @@ use anyhow::{Context, Result, ensure};
 use fast_image_resize::{ResizeOptions, Resizer};
 use image::{ImageDecoder, ImageReader};
 use rand::seq::SliceRandom;
+use vlaprof_engine::{Frame, resize_rgb};
 use vlaprof_seeds::stream;
 
-use crate::resize::resize_rgb;
-use crate::schema::Frame;
 use crate::text::MIB;
 
 const EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "bmp", "webp"];

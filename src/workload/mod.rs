@@ -11,6 +11,7 @@ mod noise;
 use anyhow::{Context, Result};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use vlaprof_engine::{Axis, Frame, Observation};
 use vlaprof_seeds::stream;
 
 pub use self::frames::{read_frame, resized};

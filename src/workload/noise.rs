@@ -1,8 +1,7 @@
 //! Fresh sensor noise for each step, so that no cache can answer an input it has seen.
 
 use rand::Rng;
-
-use crate::schema::Frame;
+use vlaprof_engine::Frame;
 
 /// Scattered values rather than all of them: enough to change any hash, at a cost of microseconds.
 const NOISY_VALUES: usize = 128;

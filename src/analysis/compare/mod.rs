@@ -11,6 +11,7 @@ mod warnings;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
+use vlaprof_engine::WeightsKind;
 
 use self::pairing::Pairing;
 use crate::judge::gate;

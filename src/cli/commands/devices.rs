@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use serde_json::json;
+use vlaprof_engine::check_every_kernel;
+use vlaprof_engine::device::Device;
 
 use crate::cli::Exit;
 use crate::cli::console::Console;
-use crate::engine::check_every_kernel;
-use crate::engine::device::Device;
 use crate::schema::*;
 use crate::{judge, report};
 

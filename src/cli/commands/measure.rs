@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use vlaprof_engine::Progress;
 
 use super::announce;
 use crate::cli::Exit;

@@ -10,12 +10,12 @@ mod tools;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use vlaprof_engine::Progress;
 
 use super::Exit;
 use super::console::Console;
 use super::flags::Command;
 use crate::run::Folder;
-use crate::schema::Progress;
 
 pub fn dispatch(command: Command, console: &Console) -> Result<Exit> {
     match command {

@@ -6,10 +6,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
+use vlaprof_engine::host::python::{default_interpreter, on_path};
 
 use crate::cli::Exit;
 use crate::cli::flags::RecordArgs;
-use crate::python_package::{self, default_interpreter, on_path};
+use crate::python_package;
 use crate::run::{Folder, FolderLock};
 use crate::study::default_folder;
 

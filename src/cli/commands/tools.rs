@@ -6,18 +6,20 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use serde_json::json;
+use vlaprof_engine::Progress;
+use vlaprof_engine::device::Device;
 
 use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::{Cli, SchemaKind};
-use crate::engine::device::Device;
 use crate::report::{self, json};
 use crate::schema::*;
 use crate::text::escape::shell;
 
 pub fn models(device: &str, as_json: bool, console: &Console) -> Result<Exit> {
     let free_bytes = device.parse::<Device>()?.probe()?.free_bytes;
-    let sizes = crate::engine::preset_sizes(free_bytes)?;
+    let longest_tokens = WorkloadSettings::defaults().lengths.range().1 as usize;
+    let sizes = vlaprof_engine::preset_sizes(free_bytes, longest_tokens)?;
     console.show(
         &report::models_page(&sizes, device, free_bytes),
         &json!({"device": device, "free_bytes": free_bytes, "models": sizes}),

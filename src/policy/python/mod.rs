@@ -10,13 +10,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
+use vlaprof_engine::host::python::default_interpreter;
+use vlaprof_engine::{Axis, Frame, Observation, Progress, Silent, StageSink};
 
 use self::worker::{Launch, Worker};
 use super::counter::InstructionCounter;
 use super::faults::Timeouts;
 use super::flags::with_inputs;
 use super::{LEROBOT_SERVER, Policy, Readiness};
-use crate::python_package::default_interpreter;
 use crate::schema::*;
 
 pub struct PythonPolicy {
@@ -65,7 +66,7 @@ impl PythonPolicy {
             "there is no policy file {location}; check the path after python:"
         );
         let counter = InstructionCounter::new(settings, progress)?;
-        let PolicySettings { device, precision, threads, compile, cameras, denoise_steps, .. } = settings;
+        let PolicySettings { device, precision, threads, compile, shapes, .. } = settings;
         let config = json!({
             "kind": kind,
             "location": location,
@@ -73,8 +74,8 @@ impl PythonPolicy {
             "precision": precision,
             "threads": threads,
             "compile": compile,
-            "cameras": cameras,
-            "denoise_steps": denoise_steps,
+            "cameras": shapes.cameras,
+            "denoise_steps": shapes.denoise_steps,
             "deployment": settings.deployment,
             "seed": request.seed,
         });
@@ -100,7 +101,7 @@ impl PythonPolicy {
         let knobs = Axis::ALL
             .into_iter()
             .filter(|&axis| axis != Axis::Cameras)
-            .filter_map(|axis| Some((axis.key(), settings.knob(axis)?.into())));
+            .filter_map(|axis| Some((axis.key(), settings.shapes.knob(axis)?.into())));
         Ok(Self {
             launch,
             worker: Some(worker).into(),

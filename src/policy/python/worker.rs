@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use vlaprof_engine::{Frame, Progress};
 
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::python_package;
-use crate::schema::{Frame, Progress, SourceModules, StepFailure};
+use crate::schema::{SourceModules, StepFailure};
 use crate::text::{escape, secrets};
 
 /// The modules arrive on stdin, so nothing is installed and no file is left behind.
@@ -137,7 +138,7 @@ impl Worker {
         timeout: Duration,
     ) -> Result<Value, StepFailure> {
         self.send(request, images);
-        self.receive(timeout, &crate::schema::Silent)
+        self.receive(timeout, &vlaprof_engine::Silent)
     }
 
     /// A worker that cannot be written to has died, and waiting for its reply finds out how.

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use half::f16;
 use rmpv::Value;
+use vlaprof_engine::Frame;
 
-use crate::schema::{Frame, Robot};
+use crate::schema::Robot;
 
 /// In C order, with a dtype such as `<f4`.
 pub struct Array {

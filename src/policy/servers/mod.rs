@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ureq::http::Uri;
+use vlaprof_engine::{Observation, Progress, StageSink};
 
 use super::counter::InstructionCounter;
 use super::faults::{Timeouts, lost};

@@ -13,6 +13,7 @@ use tungstenite::client::IntoClientRequest;
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::stream::MaybeTlsStream;
 use tungstenite::{Error, HandshakeError, Message, WebSocket};
+use vlaprof_engine::Observation;
 
 use super::arrays::{
     Array, camera_arrays, entry, joined_parts, map, pack, rows_of_lists, to_json, unpack, unpack_rows,
@@ -21,7 +22,7 @@ use super::stated_inputs::fit_to_metadata;
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, RobotName, StepFailure};
+use crate::schema::{PolicySettings, Robot, RobotChoice, RobotName, StepFailure};
 
 /// vLLM-Omni closes a connection after 30 s without a request.
 const LONGEST_IDLE: Duration = Duration::from_secs(25);
@@ -162,7 +163,7 @@ impl Protocol for OpenPi {
 
     fn connect(&mut self) -> Result<()> {
         self.socket = None;
-        crate::net::install_tls_provider();
+        vlaprof_engine::host::http::install_tls_provider();
         let mut request = (&self.address.url).into_client_request()?;
         if let Some(key) = api_key(Some("OPENPI_API_KEY")) {
             request.headers_mut().insert(

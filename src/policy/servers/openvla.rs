@@ -7,12 +7,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use ureq::{Agent, Error};
+use vlaprof_engine::Observation;
 
 use super::arrays::{Array, camera_arrays, rows_of_lists};
 use super::{Address, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, RobotName, StatePart, StepFailure};
+use crate::schema::{PolicySettings, Robot, RobotChoice, RobotName, StatePart, StepFailure};
 
 pub struct OpenVla {
     address: Address,
@@ -63,7 +64,7 @@ impl OpenVla {
         let url =
             if address.url.path() == "/" { format!("{}act", address.url) } else { address.url.to_string() };
         // A proxy's time is not the server's, and a redirect would take the key elsewhere.
-        let config = crate::net::http_config()
+        let config = vlaprof_engine::host::http::http_config()
             .proxy(None)
             .max_redirects(0)
             .no_delay(true)

@@ -1,5 +1,7 @@
 //! What a comment on a pull request says below its verdict, with the most important first.
 
+use vlaprof_engine::WeightsKind;
+
 use super::comparison::{sentence, trend_findings};
 use super::{findings, stutters};
 use crate::report::page::shown;

@@ -1,5 +1,7 @@
 //! The pages of `devices`.
 
+use vlaprof_engine::{KernelCheck, Precision};
+
 use crate::report::page::{Column, Page, Table};
 use crate::schema::*;
 use crate::text::number::{bytes, counted, percent};

@@ -1,5 +1,7 @@
 //! The pages of the smaller commands.
 
+use vlaprof_engine::{ModelSize, Precision};
+
 use super::subject;
 use crate::report::page::{Column, Page, Table};
 use crate::schema::*;

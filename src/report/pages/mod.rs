@@ -19,6 +19,8 @@ mod soak;
 mod stutters;
 mod tuning;
 
+use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
+
 pub use self::comment::{comment_on_a_comparison, comment_on_a_run};
 pub use self::comparison::comparison_page;
 pub use self::devices::{devices_page, kernel_check_page};
@@ -32,8 +34,8 @@ pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
 use crate::judge::watch::longest_covered_stall_s;
 use crate::schema::{
-    Arithmetic, ControlLoop, Environment, Jetson, KernelChoice, LENGTH_AXIS, Mode, PREFILL_WITHOUT_VISION_MS,
-    PolicyInfo, Summary, WarningCode, WeightsKind,
+    ControlLoop, Environment, Jetson, LENGTH_AXIS, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo, Summary,
+    WarningCode,
 };
 use crate::text::number::{counted, plain};
 

@@ -1,12 +1,12 @@
 //! Tables that can stand alone: a title says what ran, and a key how it was measured.
 
+use vlaprof_engine::WeightsKind;
+
 use super::comparison::{curve_tables, noise, ranking};
 use super::run::{MISSED, NAME, POOLED_P95};
 use super::{axis_words, findings, goal, metric_words, subject};
 use crate::report::page::{Column, Table, shown};
-use crate::schema::{
-    ComparedRun, Comparison, Estimate, Field, Summary, VariantSummary, Warning, WeightsKind,
-};
+use crate::schema::{ComparedRun, Comparison, Estimate, Field, Summary, VariantSummary, Warning};
 use crate::text::number::{counted, plain};
 
 /// So many columns of intervals fit the narrow page of a plain article.

@@ -22,6 +22,7 @@ mod timeline;
 mod trend;
 
 use plotters::style::RGBColor;
+use vlaprof_engine::WeightsKind;
 
 pub use self::comparison::{COMPARISON_CHARTS, of_comparison};
 pub use self::draw::{png, svg};
@@ -34,7 +35,7 @@ use self::shapes::Shape;
 pub use self::sweep::{RUN_CHARTS, of_run};
 pub use self::timeline::of_soak;
 use super::pages::subject;
-use crate::schema::{PolicyInfo, Summary, WeightsKind};
+use crate::schema::{PolicyInfo, Summary};
 use crate::text::number::plain;
 
 // The Okabe-Ito colours, which stay distinct under every common kind of colour blindness.

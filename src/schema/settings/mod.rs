@@ -11,12 +11,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use vlaprof_engine::Axis;
 
 pub use self::commands::*;
 pub use self::policy::*;
 pub use self::verdict::*;
 pub use self::workload::*;
-use super::Axis;
 
 /// The most steps of one run, and the most rows of one table.
 pub const MAX_ROWS: usize = vlaprof_logs::MAX_ROWS;
@@ -89,7 +89,7 @@ impl Settings {
     pub fn policy_request(&self) -> PolicyRequest {
         let mut settings = self.policy.clone();
         if let Some(sweep) = &self.workload.sweep {
-            settings.set_knob(sweep.axis, sweep.values.last().map(|&value| value as usize));
+            settings.shapes.set_knob(sweep.axis, sweep.values.last().map(|&value| value as usize));
         }
         let longest_instruction_tokens = self.workload.lengths.range().1 as usize;
         PolicyRequest { settings, seed: self.verdict.seed, longest_instruction_tokens }
@@ -114,9 +114,9 @@ impl Settings {
             ("samples", workload.samples, MAX_ROWS),
             ("repeats", Some(workload.repeats), MAX_ROWS),
             ("threads", policy.threads, 1024),
-            ("max-prompt-tokens", policy.max_prompt_tokens, 1 << 20),
+            ("max-prompt-tokens", policy.shapes.max_prompt_tokens, 1 << 20),
         ];
-        let knobs = Axis::ALL.map(|axis| (axis.flag(), policy.knob(axis), axis.most()));
+        let knobs = Axis::ALL.map(|axis| (axis.flag(), policy.shapes.knob(axis), axis.most()));
         for (flag, value, most) in counts.into_iter().chain(knobs) {
             if let Some(value) = value.filter(|value| !(1..=most).contains(value)) {
                 bail!("--{flag} is {value}; give a number from 1 to {most}");

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use vlaprof_engine::Progress;
 
 use super::trial::Plan;
 use super::{Request, Search, Strategy};

@@ -11,15 +11,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use vlaprof_engine::Progress;
 
 use self::trial::Plan;
 use super::StopAt;
 use super::same_code::refuse_changed_code;
 use crate::judge::watch::WATCH_S;
-use crate::report;
 use crate::run::{self, Folder, FolderLock, Resumable};
 use crate::schema::*;
-use crate::sweep_file;
+use crate::{report, sweep_file};
 
 /// These only say how far a search goes, so a resumed one may change them.
 const BUDGET_KEYS: [&str; 2] = ["max_steps", "resolution"];

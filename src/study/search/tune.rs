@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use vlaprof_engine::Progress;
 
 use super::grid::Grid;
 use super::nearest::{Choice, NearestFirst};

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use polars::prelude::{AnyValue, DataFrame, DataType};
 use rand::seq::index;
+use vlaprof_engine::Frame;
 use vlaprof_seeds::stream;
 
 use self::layout::{Camera, Episode, Layout, number};
 use super::frames::{MAX_TOTAL_BYTES, NamedFrame, decode_frame};
-use crate::schema::Frame;
 
 /// One moment of an episode.
 #[derive(Clone)]

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use vlaprof_engine::Frame;
 
-use crate::schema::Frame;
 use crate::text::escape::excerpt;
 use crate::workload::frames::decode_frame;
 

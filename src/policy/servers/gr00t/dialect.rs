@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, anyhow};
 use npyz::NpyFile;
 use rmpv::Value;
+use vlaprof_engine::Observation;
 
 use crate::policy::servers::arrays::{Array, entry, map, unpack_rows};
-use crate::schema::{Observation, Robot};
+use crate::schema::Robot;
 
 const DEFAULT_LANGUAGE_KEY: &str = "annotation.human.action.task_description";
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use rmpv::Value;
 use tokio::runtime::Runtime;
+use vlaprof_engine::Observation;
 use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
 use self::dialect::{Dialect, Layout, action_rows};
@@ -16,7 +17,7 @@ use super::arrays::{entry, joined_parts, map, pack, unpack};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{Observation, PolicySettings, Robot, RobotChoice, StepFailure};
+use crate::schema::{PolicySettings, Robot, RobotChoice, StepFailure};
 
 pub struct Gr00t {
     address: Address,

@@ -1,5 +1,7 @@
 //! The tables of a comparison.
 
+use vlaprof_engine::WeightsKind;
+
 use crate::report::page::{Column, Table, shown};
 use crate::schema::*;
 use crate::text::number::{counted, percent, short};

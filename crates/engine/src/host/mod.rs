@@ -1,0 +1,6 @@
+//! What the engine needs of the machine that it runs on.
+
+pub(crate) mod cache;
+pub mod http;
+pub mod memory;
+pub mod python;

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use vlaprof_engine::{Observation, Silent, StageSink};
 
+use crate::policy::{self, Output, PolicyInfo, StepFailure, TokenCounter};
 use crate::run::FolderLock;
-use crate::schema::{Layered, Output, PolicyInfo, Settings, StepFailure, TokenCounter};
-use crate::study::{self, Session};
+use crate::settings::{Layered, Settings};
+use crate::sweep::Session;
 use crate::workload::Inputs;
-use crate::{Stage, Verdict, policy, report};
+use crate::{Stage, Verdict, report};
 
 /// Any error, whether a policy's or vlaprof's.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -158,8 +159,8 @@ pub fn profile(
         Box::new(Adapter { policy, info, counter }),
         Inputs::load(&settings.workload, settings.verdict.seed)?,
     );
-    study::sweep::measure(&mut session, &settings, &lock, Default::default(), &Silent)?;
-    let analysis = study::review::review_folder(out)?.analysis;
+    crate::sweep::measure(&mut session, &settings, &lock, Default::default(), &Silent)?;
+    let analysis = crate::review::review_folder(out)?.analysis;
     report::run_files(&analysis, report::Look::Titled)?.write(out)?;
     let page = report::run_page(&analysis.summary);
     let warnings: String =

@@ -7,11 +7,14 @@ use anyhow::{Context, Result, ensure};
 use vlaprof_engine::Progress;
 use vlaprof_logs::{Content, Kind, Log, Names, Span, TableOptions};
 
-use crate::schema::{
-    ColumnInfo, FORMAT_VERSION, Field, Phase, Role, Row, Status, Summary, length_variant_id,
-};
+use crate::analysis::Summary;
+use crate::run::FORMAT_VERSION;
+use crate::settings::length_variant_id;
 use crate::stats::median;
-use crate::steps::{Cadence, Due, Numbers, StepIs, StepsBuilder, Timings, correct_parents};
+use crate::steps::{
+    Cadence, ColumnInfo, Due, Field, Numbers, Phase, Role, Row, Status, StepIs, StepsBuilder, Timings,
+    correct_parents,
+};
 use crate::text::escape::line;
 use crate::text::number::short;
 

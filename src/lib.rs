@@ -7,42 +7,51 @@
 #![doc = include_str!("../examples/own_policy.rs")]
 //! ```
 
+mod act;
 mod analysis;
 mod api;
 mod cli;
+mod compare;
 mod estimate;
+mod findings;
 mod import;
 mod judge;
+mod lerobot;
 mod measure;
 mod policy;
 mod python_package;
 mod report;
+mod review;
 mod run;
-mod schema;
+mod search;
+mod settings;
+mod soak;
 mod stats;
 mod steps;
-mod study;
+mod sweep;
 mod sweep_file;
 mod threads;
 mod workload;
 
 pub use api::{Error, Image, Policy, Report, Step, profile};
 pub use cli::main;
-pub use schema::Verdict;
+pub use judge::Verdict;
 pub use vlaprof_engine::Stage;
 use vlaprof_text::{self as text, panics};
 
 /// What this package's own benchmarks need. It is not part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::analysis::{CompareOptions, Depth, Side, analyse, analyse_soak, compare};
-    pub use crate::judge::watch::{SoFar, WATCH_S};
-    pub use crate::run::load_timings;
-    pub use crate::schema::{
-        Field, Layered, PACED_CALLS, Phase, Row, Status, Summary, VerdictSettings, WarningCode, Watch,
-    };
-    pub use crate::steps::{Cadence, StepsBuilder, Timings};
-    pub use crate::study::review::review;
     pub use vlaprof_engine::Silent;
     pub use vlaprof_seeds::stream;
+
+    pub use crate::analysis::{Depth, Summary, analyse};
+    pub use crate::compare::{CompareOptions, Side, compare};
+    pub use crate::findings::WarningCode;
+    pub use crate::judge::watch::{PACED_CALLS, SoFar, WATCH_S, Watch};
+    pub use crate::review::review;
+    pub use crate::run::load_timings;
+    pub use crate::settings::{Layered, VerdictSettings};
+    pub use crate::soak::figures::analyse_soak;
+    pub use crate::steps::{Cadence, Field, Phase, Row, Status, StepsBuilder, Timings};
 }

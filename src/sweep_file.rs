@@ -6,8 +6,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use schemars::schema_for;
 use serde_json::{Value, json};
 
-use crate::schema::*;
-use crate::text::{self, MIB, number::parse_share, suggestion};
+use crate::compare::scenarios::ScenarioOptions;
+use crate::search::limit::SearchOptions;
+use crate::search::tune::TuneOptions;
+use crate::settings::{Layered, Overrides, RunOptions, Settings, WorkloadSettings};
+use crate::soak::SoakOptions;
+use crate::sweep::SweepOptions;
+use crate::text::number::parse_share;
+use crate::text::{self, MIB, suggestion};
 
 pub const SCENARIOS: &str = "scenario";
 /// What `vlaprof init` writes.
@@ -176,6 +182,7 @@ pub fn json_schema() -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::settings::Layered;
 
     #[test]
     fn the_template_states_the_defaults() {

@@ -1,9 +1,24 @@
 //! How the same calls would do if the policy's chunk went into a queue. The judge has passed every setting that is
 //! advised here.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Summary;
 use super::evidence::Observed;
-use crate::schema::*;
+use super::remedy::Remedy;
+use crate::findings::Doubt;
+use crate::judge::{ControlLoop, Mode, Verdict};
+use crate::settings::VerdictSettings;
 use crate::stats::search::first_holding;
+
+/// A chunked policy's verdict in async mode, where it was judged in step mode.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct UnderAsync {
+    pub chunk: u32,
+    pub budget_ms: f64,
+    pub verdict: Verdict,
+}
 
 /// For a chunked policy that is judged in step mode.
 pub fn under_async(

@@ -1,14 +1,37 @@
 //! Sudden rises in the latency curve, which a single slope would hide.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use vlaprof_seeds::stream;
 
 use super::difference::Matched;
 use super::metrics::SampleTable;
 use super::slopes;
-use crate::schema::{Cliff, Field, Stretch, VerdictSettings};
+use crate::analysis::slopes::Slope;
+use crate::settings::VerdictSettings;
 use crate::stats::bootstrap::percentile_interval;
 use crate::stats::sequence::robust_slope;
 use crate::stats::{median, select_quantile};
+use crate::steps::Field;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Cliff {
+    pub metric: String,
+    pub from_variant: String,
+    pub to_variant: String,
+    pub excess_ms: f64,
+    pub ci95_low: f64,
+    pub ci95_high: f64,
+}
+
+/// A run of variants with no cliff inside.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Stretch {
+    pub from_variant: String,
+    pub to_variant: String,
+    #[serde(flatten)]
+    pub slope: Slope,
+}
 
 /// Significance alone finds false cliffs in nearly every run, so one must also be this share of the latency.
 const MIN_EXCESS_SHARE: f64 = 0.02;

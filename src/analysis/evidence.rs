@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::VariantSummary;
 use super::groups::Variant;
 use super::schedule::Timeline;
 use super::ticks::{GapCause, Gaps, Loop, Pace};
+use crate::findings::Doubt;
 use crate::judge::back_to_back::{self, BackToBack};
 use crate::judge::deadline::{self, Evidence, Judgement};
-use crate::judge::{self, Calls, Criteria, Misses, settling};
-use crate::schema::{ControlLoop, Doubt, Mode, VariantSummary, Verdict, VerdictSettings};
+use crate::judge::{self, Calls, ControlLoop, Criteria, Misses, Mode, Verdict, settling};
+use crate::settings::VerdictSettings;
 use crate::steps::Groups;
 
 /// Missing ticks beyond these are counted, and have no place in the order of the calls.

@@ -7,9 +7,11 @@ use vlaprof_seeds::stream;
 
 use super::difference::Matched;
 use super::metrics::SampleTable;
-use crate::schema::*;
+use super::{HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary};
+use crate::settings::{Quantiles, VerdictSettings};
 use crate::stats::level::{Pooled, drift_share, median_level, with_drift};
-use crate::stats::{self, median};
+use crate::stats::{self, Estimate, median};
+use crate::steps::Field;
 
 pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
     let variant = table.variant;

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-use crate::schema::{Field, MAX_VARIANTS};
+use crate::settings::MAX_VARIANTS;
 use crate::stats::median;
-use crate::steps::{Groups, Steps};
+use crate::steps::{Field, Groups, Steps};
 
 #[derive(Debug, Default)]
 pub struct Variant {

@@ -2,10 +2,33 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Summary;
 use super::evidence::{AtRate, Observed};
 use super::schedule::Timeline;
-use crate::schema::{CPU_WAIT, GARBAGE_COLLECTION, Interruption, Interruptions, Recording, Summary};
+use crate::run::{CPU_WAIT, GARBAGE_COLLECTION, Interruption, Recording};
 use crate::stats::mean;
+
+/// What garbage collections, or waits for a core, did to a loop.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Interruptions {
+    /// Those with any.
+    pub ticks: usize,
+    pub longest_ms: f64,
+    /// Of any cause, with the ticks that never came.
+    pub misses: usize,
+    /// Those that would have been on time without their interruption.
+    pub misses_caused: usize,
+    pub mean_ms_in_misses: Option<f64>,
+}
+
+impl Interruptions {
+    pub fn is_behind_most_misses(&self) -> bool {
+        2 * self.misses_caused > self.misses
+    }
+}
 
 pub fn describe(summary: &mut Summary, recording: &Recording, observed: &Observed, at_rate: &AtRate) {
     let period_ms = summary.control_loop.period_ms();

@@ -1,14 +1,40 @@
 //! Judges measured calls as if they had also crossed a link.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 use vlaprof_logs::Pings;
 
-use super::{Depth, analyse, watched_s};
-use crate::schema::*;
+use super::{Analysis, Depth, analyse, watched_s};
+use crate::findings::WarningCode;
+use crate::judge::Verdict;
+use crate::lerobot::InferenceType;
+use crate::settings::VerdictSettings;
 use crate::stats::median;
 use crate::stats::search::first_holding;
-use crate::steps::{Cadence, Timings};
-use crate::text::number::counted;
+use crate::steps::{Cadence, ModelledLink, Phase, Timings};
+use crate::text::number::{counted, parse_finite};
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "A modelled link")]
+pub struct LinkOptions {
+    /// Judge the calls as if each had also crossed a network link with this round-trip time
+    #[arg(long, value_name = "MS", value_parser = parse_finite, conflicts_with = "link_ping")]
+    pub link_rtt_ms: Option<f64>,
+    /// Add the time to send a request at this speed, in Mbit/s
+    #[arg(long, value_name = "N", value_parser = parse_finite)]
+    pub link_mbit: Option<f64>,
+    /// Replay the round trips in this output of ping, in order; a lost packet is a miss
+    #[arg(long, value_name = "FILE")]
+    pub link_ping: Option<PathBuf>,
+}
+
+impl LinkOptions {
+    pub fn is_given(&self) -> bool {
+        self.link_rtt_ms.is_some() || self.link_mbit.is_some() || self.link_ping.is_some()
+    }
+}
 
 const STAGE: &str = "modelled_link_ms";
 const LOST: &str = "the modelled link lost its packet.";

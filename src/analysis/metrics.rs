@@ -4,13 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::Depth;
 use super::difference::BySample;
 use super::groups::Variant;
-use crate::schema::{
-    Field, PREFILL_WITHOUT_VISION_MS, PerSample, Quantiles, Role, SampleColumn, Statistics, Status,
-};
-use crate::steps::{Groups, Steps};
+use super::{Depth, PerSample, SampleColumn, Statistics};
+use crate::settings::Quantiles;
+use crate::steps::{Field, Groups, PREFILL_WITHOUT_VISION_MS, Role, Status, Steps};
 use crate::threads;
 
 const COUNTS: [Field; 4] = [Field::LInstr, Field::LInput, Field::MultimodalSeqLen, Field::Truncated];

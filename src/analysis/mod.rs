@@ -1,51 +1,53 @@
 //! From raw rows to per-sample rows to the summary, its verdicts and its warnings.
 
-mod chunked;
-mod cliffs;
-mod compare;
-mod difference;
-mod evidence;
+pub mod chunked;
+pub mod cliffs;
+mod detail;
+pub mod difference;
+pub mod evidence;
 mod figures;
 mod groups;
-mod interruptions;
-mod jumps;
-mod lerobot;
-mod link;
+pub mod interruptions;
+pub mod jumps;
+pub mod link;
+mod metric_figures;
 mod metrics;
 pub mod pauses;
-mod queue;
-mod remedy;
-mod roofline;
+pub mod queue;
+pub mod remedy;
+pub mod roofline;
 mod schedule;
-mod server;
-mod slopes;
-mod soak;
+pub mod server;
+pub mod slopes;
 mod stalls;
+mod summary;
 mod summary_only;
 mod tail;
 mod ticks;
 mod warnings;
-mod windows;
+pub mod windows;
 
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 
-pub use self::compare::{CompareOptions, Side, agreement, compare};
+pub use self::detail::{Analysis, PerSample, SampleColumn, VariantDetail};
 use self::evidence::{AtRate, Observed};
 use self::groups::Variant;
 pub use self::link::analyse_over_link;
+pub use self::metric_figures::{Figures, HEADLINE_METRICS, MetricFigures, Statistics};
 use self::metrics::SampleTable;
 pub use self::roofline::add_layer_shares;
 use self::schedule::Timeline;
-pub use self::server::{RoundTrips, worst_client};
-pub use self::soak::analyse_soak;
+pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, VariantSummary};
 pub use self::summary_only::recheck;
 use self::ticks::Pace;
-use crate::judge;
-use crate::schema::*;
-use crate::steps::{Steps, Timings};
+use crate::findings::Doubt;
+use crate::judge::{self, ControlLoop, Verdict};
+use crate::run::{FORMAT_VERSION, Manifest, RunStatus};
+use crate::settings::{LENGTH_AXIS, Quantiles, VariantPlan, VerdictSettings};
+use crate::steps::{Field, Role, Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
 
@@ -76,7 +78,7 @@ pub fn analyse(timings: &Timings, settings: &VerdictSettings, depth: Depth) -> R
 }
 
 /// The same, with whatever `extras` makes of the evidence that the verdicts rest on.
-fn analyse_with<Extras>(
+pub fn analyse_with<Extras>(
     timings: &Timings,
     settings: &VerdictSettings,
     depth: Depth,
@@ -180,7 +182,7 @@ fn analyse_with<Extras>(
         jump_trace = jumps::describe(&mut summary, timings, settings);
         summary.returned_actions = returned_actions;
         look_beyond_the_target(&mut summary, timings, &observed, &at_rate, &found, settings);
-        summary.under_lerobot = lerobot::verdicts(&summary, &observed, &found.doubts, settings);
+        summary.under_lerobot = crate::lerobot::table::verdicts(&summary, &observed, &found.doubts, settings);
         summary.under_async = chunked::under_async(&summary, &observed, &found.doubts, settings);
     }
     let is_settled = at_rate.has_clear_fail(&summary.variants, settings);

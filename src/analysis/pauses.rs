@@ -2,9 +2,12 @@
 
 use super::groups::Variant;
 use super::schedule::Timeline;
+use super::{Summary, VariantSummary};
 use crate::judge::back_to_back::{BackToBack, Stall};
-use crate::schema::{ControlLoop, Field, Manifest, Phase, Summary, VariantSummary, Verdict};
+use crate::judge::{ControlLoop, Verdict};
+use crate::run::Manifest;
 use crate::stats::sorted;
+use crate::steps::{Field, Phase};
 
 /// A device has slowed down by then, and a dozen such pauses take a minute.
 pub const LONGEST_PAUSE_MS: f64 = 5000.0;

@@ -1,9 +1,63 @@
 //! After a failure: where the time goes, and the chunk that would meet the rate.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::evidence::{AtRate, Observed};
 use super::ticks::GapCause;
-use crate::schema::*;
+use super::{Summary, VariantSummary};
+use crate::judge::{ControlLoop, Mode, Verdict};
 use crate::stats::{mean, median};
+use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
+
+/// What to change after a failure.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Remedy {
+    /// The slowest variant that fails.
+    pub variant_id: String,
+    pub largest_stage: Option<String>,
+    pub largest_stage_share: Option<f64>,
+    /// The stage that grew most in the calls or ticks that missed, and by how much on average.
+    pub stage_behind_misses: Option<String>,
+    pub stage_behind_misses_growth_ms: Option<f64>,
+    /// No deadline would have been missed if that stage had taken its usual time.
+    #[serde(default)]
+    pub is_stage_behind_every_miss: bool,
+    /// The time from one stall of a loop to the next, where that is regular.
+    pub stall_period_s: Option<f64>,
+    /// The same in calls or ticks. A log without timestamps has this too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stall_period_steps: Option<f64>,
+    /// How long such a stall usually lasts, and the stage that it happens in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stall_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stall_stage: Option<String>,
+    /// The shortest chunk whose budget would do: in rtc or lerobot mode if that was asked for, else in async mode.
+    pub smallest_chunk: Option<u32>,
+    pub smallest_chunk_horizon: Option<u32>,
+    pub smallest_chunk_refill_s: Option<f64>,
+    /// If false, there are too few calls for a pass, or a warning puts them in doubt.
+    #[serde(default)]
+    pub does_smallest_chunk_pass: bool,
+    /// `--chunk`, or what the policy returned if that is fewer. The next two are the ends of what passes with it.
+    pub chunk: Option<u32>,
+    pub passing_thresholds: Option<[f64; 2]>,
+    pub passing_horizons: Option<[u32; 2]>,
+}
+
+impl Remedy {
+    /// The loop that `smallest_chunk` is for.
+    pub fn smallest_loop(&self, given: &ControlLoop) -> Option<ControlLoop> {
+        let chunk = Some(self.smallest_chunk?);
+        Some(match (self.smallest_chunk_refill_s, self.smallest_chunk_horizon) {
+            (Some(refill_s), _) => ControlLoop { chunk: chunk.max(given.chunk), refill_s, ..*given },
+            (None, Some(horizon)) => ControlLoop { chunk, horizon: Some(horizon), ..*given },
+            (None, None) => ControlLoop { mode: Mode::Async, chunk, ..*given },
+        })
+    }
+}
 
 /// With fewer steps on time, a stage's usual time is its median over all.
 const FEWEST_USUAL_STEPS: usize = 5;

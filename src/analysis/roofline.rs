@@ -1,8 +1,25 @@
 //! How near each stage comes to the device's limits.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use vlaprof_engine::Stage;
 
-use crate::schema::{DeviceLimits, Field, LayerTime, StageLimit, VariantSummary};
+use super::VariantSummary;
+use crate::measure::DeviceLimits;
+use crate::policy::LayerTime;
+use crate::steps::Field;
+
+/// One stage beside the least time that the device's measured rates allow.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct StageLimit {
+    pub stage: String,
+    pub gflop: f64,
+    pub gb: f64,
+    pub least_ms: f64,
+    pub share_of_limit: f64,
+    /// `compute` or `memory`.
+    pub bound_by: String,
+}
 
 pub fn stages(row: &VariantSummary, limits: &DeviceLimits) -> Vec<StageLimit> {
     let limit = |(stage, passes): (Stage, Option<f64>)| {

@@ -1,8 +1,7 @@
 //! From when each call was due to its result, at the rate being judged.
 
-use crate::schema::Field;
 use crate::stats::{mean, median};
-use crate::steps::{Cadence, Due, StepIs, Steps};
+use crate::steps::{Cadence, Due, Field, StepIs, Steps};
 
 /// Timestamps are often rounded to this.
 const CLOCK_RESOLUTION_MS: f64 = 1.0;

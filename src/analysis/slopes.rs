@@ -1,12 +1,30 @@
 //! How much a metric grows with each token.
 
 use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use vlaprof_seeds::stream;
 
 use super::metrics::SampleTable;
-use crate::schema::{Field, HEADLINE_METRICS, PerSample, Slope, VerdictSettings};
+use super::{HEADLINE_METRICS, PerSample};
+use crate::settings::VerdictSettings;
 use crate::stats::fit::{Line, Point};
 use crate::stats::level::{drift_share, with_drift};
+use crate::steps::Field;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Slope {
+    pub metric: String,
+    pub per_token: Option<f64>,
+    pub per_100_tokens: Option<f64>,
+    pub n: usize,
+    pub per_unit: Option<f64>,
+    pub intercept: Option<f64>,
+    pub r2: Option<f64>,
+    pub ci95_low: Option<f64>,
+    pub ci95_high: Option<f64>,
+}
 
 pub fn overall(tables: &[SampleTable], is_by_length: bool, settings: &VerdictSettings) -> Vec<Slope> {
     let tables: Vec<&SampleTable> = tables.iter().collect();

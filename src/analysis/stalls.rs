@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::evidence::{AtRate, Observed};
-use super::remedy::growth_ms;
+use super::remedy::{Remedy, growth_ms};
 use super::schedule::Timeline;
-use crate::schema::{Field, Remedy, pieces_of_a_step};
 use crate::stats::{median, sorted};
+use crate::steps::{Field, pieces_of_a_step};
 
 const FEWEST_INTERVALS: usize = 4;
 /// This few stalls are enough if they are exactly alike and continue through the whole run.

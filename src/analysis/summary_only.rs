@@ -2,10 +2,12 @@
 
 use anyhow::{Result, ensure};
 
-use super::{conclude, figures, judged_summary, remedy};
+use super::{Analysis, Summary, VariantSummary, conclude, figures, judged_summary, remedy};
+use crate::findings::{Warning, WarningCode};
 use crate::judge::Criteria;
 use crate::judge::deadline::{BareFigures, judge_bare_figures};
-use crate::schema::*;
+use crate::settings::{LENGTH_AXIS, VerdictSettings};
+use crate::steps::Field;
 
 pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> {
     ensure!(

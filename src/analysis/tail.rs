@@ -1,8 +1,7 @@
 //! A variant's figures over all its steps, and what the judge made of them.
 
-use super::Depth;
+use super::{Depth, VariantSummary};
 use crate::judge::deadline::Judgement;
-use crate::schema::VariantSummary;
 use crate::stats::level::Pooled;
 use crate::stats::{quantile, robust_deviation, sorted};
 use crate::steps::Steps;

@@ -1,10 +1,47 @@
 //! The steps in stretches of time, and what changes from the first to the last.
 
+use serde::Serialize;
+
 use super::evidence::AtRate;
 use super::schedule::Timeline;
-use crate::schema::{Course, Drift, Field, TimeWindow};
 use crate::stats::sequence::robust_slope;
 use crate::stats::{mean, median};
+use crate::steps::Field;
+
+/// The steps in time order, for a timeline.
+#[derive(Clone, Debug, Default)]
+pub struct Course {
+    pub windows: Vec<TimeWindow>,
+    /// Without start times, the windows can be placed only by their steps.
+    pub has_clock: bool,
+    /// Times count from when each step was due.
+    pub is_scheduled: bool,
+    /// When ticks were due that never came; a selection, if they are many.
+    pub missing_ticks_s: Vec<f64>,
+}
+
+/// A stretch of the timeline.
+#[derive(Clone, Debug, Serialize)]
+pub struct TimeWindow {
+    pub start_s: f64,
+    pub steps: u64,
+    pub misses: u64,
+    pub e2e_ms_mean: Option<f64>,
+    pub response_ms_max: Option<f64>,
+    pub host_memory_mb: Option<f64>,
+}
+
+/// A change from the first tenth of the soak to the last.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Drift {
+    pub at_start: f64,
+    pub at_end: f64,
+    pub change: f64,
+    /// The Theil-Sen slope of the timeline, with its 95% interval.
+    pub per_minute: Option<f64>,
+    pub ci95_low: Option<f64>,
+    pub ci95_high: Option<f64>,
+}
 
 const MOST_POINTS: usize = 256;
 const DRIFT_STRETCHES: usize = 32;

@@ -12,7 +12,7 @@ use vlaprof_engine::Progress;
 
 use self::console::Console;
 use self::flags::Cli;
-use crate::schema::Verdict;
+use crate::judge::Verdict;
 use crate::text::secrets::scrub;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,10 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::flags::MeasureArgs;
-use crate::run::Folder;
-use crate::schema::*;
-use crate::study::default_folder;
-use crate::study::scenarios::Scenario;
+use crate::compare::scenarios::Scenario;
+use crate::run::{Folder, ScenarioEntry, default_folder};
+use crate::settings::{Layered, Overrides, RunOptions, Settings};
+use crate::soak::SoakOptions;
 use crate::sweep_file::{self, SCENARIOS};
 
 pub struct Request {

@@ -5,7 +5,7 @@ use vlaprof_engine::{ModelOutline, StageWork};
 use super::ranges::{Fit, stages_at_peak};
 use super::subject::Subject;
 use super::tables::{RatedDevice, Tables};
-use crate::schema::*;
+use super::{ByRuntime, DeviceEstimate, ExpectedLatency, NumberFormat, Outlook, StageAtPeak};
 
 const GIB: f64 = (1u64 << 30) as f64;
 /// Error correction, or a Jetson's firmware, takes about a sixteenth of the memory that a device is sold with.

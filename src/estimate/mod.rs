@@ -4,8 +4,10 @@ mod device;
 mod names;
 mod next_commands;
 mod of_run;
+mod options;
 mod placement;
 mod ranges;
+mod result;
 mod subject;
 mod tables;
 #[cfg(test)]
@@ -16,10 +18,18 @@ use anyhow::{Context, Result, bail, ensure};
 use self::device::Estimator;
 use self::next_commands::NextCommands;
 pub use self::of_run::place_run;
+pub use self::options::{EstimateOptions, NumberFormat};
+pub use self::placement::Placement;
 use self::ranges::Fit;
+pub use self::result::{
+    ByRuntime, DeviceEstimate, ExpectedLatency, LatencyEstimate, Outlook, RuntimeClass, StageAtPeak,
+    Validation,
+};
 use self::subject::Subject;
+pub use self::tables::PublishedLatency;
 use self::tables::{RatedDevice, Tables};
-use crate::schema::*;
+use crate::judge::Mode;
+use crate::settings::Settings;
 
 /// `typed_flags` are those of `settings` that were given, which the command that measures repeats.
 pub fn estimate(

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 
 use super::tables::RatedDevice;
-use crate::schema::{Environment, PolicyInfo};
+use crate::measure::Environment;
+use crate::policy::PolicyInfo;
 use crate::text::suggestion;
 
 /// These words tell no device from another.

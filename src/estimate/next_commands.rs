@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::subject::Subject;
-use crate::schema::{EstimateOptions, NumberFormat};
+use super::{EstimateOptions, NumberFormat};
 use crate::text::escape::shell;
 
 /// Of the flags that set a model's work, LeRobot's own code takes only these.

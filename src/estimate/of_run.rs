@@ -4,8 +4,12 @@ use super::device::Estimator;
 use super::ranges::Fit;
 use super::subject::{Subject, only_published};
 use super::tables::Tables;
-use super::{names, placement};
-use crate::schema::*;
+use super::{NumberFormat, Placement, names, placement};
+use crate::analysis::Summary;
+use crate::measure::Jetson;
+use crate::run::Manifest;
+use crate::settings::{LENGTH_AXIS, Layered, PolicySettings, Settings};
+use crate::steps::Field;
 
 const USUAL_INSTRUCTION_TOKENS: f64 = 16.0;
 

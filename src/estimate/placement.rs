@@ -1,7 +1,28 @@
 //! Says where a measured latency lies.
 
-use crate::schema::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ByRuntime, DeviceEstimate, ExpectedLatency, NumberFormat, PublishedLatency, RuntimeClass};
 use crate::text::number::plain;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Position {
+    BelowFloor,
+    FasterThanExpected,
+    AsExpected,
+    SlowerThanExpected,
+}
+
+/// Where a measured latency lies among the estimates, or else among the published times.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    pub device: String,
+    pub measured_ms: f64,
+    pub position: Position,
+    pub sentence: String,
+}
 
 /// Published set-ups differ from the user's, so a time counts as theirs within this factor.
 const PUBLISHED_SPREAD: f64 = 1.5;

@@ -7,7 +7,7 @@ use vlaprof_engine::ModelOutline;
 use super::device::Peaks;
 use super::subject::Subject;
 use super::tables::RatedDevice;
-use crate::schema::{ByRuntime, NumberFormat, RuntimeClass, StageAtPeak, Validation};
+use super::{ByRuntime, NumberFormat, RuntimeClass, StageAtPeak, Validation};
 
 #[derive(Deserialize)]
 pub struct Fit {

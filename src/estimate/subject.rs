@@ -7,7 +7,7 @@ use serde_json::Value;
 use vlaprof_engine::ModelOutline;
 
 use super::tables::Tables;
-use crate::schema::PolicySettings;
+use crate::settings::PolicySettings;
 use crate::text::read_json;
 
 pub struct Subject {

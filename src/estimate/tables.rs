@@ -1,10 +1,38 @@
 //! The rated peaks of devices, and the published latencies, from the files in assets/estimates.
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::schema::{NumberFormat, PublishedLatency};
+use super::NumberFormat;
+use crate::estimate::RuntimeClass;
+
+/// A row of assets/estimates/latencies.csv.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PublishedLatency {
+    pub model: String,
+    pub device: String,
+    pub runtime: String,
+    pub runtime_class: RuntimeClass,
+    pub precision: Option<NumberFormat>,
+    pub cameras: Option<usize>,
+    pub prompt_tokens: Option<usize>,
+    pub chunk: Option<usize>,
+    pub denoise_steps: Option<usize>,
+    pub statistic: Option<String>,
+    pub total_ms: f64,
+    /// It is false where the model that was timed is not the usual one, or may not be.
+    pub is_fitted: bool,
+    pub source: String,
+    pub notes: Option<String>,
+}
+
+impl PublishedLatency {
+    /// Whether it is of the usual model, with weights as wide as these.
+    pub fn is_like(&self, format: NumberFormat) -> bool {
+        self.is_fitted && self.precision.is_none_or(|own| own.bytes() == format.bytes())
+    }
+}
 
 /// A row of devices.csv. The peaks are dense.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,6 +1,9 @@
 //! The tables, and the estimates against every published latency.
 
 use super::*;
+use crate::measure::Environment;
+use crate::policy::PolicyInfo;
+use crate::settings::{Layered, PolicySettings};
 
 /// With the shapes that scripts/fit_estimates.py takes for it.
 fn estimate_for(latency: &PublishedLatency, tables: &Tables) -> Option<DeviceEstimate> {

@@ -2,8 +2,8 @@
 //! Each rule here can only withhold a pass, because `--paced` is what measures the difference.
 
 use super::bounds::MissCount;
-use super::{Calls, Criteria, Ruling};
-use crate::schema::{Verdict, WarningCode};
+use super::{Calls, Criteria, Ruling, Verdict};
+use crate::findings::WarningCode;
 use crate::stats::binomial::{ALPHA, lower_bound};
 use crate::stats::{median, quantile};
 use crate::text::number::percent;

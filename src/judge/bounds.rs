@@ -1,6 +1,6 @@
 //! What a count of misses says of their rate.
 
-use crate::schema::Verdict;
+use super::Verdict;
 use crate::stats::binomial::{lower_bound, upper_bound};
 use crate::text::number::percent;
 

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{Calls, Criteria, Misses, Ruling, back_to_back, rule_on_doubts};
-use crate::schema::{Doubt, Verdict, WarningCode};
+use super::{Calls, Criteria, Misses, Ruling, Verdict, back_to_back, rule_on_doubts};
+use crate::findings::{Doubt, WarningCode};
 use crate::stats::binomial::fewest_to_certify;
 use crate::stats::search::first_holding;
 use crate::stats::sorted;

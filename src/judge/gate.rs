@@ -1,10 +1,41 @@
 //! `--fail-if-slower`: whether a run is slower than its baseline by more than is allowed.
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
 use super::bounds::MissCount;
 use super::{Ruling, rule_on_doubts};
-use crate::schema::{Against, ComparedRun, Contrast, Doubt, Gate, MIN_ROUNDS, Outcome, Skipped, WarningCode};
+use crate::compare::{Against, ComparedRun, Gate, Skipped};
+use crate::findings::{Doubt, WarningCode};
+use crate::stats::Estimate;
 use crate::stats::binomial::ALPHA;
 use crate::text::number::percent;
+
+/// The fewest rounds that measure the noise between runs. With fewer, Student's t is so wide that the noise floor says more.
+pub const MIN_ROUNDS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Faster,
+    Slower,
+    NoDifferenceShown,
+    TooFewSamples,
+}
+
+/// A run against its baseline, over one variant or over all that they share.
+#[derive(Clone, Debug, Serialize)]
+pub struct Contrast {
+    pub variant_id: Option<String>,
+    pub outcome: Outcome,
+    /// The baseline's time over this run's: above 1 is faster.
+    pub speedup: Estimate,
+    /// This run's p95 over the baseline's, with its failed steps as infinitely slow. JSON has that as null.
+    pub p95_ratio: Estimate,
+    /// This run's less the baseline's, for the step and for each stage.
+    pub differences_ms: BTreeMap<String, Estimate>,
+}
 
 pub struct Criteria<'a> {
     pub max_slowdown: f64,

@@ -6,6 +6,7 @@
 pub mod back_to_back;
 mod bounds;
 mod calls;
+mod control_loop;
 pub mod deadline;
 pub mod gate;
 mod misses;
@@ -15,11 +16,38 @@ pub mod settling;
 mod tests;
 pub mod watch;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use vlaprof_engine::KernelCheck;
 
 pub use self::calls::Calls;
+pub use self::control_loop::{ControlLoop, DEFAULT_REFILL_S, Mode};
 pub use self::misses::Misses;
-use crate::schema::{ControlLoop, Doubt, Verdict, VerdictSettings, WarningCode};
+use crate::findings::{Doubt, WarningCode};
+use crate::settings::VerdictSettings;
+
+/// Whether a policy meets its control rate; ordered from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The miss rate is shown to be within what is allowed.
+    Pass,
+    /// Neither is shown.
+    #[default]
+    Inconclusive,
+    /// The miss rate is shown to be too high, or a gate was breached.
+    Fail,
+}
+
+impl Verdict {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Inconclusive => "inconclusive",
+            Self::Fail => "fail",
+        }
+    }
+}
 
 /// The criteria that calls are judged by.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,22 @@
 //! What the trials of a search show together. A trial that stopped early is never the answer.
 
-use super::Ruling;
-use crate::schema::{LimitOutcome, Trial, Verdict, latest_trials};
+use serde::Serialize;
+
+use super::{Ruling, Verdict};
+use crate::search::{Trial, latest_trials};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LimitOutcome {
+    /// Some values meet the rate, and a larger one was not shown to meet it.
+    Found,
+    /// Both ends meet the rate.
+    All,
+    /// The lower end fails.
+    None,
+    #[default]
+    Inconclusive,
+}
 
 /// Where the trials of a limit search put the limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

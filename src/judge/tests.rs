@@ -1,10 +1,13 @@
 //! The rules by themselves, on calls whose verdict follows from a formula.
 
+use super::Verdict::{Fail, Inconclusive, Pass};
 use super::deadline::{self, BareFigures, Evidence, Judgement};
-use super::search::{Bracket, of_tuning};
+use super::search::{Bracket, LimitOutcome, of_tuning};
+use super::watch::Watch;
 use super::*;
-use crate::schema::Verdict::{Fail, Inconclusive, Pass};
-use crate::schema::{LimitOutcome, Overrides, Summary, Trial, VariantSummary, Watch};
+use crate::analysis::{Summary, VariantSummary};
+use crate::search::Trial;
+use crate::settings::Overrides;
 
 const CRITERIA: Criteria = Criteria {
     budget_ms: 100.0,

@@ -1,6 +1,24 @@
 //! How long a run goes on if the user does not give `--samples`.
 
-use crate::schema::{Summary, Verdict, Watch};
+use serde::{Deserialize, Serialize};
+
+use super::Verdict;
+use crate::analysis::Summary;
+
+/// How many calls a sweep makes after a pause, before it may pass.
+pub const PACED_CALLS: usize = 12;
+
+/// What a sweep decided while it ran, so that a resumed one goes on in the same way.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
+    /// How many samples it is to measure at least. A sample that is measured again counts again.
+    pub planned_samples: usize,
+    pub doublings: u32,
+    /// The time that it had been watched before the first doubling.
+    pub doubled_after_s: Option<f64>,
+    /// The time between a robot's calls that its paced calls stand for.
+    pub paced_interval_ms: Option<f64>,
+}
 
 /// A shorter run too often falls between two stalls, or within one fast period of the machine.
 pub const WATCH_S: f64 = 60.0;

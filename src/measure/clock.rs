@@ -6,7 +6,8 @@ use anyhow::Result;
 use strum::VariantArray;
 use vlaprof_engine::{Mark, Stage, StageSink};
 
-use crate::schema::{Field, Readings, milliseconds};
+use crate::settings::milliseconds;
+use crate::steps::{Field, Readings};
 
 pub struct StageClock {
     laps: [Option<Duration>; Stage::VARIANTS.len()],

@@ -1,10 +1,36 @@
 //! The machine and the build behind a run.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 use vlaprof_engine::WeightsKind;
 
 use super::jetson::Board;
-use crate::schema::{Environment, PolicyInfo};
+use crate::measure::Jetson;
+use crate::policy::PolicyInfo;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Environment {
+    pub tool_version: String,
+    pub tool_commit: Option<String>,
+    pub build_profile: String,
+    pub os: String,
+    pub cpu: String,
+    pub cpu_features: Vec<String>,
+    pub cpu_cores: usize,
+    pub cpu_governor: Option<String>,
+    pub threads: Option<usize>,
+    pub gpu: Option<String>,
+    pub gpu_driver: Option<String>,
+    pub backend: String,
+    pub precision: Option<String>,
+    pub model_id: String,
+    pub model_revision: Option<String>,
+    pub seeded_weights: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jetson: Option<Jetson>,
+}
 
 pub fn host_name() -> Option<String> {
     System::host_name()

@@ -4,14 +4,41 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use vlaprof_engine::device::Device;
 use vlaprof_engine::host::memory::free_host_bytes;
 use vlaprof_engine::probes::{self, Probe};
 use vlaprof_engine::{Arithmetic, Precision, ceiling};
 
 use crate::panics::catch;
-use crate::schema::{CpuCeiling, DeviceLimits};
 use crate::text::MIB;
+
+/// A card's rated peaks, or else the best rates seen on the device, outside the steps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DeviceLimits {
+    pub gemm_gflop_per_sec: f64,
+    pub memory_gb_per_sec: f64,
+    /// So much of each pass over the weights may come from the cache instead.
+    pub cache_gb: f64,
+    #[serde(default)]
+    pub is_rated: bool,
+    /// Where there is none and the rates are not rated, they are those of the engine's own kernels.
+    pub cpu_ceiling: Option<CpuCeiling>,
+    /// The time of a product in the run's `--arithmetic`, over its time in f32.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_over_f32: Option<f64>,
+}
+
+/// The rates are the CPU's own: of a loop that never leaves the registers, and of a plain read of memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CpuCeiling {
+    /// The fastest for weights of the run's precision.
+    pub unit: String,
+    pub threads: usize,
+    /// These may be faster still.
+    pub unprobed_units: Vec<String>,
+}
 
 /// No less than the last-level cache of NVIDIA's GPUs; it stands in where a GPU does not tell its own.
 const GPU_CACHE_BYTES: u64 = 128 * MIB;

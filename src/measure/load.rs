@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::schema::Location;
+use crate::policy::Location;
 
 /// `/proc` counts CPU time in hundredths of a second on every architecture that Rust supports.
 const TICKS_PER_SECOND: f64 = 100.0;

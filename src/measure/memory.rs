@@ -3,7 +3,18 @@
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, Write};
 
-use crate::schema::Location;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::policy::Location;
+
+/// Of the process that holds the policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ResidentMemory {
+    pub before_load_mb: Option<f64>,
+    pub after_load_mb: Option<f64>,
+    pub after_run_mb: Option<f64>,
+}
 
 pub struct PeakMemory {
     status: File,

@@ -17,19 +17,24 @@ use vlaprof_engine::Observation;
 use vlaprof_seeds::stream;
 
 use self::clock::StageClock;
+pub use self::environment::Environment;
 pub use self::environment::{environment, host_name};
+pub use self::jetson::{Clock, Jetson, PowerMode};
+pub use self::limits::{CpuCeiling, DeviceLimits};
 pub use self::limits::{device_limits, raise_cpu_limits, time_over_f32};
 pub use self::load::LoadWatch;
 use self::memory::PeakMemory;
+pub use self::memory::ResidentMemory;
 pub use self::memory::resident_mb;
 pub use self::order::{Order, Planned, warm_up};
 pub use self::pace::{Pace, approach};
+pub use self::resources::ResourceReading;
 pub use self::resources::{ResourceProbe, host_available_mb};
 pub use self::source::source_state;
-use crate::policy::{Policy, Readiness};
+use crate::policy::{Location, Output, Policy, Readiness, SourceModules, StepFailure};
 use crate::run::CallInFlight;
-use crate::schema::*;
-use crate::steps::Steps;
+use crate::settings::milliseconds;
+use crate::steps::{Field, Phase, Readings, Row, Steps};
 use crate::text::secrets::scrub;
 use crate::workload::{SensorNoise, Workload};
 

@@ -6,8 +6,8 @@ use std::ops::Range;
 use rand::seq::SliceRandom;
 use vlaprof_seeds::stream;
 
-use crate::schema::{Phase, WorkloadSettings};
-use crate::steps::Steps;
+use crate::settings::WorkloadSettings;
+use crate::steps::{Phase, Steps};
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use vlaprof_engine::Progress;
 
-use crate::schema::ControlLoop;
+use crate::judge::ControlLoop;
 
 pub struct Pace {
     interval_seconds: f64,

@@ -4,12 +4,26 @@ use std::path::PathBuf;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use serde::{Deserialize, Serialize};
 use vlaprof_engine::host::memory::free_host_bytes;
 
 use super::jetson::Board;
-use crate::schema::ResourceReading;
 use crate::stats::mean;
 use crate::text::MIB;
+
+/// One line of `resources.csv`, read between steps.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ResourceReading {
+    pub time_ms: f64,
+    pub host_available_mb: Option<f64>,
+    pub cpu_frequency_mhz: Option<f64>,
+    pub cpu_temperature_c: Option<f64>,
+    pub gpu_memory_mb: Option<f64>,
+    pub gpu_clock_mhz: Option<f64>,
+    pub gpu_temperature_c: Option<f64>,
+    /// On the whole machine, since the soak began.
+    pub oom_kills: Option<f64>,
+}
 
 pub struct ResourceProbe {
     frequency_files: Vec<PathBuf>,

@@ -7,8 +7,10 @@ use vlaprof_engine::{
 };
 
 use super::layer_clock::LayerClock;
-use super::{Policy, Purpose, Readiness};
-use crate::schema::*;
+use super::{LayerTime, Output, Policy, PolicyInfo, Purpose, Readiness, StepFailure, TokenCounter};
+use crate::lerobot::LeRobotPolicy;
+use crate::settings::{PolicyRequest, VariantPlan};
+use crate::steps::{Field, Readings, Status};
 
 pub struct Builtin {
     model: Box<dyn Model>,

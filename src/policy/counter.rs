@@ -4,7 +4,45 @@ use anyhow::{Context, Result};
 use vlaprof_engine::hub::Repository;
 use vlaprof_engine::{Progress, Vocabulary};
 
-use crate::schema::{PolicySettings, TokenCounter, WordCounter};
+use crate::settings::PolicySettings;
+
+/// Counts tokens as one policy's tokenizer does.
+pub trait TokenCounter {
+    /// The tokens of the instruction alone.
+    fn instruction_tokens(&self, instruction: &str) -> anyhow::Result<usize>;
+
+    /// The tokens of the whole prompt, where the template is known.
+    fn input_tokens(
+        &self,
+        _instruction: &str,
+        _state: &[f32],
+        _cameras: usize,
+    ) -> anyhow::Result<Option<usize>> {
+        Ok(None)
+    }
+
+    /// Whether the policy is known to cut this prompt short.
+    fn cuts(&self, instruction: &str, _state: &[f32], _cameras: usize) -> anyhow::Result<bool> {
+        let tokens = self.instruction_tokens(instruction)?;
+        Ok(self.truncates_beyond().is_some_and(|limit| tokens > limit))
+    }
+
+    /// The instruction length beyond which a policy truncates without saying so.
+    fn truncates_beyond(&self) -> Option<usize> {
+        None
+    }
+}
+
+impl TokenCounter for WordCounter {
+    fn instruction_tokens(&self, instruction: &str) -> anyhow::Result<usize> {
+        let is_word_part = |c: char| c.is_alphanumeric() && c < '\u{2e80}';
+        let words = instruction.split(|c| !is_word_part(c)).filter(|word| !word.is_empty()).count();
+        Ok(words + instruction.chars().filter(|&c| !is_word_part(c) && !c.is_whitespace()).count())
+    }
+}
+
+/// The stand-in for an unknown tokenizer: a token for each word, mark or non-Latin character.
+pub struct WordCounter;
 
 pub struct InstructionCounter {
     vocabulary: Option<Vocabulary>,

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::schema::{PolicySettings, Span, Status, StepFailure};
+use super::StepFailure;
+use crate::settings::{PolicySettings, Span};
+use crate::steps::Status;
 
 /// No chunk of actions comes near this.
 pub const MAX_REPLY_BYTES: usize = 16 << 20;

@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use vlaprof_engine::Axis;
 
-use crate::schema::{Layered, PolicyInfo, PolicySettings, Robot, RobotChoice};
+use super::PolicyInfo;
+use crate::settings::{Layered, PolicySettings, Robot, RobotChoice};
 
 /// Completes what a policy says of itself with the observation that the settings ask for.
 pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<PolicyInfo> {

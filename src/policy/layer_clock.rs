@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use vlaprof_engine::{Mark, Operation, Stage, StageSink};
 
-use crate::schema::*;
+use super::{LayerTime, pool_layer_time};
+use crate::settings::milliseconds;
 
 struct Laps {
     last: Instant,

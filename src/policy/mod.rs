@@ -1,11 +1,14 @@
 //! What the harness times: an observation goes in, actions come out, and stages are marked on the way.
 
 mod builtin;
-mod counter;
+pub mod counter;
 mod faults;
 mod flags;
+mod info;
 mod keys;
 mod layer_clock;
+mod layers;
+mod output;
 mod python;
 mod servers;
 
@@ -14,9 +17,14 @@ use vlaprof_engine::{Axis, Observation, Progress, StageSink};
 
 pub use self::builtin::Builtin;
 pub use self::counter::InstructionCounter;
+pub use self::counter::TokenCounter;
 pub use self::flags::{refuse_unused_flags, with_inputs};
+pub use self::info::{Location, PolicyInfo, SourceModules};
+pub use self::layers::{LayerPass, LayerTime, pool_layer_time};
+pub use self::output::{Output, StepFailure};
 pub use self::python::file_revision;
-use crate::schema::*;
+use crate::settings::{PolicyRequest, PolicySettings, VariantPlan};
+use crate::steps::Readings;
 use crate::text::secrets::has_credentials;
 use crate::text::suggestion;
 pub use vlaprof_engine::Purpose;

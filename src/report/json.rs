@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 use vlaprof_engine::Stage;
 
-use crate::schema::{Action, Field, Summary};
+use crate::act::Action;
+use crate::analysis::Summary;
+use crate::steps::Field;
 use crate::text::number::as_whole;
 
 /// Whole numbers are written without a point, so that a count reads as an integer in any language.

@@ -21,7 +21,13 @@ pub use self::page::Page;
 pub use self::pages::*;
 use self::plots::Format;
 pub use self::plots::Look;
-use crate::schema::{Analysis, Comparison, LatencyEstimate, LimitReport, Overrides, SoakSummary, Tuning};
+use crate::analysis::Analysis;
+use crate::compare::Comparison;
+use crate::estimate::LatencyEstimate;
+use crate::search::LimitReport;
+use crate::search::tune::Tuning;
+use crate::settings::Overrides;
+use crate::soak::SoakSummary;
 
 /// `reports/report.md`, `reports/report.html`, and each chart under `plots/`.
 fn page_files<'a>(kind: Kind, page: &Page, charts: &[plots::Chart], look: Look) -> Result<Files<'a>> {

@@ -1,6 +1,8 @@
 //! A report's content, before it takes the form of terminal text, Markdown or HTML. All of it is plain text.
 
-use crate::schema::{Estimate, Verdict, Warning};
+use crate::findings::Warning;
+use crate::judge::Verdict;
+use crate::stats::Estimate;
 use crate::text::number::short;
 
 #[derive(Clone, Debug, Default)]

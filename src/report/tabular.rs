@@ -7,7 +7,8 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde_json::{Map, Value};
 
-use crate::schema::{Analysis, LayerPass, LayerTime, PerSample, SampleColumn, Summary, VariantDetail};
+use crate::analysis::{Analysis, PerSample, SampleColumn, Summary, VariantDetail};
+use crate::policy::{LayerPass, LayerTime};
 use crate::text::escape::spreadsheet;
 use crate::text::number::write_exact;
 

@@ -4,7 +4,8 @@ use comfy_table::{CellAlignment, presets};
 use textwrap::core::display_width;
 
 use super::page::{Page, Table};
-use crate::schema::{Verdict, Warning};
+use crate::findings::Warning;
+use crate::judge::Verdict;
 use crate::text::escape::{excerpt, line};
 
 const MOST_ROWS: usize = 40;

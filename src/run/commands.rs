@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use csv::StringRecord;
 
 use super::samples::open_csv;
-use crate::schema::{CommandDimension, Commands, SentCommand};
+use crate::steps::{CommandDimension, Commands, SentCommand};
 use crate::text::escape::without_spreadsheet_marks;
 
 pub const COMMANDS: &str = "commands.csv";

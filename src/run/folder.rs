@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::samples::SAMPLES;
-use crate::schema::{FORMAT_VERSION, Manifest, Overrides, PolicyInfo, ScenarioEntry};
+use super::{FORMAT_VERSION, Manifest, ScenarioEntry};
+use crate::policy::PolicyInfo;
+use crate::settings::Overrides;
 use crate::text;
 
 pub const MANIFEST: &str = "run.json";

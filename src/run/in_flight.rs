@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::schema::{Field, Phase, Row, Status, milliseconds};
+use crate::settings::milliseconds;
+use crate::steps::{Field, Phase, Row, Status};
 use crate::text::number::short;
 
 pub const IN_FLIGHT: &str = "in-flight.json";

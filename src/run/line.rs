@@ -5,7 +5,8 @@ use std::io;
 use csv::ByteRecord;
 use serde::Serialize;
 
-use crate::schema::{Field, Output, Row};
+use crate::policy::Output;
+use crate::steps::{Field, Row};
 use crate::text::escape::{excerpt, spreadsheet};
 use crate::text::number::write_exact;
 

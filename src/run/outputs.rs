@@ -1,14 +1,30 @@
 //! Reads back what a run was given and what it gave.
 
+use std::collections::BTreeMap;
 use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::folder::{OUTPUTS, VARIANTS};
-use crate::schema::{InputsAndOutputs, Phase, StepOutput};
+use crate::steps::Phase;
+
+/// What a run was given and what it gave, as its folder keeps them.
+#[derive(Clone, Debug, Default)]
+pub struct InputsAndOutputs {
+    /// By variant and sample: the instruction, the frames' hash and the state.
+    pub inputs: BTreeMap<(String, u64), String>,
+    /// By variant, sample and repeat.
+    pub outputs: BTreeMap<(String, u64, u64), StepOutput>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct StepOutput {
+    pub tokens: Vec<u32>,
+    pub actions: Vec<Vec<f64>>,
+}
 
 #[derive(Deserialize)]
 struct OutputLine {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::samples::open_csv;
-use crate::schema::ResourceReading;
+use crate::measure::ResourceReading;
 
 pub const RESOURCES: &str = "resources.csv";
 

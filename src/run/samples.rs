@@ -7,8 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
-use crate::schema::{ColumnInfo, Field, MAX_ROWS, Manifest, Phase, Recording, Row, Status};
-use crate::steps::StepsBuilder;
+use super::{Manifest, Recording};
+use crate::settings::MAX_ROWS;
+use crate::steps::{ColumnInfo, Field, Phase, Row, Status, StepsBuilder};
 use crate::text::MAX_LINE_BYTES;
 use crate::text::escape::{excerpt, without_spreadsheet_marks};
 

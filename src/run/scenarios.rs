@@ -3,11 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::atomic::write_atomically;
 use super::folder::{Folder, SCENARIOS};
-use crate::schema::ScenarioEntry;
 use crate::text::escape;
+
+/// `scenarios.json`: the scenarios of a study, each in the subfolder of its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScenarioEntry {
+    pub name: String,
+    /// The scenario that it is compared against, if not the first.
+    pub baseline: Option<String>,
+}
 
 pub fn scenario_folder(study: &Path, name: &str) -> PathBuf {
     study.join(escape::file_name(name))

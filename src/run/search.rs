@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::atomic::write_atomically;
 use super::folder::{Folder, LIMIT_KEYS, Resumable, TUNING};
 use super::lock::holds_runs;
-use crate::schema::Overrides;
+use crate::settings::Overrides;
 use crate::text::unused_name;
 
 pub fn write_search(folder: &Path, command: Resumable, keys: &Overrides) -> Result<()> {

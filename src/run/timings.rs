@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use super::commands::{COMMANDS, read_commands};
 use super::folder::read_manifest;
 use super::samples::{SAMPLES, Samples, read_samples};
-use crate::schema::{Commands, Manifest, Recording, RunStatus, Status};
-use crate::steps::{Cadence, StepIs, StepsBuilder, Timings};
+use super::{Manifest, Recording, RunStatus};
+use crate::steps::{Cadence, Commands, Status, StepIs, StepsBuilder, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::counted;
 

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, ensure};
 use super::atomic::{replace_atomically, write_atomically};
 use super::folder::{MANIFEST, OUTPUTS, VARIANTS};
 use super::in_flight::{CallInFlight, IN_FLIGHT};
-use super::line;
 use super::samples::{SAMPLES, Samples, read_samples};
-use crate::schema::{MAX_NAMED_STAGES, Manifest, Output, Row, RunStatus};
-use crate::steps::Steps;
+use super::{Manifest, RunStatus, line};
+use crate::policy::Output;
+use crate::steps::{MAX_NAMED_STAGES, Row, Steps};
 
 pub struct RunWriter {
     folder: PathBuf,

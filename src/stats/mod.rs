@@ -1,5 +1,24 @@
 //! Pure functions over slices. `docs/internals/statistics.md` gives each method and its calibration.
 
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Estimate {
+    pub value: f64,
+    pub ci95_low: Option<f64>,
+    pub ci95_high: Option<f64>,
+}
+
+impl Estimate {
+    pub fn new(value: f64, interval: Option<(f64, f64)>) -> Self {
+        Self { value, ci95_low: interval.map(|(low, _)| low), ci95_high: interval.map(|(_, high)| high) }
+    }
+
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        self.ci95_low.zip(self.ci95_high)
+    }
+}
+
 pub mod binomial;
 pub mod bootstrap;
 pub mod change_points;

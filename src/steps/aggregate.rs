@@ -11,7 +11,7 @@ use polars::prelude::*;
 
 use super::Steps;
 use super::builder::with_nulls;
-use crate::schema::Statistics;
+use crate::analysis::Statistics;
 
 /// Some rows, grouped by variant and sample. A variant's groups stand together, in the order of their first rows.
 pub struct Groups {

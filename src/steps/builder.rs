@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use polars::prelude::*;
 
-use super::Steps;
-use crate::schema::{ColumnInfo, Field, Phase, Role, Row, Status};
+use super::{ColumnInfo, Field, Phase, Role, Row, Status, Steps};
 use crate::text::secrets::{scrub, scrub_log};
 
 /// Distinct names, numbered in order of first sight.

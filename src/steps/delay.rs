@@ -1,10 +1,25 @@
 //! Adds a stage that was not measured to the steps.
 
 use polars::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::Steps;
 use super::builder::with_nulls;
-use crate::schema::{ColumnInfo, Field, Status};
+use super::{ColumnInfo, Field, Status, Steps};
+
+/// The link that the calls are judged over. It was not measured.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ModelledLink {
+    pub rtt_ms: Option<f64>,
+    pub mbit_per_sec: Option<f64>,
+    /// The time that a request takes at that speed.
+    pub sending_ms: Option<f64>,
+    /// In the whole ping log.
+    pub pings: Option<usize>,
+    pub lost_pings: Option<usize>,
+    /// Where the verdict is no pass, the largest request with which it would be one.
+    pub passing_bytes: Option<usize>,
+}
 
 impl Steps {
     /// `delays_ms` is by row. A step without one never gets its answer, and fails with `error`.

@@ -3,7 +3,10 @@
 mod aggregate;
 mod builder;
 mod cadence;
+mod column;
+mod commands;
 mod delay;
+mod row;
 
 use std::sync::Arc;
 
@@ -13,10 +16,14 @@ use vlaprof_logs::Unread;
 pub use self::aggregate::Groups;
 pub use self::builder::{Numbers, StepsBuilder, correct_parents};
 pub use self::cadence::{Cadence, Due, StepIs};
-use crate::schema::{
-    ColumnInfo, Commands, Doubt, Field, Manifest, ModelledLink, Phase, Recording, Status, Warning,
-    WarningCode,
+pub use self::column::{
+    ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Unit, pieces_of_a_step, stage_label,
 };
+pub use self::commands::{CommandDimension, Commands, SentCommand};
+pub use self::delay::ModelledLink;
+pub use self::row::{MAX_NAMED_STAGES, Phase, Readings, Row, Status};
+use crate::findings::{Doubt, Warning, WarningCode};
+use crate::run::{Manifest, Recording};
 
 /// A column's buffer. It is shared with the frame, and spares a downcast for each row that is read.
 type Cells<T> = <T as PolarsDataType>::Array;

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-use crate::schema::TokenCounter;
+use crate::policy::TokenCounter;
 use crate::stats::search::first_holding;
 use crate::text::escape::excerpt;
 
@@ -138,7 +138,7 @@ impl<'a> Grower<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schema::WordCounter;
+    use crate::policy::counter::WordCounter;
     use vlaprof_seeds::stream;
 
     /// The worst case: a tokenizer that knows no word.

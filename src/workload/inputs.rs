@@ -9,7 +9,8 @@ use vlaprof_seeds::stream;
 use super::dataset::{self, Moment};
 use super::frames::{self, NamedFrame, resized};
 use super::{Scene, drawing, instructions};
-use crate::schema::{PolicyInfo, WorkloadSettings};
+use crate::policy::PolicyInfo;
+use crate::settings::WorkloadSettings;
 
 #[derive(Clone)]
 pub struct Inputs {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::schema::MAX_ROWS;
+use crate::settings::MAX_ROWS;
 use crate::text::delimited::Delimited;
 use crate::text::{self, MIB};
 

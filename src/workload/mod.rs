@@ -18,7 +18,8 @@ pub use self::frames::{read_frame, resized};
 use self::growth::Grower;
 pub use self::inputs::Inputs;
 pub use self::noise::SensorNoise;
-use crate::schema::*;
+use crate::policy::{PolicyInfo, TokenCounter};
+use crate::settings::{VariantPlan, WorkloadSettings};
 use crate::text::number::counted;
 
 /// One frame for each camera.

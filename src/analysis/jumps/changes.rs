@@ -3,11 +3,11 @@
 use rand::Rng;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::schema::SentCommand;
 use crate::stats::bootstrap::{percentile_interval, resampled_medians};
 use crate::stats::correlation::spearman;
 use crate::stats::sequence::poisson_tail;
 use crate::stats::{median, quantile, sorted};
+use crate::steps::SentCommand;
 
 pub const FEWEST_BOUNDARIES: usize = 4;
 const LEAST_RATIO: f64 = 2.0;

@@ -1,11 +1,12 @@
 //! Whether a jump is larger after a slower call.
 
+use super::JumpsWithLatency;
 use super::changes::Change;
-use crate::schema::{CPU_WAIT, ColumnInfo, Field, GARBAGE_COLLECTION, JumpsWithLatency, SentCommand};
+use crate::run::{CPU_WAIT, GARBAGE_COLLECTION};
 use crate::stats::bootstrap::MIN_SAMPLES;
 use crate::stats::correlation::{spearman, spearman_interval};
 use crate::stats::median;
-use crate::steps::Steps;
+use crate::steps::{ColumnInfo, Field, SentCommand, Steps};
 
 /// A tick that holds the call is at least this many times as long as the usual one.
 const LEAST_SLOWDOWN: f64 = 1.2;

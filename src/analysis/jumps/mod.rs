@@ -5,13 +5,57 @@ mod joints;
 mod latency;
 
 use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use vlaprof_seeds::stream;
 
 use self::changes::{Changes, FEWEST_BOUNDARIES};
-use crate::schema::*;
-use crate::steps::{Steps, Timings};
+use super::Summary;
+use crate::findings::{Warning, WarningCode};
+use crate::settings::VerdictSettings;
+use crate::steps::{CommandDimension, Commands, Phase, SentCommand, Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
+
+/// Of the dimension that jumps most.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ActionJumps {
+    /// Its index, from 0.
+    pub dimension: usize,
+    /// Its key, where the commands were dictionaries.
+    pub name: Option<String>,
+    /// The median change at a boundary over that within chunks.
+    pub ratio: f64,
+    pub ci95_low: Option<f64>,
+    pub ci95_high: Option<f64>,
+    /// In the commands' own unit.
+    pub change_at_boundaries: f64,
+    pub change_within_chunks: f64,
+    pub boundaries: usize,
+    /// Whether the motion really breaks there, which raises the warning.
+    pub is_jump: bool,
+    /// The dimensions that were left out as grippers.
+    pub grippers: Vec<usize>,
+    pub with_latency: Option<JumpsWithLatency>,
+}
+
+impl ActionJumps {
+    /// For a reader.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| format!("dimension {}", self.dimension))
+    }
+}
+
+/// The rank correlation between a jump's size and the latency of the call that made its chunk.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JumpsWithLatency {
+    /// The column that gave the latency.
+    pub column: String,
+    pub correlation: f64,
+    pub ci95_low: f64,
+    pub ci95_high: f64,
+    pub grows: bool,
+}
 
 const TRACED_CHUNKS: usize = 8;
 const FEWEST_TRACED_COMMANDS: usize = 60;

@@ -1,15 +1,43 @@
 //! What the robot would live through: the measured latencies replayed through its action queue.
 
-mod lerobot;
+mod lerobot_client;
 mod robot;
 
 use std::collections::HashSet;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use self::robot::Robot;
+use super::VariantSummary;
 use super::groups::Variant;
-use crate::schema::{ControlLoop, Field, Mode, QueueReplay, QueueTick, VariantSummary};
+use crate::judge::{ControlLoop, Mode};
 use crate::stats::{mean, median};
-use crate::steps::{Steps, Timings};
+use crate::steps::{Field, Steps, Timings};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueueTick {
+    /// Actions left once this tick's action is taken.
+    pub queued: u32,
+    /// The time since the observation behind this tick's action; `None` on an idle tick.
+    pub action_age_ms: Option<f64>,
+}
+
+/// The measured latencies, replayed through the robot's action queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct QueueReplay {
+    pub ticks: u64,
+    pub idle_ticks: u64,
+    /// In lerobot mode, the calls during which the queue ran dry. They are misses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starved_calls: Option<usize>,
+    pub action_age_ms_mean: Option<f64>,
+    pub action_age_ms_max: Option<f64>,
+    /// Of the first few calls.
+    pub request_ticks: Vec<u64>,
+    pub merge_ticks: Vec<u64>,
+}
 
 /// One call to the policy. A failed one takes its time and brings no actions.
 #[derive(Clone, Copy)]
@@ -59,7 +87,7 @@ pub fn starved_rows(steps: &Steps, variants: &[Variant], control: &ControlLoop) 
     let mut starved = HashSet::new();
     if control.mode == Mode::Lerobot {
         for rows in variants.iter().map(|variant| &variant.rows_in_time_order) {
-            let (_, starved_calls) = lerobot::replay(calls(steps, rows), control);
+            let (_, starved_calls) = lerobot_client::replay(calls(steps, rows), control);
             starved.extend(starved_calls.into_iter().map(|call| rows[call]));
         }
     }
@@ -68,7 +96,7 @@ pub fn starved_rows(steps: &Steps, variants: &[Variant], control: &ControlLoop) 
 
 fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (QueueReplay, Vec<QueueTick>) {
     if control.mode == Mode::Lerobot {
-        return lerobot::replay(calls, control).0.finish();
+        return lerobot_client::replay(calls, control).0.finish();
     }
     let chunk = if control.mode == Mode::Step { 1 } else { u64::from(control.chunk_actions()) };
     let overlaps = matches!(control.mode, Mode::Async | Mode::Rtc);

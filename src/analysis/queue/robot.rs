@@ -1,6 +1,6 @@
 //! A robot that takes one action from its queue on each tick.
 
-use crate::schema::{QueueReplay, QueueTick};
+use super::{QueueReplay, QueueTick};
 
 const LISTED_CALLS: usize = 16;
 const TRACED_TICKS: usize = 300;

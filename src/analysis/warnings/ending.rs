@@ -1,7 +1,11 @@
 //! Warnings on how a run ended. A run that its user cut short is a valid smaller one; one that broke off is not.
 
 use super::{Found, Run};
-use crate::schema::*;
+use crate::analysis::Summary;
+use crate::findings::{Warning, WarningCode};
+use crate::run::{Manifest, RunStatus};
+use crate::settings::{Layered, WorkloadSettings};
+use crate::steps::Status;
 use crate::text::number::{counted, plain};
 
 /// One error may fall on the last step by chance. A hang shows as a single time-out, so that is enough.

@@ -1,10 +1,12 @@
 //! Warnings that show in the figures, or in how the run was made.
 
 use super::{Found, Run, machine};
+use crate::analysis::VariantSummary;
 use crate::analysis::server::asking_interval_ms;
-use crate::schema::*;
+use crate::findings::{Doubt, WarningCode};
+use crate::judge::Mode;
 use crate::stats::median;
-use crate::steps::Steps;
+use crate::steps::{ColumnInfo, Field, Phase, Steps};
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, plain, short};
 

@@ -1,7 +1,8 @@
 //! Where a mode or a chunk is not what LeRobot would run.
 
 use super::{Found, Run};
-use crate::schema::*;
+use crate::findings::{Doubt, WarningCode};
+use crate::judge::Mode;
 
 pub fn find(run: &Run, found: &mut Found) {
     let Some(lerobot) = run.summary.policy.as_ref().and_then(|policy| policy.lerobot.as_ref()) else {

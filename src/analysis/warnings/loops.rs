@@ -1,7 +1,7 @@
 //! Warnings on a control loop's log.
 
 use super::{Found, Run};
-use crate::schema::{Doubt, Warning, WarningCode};
+use crate::findings::{Doubt, Warning, WarningCode};
 use crate::text::number::{counted, short};
 
 /// Ticks this many times as frequent as the calls should be are more likely a wrong column or unit.

@@ -1,7 +1,9 @@
 //! Warnings about the machine and the build that a run was made on.
 
 use super::Found;
-use crate::schema::*;
+use crate::findings::{Warning, WarningCode};
+use crate::measure::{Clock, Jetson, PowerMode};
+use crate::run::Manifest;
 
 /// Other programs may use this much of a core before the machine counts as busy.
 const BUSY_CORES: f64 = 0.25;

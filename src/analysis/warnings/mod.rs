@@ -12,8 +12,11 @@ mod slow_start;
 mod trends;
 mod unread;
 
+use super::Summary;
 use super::evidence::{AtRate, Observed};
-use crate::schema::*;
+use crate::findings::{Doubt, Warning, WarningCode};
+use crate::run::CPU_WAIT;
+use crate::settings::VerdictSettings;
 use crate::steps::Timings;
 
 #[derive(Default)]

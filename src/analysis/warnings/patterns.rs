@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::{Found, Run, trends};
 use crate::analysis::groups::Variant;
-use crate::schema::{Field, Phase, WarningCode};
+use crate::findings::WarningCode;
 use crate::stats::sequence::{longest_run, poisson_tail};
 use crate::stats::{mean, median, select_quantile};
-use crate::steps::{Groups, Steps};
+use crate::steps::{Field, Groups, Phase, Steps};
 use crate::text::number::{counted, short};
 
 /// A call is a pause if it takes this many times as long as the usual one, and over `SHORTEST_PAUSE_MS`.

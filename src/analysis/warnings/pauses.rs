@@ -1,9 +1,12 @@
 //! Warnings on the calls that were made after the pause that a robot leaves.
 
 use super::{Found, Run};
+use crate::findings::{Warning, WarningCode};
+use crate::judge::Verdict;
 use crate::judge::back_to_back::SLOW_AFTER_IDLE;
-use crate::schema::{PACED_CALLS, Phase, Verdict, Warning, WarningCode};
+use crate::judge::watch::PACED_CALLS;
 use crate::stats::median;
+use crate::steps::Phase;
 use crate::text::number::{counted, short};
 
 pub fn find(run: &Run, found: &mut Found) {

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 
 use super::{Found, Run};
-use crate::schema::{BusyProcess, Doubt, Warning, WarningCode};
+use crate::findings::{Doubt, Warning, WarningCode};
+use crate::run::BusyProcess;
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, short};
 

@@ -1,8 +1,10 @@
 //! Misses that come only from a warm-up that was too short.
 
 use super::{Found, Run};
-use crate::schema::{Phase, Verdict, Warning, WarningCode};
+use crate::findings::{Warning, WarningCode};
+use crate::judge::Verdict;
 use crate::stats::median;
+use crate::steps::Phase;
 use crate::text::number::counted;
 
 /// Fewer calls after the slow ones do not show that the policy has settled.

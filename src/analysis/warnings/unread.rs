@@ -4,7 +4,8 @@ use vlaprof_logs::{Effect, Unread};
 
 use super::{Found, Run};
 use crate::analysis::ticks::{ON_TIME_PERIODS, Pace};
-use crate::schema::{ControlLoop, Doubt, Mode, Verdict, WarningCode};
+use crate::findings::{Doubt, WarningCode};
+use crate::judge::{ControlLoop, Mode, Verdict};
 use crate::text::number::{counted, short};
 
 const IF_A_BENCHMARK: &str = "If the file is a benchmark and not a control loop, give --calls-only.";

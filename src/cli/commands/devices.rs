@@ -7,8 +7,9 @@ use vlaprof_engine::device::Device;
 
 use crate::cli::Exit;
 use crate::cli::console::Console;
-use crate::schema::*;
-use crate::{judge, report};
+use crate::judge;
+use crate::policy::PolicyInfo;
+use crate::report::{self, DeviceStatus};
 
 const MOST_GPUS: usize = 64;
 

@@ -7,7 +7,7 @@ use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::EstimateArgs;
 use crate::report;
-use crate::study::default_folder;
+use crate::run::default_folder;
 
 pub fn estimate(arguments: &EstimateArgs, console: &Console) -> Result<Exit> {
     let mut settings = arguments.shapes_and_budget.settings.clone();

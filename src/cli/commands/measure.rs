@@ -11,11 +11,14 @@ use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::*;
 use crate::cli::request::Request;
+use crate::compare::scenarios::{Scenario, ScenarioOptions, Schedule};
+use crate::judge::Verdict;
 use crate::report::{self, json};
 use crate::run::Folder;
-use crate::schema::*;
-use crate::study::scenarios::{Scenario, Schedule};
-use crate::study::{self, StopAt, Stopped};
+use crate::search::limit::SearchOptions;
+use crate::settings::{Layered, Overrides, Settings, Span};
+use crate::soak::SoakOptions;
+use crate::sweep::{StopAt, Stopped, SweepOptions};
 use crate::text::escape::shell;
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
@@ -39,9 +42,9 @@ pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     );
     let time = control.time_limit.map(|span| span.0);
     let stop_at = StopAt { time, until_settled: options.until_settled, ..StopAt::default() };
-    study::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)
+    crate::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)
         .map_err(|error| with_advice_to_resume(error, folder))?;
-    let analysis = study::review::review_folder(folder)?.analysis;
+    let analysis = crate::review::review_folder(folder)?.analysis;
     report::run_files(&analysis, report::Look::Titled)?.write(folder)?;
     announce(folder, console);
     let mut document = json::to_value(&analysis.summary)?;
@@ -76,10 +79,10 @@ fn dry_run(request: &Request, scenarios: &[Scenario], console: &Console) -> Resu
     let forecast = match scenarios {
         [] => {
             let SweepOptions { until_settled, layers, .. } = request.options()?;
-            study::sweep::check(&request.settings, until_settled, layers)?;
-            study::forecast::dry_run(&request.settings, console)?
+            crate::sweep::check(&request.settings, until_settled, layers)?;
+            crate::sweep::forecast::dry_run(&request.settings, console)?
         }
-        _ => study::scenarios::forecast(scenarios, &only, console)?,
+        _ => crate::compare::scenarios::forecast(scenarios, &only, console)?,
     };
     let text = if request.control.json { json::pretty(&forecast)? } else { forecast.sentence() + "\n" };
     console.print(&text).map(|()| Exit::Done)
@@ -90,12 +93,17 @@ fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -
     let ScenarioOptions { only, rounds, gate, .. } = request.options()?;
     let time = control.time_limit.map(|span| span.0);
     let schedule = Schedule { rounds, only, resume: control.resume, time, options: request.options()? };
-    let unmeasured = study::scenarios::run(scenarios, folder, &schedule, console)?;
+    let unmeasured = crate::compare::scenarios::run(scenarios, folder, &schedule, console)?;
     // Each scenario keeps its own criteria, but the gate needs to know what the whole study accepts.
     let mut accepted = request.settings.verdict.to_overrides();
     accepted.retain(|key, _| key == "accept" && !request.settings.verdict.accept.is_empty());
-    let comparison =
-        study::compare::compare(std::slice::from_ref(folder), &Default::default(), &accepted, &gate, false)?;
+    let comparison = crate::compare::gather::compare(
+        std::slice::from_ref(folder),
+        &Default::default(),
+        &accepted,
+        &gate,
+        false,
+    )?;
     // Shares of one study may finish at the same moment, so joining them is left to `compare`.
     if schedule.only.is_empty() {
         report::comparison_files(&comparison, report::Look::Titled)?.write(folder)?;
@@ -114,7 +122,7 @@ fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -
 
 /// A failure goes to stdout, where the process that started this one reads it.
 pub fn scenario_turn(console: &Console) -> Result<Exit> {
-    match study::turn::serve(console, Console::interrupt) {
+    match crate::sweep::turn::serve(console, Console::interrupt) {
         Ok(()) => Ok(Exit::Done),
         Err(error) => console.print(&format!("{error:#}")).map(|()| Exit::Error),
     }
@@ -141,9 +149,9 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
         bail!("{} already contains {contents}; choose another --out", folder.display());
     }
     console.stop_gently();
-    let outcome = study::clients::soak(settings, folder, &plan, console);
+    let outcome = crate::soak::clients::soak(settings, folder, &plan, console);
     // What was measured before an error is reported too.
-    let summary = match study::soak::review(folder, &Overrides::new()) {
+    let summary = match crate::soak::review(folder, &Overrides::new()) {
         Ok(summary) => summary,
         Err(unreadable) => return Err(outcome.err().unwrap_or(unreadable)),
     };
@@ -157,10 +165,10 @@ fn search_request<'a>(
     request: &'a Request,
     keys: &'a Overrides,
     console: &'a Console,
-) -> study::search::Request<'a> {
+) -> crate::search::Request<'a> {
     let Request { control, folder, .. } = request;
     let time_limit = control.time_limit.map(|span| span.0);
-    study::search::Request { keys, folder, resume: control.resume, time_limit, progress: console }
+    crate::search::Request { keys, folder, resume: control.resume, time_limit, progress: console }
 }
 
 pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
@@ -172,7 +180,7 @@ pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
         "--duration applies to a search over --clients; --samples and --repeats size a search over lengths"
     );
     console.stop_gently();
-    let found = study::search::limit::run(
+    let found = crate::search::limit::run(
         search_request(&request, &request.given_keys(), console),
         settings,
         &options,
@@ -192,7 +200,7 @@ pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
         "tune has no dry run; remove dry_run from the sweep file"
     );
     console.stop_gently();
-    let found = study::search::tune::run(search_request(&request, &request.given_keys(), console))
+    let found = crate::search::tune::run(search_request(&request, &request.given_keys(), console))
         .map_err(|error| with_advice_to_resume(error, folder))?;
     announce(folder, console);
     console.show(&report::tuning_page(&found), &found, control.json)?;
@@ -203,9 +211,9 @@ pub fn act(arguments: ActArgs, console: &Console) -> Result<Exit> {
     let ActArgs { images, instruction, state, noise, follow, seed, json, policy } = arguments;
     let mut settings = Settings { policy, ..Settings::defaults() };
     settings.verdict.seed = seed;
-    let action = study::act::act(
+    let action = crate::act::act(
         &settings,
-        &study::act::Request { images, instruction, state, noise, follow },
+        &crate::act::Request { images, instruction, state, noise, follow },
         console,
     )?;
     console.show(&report::action_page(&action), &json::action(&action), json)?;

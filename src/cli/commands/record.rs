@@ -11,8 +11,7 @@ use vlaprof_engine::host::python::{default_interpreter, on_path};
 use crate::cli::Exit;
 use crate::cli::flags::RecordArgs;
 use crate::python_package;
-use crate::run::{Folder, FolderLock};
-use crate::study::default_folder;
+use crate::run::{Folder, FolderLock, default_folder};
 
 /// One argument may have 128 KiB on Linux, so the worker's modules stay behind.
 const MODULES: &[&str] = &[

@@ -9,11 +9,12 @@ use serde_json::json;
 use vlaprof_engine::Progress;
 use vlaprof_engine::device::Device;
 
+use crate::analysis::Summary;
 use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::{Cli, SchemaKind};
 use crate::report::{self, json};
-use crate::schema::*;
+use crate::settings::{Layered, WorkloadSettings};
 use crate::text::escape::shell;
 
 pub fn models(device: &str, as_json: bool, console: &Console) -> Result<Exit> {

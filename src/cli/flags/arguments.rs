@@ -3,11 +3,19 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use vlaprof_logs::TableOptions;
 
 use super::given::Given;
 use super::shapes_and_budget::ShapesAndBudget;
-use crate::schema::*;
-use vlaprof_logs::TableOptions;
+use crate::analysis::link::LinkOptions;
+use crate::compare::gather::GateOptions;
+use crate::compare::scenarios::ScenarioOptions;
+use crate::estimate::EstimateOptions;
+use crate::search::limit::SearchOptions;
+use crate::search::tune::TuneOptions;
+use crate::settings::{DEFAULT_SEED, PolicySettings, RunOptions, Settings, VerdictSettings};
+use crate::soak::SoakOptions;
+use crate::sweep::SweepOptions;
 
 /// What every measuring command takes.
 #[derive(Args)]

@@ -7,7 +7,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, Error, FromArgMatches};
 use serde::Serialize;
 
-use crate::schema::Overrides;
+use crate::settings::Overrides;
 
 pub struct Given<Group> {
     pub keys: Overrides,

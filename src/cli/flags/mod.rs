@@ -194,7 +194,7 @@ Examples:
              ~/.zfunc/_vlaprof")]
     Completions { shell: clap_complete::Shell },
 
-    #[command(name = crate::study::turn::TURN_COMMAND, hide = true)]
+    #[command(name = crate::sweep::turn::TURN_COMMAND, hide = true)]
     ScenarioTurn,
 }
 

@@ -3,7 +3,7 @@
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, Error, FromArgMatches};
 
-use crate::schema::Settings;
+use crate::settings::Settings;
 
 const KEYS: [&str; 15] = [
     "cameras",

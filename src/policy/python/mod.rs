@@ -17,8 +17,12 @@ use self::worker::{Launch, Worker};
 use super::counter::InstructionCounter;
 use super::faults::Timeouts;
 use super::flags::with_inputs;
-use super::{LEROBOT_SERVER, Policy, Readiness};
-use crate::schema::*;
+use super::{
+    LEROBOT_SERVER, LayerTime, Location, Output, Policy, PolicyInfo, Readiness, SourceModules, StepFailure,
+    TokenCounter, pool_layer_time,
+};
+use crate::settings::{PolicyRequest, PolicySettings, VariantPlan};
+use crate::steps::{Field, Readings};
 
 pub struct PythonPolicy {
     launch: Launch,

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use vlaprof_engine::{Frame, Progress};
 
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
+use crate::policy::{SourceModules, StepFailure};
 use crate::python_package;
-use crate::schema::{SourceModules, StepFailure};
 use crate::text::{escape, secrets};
 
 /// The modules arrive on stdin, so nothing is installed and no file is left behind.

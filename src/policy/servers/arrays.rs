@@ -5,7 +5,7 @@ use half::f16;
 use rmpv::Value;
 use vlaprof_engine::Frame;
 
-use crate::schema::Robot;
+use crate::settings::Robot;
 
 /// In C order, with a dtype such as `<f4`.
 pub struct Array {

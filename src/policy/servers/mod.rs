@@ -16,7 +16,10 @@ use vlaprof_engine::{Observation, Progress, StageSink};
 use super::counter::InstructionCounter;
 use super::faults::{Timeouts, lost};
 use super::{Policy, Readiness};
-use crate::schema::*;
+use crate::internals::Field;
+use crate::policy::{Location, Output, PolicyInfo, StepFailure, TokenCounter};
+use crate::settings::{PolicySettings, Robot, RobotChoice, RobotName, VariantPlan, milliseconds};
+use crate::steps::Readings;
 use crate::text::escape::excerpt;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -20,9 +20,10 @@ use super::arrays::{
 };
 use super::stated_inputs::fit_to_metadata;
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
+use crate::policy::StepFailure;
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{PolicySettings, Robot, RobotChoice, RobotName, StepFailure};
+use crate::settings::{PolicySettings, Robot, RobotChoice, RobotName};
 
 /// vLLM-Omni closes a connection after 30 s without a request.
 const LONGEST_IDLE: Duration = Duration::from_secs(25);

@@ -11,9 +11,10 @@ use vlaprof_engine::Observation;
 
 use super::arrays::{Array, camera_arrays, rows_of_lists};
 use super::{Address, Protocol, Reply, server_error};
+use crate::policy::StepFailure;
 use crate::policy::faults::{MAX_REPLY_BYTES, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{PolicySettings, Robot, RobotChoice, RobotName, StatePart, StepFailure};
+use crate::settings::{PolicySettings, Robot, RobotChoice, RobotName, StatePart};
 
 pub struct OpenVla {
     address: Address,

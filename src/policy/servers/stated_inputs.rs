@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::schema::{Robot, RobotChoice};
+use crate::settings::{Robot, RobotChoice};
 
 const UNUSABLE: &str = "the inputs that the server lists in its metadata are not usable";
 

@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use crate::compare::Comparison;
+use crate::judge::Verdict;
 use crate::report::files::{Export, bytes};
 use crate::report::ownership::JUNIT;
 use crate::report::{Page, comparison_page};
-use crate::schema::{Comparison, Verdict};
 use crate::text::escape::line;
 
 /// A test case for each name, verdict and reason. Inconclusive is an error: a skip would look green.

@@ -8,8 +8,7 @@ use polars::prelude::{Column, DataFrame, IntoColumn, ParquetWriter};
 
 use crate::report::files::Export;
 use crate::report::ownership::PARQUET;
-use crate::schema::Field;
-use crate::steps::Steps;
+use crate::steps::{Field, Steps};
 
 /// The steps, with the columns of `samples.csv`.
 pub fn parquet<'a>(steps: &'a Steps, path: &Path) -> Export<'a> {

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::policy::{LayerPass, LayerTime};
 use crate::report::files::Export;
 use crate::report::ownership::TRACE;
-use crate::schema::{Field, LayerPass, LayerTime};
-use crate::steps::Steps;
+use crate::steps::{Field, Steps};
 
 /// Chrome trace events: a slice for each step, and inside it one for each stage, laid end to end.
 pub fn trace<'a>(steps: &'a Steps, layers: Option<&'a LayerPass>, title: &'a str, path: &Path) -> Export<'a> {

@@ -1,6 +1,10 @@
 //! What to do about chunks, in flags that can be pasted. Flags are given only where they are known to pass.
 
-use crate::schema::*;
+use crate::analysis::chunked::UnderAsync;
+use crate::analysis::remedy::Remedy;
+use crate::analysis::{Summary, VariantSummary};
+use crate::judge::{ControlLoop, Mode, Verdict};
+use crate::run::RunStatus;
 use crate::text::number::{counted, plain};
 
 fn flags(control: &ControlLoop) -> String {

@@ -2,9 +2,12 @@
 
 use super::findings::{self, Extent};
 use super::{overruled, subject};
+use crate::analysis::{Summary, VariantSummary};
+use crate::findings::{Warning, WarningCode};
+use crate::judge::Verdict;
 use crate::judge::watch::WATCH_S;
 use crate::report::page::Page;
-use crate::schema::*;
+use crate::steps::{Field, Role};
 use crate::text::number::{percent, short};
 
 const MOST_STAGES: usize = 3;
@@ -15,7 +18,7 @@ const MINOR_WARNINGS: [WarningCode; 4] =
 pub fn page(summary: &Summary) -> Page {
     let mut tables = vec![super::run::latency(summary)];
     tables.extend(super::layers::table(summary));
-    tables.push(super::lerobot::table(summary));
+    tables.push(super::inference_types::table(summary));
     let mut lines = Vec::from_iter(where_the_time_goes(summary));
     lines.extend(findings::all(summary, Extent::Brief));
     lines.push(format!("Evidence: {}", findings::evidence(summary)));

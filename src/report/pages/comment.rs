@@ -4,8 +4,11 @@ use vlaprof_engine::WeightsKind;
 
 use super::comparison::{sentence, trend_findings};
 use super::{findings, stutters};
+use crate::analysis::Summary;
+use crate::compare::{Against, ComparedRun, Comparison};
+use crate::judge::Verdict;
 use crate::report::page::shown;
-use crate::schema::*;
+use crate::steps::Field;
 use crate::text::listed;
 use crate::text::number::{percent, short};
 

@@ -1,8 +1,10 @@
 //! The page of an estimate. It has no verdict, since nothing was measured.
 
 use super::goal;
+use crate::estimate::{
+    DeviceEstimate, ExpectedLatency, LatencyEstimate, PublishedLatency, RuntimeClass, Validation,
+};
 use crate::report::page::{Column, Page, Table};
-use crate::schema::*;
 use crate::text::listed;
 use crate::text::number::{counted, percent, plain};
 

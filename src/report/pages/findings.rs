@@ -1,8 +1,15 @@
 //! A summary in sentences.
 
 use super::{advice, axis_words, goal, metric_words, overruled, watched};
+use crate::analysis::cliffs::Stretch;
+use crate::analysis::remedy::Remedy;
+use crate::analysis::slopes::Slope;
+use crate::analysis::{Summary, VariantSummary};
+use crate::findings::WarningCode;
+use crate::judge::{Mode, Verdict};
 use crate::report::page::with_interval;
-use crate::schema::*;
+use crate::settings::LENGTH_AXIS;
+use crate::steps::{Field, pieces_of_a_step, stage_label};
 use crate::text::number::{counted, floored, percent, plain, short};
 
 pub fn headline(summary: &Summary) -> String {
@@ -55,7 +62,7 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     let slowest = summary.variants.iter().reduce(|slowest, row| {
         if row.median(Field::E2eMs) > slowest.median(Field::E2eMs) { row } else { slowest }
     });
-    let advises_on_modes = !super::lerobot::replaces_other_advice(summary);
+    let advises_on_modes = !super::inference_types::replaces_other_advice(summary);
     let mut findings: Vec<Option<String>> =
         slopes(summary).into_iter().take(if is_full { usize::MAX } else { 1 }).map(Some).collect();
     if let Some(remedy) = &summary.remedy {

@@ -1,7 +1,9 @@
 //! The pass by layer: its largest rows, and how well it stands for the measured steps.
 
+use crate::analysis::Summary;
+use crate::policy::LayerTime;
 use crate::report::page::{Column, Table};
-use crate::schema::{Field, LayerTime, Summary};
+use crate::steps::Field;
 use crate::text::number::{percent, short};
 
 const SHOWN_ROWS: usize = 12;

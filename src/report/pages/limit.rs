@@ -1,9 +1,11 @@
 //! The page of a search for the longest instruction, or the most clients.
 
 use super::{overruled, server, subject, watched};
-use crate::judge::search::Bracket;
+use crate::judge::search::{Bracket, LimitOutcome};
 use crate::report::page::{Column, Page, Table};
-use crate::schema::*;
+use crate::search::{LimitReport, Trial};
+use crate::settings::LENGTH_AXIS;
+use crate::soak::shared_server::timing_of_clients;
 use crate::text::number::{plain, short};
 
 fn outcome_sentence(found: &LimitReport) -> String {

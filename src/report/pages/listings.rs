@@ -3,8 +3,9 @@
 use vlaprof_engine::{ModelSize, Precision};
 
 use super::subject;
+use crate::act::Action;
 use crate::report::page::{Column, Page, Table};
-use crate::schema::*;
+use crate::steps::Field;
 use crate::text::number::{bytes, short};
 
 pub fn action_page(action: &Action) -> Page {

@@ -7,8 +7,8 @@ mod comparison;
 mod devices;
 mod estimate;
 mod findings;
+mod inference_types;
 mod layers;
-mod lerobot;
 mod limit;
 mod listings;
 mod paper;
@@ -23,7 +23,7 @@ use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
 
 pub use self::comment::{comment_on_a_comparison, comment_on_a_run};
 pub use self::comparison::comparison_page;
-pub use self::devices::{devices_page, kernel_check_page};
+pub use self::devices::{DeviceStatus, devices_page, kernel_check_page};
 pub use self::estimate::estimate_page;
 pub(super) use self::estimate::estimate_title;
 pub use self::limit::limit_page;
@@ -32,11 +32,14 @@ pub use self::paper::{comparison_for_a_paper, run_for_a_paper};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
+use crate::analysis::Summary;
+use crate::findings::WarningCode;
 use crate::judge::watch::longest_covered_stall_s;
-use crate::schema::{
-    ControlLoop, Environment, Jetson, LENGTH_AXIS, Mode, PREFILL_WITHOUT_VISION_MS, PolicyInfo, Summary,
-    WarningCode,
-};
+use crate::judge::{ControlLoop, Mode};
+use crate::measure::{Environment, Jetson};
+use crate::policy::PolicyInfo;
+use crate::settings::LENGTH_AXIS;
+use crate::steps::PREFILL_WITHOUT_VISION_MS;
 use crate::text::number::{counted, plain};
 
 /// `openvla-nano on cpu, f32, seeded random weights`.

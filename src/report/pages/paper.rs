@@ -5,8 +5,12 @@ use vlaprof_engine::WeightsKind;
 use super::comparison::{curve_tables, noise, ranking};
 use super::run::{MISSED, NAME, POOLED_P95};
 use super::{axis_words, findings, goal, metric_words, subject};
+use crate::analysis::{Summary, VariantSummary};
+use crate::compare::{ComparedRun, Comparison};
+use crate::findings::Warning;
 use crate::report::page::{Column, Table, shown};
-use crate::schema::{ComparedRun, Comparison, Estimate, Field, Summary, VariantSummary, Warning};
+use crate::stats::Estimate;
+use crate::steps::Field;
 use crate::text::number::{counted, plain};
 
 /// So many columns of intervals fit the narrow page of a plain article.

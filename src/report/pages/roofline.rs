@@ -1,7 +1,11 @@
 //! What the device's limits say of a run.
 
+use crate::analysis::roofline::StageLimit;
+use crate::analysis::{Summary, VariantSummary};
+use crate::findings::WarningCode;
+use crate::measure::CpuCeiling;
 use crate::report::page::{Column, Table};
-use crate::schema::*;
+use crate::steps::Field;
 use crate::text::number::{counted, percent, short};
 
 /// On a shared machine the probes themselves vary by about this factor.

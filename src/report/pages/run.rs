@@ -1,8 +1,9 @@
 //! The page of a sweep.
 
 use super::{axis_words, environment_facts, findings, metric_words, subject};
+use crate::analysis::{Summary, VariantSummary};
 use crate::report::page::{Column, Page, Table, shown};
-use crate::schema::*;
+use crate::steps::{ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Unit};
 use crate::text::number::{percent, plain, short};
 
 pub const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
@@ -25,7 +26,7 @@ pub fn run_page(summary: &Summary) -> Page {
     environment.extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
     let mut tables = vec![latency(summary), prefill(summary), stages(summary), other_times(summary)];
     tables.extend(super::layers::table(summary));
-    tables.push(super::lerobot::table(summary));
+    tables.push(super::inference_types::table(summary));
     tables.extend([deadline(summary), robot(summary), memory(summary), super::roofline::table(summary)]);
     Page {
         title: subject(summary.policy.as_ref()),

@@ -1,8 +1,12 @@
 //! The page of a soak.
 
 use super::{environment_facts, goal, overruled, server, subject, watched};
+use crate::analysis::VariantSummary;
+use crate::analysis::windows::Drift;
+use crate::judge::{Mode, Verdict};
 use crate::report::page::{Column, Page, Table, with_interval};
-use crate::schema::{Drift, Mode, RunStatus, SoakSummary, VariantSummary, Verdict};
+use crate::run::RunStatus;
+use crate::soak::SoakSummary;
 use crate::text::number::{percent, plain, short};
 
 pub fn soak_headline(soak: &SoakSummary) -> String {

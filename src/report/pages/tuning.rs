@@ -1,8 +1,10 @@
 //! The page of a tuning.
 
 use super::{overruled, subject, watched};
+use crate::judge::Verdict;
 use crate::report::page::{Column, Page, Table};
-use crate::schema::{Trial, Tuning, Verdict};
+use crate::search::Trial;
+use crate::search::tune::Tuning;
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, percent, plain, short};
 

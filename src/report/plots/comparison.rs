@@ -1,7 +1,8 @@
 //! The charts of a comparison.
 
 use super::*;
-use crate::schema::{ComparedRun, Comparison, Estimate};
+use crate::compare::{ComparedRun, Comparison};
+use crate::stats::Estimate;
 
 pub const COMPARISON_CHARTS: [&str; 4] = ["trend", "curves", "speedup", "latency"];
 

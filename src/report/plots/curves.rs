@@ -2,8 +2,8 @@
 
 use super::shapes::SHAPE_COUNT;
 use super::*;
+use crate::compare::curves::{Curve, CurvePoint, Curves};
 use crate::report::pages::axis_words;
-use crate::schema::{Curve, CurvePoint, Curves};
 use crate::stats::sorted;
 
 /// Each is dark enough to print in grey.

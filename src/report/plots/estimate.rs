@@ -1,9 +1,9 @@
 //! Devices against the budget, on a logarithmic axis.
 
 use super::*;
+use crate::estimate::{DeviceEstimate, LatencyEstimate, RuntimeClass};
 use crate::report::page::with_interval;
 use crate::report::pages::estimate_title;
-use crate::schema::{DeviceEstimate, LatencyEstimate, RuntimeClass};
 
 pub fn of_estimate(estimate: &LatencyEstimate) -> Option<Chart> {
     let devices = || estimate.devices.iter().zip((0..).map(f64::from));

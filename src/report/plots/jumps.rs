@@ -1,7 +1,7 @@
 //! The joint that jumps most, with the boundaries of its chunks.
 
 use super::*;
-use crate::schema::Analysis;
+use crate::analysis::Analysis;
 use crate::stats::median;
 
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {

@@ -1,8 +1,10 @@
 //! The chart of a limit search.
 
 use super::*;
+use crate::judge::Verdict;
 use crate::report::pages::axis_words;
-use crate::schema::{LENGTH_AXIS, LimitReport, Trial, Verdict};
+use crate::search::{LimitReport, Trial};
+use crate::settings::LENGTH_AXIS;
 
 pub fn of_limit(found: &LimitReport) -> Option<Chart> {
     let probes = |(verdict, color): (Verdict, RGBColor)| {

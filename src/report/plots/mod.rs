@@ -35,7 +35,8 @@ use self::shapes::Shape;
 pub use self::sweep::{RUN_CHARTS, of_run};
 pub use self::timeline::of_soak;
 use super::pages::subject;
-use crate::schema::{PolicyInfo, Summary};
+use crate::analysis::Summary;
+use crate::policy::PolicyInfo;
 use crate::text::number::plain;
 
 // The Okabe-Ito colours, which stay distinct under every common kind of colour blindness.

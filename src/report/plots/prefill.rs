@@ -2,9 +2,10 @@
 
 use super::sweep::Sweep;
 use super::*;
+use crate::analysis::VariantSummary;
 use crate::report::page::with_interval;
 use crate::report::pages::metric_words;
-use crate::schema::{LENGTH_AXIS, VariantSummary};
+use crate::settings::LENGTH_AXIS;
 
 const MOST_DOTS: usize = 600;
 

@@ -1,7 +1,9 @@
 //! The robot's action queue, replayed.
 
 use super::*;
-use crate::schema::{Analysis, Field, Mode, VariantSummary};
+use crate::analysis::{Analysis, VariantSummary};
+use crate::judge::Mode;
+use crate::steps::Field;
 
 /// Of the variant that leaves the robot idle most.
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {

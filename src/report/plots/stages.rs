@@ -2,7 +2,8 @@
 
 use super::sweep::Sweep;
 use super::*;
-use crate::schema::{ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Summary, pieces_of_a_step};
+use crate::analysis::Summary;
+use crate::steps::{ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, pieces_of_a_step};
 use crate::text::number::short;
 
 /// A smaller share of a step is too thin to see.

@@ -1,8 +1,10 @@
 //! The charts of a sweep. Those that set variants side by side share one x axis.
 
 use super::*;
+use crate::analysis::{Analysis, Summary, VariantSummary};
 use crate::report::pages::{axis_words, metric_words};
-use crate::schema::*;
+use crate::stats::Estimate;
+use crate::steps::{Field, Unit};
 
 pub const RUN_CHARTS: [&str; 9] = [
     "e2e_latency",

@@ -1,7 +1,9 @@
 //! Steps in time order, with their misses marked.
 
 use super::*;
-use crate::schema::{Analysis, SoakSummary, TimeWindow};
+use crate::analysis::Analysis;
+use crate::analysis::windows::TimeWindow;
+use crate::soak::SoakSummary;
 use crate::stats::sorted;
 
 struct Track<'a> {

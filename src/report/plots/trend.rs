@@ -1,7 +1,9 @@
 //! The median and the p95 of each run of a history.
 
 use super::*;
-use crate::schema::{ComparedRun, Estimate, Trend, TrendFigure};
+use crate::compare::ComparedRun;
+use crate::compare::trend::{Trend, TrendFigure};
+use crate::stats::Estimate;
 
 /// No line joins the runs of two histories.
 pub fn chart(trend: &Trend, runs: &[ComparedRun], subject: &Subject) -> Option<Chart> {

@@ -6,7 +6,7 @@ use rmpv::Value;
 use vlaprof_engine::Observation;
 
 use crate::policy::servers::arrays::{Array, entry, map, unpack_rows};
-use crate::schema::Robot;
+use crate::settings::Robot;
 
 const DEFAULT_LANGUAGE_KEY: &str = "annotation.human.action.task_description";
 

@@ -15,9 +15,10 @@ use self::dialect::{Dialect, Layout, action_rows};
 use self::modalities::Modalities;
 use super::arrays::{entry, joined_parts, map, pack, unpack};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
+use crate::policy::StepFailure;
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
-use crate::schema::{PolicySettings, Robot, RobotChoice, StepFailure};
+use crate::settings::{PolicySettings, Robot, RobotChoice};
 
 pub struct Gr00t {
     address: Address,

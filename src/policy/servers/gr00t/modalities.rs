@@ -4,7 +4,7 @@ use rmpv::Value;
 
 use super::dialect::{Dialect, Layout};
 use crate::policy::servers::arrays::{entry, to_json};
-use crate::schema::{Robot, RobotChoice, RobotName, StatePart};
+use crate::settings::{Robot, RobotChoice, RobotName, StatePart};
 
 const MOST_HISTORY: usize = 64;
 

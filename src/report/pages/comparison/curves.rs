@@ -1,9 +1,11 @@
 //! The table of lengths by runs, and what their slopes show.
 
+use crate::compare::ComparedRun;
+use crate::compare::curves::{Curve, Curves};
 use crate::report::page::{Column, Table, shown};
 use crate::report::pages::{axis_words, metric_words};
-use crate::schema::*;
-use crate::stats::sorted;
+use crate::settings::LENGTH_AXIS;
+use crate::stats::{Estimate, sorted};
 use crate::text::number::plain;
 
 enum Line {

@@ -11,8 +11,10 @@ pub use self::tables::ranking;
 pub use self::trend::findings as trend_findings;
 use super::overruled;
 use super::soak::soak_headline;
+use crate::compare::{Against, ComparedRun, Comparison};
+use crate::judge::Verdict;
+use crate::judge::gate::{Contrast, MIN_ROUNDS, Outcome};
 use crate::report::page::{Page, Table, shown};
-use crate::schema::*;
 use crate::text::listed;
 use crate::text::number::{floored, percent};
 

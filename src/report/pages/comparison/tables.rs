@@ -2,8 +2,11 @@
 
 use vlaprof_engine::WeightsKind;
 
+use crate::compare::agreement::Agreement;
+use crate::compare::{ComparedRun, VariantFigures};
+use crate::measure::ResidentMemory;
 use crate::report::page::{Column, Table, shown};
-use crate::schema::*;
+use crate::steps::{ColumnInfo, Field, Role};
 use crate::text::number::{counted, percent, short};
 
 pub fn all(runs: &[ComparedRun]) -> Vec<Table> {

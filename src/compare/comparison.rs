@@ -1,0 +1,158 @@
+//! `comparison.json`: runs side by side.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use vlaprof_engine::{Arithmetic, WeightsKind};
+
+use super::curves::Curves;
+use super::trend::Trend;
+use crate::compare::agreement::Agreement;
+use crate::findings::{Warning, WarningCode};
+use crate::judge::Verdict;
+use crate::judge::gate::Contrast;
+use crate::measure::ResidentMemory;
+use crate::soak::SoakSummary;
+use crate::stats::Estimate;
+use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Skipped {
+    pub name: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Against {
+    pub baseline: String,
+    pub paired: bool,
+    /// `rounds` or `noise_floor`: how the intervals allow for the difference between any two runs.
+    pub run_to_run_noise: &'static str,
+    /// In how many the two runs took turns; 0 if they did not.
+    pub rounds: usize,
+    /// That allowance, as a share of the time.
+    pub noise_margin: f64,
+    #[serde(flatten)]
+    pub overall: Contrast,
+    pub variants: Vec<Contrast>,
+    /// `None` where the inputs differ, or no outputs were kept.
+    pub agreement: Option<Agreement>,
+    pub load_time_difference_ms: Option<f64>,
+    pub resident_difference_mb: Option<f64>,
+    /// How the two workloads or machines differ.
+    pub mismatches: Vec<String>,
+    /// The one of them that concerns only the verdicts.
+    #[serde(skip)]
+    pub budget_mismatch: Option<String>,
+}
+
+/// Medians over samples, by metric.
+pub type Estimates = BTreeMap<String, Estimate>;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct VariantFigures {
+    pub variant_id: String,
+    pub verdict: Verdict,
+    pub medians: Estimates,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ComparedRun {
+    pub name: String,
+    /// Among the runs with its baseline: one more than the number shown to be faster, so ties share a rank.
+    pub rank: usize,
+    pub verdict: Verdict,
+    pub verdict_reason: String,
+    pub accepted: Vec<WarningCode>,
+    pub watched_s: Option<f64>,
+    pub run_id: Option<String>,
+    pub created_utc: Option<String>,
+    pub source_commit: Option<String>,
+    pub source_is_modified: Option<bool>,
+    pub host: Option<String>,
+    /// Its CPU and GPU, for a caption.
+    #[serde(skip)]
+    pub machine: Option<String>,
+    pub model: Option<String>,
+    pub backend: Option<String>,
+    pub device: Option<String>,
+    pub precision: Option<String>,
+    pub arithmetic: Option<Arithmetic>,
+    pub weights: Option<WeightsKind>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_emulated: bool,
+    pub n_steps: usize,
+    pub failed_steps: usize,
+    pub calls_never_started: usize,
+    pub e2e_ms_mean: Option<Estimate>,
+    /// How many independent samples the run is worth, if drift has widened its median's interval.
+    pub independent_samples: Option<f64>,
+    pub e2e_ms_pooled_p50: Option<Estimate>,
+    pub e2e_ms_pooled_p95: Option<Estimate>,
+    pub calls_per_sec: Option<Estimate>,
+    pub load_time_ms: Option<Estimate>,
+    pub resident_memory: Option<ResidentMemory>,
+    /// The same by key, as means over the rounds.
+    pub resident_memory_over_rounds: Estimates,
+    pub columns: Vec<ColumnInfo>,
+    /// Of each sample's mean over the variants.
+    pub medians: Estimates,
+    pub variants: Vec<VariantFigures>,
+    pub outputs_sha256: Option<String>,
+    /// Absent for a baseline.
+    pub against: Option<Against>,
+}
+
+impl ComparedRun {
+    /// The one median of the latency that a report shows. It is over samples, as in the run's own report.
+    pub fn median_ms(&self) -> Option<Estimate> {
+        self.medians.get(Field::E2eMs.name()).copied()
+    }
+
+    /// The stage whose time moved most in the direction of the whole step's, among those that are shown to move.
+    pub fn stage_behind_difference(&self) -> Option<(&ColumnInfo, Estimate)> {
+        let differences_ms = &self.against.as_ref()?.overall.differences_ms;
+        let direction = differences_ms.get(Field::E2eMs.name())?.value.signum();
+        let has_moved = |(_, difference): &(_, Estimate)| {
+            difference.interval().is_some_and(|(low, high)| direction * low > 0.0 && direction * high > 0.0)
+        };
+        let pieces = pieces_of_a_step(&self.columns).into_iter();
+        let moved =
+            pieces.filter_map(|piece| Some((piece, *differences_ms.get(&piece.name)?))).filter(has_moved);
+        moved.max_by(|a, b| a.1.value.abs().total_cmp(&b.1.value.abs()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NamedSoak {
+    pub name: String,
+    #[serde(flatten)]
+    pub summary: SoakSummary,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Gate {
+    pub max_slowdown: f64,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub accepted: Vec<WarningCode>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    pub format_version: u32,
+    pub noise_floor: f64,
+    pub gate: Option<Gate>,
+    pub runs: Vec<ComparedRun>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub curves: Option<Curves>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trend: Option<Trend>,
+    pub soaks: Vec<NamedSoak>,
+    pub skipped: Vec<Skipped>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<Warning>,
+    /// What `--explain` prints.
+    #[serde(skip)]
+    pub explanation: String,
+}

@@ -1,0 +1,176 @@
+//! One run against another: speed-up and stage differences, with intervals that allow for run-to-run noise.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use vlaprof_seeds::stream;
+
+use super::pairing::Pairing;
+use super::samples::{by_sample, places, pooled_steps};
+use crate::analysis::difference::{BySample, Matched};
+use crate::judge::gate::{Contrast, MIN_ROUNDS, Outcome};
+use crate::stats::level::Pooled;
+use crate::stats::{Estimate, median, student};
+use crate::steps::ColumnInfo;
+
+/// A machine's noise does not double the latency. Drift beyond this comes from the policy, and must not hide a
+/// slowdown.
+const MOST_WANDER: f64 = 1.0;
+/// Stands in for a time of 0 in a ratio.
+const LEAST_MS: f64 = 1e-9;
+
+impl<'a> Pairing<'a> {
+    /// Over all shared variants, with what its interval allows for the noise between runs, as a share; and over
+    /// each of them.
+    pub fn contrasts(&self) -> Option<(Contrast, f64, Vec<Contrast>)> {
+        let id = |places: &[usize; 2]| self.sides[1].analysis.summary.variants[places[1]].variant_id.clone();
+        let (overall, noise_margin) = self.contrast(&self.variants, None)?;
+        let by_variant = match &self.variants[..] {
+            [only] => vec![Contrast { variant_id: Some(id(only)), ..overall.clone() }],
+            all => {
+                all.iter().filter_map(|places| Some(self.contrast(&[*places], Some(id(places)))?.0)).collect()
+            }
+        };
+        Some((overall, noise_margin, by_variant))
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.speedup(&self.log_times(&self.variants), "").map(|(speedup, _)| outcome_of(speedup))
+    }
+
+    /// Paired values have the baseline's keys.
+    fn values(&self, variants: &[[usize; 2]], metric: &str) -> [BySample; 2] {
+        let [before, after] =
+            [0, 1].map(|side| by_sample(&self.sides[side].analysis, &places(variants, side), metric));
+        match &self.keys_in_baseline {
+            Some(keys) => {
+                [before, after.pairs().filter_map(|(key, ms)| Some((keys[key as usize]?, ms))).collect()]
+            }
+            None => [before, after],
+        }
+    }
+
+    fn matched(&self, [before, after]: [BySample; 2]) -> Matched {
+        if self.is_paired() { Matched::by_sample(before, after) } else { Matched::Unpaired { before, after } }
+    }
+
+    fn log_times(&self, variants: &[[usize; 2]]) -> Matched {
+        let logarithms =
+            |times: BySample| times.pairs().map(|(key, ms)| (key, ms.max(LEAST_MS).ln())).collect();
+        self.matched(self.values(variants, "e2e_ms").map(logarithms))
+    }
+
+    /// With its margin for the noise between runs, as a share.
+    fn speedup(&self, log_times: &Matched, scope: &str) -> Option<(Estimate, f64)> {
+        let (slowdown, margin) = self.difference(log_times, f64::ln_1p, &[scope, "speedup"])?;
+        let interval = slowdown.interval().map(|(low, high)| ((-high).exp(), (-low).exp()));
+        Some((Estimate::new((-slowdown.value).exp(), interval), margin.exp_m1()))
+    }
+
+    fn contrast(&self, variants: &[[usize; 2]], variant_id: Option<String>) -> Option<(Contrast, f64)> {
+        let scope = variant_id.as_deref().unwrap_or_default();
+        let matched = |column: &'a ColumnInfo| {
+            let values = self.values(variants, &column.name);
+            Some((&column.name, median(values[0].values.iter().copied())?, self.matched(values)))
+        };
+        let difference = |(name, usual_ms, matched): (&String, f64, Matched)| {
+            let (estimate, _) = self.difference(&matched, |share| share * usual_ms.abs(), &[scope, name])?;
+            Some((name.clone(), estimate))
+        };
+        let columns = &self.sides[1].analysis.summary.columns;
+        let durations: Vec<&ColumnInfo> = columns.iter().filter(|column| column.is_duration()).collect();
+        let mut differences_ms = BTreeMap::new();
+        // Two at a time, since each may hold millions of values.
+        for two in durations.chunks(2) {
+            let two: Vec<_> = two.iter().copied().filter_map(matched).collect();
+            differences_ms.par_extend(two.into_par_iter().filter_map(difference));
+        }
+        let log_times = self.log_times(variants);
+        let (p95_ratio, speedup) =
+            rayon::join(|| self.p95_ratio(variants, scope), || self.speedup(&log_times, scope));
+        let (speedup, noise_margin) = speedup?;
+        let contrast = Contrast {
+            variant_id,
+            outcome: outcome_of(speedup),
+            speedup,
+            p95_ratio: p95_ratio?,
+            differences_ms,
+        };
+        Some((contrast, noise_margin))
+    }
+
+    /// The run's failed steps count as infinitely slow, or failing its slowest would improve its tail. It is read
+    /// at the share of all steps that the baseline finishes within its own p95.
+    fn p95_ratio(&self, variants: &[[usize; 2]], scope: &str) -> Option<Estimate> {
+        let [before, after] = [0, 1].map(|side| {
+            let (latencies_ms, samples) =
+                pooled_steps(self.sides[side], &places(variants, side), Some(f64::INFINITY));
+            Pooled::new(latencies_ms, &samples)
+        });
+        let baseline_successes = before.sorted().partition_point(|ms| ms.is_finite());
+        let share = 0.95 * baseline_successes as f64 / before.sorted().len() as f64;
+        let mut rng = stream(self.options.seed, &[scope, "p95"]);
+        let slowest_success_ms = *before.sorted()[..baseline_successes].last()?;
+        let ratio = |after_ms: f64, before_ms: f64| {
+            after_ms.max(LEAST_MS) / before_ms.min(slowest_success_ms).max(LEAST_MS)
+        };
+        let [before_interval, after_interval] =
+            [&before, &after].map(|steps| steps.quantile_interval(share, self.options.draws, &mut rng));
+        let interval = before_interval
+            .zip(after_interval)
+            .map(|(before, after)| (ratio(after.0, before.1), ratio(after.1, before.0)));
+        Some(Estimate::new(ratio(after.step_at(share), before.step_at(share)), interval))
+    }
+
+    /// The second side less the first, and the margin for the noise between runs, which the bootstrap cannot
+    /// see. Rounds measure it; without them it is the noise floor plus the wander of the runs' own levels.
+    /// `of_share` turns a share of the time into the values' unit.
+    fn difference(
+        &self,
+        matched: &Matched,
+        of_share: impl Fn(f64) -> f64,
+        names: &[&str],
+    ) -> Option<(Estimate, f64)> {
+        let difference = matched.difference(self.options.draws, &mut stream(self.options.seed, names))?;
+        let (value, interval) = (difference.estimate, difference.interval());
+        if let Matched::Paired(rises) = matched
+            && let Some(margin) = self.margin_of_rounds(rises)
+        {
+            let interval = interval.map(|(low, high)| (low.min(value - margin), high.max(value + margin)));
+            return Some((Estimate::new(value, interval), margin));
+        }
+        let wander = match matched {
+            Matched::Paired(rises) => wander(rises),
+            Matched::Unpaired { before, after } => wander(before).hypot(wander(after)),
+        };
+        let margin = of_share(self.options.noise_floor) + wander.min(of_share(MOST_WANDER));
+        Some((Estimate::new(value, interval.map(|(low, high)| (low - margin, high + margin))), margin))
+    }
+
+    fn margin_of_rounds(&self, rises: &BySample) -> Option<f64> {
+        let ids = &self.sides[0].timings.steps.sample_ids;
+        let round_of = |key: u32| {
+            let sample: usize = ids[key as usize].parse().ok()?;
+            Some(self.round_starts.partition_point(|&first| first <= sample))
+        };
+        let in_round = |round: usize| {
+            median(rises.pairs().filter(|(key, _)| round_of(*key) == Some(round)).map(|(_, rise)| rise))
+        };
+        let medians: Vec<f64> = (1..=self.round_starts.len()).filter_map(in_round).collect();
+        student::margin(&medians).filter(|_| medians.len() >= MIN_ROUNDS)
+    }
+}
+
+fn outcome_of(speedup: Estimate) -> Outcome {
+    match speedup.interval() {
+        None => Outcome::TooFewSamples,
+        Some((low, _)) if low > 1.0 => Outcome::Faster,
+        Some((_, high)) if high < 1.0 => Outcome::Slower,
+        Some(_) => Outcome::NoDifferenceShown,
+    }
+}
+
+/// With too few samples to show any, there is no interval to widen either.
+fn wander(samples: &BySample) -> f64 {
+    student::wander(&samples.values).unwrap_or(0.0)
+}

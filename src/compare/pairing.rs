@@ -1,0 +1,196 @@
+//! What two runs have in common, and how they differ.
+
+use super::samples::{keys_in_baseline, places, share_samples};
+use super::{CompareOptions, Side};
+use crate::analysis::VariantSummary;
+use crate::findings::{Doubt, WarningCode};
+use crate::judge::gate::MIN_ROUNDS;
+use crate::run::{Manifest, Round};
+use crate::text::number::counted;
+
+pub struct Pairing<'a> {
+    pub sides: [&'a Side; 2],
+    pub options: &'a CompareOptions<'a>,
+    /// The places in each side of the variants that both measured with success.
+    pub variants: Vec<[usize; 2]>,
+    /// The first sample of each round, if the two runs took turns.
+    pub round_starts: Vec<usize>,
+    /// By the second run's sample key; `None` if the samples are not paired.
+    pub keys_in_baseline: Option<Vec<Option<u32>>>,
+    pub mismatches: Vec<String>,
+    pub budget_mismatch: Option<String>,
+}
+
+impl<'a> Pairing<'a> {
+    /// `None` if the runs share no variant.
+    pub fn new(baseline: &'a Side, other: &'a Side, options: &'a CompareOptions) -> Option<Self> {
+        let mut pairing = Self {
+            sides: [baseline, other],
+            options,
+            variants: Vec::new(),
+            round_starts: Vec::new(),
+            keys_in_baseline: None,
+            mismatches: Vec::new(),
+            budget_mismatch: None,
+        };
+        pairing.match_variants();
+        if pairing.variants.is_empty() {
+            return None;
+        }
+        pairing.match_samples();
+        pairing.compare_prompts_and_budgets();
+        if let [Some(a), Some(b)] = pairing.sides.map(|side| side.timings.manifest.as_ref()) {
+            pairing.compare_manifests(a, b);
+        }
+        Some(pairing)
+    }
+
+    pub fn is_paired(&self) -> bool {
+        self.keys_in_baseline.is_some()
+    }
+
+    pub fn has_rounds(&self) -> bool {
+        self.round_starts.len() >= MIN_ROUNDS
+    }
+
+    fn rows(&self) -> [&'a [VariantSummary]; 2] {
+        self.sides.map(|side| &side.analysis.summary.variants[..])
+    }
+
+    fn match_variants(&mut self) {
+        let [ours, theirs] = self.rows();
+        for (index, row) in ours.iter().enumerate() {
+            let place = theirs.iter().position(|other| other.variant_id == row.variant_id);
+            self.variants.extend(place.map(|place| [index, place]));
+        }
+        if let ([], [our_only], [their_only]) = (&self.variants[..], ours, theirs) {
+            self.variants.push([0, 0]);
+            self.mismatches
+                .push(format!("the variants differ: {} and {}", their_only.variant_id, our_only.variant_id));
+        }
+        self.variants.retain(|&[a, b]| ours[a].e2e_ms_max.is_some() && theirs[b].e2e_ms_max.is_some());
+        if self.variants.len() < ours.len().max(theirs.len()) {
+            self.mismatches.push(format!(
+                "the comparison covers only {}",
+                counted(self.variants.len(), "shared variant")
+            ));
+        }
+    }
+
+    fn match_samples(&mut self) {
+        let [baseline, other] = self.sides;
+        let inputs_differ = baseline
+            .stored
+            .inputs
+            .iter()
+            .any(|(key, input)| other.stored.inputs.get(key).is_some_and(|theirs| theirs != input));
+        let keys = keys_in_baseline(baseline, other);
+        let shared = keys.iter().flatten().count();
+        // A few ids in common are chance, and a comparison on them would leave out most of both runs.
+        let are_alike = shared > 0 && 2 * shared >= keys.len().min(baseline.timings.steps.sample_ids.len());
+        let run_through_variants = [0, 1]
+            .into_iter()
+            .all(|side| share_samples(&self.sides[side].analysis, &places(&self.variants, side)));
+        if are_alike && run_through_variants && !inputs_differ {
+            self.keys_in_baseline = Some(keys);
+        } else {
+            let inputs = if inputs_differ { "differ" } else { "are unknown" };
+            self.mismatches
+                .push(format!("the inputs {inputs}, so samples are not paired and outputs are not compared"));
+        }
+    }
+
+    fn compare_prompts_and_budgets(&mut self) {
+        let [ours, theirs] = self.rows();
+        let prompt = |row: &VariantSummary| row.input_tokens.filter(|_| row.multimodal_seq_len.is_some());
+        let mut prompts = self.variants.iter().filter_map(|&[a, b]| prompt(&ours[a]).zip(prompt(&theirs[b])));
+        if let Some((a, b)) = prompts.find(|(a, b)| (a - b).abs() > 1.0) {
+            self.mismatches
+                .push(format!("the padding or the template differs: prompts of {b} and {a} tokens"));
+        }
+        let [our_ms, their_ms] = self.sides.map(|side| side.analysis.summary.budget_ms);
+        if our_ms != their_ms {
+            self.budget_mismatch =
+                Some(format!("the verdicts are for different budgets, {their_ms:.1} and {our_ms:.1} ms"));
+            self.mismatches.extend(self.budget_mismatch.clone());
+        }
+    }
+
+    fn compare_manifests(&mut self, a: &Manifest, b: &Manifest) {
+        let host = |manifest: &Manifest| {
+            format!("{} ({})", manifest.host.as_deref().unwrap_or("unnamed"), manifest.environment.cpu)
+        };
+        if host(a) != host(b) {
+            self.mismatches.push(format!(
+                "the hosts differ, {} and {}, so this compares machines too",
+                host(b),
+                host(a)
+            ));
+        } else if self.is_paired()
+            && took_turns(&a.rounds, &b.rounds, self.sides.iter().all(|side| side.is_scenario))
+        {
+            self.round_starts = a.rounds.iter().map(|round| round.first_sample).collect();
+            self.leave_out_added_samples(a);
+        }
+        if a.settings.get("paced") != b.settings.get("paced") {
+            self.mismatches.push("only one of the two is paced".into());
+        }
+    }
+
+    /// A scenario that doubles its samples does so alone, so their differences would include the machine's drift.
+    fn leave_out_added_samples(&mut self, baseline: &Manifest) {
+        let Ok(workload) = baseline.workload() else { return };
+        let ids = &self.sides[0].timings.steps.sample_ids;
+        let is_added =
+            |key: &mut u32| ids[*key as usize].parse().is_ok_and(|id: usize| id >= workload.first_samples());
+        for key in self.keys_in_baseline.iter_mut().flatten() {
+            key.take_if(is_added);
+        }
+    }
+
+    /// Why the second run may be slower than it looks beside the first.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        let [baseline, other] = self.sides;
+        let [ours, _] = self.rows();
+        let mut doubts = Vec::new();
+        for (index, row) in ours.iter().enumerate() {
+            if self.variants.binary_search_by_key(&index, |places| places[0]).is_err() {
+                let reason = format!(
+                    "{} of {} has nothing to be compared with in {}",
+                    row.variant_id, baseline.name, other.name
+                );
+                doubts.push(Doubt::new(WarningCode::MissingVariant, reason));
+            }
+        }
+        for &[a, b] in &self.variants {
+            let (before, after) = (&baseline.analysis.details[a].doubts, &other.analysis.details[b].doubts);
+            // Two runs that cut the same instructions did the same work. The chunk and the pause concern the
+            // budget, and not the speed.
+            let is_cut = |doubts: &[Doubt]| doubts.iter().any(|doubt| doubt.code == WarningCode::Truncation);
+            let matters = |doubt: &&Doubt| match doubt.code {
+                WarningCode::Truncation => is_cut(before) != is_cut(after),
+                code => !matches!(code, WarningCode::ChunkMismatch | WarningCode::SlowAfterIdle),
+            };
+            for (side, own) in [(other, after), (baseline, before)] {
+                let named = |doubt: &Doubt| Doubt {
+                    reason: format!("in {}, {}", side.name, doubt.reason),
+                    ..doubt.clone()
+                };
+                doubts.extend(own.iter().filter(matters).map(named));
+            }
+        }
+        doubts
+    }
+}
+
+/// Whether each round had the same samples, and neither run began a round before the other's last.
+/// Any two runs have one round, which counts only for scenarios.
+fn took_turns(a: &[Round], b: &[Round], are_scenarios: bool) -> bool {
+    let follows = |a: &[Round], b: &[Round]| {
+        a[1..].iter().zip(b).all(|(next, previous)| next.started_unix_ms > previous.started_unix_ms)
+    };
+    a.len() >= if are_scenarios { 1 } else { 2 }
+        && a.iter().map(|round| round.first_sample).eq(b.iter().map(|round| round.first_sample))
+        && follows(a, b)
+        && follows(b, a)
+}

@@ -1,0 +1,209 @@
+//! How the robot executes actions, and the latency budget that follows.
+
+use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Every tick waits for the policy
+    #[default]
+    Step,
+    /// The robot runs a chunk, then waits for the next
+    Sync,
+    /// An action queue is refilled while the robot moves
+    Async,
+    /// Real-time chunking
+    Rtc,
+    /// LeRobot 0.7's client, which asks for the next chunk earlier if its recent calls were slow
+    Lerobot,
+}
+
+/// LeRobot's default for `--inference.refill_seconds`.
+pub const DEFAULT_REFILL_S: f64 = 0.5;
+
+fn default_refill_s() -> f64 {
+    DEFAULT_REFILL_S
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ControlLoop {
+    pub mode: Mode,
+    pub target_hz: f64,
+    pub chunk: Option<u32>,
+    pub threshold: f64,
+    pub horizon: Option<u32>,
+    #[serde(default = "default_refill_s")]
+    pub refill_s: f64,
+    pub max_pause_ms: Option<f64>,
+    pub slack_ticks: u32,
+    pub overhead_ms: f64,
+}
+
+impl ControlLoop {
+    /// Refuses a loop that no robot could run.
+    pub fn checked(self) -> Result<Self> {
+        let Self { mode, target_hz, chunk, threshold, horizon, max_pause_ms, overhead_ms, .. } = self;
+        ensure!(
+            (1e-6..=1e6).contains(&target_hz),
+            "--target-hz is {target_hz}; give a rate from 0.000001 to 1000000"
+        );
+        ensure!(overhead_ms >= 0.0, "--overhead-ms is {overhead_ms}; it cannot be negative");
+        ensure!(
+            threshold > 0.0 && threshold <= 1.0,
+            "--threshold is {threshold}; give a fraction above 0, up to 1"
+        );
+        ensure!(self.refill_s >= 0.0, "--refill-s is {}; it cannot be negative", self.refill_s);
+        ensure!(max_pause_ms.is_none_or(|ms| ms > 0.0), "--max-pause-ms must be above 0");
+        ensure!(chunk != Some(0), "--chunk is 0; give the number of actions that one call returns");
+        match (mode, chunk, horizon) {
+            (Mode::Step, ..) => {}
+            (_, None, _) => bail!("this --mode needs --chunk, the number of actions that one call returns"),
+            (Mode::Rtc, _, None) => bail!("--mode rtc needs --horizon, the actions executed between calls"),
+            (Mode::Rtc, Some(chunk), Some(horizon)) if horizon == 0 || horizon >= chunk => {
+                bail!("--horizon is {horizon}; it must be above 0 and below --chunk ({chunk})")
+            }
+            _ => {}
+        }
+        ensure!(
+            self.budget_ticks() > 0,
+            "this chunk leaves the policy no tick to work in; raise --chunk or --threshold, \
+             or lower --slack-ticks"
+        );
+        ensure!(
+            self.budget_ms() > 0.0,
+            "--overhead-ms {overhead_ms} uses up the whole budget of {} ms; lower it or --target-hz",
+            self.budget_ms() + overhead_ms
+        );
+        Ok(self)
+    }
+
+    /// `None` if so few actions leave a call no time.
+    pub fn in_async_mode(&self, chunk: u32) -> Option<Self> {
+        Self { mode: Mode::Async, chunk: Some(chunk), ..*self }.checked().ok()
+    }
+
+    pub fn period_ms(&self) -> f64 {
+        1000.0 / self.target_hz
+    }
+
+    pub fn chunk_actions(&self) -> u32 {
+        self.chunk.unwrap_or(1)
+    }
+
+    /// The next chunk is requested when this many actions are left in the queue.
+    pub fn refill_at_actions(&self) -> u32 {
+        let chunk = self.chunk_actions();
+        match self.mode {
+            Mode::Step | Mode::Sync => 0,
+            // The nudge keeps 0.29 x 100 from rounding down to 28.
+            Mode::Async => (self.threshold * f64::from(chunk) + 1e-9).floor() as u32,
+            Mode::Rtc => chunk.saturating_sub(self.horizon.unwrap_or(0)),
+            // At the least: slow calls raise it.
+            Mode::Lerobot => ((self.refill_s * self.target_hz + 1e-9).floor() as u32).min(chunk),
+        }
+    }
+
+    /// How many control periods a call may take.
+    pub fn budget_ticks(&self) -> u32 {
+        let ticks = match self.mode {
+            Mode::Step | Mode::Sync => return 1,
+            // A new chunk has lost the ticks it waited, so it must outlast two waits.
+            Mode::Async => self.refill_at_actions().min(self.chunk_actions() / 2),
+            Mode::Rtc => self.refill_at_actions().min(self.horizon.unwrap_or(0)),
+            // Its observation is from before that tick's action, so a chunk loses one action more.
+            Mode::Lerobot => self.chunk_actions().saturating_sub(1) / 2,
+        };
+        ticks.saturating_sub(self.slack_ticks)
+    }
+
+    /// The time from one call to the next, when every call is on time.
+    pub fn call_interval_ms(&self) -> f64 {
+        let ticks = match self.mode {
+            Mode::Step => 1,
+            Mode::Sync => {
+                return f64::from(self.chunk_actions()) * self.period_ms()
+                    + self.budget_ms()
+                    + self.overhead_ms;
+            }
+            Mode::Async | Mode::Rtc => {
+                (self.chunk_actions() - self.refill_at_actions()).max(self.budget_ticks())
+            }
+            Mode::Lerobot => {
+                self.chunk_actions().saturating_sub(self.refill_at_actions() + 1).max(self.budget_ticks())
+            }
+        };
+        f64::from(ticks) * self.period_ms()
+    }
+
+    /// The pause allowed in sync mode, when it does not follow from the rate.
+    fn fixed_pause_ms(&self) -> Option<f64> {
+        self.max_pause_ms.filter(|_| self.mode == Mode::Sync)
+    }
+
+    /// The longest latency that is not a miss.
+    pub fn budget_ms(&self) -> f64 {
+        let by_rate_ms = f64::from(self.budget_ticks()) * 1000.0 / self.target_hz;
+        self.fixed_pause_ms().unwrap_or(by_rate_ms) - self.overhead_ms
+    }
+
+    /// The highest rate whose budget is at least `budget_ms`; `None` when the rate does not set the budget.
+    pub fn highest_hz_with(&self, budget_ms: f64) -> Option<f64> {
+        let target_hz = f64::from(self.budget_ticks()) * 1000.0 / (budget_ms + self.overhead_ms);
+        if self.fixed_pause_ms().is_some() || !target_hz.is_finite() {
+            return None;
+        }
+        let mut faster = Self { target_hz, ..*self };
+        // Rounding may leave the budget a hair short, and a check at this rate has to pass.
+        while faster.budget_ms() < budget_ms {
+            faster.target_hz = faster.target_hz.next_down();
+        }
+        Some(faster.target_hz)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::settings::{Layered, VerdictSettings};
+
+    fn control(keys: serde_json::Value) -> Result<ControlLoop> {
+        VerdictSettings::defaults().with(keys.as_object().unwrap())?.control_loop()
+    }
+
+    #[test]
+    fn each_mode_has_its_budget() {
+        for (keys, budget_ms) in [
+            (json!({"overhead_ms": 15}), 85.0),
+            (json!({"mode": "async", "chunk": 50, "target_hz": 50}), 500.0),
+            (
+                json!({"mode": "async", "chunk": 50, "threshold": 0.7, "target_hz": 50, "slack_ticks": 1}),
+                480.0,
+            ),
+            (json!({"mode": "async", "chunk": 100, "threshold": 0.29}), 2900.0),
+            (json!({"mode": "rtc", "chunk": 50, "horizon": 40}), 1000.0),
+            (json!({"mode": "rtc", "chunk": 50, "horizon": 8}), 800.0),
+            (json!({"mode": "lerobot", "chunk": 50, "target_hz": 30}), 800.0),
+            (json!({"mode": "sync", "chunk": 50}), 100.0),
+            (json!({"mode": "sync", "chunk": 50, "max_pause_ms": 250, "overhead_ms": 10}), 240.0),
+        ] {
+            assert_eq!(control(keys.clone()).unwrap().budget_ms(), budget_ms, "{keys}");
+        }
+    }
+
+    #[test]
+    fn impossible_loops_name_their_flag() {
+        for (keys, flag) in [
+            (json!({"mode": "async"}), "--chunk"),
+            (json!({"mode": "async", "chunk": 1}), "--chunk"),
+            (json!({"mode": "rtc", "chunk": 8, "horizon": 8}), "--horizon"),
+            (json!({"overhead_ms": 100}), "--overhead-ms"),
+            (json!({"target_hz": 0}), "--target-hz"),
+        ] {
+            assert!(control(keys).unwrap_err().to_string().contains(flag));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What a policy says of itself.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
+
+use crate::findings::{Doubt, Warning};
+use crate::internals::WarningCode;
+use crate::judge::Mode;
+use crate::lerobot::LeRobotPolicy;
+
+/// Where a policy's work happens, which decides whose memory and CPU time are its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Location {
+    #[default]
+    ThisProcess,
+    Child(u32),
+    Server,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PolicyInfo {
+    pub model: String,
+    pub family: String,
+    pub revision: Option<String>,
+    pub weights: Option<WeightsKind>,
+    /// Those that take part in a step.
+    pub parameters: Option<u64>,
+    pub backend: String,
+    pub device: Option<String>,
+    pub precision: Option<String>,
+    /// What the engine multiplied in on a CPU, and with which instructions.
+    pub arithmetic: Option<Arithmetic>,
+    pub cpu_instructions: Option<String>,
+    pub gpu: Option<String>,
+    pub gpu_driver: Option<String>,
+    /// What compiled the engine's CUDA kernels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_compiler: Option<String>,
+    pub cameras: usize,
+    pub state_size: usize,
+    /// Those that it runs, where that is known; in a sweep over them, the most.
+    pub denoise_steps: Option<usize>,
+    /// The width and height that frames are given, before any timing.
+    pub image_size: Option<[u32; 2]>,
+    /// For a server, the largest request, without the headers of its transport.
+    pub sent_bytes_per_call: Option<usize>,
+    /// Where they are known.
+    pub threads: Option<usize>,
+    /// The GPU failed its kernel check, and the run was told to go on.
+    pub has_wrong_kernels: bool,
+    /// The kernels that the engine chose for this GPU.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kernel_choices: Vec<KernelChoice>,
+    /// A mock driver ran the GPU's kernels on the CPU.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_emulated: bool,
+    /// It ran as plain OpenVLA from a hub repository that could not be listed, and so may hide an OFT head.
+    pub may_be_oft: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lerobot: Option<LeRobotPolicy>,
+    /// It never reads the instruction, as ACT does not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub takes_no_text: bool,
+    /// A dataset may decide the cameras and the state's size.
+    #[serde(skip)]
+    pub takes_any_inputs: bool,
+    /// What the figures do and do not show; repeated in every report.
+    pub notes: Vec<String>,
+    /// The one of them that tells how prompts are padded or cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_limit_note: Option<String>,
+    #[serde(skip)]
+    pub location: Location,
+}
+
+impl PolicyInfo {
+    /// How many of the `returned` actions a robot plays in this mode.
+    pub fn played_actions(&self, mode: Mode, returned: u32) -> u32 {
+        let played = self.lerobot.as_ref().and_then(|lerobot| lerobot.played_actions);
+        match (mode, played) {
+            (Mode::Sync | Mode::Lerobot, Some(played)) => played.min(returned),
+            _ => returned,
+        }
+    }
+
+    /// Why what ran may not be the model that was named.
+    pub fn doubts(&self) -> Vec<(Warning, Doubt)> {
+        let mut doubts = Vec::new();
+        if self.is_emulated {
+            let code = WarningCode::Emulated;
+            let message = "The GPU is emulated on the CPU, so these times say nothing about a real card.";
+            doubts.push((Warning::new(code, message), Doubt::new(code, "the GPU is emulated")));
+        }
+        if self.has_wrong_kernels {
+            let code = WarningCode::WrongKernels;
+            let message = "The device's kernels disagree with the CPU's, so these times and outputs cannot be trusted \
+                 as the model's.";
+            doubts.push((Warning::new(code, message), Doubt::new(code, "the device's kernels are wrong")));
+        }
+        if self.may_be_oft {
+            let code = WarningCode::UnverifiedCheckpoint;
+            let message =
+                "It ran as plain OpenVLA, but the hub did not list its files, so it may have an OFT head.";
+            doubts.push((Warning::new(code, message), Doubt::new(code, "the checkpoint may be OFT's")));
+        }
+        doubts
+    }
+}
+
+/// By their names.
+pub type SourceModules = BTreeMap<String, SourceFile>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// It is relative if it lies under the folder of the policy's file, so that both can move together.
+    pub path: PathBuf,
+    /// The beginning of its SHA-256.
+    pub revision: String,
+}

@@ -1,0 +1,43 @@
+//! The table of the ways in which `lerobot-rollout` can run a policy.
+
+use crate::analysis::Summary;
+use crate::lerobot::{InferenceType, LeRobotPolicy, UnderLeRobot};
+use crate::report::page::{Column, Table};
+use crate::text::number::plain;
+
+fn policy(summary: &Summary) -> Option<&LeRobotPolicy> {
+    summary.policy.as_ref()?.lerobot.as_ref()
+}
+
+/// Then advice in vlaprof's own modes would name clients that LeRobot does not have.
+pub fn replaces_other_advice(summary: &Summary) -> bool {
+    policy(summary).is_some_and(|policy| policy.runs_in_lerobot && !policy.supported.is_empty())
+}
+
+pub fn table(summary: &Summary) -> Table {
+    let rows = &summary.under_lerobot;
+    let columns: &[Column<UnderLeRobot>] = &[
+        ("--inference.type", &|row| Some(row.inference_type.name().into())),
+        ("verdict", &|row| Some(row.verdict.name().into())),
+        ("budget, ms", &|row| row.budget_ms.map(plain)),
+        ("flags for lerobot-rollout", &|row| Some(row.flags.clone())),
+    ];
+    let mut sentences = Vec::new();
+    for alike in rows.chunk_by(|a, b| a.note == b.note) {
+        let names: Vec<&str> = alike.iter().map(|row| row.inference_type.name()).collect();
+        sentences.extend(alike[0].note.as_ref().map(|note| format!("For {}: {note}.", names.join(", "))));
+    }
+    let is_local =
+        policy(summary).is_some_and(|policy| policy.runs_in_lerobot && policy.server_fps.is_none());
+    if is_local && rows.iter().any(|row| row.inference_type == InferenceType::Remote) {
+        sentences.push(
+            "For remote, run lerobot-policy-server on this hardware, and add the flags that name it. Its network time is not included here."
+                .into(),
+        );
+    }
+    Table {
+        key: sentences.join(" "),
+        is_never_wrapped: true,
+        ..Table::of("With LeRobot, by inference type", rows, columns)
+    }
+}

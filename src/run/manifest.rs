@@ -1,0 +1,106 @@
+//! `run.json`: what was measured, how and where.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Recording;
+use crate::internals::Watch;
+use crate::measure::{DeviceLimits, Environment, ResidentMemory};
+use crate::policy::{LayerPass, PolicyInfo, SourceModules};
+use crate::settings::{Layered, Overrides, WorkloadSettings};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// Still measuring, or killed before it could say otherwise.
+    Running,
+    Complete,
+    /// It stopped early, because its fail was clear.
+    Settled,
+    Interrupted,
+    /// It used up its time, or its round.
+    TimeLimit,
+    /// A soak was stopped before the host's memory ran out.
+    Safeguard,
+    Failed,
+}
+
+impl RunStatus {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Complete | Self::Settled)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format_version: u32,
+    pub status: RunStatus,
+    pub created_utc: String,
+    pub host: Option<String>,
+    /// The git state of the policy's file, or else of the working folder.
+    pub source_commit: Option<String>,
+    pub source_is_modified: Option<bool>,
+    /// The user's own Python modules that the policy imported.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub source_modules: SourceModules,
+    /// Kept by key, so that a later release can add settings and still read this one.
+    pub settings: Overrides,
+    pub policy: PolicyInfo,
+    /// Without any download.
+    pub load_time_ms: Option<f64>,
+    /// Covers every instruction, frame and state, so that a resumed run cannot mix two workloads.
+    pub workload_sha256: String,
+    /// What the reader should know about the workload.
+    pub notes: Vec<String>,
+    pub environment: Environment,
+    /// The average number of cores that other programs kept busy.
+    pub other_busy_cores: Option<f64>,
+    pub device_limits: Option<DeviceLimits>,
+    pub resident_memory: ResidentMemory,
+    pub rounds: Vec<Round>,
+    /// Only a sweep has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Watch>,
+    pub soak: Option<SoakRecord>,
+    pub recording: Option<Recording>,
+    pub layers: Option<LayerPass>,
+    /// How often the policy was lost and started again.
+    #[serde(default)]
+    pub restarts: usize,
+}
+
+impl Manifest {
+    /// It sorts in time order, also within one second.
+    pub fn start_time(&self) -> (String, Option<u64>) {
+        (self.created_utc.clone(), self.rounds.first().map(|round| round.started_unix_ms))
+    }
+
+    pub fn workload(&self) -> anyhow::Result<WorkloadSettings> {
+        WorkloadSettings::defaults().with_own(&self.settings)
+    }
+}
+
+/// One process's share of a run: a scenario's turn, or a resumption.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Round {
+    pub first_sample: usize,
+    pub started_unix_ms: u64,
+    pub load_time_ms: Option<f64>,
+    #[serde(default)]
+    pub resident_memory: ResidentMemory,
+}
+
+/// What marks a run folder as a soak's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SoakRecord {
+    pub duration_ms: f64,
+    /// The calls that were due before it ended, whether or not the policy got to them.
+    pub calls_due: u64,
+    /// Other clients called the same server meanwhile.
+    #[serde(default)]
+    pub shares_its_server: bool,
+}

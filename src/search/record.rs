@@ -1,0 +1,86 @@
+//! The record of one trial of a search, in `limit.json` and `tune.json`.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::analysis::server::Link;
+use crate::findings::{Warning, WarningCode};
+use crate::judge::Verdict;
+use crate::policy::PolicyInfo;
+use crate::settings::Overrides;
+
+/// One set-up that was measured. Its times are those of its slowest variant.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Trial {
+    /// The keys that the search varies.
+    pub settings: Overrides,
+    /// In a limit search, the length or the number of clients.
+    pub value: Option<u32>,
+    pub length: Option<u32>,
+    pub folder: PathBuf,
+    /// It measures an earlier trial's set-up again.
+    pub is_confirmation: bool,
+    /// It did not stop early, and was watched for a minute unless the user gave its size.
+    pub is_full_length: bool,
+    pub verdict: Verdict,
+    pub verdict_reason: String,
+    /// Why it could not be measured.
+    pub error: Option<String>,
+    pub steps: usize,
+    pub watched_s: Option<f64>,
+    pub budget_ms: Option<f64>,
+    pub e2e_ms_median: Option<f64>,
+    pub e2e_ms_pooled_p95: Option<f64>,
+    /// With several clients, the median wait behind the others.
+    pub queue_ms: Option<f64>,
+    pub link: Option<Link>,
+    /// In a tuning, these are against the preferred set-up, on the same samples.
+    pub saved_ms: Option<f64>,
+    pub max_action_change: Option<f64>,
+    /// Of the range of the preferred set-up's actions.
+    pub max_action_change_share: Option<f64>,
+    pub token_match_rate: Option<f64>,
+    #[serde(skip)]
+    pub warm_up_steps: usize,
+    #[serde(skip)]
+    pub cpu: Option<String>,
+    #[serde(skip)]
+    pub policy: Option<PolicyInfo>,
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
+    #[serde(skip)]
+    pub accepted: Vec<WarningCode>,
+}
+
+impl Trial {
+    /// The share of its budget that a median step takes.
+    pub fn load(&self) -> Option<f64> {
+        Some(self.e2e_ms_median? / self.budget_ms?)
+    }
+
+    pub fn flags(&self) -> String {
+        flags_of(&self.settings)
+    }
+}
+
+/// Each set-up's last trial, which is its confirmation if it has one.
+pub fn latest_trials(tried: &[Trial]) -> Vec<&Trial> {
+    let mut latest: Vec<&Trial> = Vec::new();
+    for trial in tried {
+        latest.retain(|earlier| earlier.settings != trial.settings);
+        latest.push(trial);
+    }
+    latest
+}
+
+/// `--cameras 2 --precision int8`.
+pub fn flags_of(settings: &Overrides) -> String {
+    let flag = |(key, value): (&String, &Value)| match (key.replace('_', "-"), value) {
+        (name, Value::Bool(true)) => format!("--{name}"),
+        (name, Value::Bool(false)) => format!("without --{name}"),
+        (name, other) => format!("--{name} {}", other.to_string().trim_matches(['"', '[', ']'])),
+    };
+    settings.iter().map(flag).collect::<Vec<_>>().join(" ")
+}

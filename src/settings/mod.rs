@@ -1,0 +1,139 @@
+//! Every setting, by concern. Each is declared once, with its default, and is both a flag and a key of sweep files.
+
+mod axis;
+mod lengths;
+mod policy;
+mod robot;
+mod run_options;
+mod span;
+mod verdict;
+mod workload;
+
+pub use self::axis::{LENGTH_AXIS, Sweep, VariantPlan};
+pub use self::lengths::{Lengths, MAX_VARIANTS, length_variant_id};
+pub use self::policy::{PolicyRequest, PolicySettings};
+pub use self::robot::{Robot, RobotChoice, RobotName, StatePart};
+pub use self::run_options::RunOptions;
+pub use self::span::{Span, milliseconds};
+pub use self::verdict::{DEFAULT_SEED, Quantiles, VerdictSettings};
+pub use self::workload::WorkloadSettings;
+use anyhow::{Result, anyhow, bail, ensure};
+use clap::{Args, Command};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use vlaprof_engine::Axis;
+
+/// The most steps of one run, and the most rows of one table.
+pub const MAX_ROWS: usize = vlaprof_logs::MAX_ROWS;
+
+/// Some settings by key, to be laid over others. The keys are the flags' names, with `_` for `-`.
+pub type Overrides = Map<String, Value>;
+
+/// A group of settings, over whose defaults a stored run, a sweep file and flags are laid.
+pub trait Layered: Args + Clone + Serialize + DeserializeOwned {
+    fn defaults() -> Self {
+        let no_flags = Self::augment_args(Command::new("vlaprof")).get_matches_from(["vlaprof"]);
+        Self::from_arg_matches(&no_flags).expect("every setting has a default or is optional")
+    }
+
+    fn to_overrides(&self) -> Overrides {
+        match serde_json::to_value(self) {
+            Ok(Value::Object(keys)) => keys,
+            _ => Overrides::new(),
+        }
+    }
+
+    /// These settings with `overrides` on top, every one of which must be theirs.
+    fn with(&self, overrides: &Overrides) -> Result<Self> {
+        let own = self.to_overrides();
+        if let Some(key) = overrides.keys().find(|key| !own.contains_key(*key)) {
+            bail!("{key} is not a setting here; remove it");
+        }
+        self.with_own(overrides)
+    }
+
+    /// These settings with those of `overrides` that are theirs. Keys go in one by one, so that an error can name
+    /// its key.
+    fn with_own(&self, overrides: &Overrides) -> Result<Self> {
+        let mut merged = self.to_overrides();
+        let mut settings = self.clone();
+        for (key, value) in overrides {
+            let Some(own) = merged.get_mut(key).filter(|own| *own != value) else { continue };
+            *own = value.clone();
+            settings = serde_json::from_value(Value::Object(merged.clone()))
+                .map_err(|error| anyhow!("{key} = {value} is not valid: {error}"))?;
+        }
+        Ok(settings)
+    }
+}
+
+impl<Group: Args + Clone + Serialize + DeserializeOwned> Layered for Group {}
+
+/// The settings of a run, as `run.json` keeps them.
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+pub struct Settings {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub policy: PolicySettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub workload: WorkloadSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub verdict: VerdictSettings,
+}
+
+impl Settings {
+    /// From the keys that a user gave, of which any others are left alone.
+    pub fn from_given(keys: &Overrides) -> Result<Self> {
+        let mut settings = Self::defaults().with_own(keys)?;
+        settings.workload.leaves_out_cut_lengths = !keys.contains_key("lengths");
+        Ok(settings)
+    }
+
+    pub fn policy_request(&self) -> PolicyRequest {
+        let mut settings = self.policy.clone();
+        if let Some(sweep) = &self.workload.sweep {
+            settings.shapes.set_knob(sweep.axis, sweep.values.last().map(|&value| value as usize));
+        }
+        let longest_instruction_tokens = self.workload.lengths.range().1 as usize;
+        PolicyRequest { settings, seed: self.verdict.seed, longest_instruction_tokens }
+    }
+
+    /// Every setting that differs and could change a measurement.
+    pub fn differences(&self, other: &Settings) -> Vec<String> {
+        let theirs = other.to_overrides();
+        let changed = self
+            .to_overrides()
+            .into_iter()
+            .filter(|(key, value)| theirs[key] != *value && !key.ends_with("timeout") && key != "accept");
+        changed
+            .map(|(key, value)| format!("--{} was {value}, now {}", key.replace('_', "-"), theirs[&key]))
+            .collect()
+    }
+
+    /// Checks everything that can be checked without a model or a file.
+    pub fn validate(&self) -> Result<()> {
+        let (policy, workload) = (self.policy_request().settings, &self.workload);
+        let counts = [
+            ("samples", workload.samples, MAX_ROWS),
+            ("repeats", Some(workload.repeats), MAX_ROWS),
+            ("threads", policy.threads, 1024),
+            ("max-prompt-tokens", policy.shapes.max_prompt_tokens, 1 << 20),
+        ];
+        let knobs = Axis::ALL.map(|axis| (axis.flag(), policy.shapes.knob(axis), axis.most()));
+        for (flag, value, most) in counts.into_iter().chain(knobs) {
+            if let Some(value) = value.filter(|value| !(1..=most).contains(value)) {
+                bail!("--{flag} is {value}; give a number from 1 to {most}");
+            }
+        }
+        let steps_per_variant = (workload.first_samples() * workload.repeats).saturating_add(workload.warmup);
+        ensure!(
+            steps_per_variant.saturating_mul(workload.variants().len()) <= MAX_ROWS,
+            "that is over the limit of {MAX_ROWS} calls; lower --samples, --repeats, --warmup or --lengths"
+        );
+        self.verdict.validate()
+    }
+}

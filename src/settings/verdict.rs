@@ -1,0 +1,146 @@
+//! The criteria that calls are judged by, and how they are analysed.
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::findings::WarningCode;
+use crate::judge::{ControlLoop, DEFAULT_REFILL_S, Mode};
+use crate::text::number::{parse_finite, parse_share};
+
+pub const DEFAULT_SEED: u64 = 7;
+const MAX_BOOTSTRAP: usize = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Quantiles {
+    /// Over all calls of a variant
+    AllCalls,
+    /// Within each sample's repeats, and then the median over the samples
+    PerSample,
+}
+
+#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
+#[command(next_help_heading = "The verdict")]
+pub struct VerdictSettings {
+    /// The control rate
+    #[arg(long, value_name = "HZ", value_parser = parse_finite, default_value_t = 10.0)]
+    pub target_hz: f64,
+    /// The fraction of calls or ticks that may miss their deadline
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = 0.05)]
+    pub max_miss_rate: f64,
+    /// Time for the cameras and actuators, which is subtracted from the budget
+    #[arg(long, value_name = "MS", value_parser = parse_finite, default_value_t = 0.0)]
+    pub overhead_ms: f64,
+    /// Fail if any one call or tick takes longer than this
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
+    pub max_latency_ms: Option<f64>,
+    /// Fail if more than this many deadlines are missed in a row
+    #[arg(long, value_name = "N")]
+    pub max_consecutive_misses: Option<usize>,
+    /// The robot sees only these inputs, so a few samples can be enough for a pass
+    #[arg(long)]
+    pub fixed_inputs: bool,
+    /// Overrule a warning that turns a pass into inconclusive, such as queue_pops; the report says so
+    #[arg(long, value_name = "CODE", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
+    pub accept: Vec<WarningCode>,
+    /// How the robot executes actions, which sets the budget
+    #[arg(long, ignore_case = true, default_value = "step")]
+    pub mode: Mode,
+    /// The actions of a call that the robot can play. This sets only the budget [default: all that the policy returns,
+    /// or as many as LeRobot plays]
+    #[arg(long, value_name = "N")]
+    pub chunk: Option<u32>,
+    /// async: the fraction of the chunk that is left when the next one is requested
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = 0.5)]
+    pub threshold: f64,
+    /// rtc: the actions executed between calls
+    #[arg(long, value_name = "N")]
+    pub horizon: Option<u32>,
+    /// lerobot: request the next chunk while at least this many seconds of actions are left
+    #[arg(long, value_name = "SECONDS", value_parser = parse_finite, default_value_t = DEFAULT_REFILL_S)]
+    pub refill_s: f64,
+    /// sync: the longest pause allowed between chunks [default: one period]
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
+    pub max_pause_ms: Option<f64>,
+    /// async, rtc and lerobot: ticks that the robot's client loses on each call; LeRobot 0.6's client loses 1
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub slack_ticks: u32,
+    /// The variant that the others are compared with [default: the shortest]
+    #[arg(long, value_name = "VARIANT")]
+    pub reference: Option<String>,
+    /// How figures such as e2e_ms_p95 and prefill_ms_p99 are computed
+    #[arg(long, ignore_case = true, default_value = "all-calls")]
+    pub quantiles: Quantiles,
+    /// Bootstrap resamples for each confidence interval
+    #[arg(long, value_name = "N", default_value_t = 5000)]
+    pub bootstrap: usize,
+    /// The seed of the workload, the order of calls, seeded random weights and the bootstrap
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    pub seed: u64,
+}
+
+impl VerdictSettings {
+    pub fn validate(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_BOOTSTRAP).contains(&self.bootstrap),
+            "--bootstrap is {}; give a number from 1 to {MAX_BOOTSTRAP}",
+            self.bootstrap
+        );
+        ensure!(
+            self.max_miss_rate > 0.0 && self.max_miss_rate < 1.0,
+            "--max-miss-rate is {}; give a fraction between 0 and 1, such as 0.05 for 5%. To allow no miss at all, \
+             use --max-consecutive-misses 0",
+            self.max_miss_rate
+        );
+        ensure!(self.max_latency_ms.is_none_or(|ms| ms > 0.0), "--max-latency-ms must be above 0");
+        // The policy may yet tell its chunk.
+        self.with_chunk(Some(u32::MAX)).control_loop().map(drop)
+    }
+
+    pub fn lacks_its_chunk(&self) -> bool {
+        self.mode != Mode::Step && self.chunk.is_none()
+    }
+
+    /// A chunked mode without `--chunk` takes the actions that a call returned.
+    pub fn with_chunk(&self, returned_actions: Option<u32>) -> Self {
+        Self { chunk: if self.lacks_its_chunk() { returned_actions } else { self.chunk }, ..self.clone() }
+    }
+
+    /// Like `with_chunk`, but it refuses a policy that returns too few actions.
+    pub fn with_usable_chunk(&self, returned_actions: Option<u32>) -> Result<Self> {
+        let settings = self.with_chunk(returned_actions);
+        if let Some(actions) = returned_actions.filter(|_| self.lacks_its_chunk()) {
+            settings.control_loop().with_context(|| format!("the policy returns a chunk of {actions}"))?;
+        }
+        Ok(settings)
+    }
+
+    pub fn control_loop(&self) -> Result<ControlLoop> {
+        let &Self {
+            mode,
+            target_hz,
+            chunk,
+            threshold,
+            horizon,
+            refill_s,
+            max_pause_ms,
+            slack_ticks,
+            overhead_ms,
+            ..
+        } = self;
+        ControlLoop {
+            mode,
+            target_hz,
+            chunk,
+            threshold,
+            horizon,
+            refill_s,
+            max_pause_ms,
+            slack_ticks,
+            overhead_ms,
+        }
+        .checked()
+    }
+}

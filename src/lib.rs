@@ -55,3 +55,16 @@ pub mod internals {
     pub use crate::soak::figures::analyse_soak;
     pub use crate::steps::{Cadence, Field, Phase, Row, Status, StepsBuilder, Timings};
 }
+
+/// For the pages of the manual that are generated from the program.
+#[cfg(test)]
+fn assert_page_is_current(page: &str, text: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(page);
+    if std::env::var_os("VLAPROF_TEST_UPDATE").is_some() {
+        std::fs::write(&path, text).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == text,
+        "{page} is out of date; its first lines say how to write it"
+    );
+}

@@ -93,7 +93,7 @@ fn watched_run(case: Case, seed: u64) -> Run<impl Rng> {
 fn whole_run(case: Case, seed: u64) -> Summary {
     let mut run = watched_run(case, seed);
     let (mut watch, mut summary) = (Watch::default(), run.analyse(Depth::Verdicts));
-    while let Some(more) = run.so_far.to_double(&mut watch, &summary) {
+    while let Some(more) = run.so_far.to_double(&mut watch, summary.is_promising()) {
         run.add_samples(more.samples, more.most_s);
         summary = run.analyse(Depth::Verdicts);
     }

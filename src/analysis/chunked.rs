@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Summary;
 use super::evidence::Observed;
 use super::remedy::Remedy;
-use crate::findings::Doubt;
-use crate::judge::{ControlLoop, Mode, Verdict};
+use crate::judge::{ControlLoop, Doubt, Mode, Verdict};
 use crate::settings::VerdictSettings;
 use crate::stats::search::first_holding;
 

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::{Statistics, Summary};
 use crate::analysis::queue::QueueTick;
-use crate::analysis::windows::Course;
-use crate::findings::Doubt;
+use crate::analysis::windows::Windows;
+use crate::findings::Finding;
 use crate::steps::{Field, SentCommand};
 
 /// A summary, with the detail that only tables and plots use.
@@ -20,7 +20,7 @@ pub struct Analysis {
     pub rows: Vec<usize>,
     /// By sample key; empty when every row is its own sample.
     pub sample_ids: Arc<[Arc<str>]>,
-    pub course: Course,
+    pub windows: Windows,
     /// The dimension that jumps most, around its largest jump.
     pub jump_trace: Vec<(SentCommand, f64)>,
     /// The verdict is a fail that is clear enough to stop a run on.
@@ -33,7 +33,8 @@ pub struct VariantDetail {
     pub sample_keys: Vec<u32>,
     /// The measured rows, in time order.
     pub rows: Vec<usize>,
-    pub doubts: Vec<Doubt>,
+    /// Also those that `--accept` overrules.
+    pub doubts: Vec<Finding>,
     pub per_sample: PerSample,
     pub sorted_latencies_ms: Vec<f64>,
     /// The start of the queue replay, tick by tick.

@@ -9,10 +9,9 @@ use super::VariantSummary;
 use super::groups::Variant;
 use super::schedule::Timeline;
 use super::ticks::{GapCause, Gaps, Loop, Pace};
-use crate::findings::Doubt;
 use crate::judge::back_to_back::{self, BackToBack};
 use crate::judge::deadline::{self, Evidence, Judgement};
-use crate::judge::{self, Calls, ControlLoop, Criteria, Misses, Mode, Verdict, settling};
+use crate::judge::{self, Calls, ControlLoop, Criteria, Doubt, Misses, Mode, Verdict, settling};
 use crate::settings::VerdictSettings;
 use crate::steps::Groups;
 
@@ -46,8 +45,8 @@ pub struct AtRate {
 }
 
 impl AtRate {
-    fn criteria<'a>(&self, settings: &'a VerdictSettings) -> Criteria<'a> {
-        Criteria { budget_ms: self.budget_ms, ..Criteria::new(settings, &self.control, self.calls.len()) }
+    fn criteria(&self, settings: &VerdictSettings) -> Criteria {
+        Criteria { budget_ms: self.budget_ms, ..settings.criteria(&self.control, self.calls.len()) }
     }
 
     /// Whether the fail of any variant is clear enough to stop a run on.

@@ -1,19 +1,90 @@
-//! One variant's figures over its samples, and its differences from another variant.
+//! Each variant's figures over its samples, and its differences from the others.
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use rayon::prelude::*;
 use vlaprof_seeds::stream;
 
 use super::difference::Matched;
 use super::metrics::SampleTable;
-use super::{HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary};
-use crate::settings::{Quantiles, VerdictSettings};
+use super::{
+    Depth, HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary, cliffs,
+    find_reference, queue, roofline, slopes, tail,
+};
+use crate::analysis::{PlotScale, VariantDetail};
+use crate::internals::{Summary, Timings};
+use crate::settings::{LENGTH_AXIS, Quantiles, VerdictSettings};
 use crate::stats::level::{Pooled, drift_share, median_level, with_drift};
 use crate::stats::{self, Estimate, median};
 use crate::steps::Field;
 
-pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
+/// `summary` with the figures of `tables`, and the detail of each variant.
+pub fn describe(
+    summary: Summary,
+    timings: &Timings,
+    tables: &[SampleTable],
+    settings: &VerdictSettings,
+    depth: Depth,
+) -> Result<(Summary, Vec<VariantDetail>)> {
+    let names = tables.iter().map(|table| (table.variant.id.as_str(), table.variant.axis_value));
+    let reference = &tables[find_reference(names, settings)?];
+    let (mut variants, details): (Vec<_>, Vec<_>) =
+        tables.par_iter().map(|table| describe_variant(&summary, timings, table, settings, depth)).unzip();
+    if depth == Depth::Full {
+        add_deltas(&mut variants, tables, reference, settings);
+    }
+    let is_by_length = summary.axis == LENGTH_AXIS;
+    // Any slope over a text that the policy never reads would be noise.
+    let is_axis_unread = is_by_length && summary.policy.as_ref().is_some_and(|policy| policy.takes_no_text);
+    let (slopes, (cliffs, slopes_between_cliffs)) = if depth == Depth::Full && !is_axis_unread {
+        rayon::join(
+            || slopes::overall(tables, is_by_length, settings),
+            || cliffs::find(tables, is_by_length, settings),
+        )
+    } else {
+        Default::default()
+    };
+    let summary = Summary {
+        reference_variant: reference.variant.id.clone(),
+        plot: plot_scale(&variants),
+        variants,
+        slopes,
+        cliffs,
+        slopes_between_cliffs,
+        ..summary
+    };
+    Ok((summary, details))
+}
+
+fn describe_variant(
+    summary: &Summary,
+    timings: &Timings,
+    table: &SampleTable,
+    settings: &VerdictSettings,
+    depth: Depth,
+) -> (VariantSummary, VariantDetail) {
+    let variant = table.variant;
+    let mut row = summarise(table, settings);
+    if depth == Depth::Full {
+        add_intervals(&mut row, table, settings);
+    }
+    let queue_trace = queue::describe(&mut row, timings, variant, &summary.control_loop);
+    row.roofline =
+        summary.device_limits.as_ref().map(|limits| roofline::stages(&row, limits)).unwrap_or_default();
+    let sorted_latencies_ms = tail::describe(&mut row, &timings.steps, &variant.rows_in_time_order, depth);
+    let detail = VariantDetail {
+        sample_keys: variant.sample_keys.clone(),
+        rows: variant.rows_in_time_order.clone(),
+        doubts: Vec::new(),
+        per_sample: table.per_sample.clone(),
+        sorted_latencies_ms,
+        queue_trace,
+    };
+    (row, detail)
+}
+
+fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary {
     let variant = table.variant;
     let over_samples = |field: Field| median(table.per_sample.count(field).iter().copied());
     let mut row = VariantSummary {
@@ -47,7 +118,7 @@ pub fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSumm
     row
 }
 
-pub fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &VerdictSettings) {
+fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &VerdictSettings) {
     for metric in HEADLINE_METRICS {
         let Some(figures) = row.figures.by_metric.get_mut(metric) else { continue };
         let (columns, own) = (&table.per_sample.metrics[metric], &mut figures.over_samples);
@@ -83,7 +154,7 @@ pub fn set_target(row: &mut VariantSummary, target_hz: f64) {
     row.meets_target_control_hz_p95 = step_ms.p95.map(|ms| ms.value <= 1000.0 / target_hz);
 }
 
-pub fn add_deltas(
+fn add_deltas(
     rows: &mut [VariantSummary],
     tables: &[SampleTable],
     reference: &SampleTable,
@@ -110,5 +181,18 @@ pub fn add_deltas(
                 row.deltas_paired = Some(matches!(matched, Matched::Paired(_)));
             }
         });
+    }
+}
+
+/// A logarithmic axis suits values that spread widely and crowd at the low end.
+fn plot_scale(variants: &[VariantSummary]) -> PlotScale {
+    let values: Option<Vec<f64>> = variants.iter().map(|variant| variant.axis_value).collect();
+    let x_range = values.as_ref().map(|values| [values[0], values[values.len() - 1]]);
+    let middle = values.and_then(median).unwrap_or(0.0);
+    let is_log = x_range.is_some_and(|[low, high]| low > 0.0 && high >= 16.0 * low && middle < 0.3 * high);
+    PlotScale {
+        x_scale: if is_log { "log" } else { "linear" }.into(),
+        log_base: is_log.then_some(2.0),
+        x_range,
     }
 }

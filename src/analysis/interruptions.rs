@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Summary;
 use super::evidence::{AtRate, Observed};
 use super::schedule::Timeline;
-use crate::run::{CPU_WAIT, GARBAGE_COLLECTION, Interruption, Recording};
+use crate::run::Interruption;
 use crate::stats::mean;
 
 /// What garbage collections, or waits for a core, did to a loop.
@@ -30,16 +29,12 @@ impl Interruptions {
     }
 }
 
-pub fn describe(summary: &mut Summary, recording: &Recording, observed: &Observed, at_rate: &AtRate) {
-    let period_ms = summary.control_loop.period_ms();
-    summary.garbage_collection = find(&GARBAGE_COLLECTION, observed, at_rate, period_ms);
-    if recording.has_cpu_wait {
-        summary.cpu_wait = find(&CPU_WAIT, observed, at_rate, period_ms);
-        summary.busy_processes.clone_from(&recording.busy_processes);
-    }
-}
-
-fn find(kind: &Interruption, observed: &Observed, at_rate: &AtRate, period_ms: f64) -> Option<Interruptions> {
+pub fn find(
+    kind: &Interruption,
+    observed: &Observed,
+    at_rate: &AtRate,
+    period_ms: f64,
+) -> Option<Interruptions> {
     let Timeline { steps, rows, .. } = observed.timeline;
     let in_tick = Some(steps.values(kind.in_tick_column)).filter(|ms| !ms.is_empty())?;
     let before_tick = steps.values(kind.before_tick_column);

@@ -7,14 +7,14 @@ use clap::Args;
 use vlaprof_logs::Pings;
 
 use super::{Analysis, Depth, analyse, watched_s};
-use crate::findings::WarningCode;
+use crate::findings::Finding;
 use crate::judge::Verdict;
-use crate::lerobot::InferenceType;
+use crate::judge::lerobot::InferenceType;
 use crate::settings::VerdictSettings;
 use crate::stats::median;
 use crate::stats::search::first_holding;
 use crate::steps::{Cadence, ModelledLink, Phase, Timings};
-use crate::text::number::{counted, parse_finite};
+use crate::text::number::parse_finite;
 
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "A modelled link")]
@@ -142,13 +142,10 @@ fn with_round_trips(
              ones stay the same.";
         timings.notes.push(note.into());
     }
-    let code = WarningCode::PingLogLength;
     if pings.len() < most_calls {
-        let reason = format!("{most_calls} calls repeat a log of only {}", counted(pings.len(), "ping"));
-        timings.withhold(code, reason, code.advice());
+        timings.findings.push(Finding::TooFewPings { pings: pings.len(), calls: most_calls });
     } else if is_thinned && settings.max_consecutive_misses.is_some() {
-        let reason = "using only some of the pings hides how many misses come in a row".to_owned();
-        timings.withhold(code, reason, "Measure as many calls of each variant as there are pings.");
+        timings.findings.push(Finding::ThinnedPings);
     }
     Ok((round_trips_ms, timings))
 }

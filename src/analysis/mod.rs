@@ -1,4 +1,4 @@
-//! From raw rows to per-sample rows to the summary, its verdicts and its warnings.
+//! From calls to their figures, evidence, findings and verdicts. Each stage is a pure function of those before it.
 
 pub mod chunked;
 pub mod cliffs;
@@ -12,6 +12,7 @@ pub mod jumps;
 pub mod link;
 mod metric_figures;
 mod metrics;
+mod outlook;
 pub mod pauses;
 pub mod queue;
 pub mod remedy;
@@ -30,22 +31,21 @@ pub mod windows;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use rayon::prelude::*;
 
 pub use self::detail::{Analysis, PerSample, SampleColumn, VariantDetail};
 use self::evidence::{AtRate, Observed};
-use self::groups::Variant;
 pub use self::link::analyse_over_link;
 pub use self::metric_figures::{Figures, HEADLINE_METRICS, MetricFigures, Statistics};
 use self::metrics::SampleTable;
+use self::outlook::Outlook;
 pub use self::roofline::add_layer_shares;
 use self::schedule::Timeline;
 pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, VariantSummary};
 pub use self::summary_only::recheck;
 use self::ticks::Pace;
-use crate::findings::Doubt;
-use crate::judge::{self, ControlLoop, Verdict};
-use crate::run::{FORMAT_VERSION, Manifest, RunStatus};
+use crate::findings::{self, Finding, Found};
+use crate::judge::{self, ControlLoop, Doubt, Verdict};
+use crate::run::{CPU_WAIT, FORMAT_VERSION, GARBAGE_COLLECTION, Manifest, RunStatus};
 use crate::settings::{LENGTH_AXIS, Quantiles, VariantPlan, VerdictSettings};
 use crate::steps::{Field, Role, Steps, Timings};
 use crate::text::escape::excerpt;
@@ -84,62 +84,16 @@ pub fn analyse_with<Extras>(
     depth: Depth,
     extras: impl FnOnce(&Observed, AtRate) -> Extras,
 ) -> Result<(Analysis, Extras)> {
-    let returned_actions = fewest_actions(&timings.steps);
     let settings = &with_played_chunk(timings, settings)?;
     let control = settings.control_loop()?;
     let steps = &timings.steps;
     let all_rows = steps.time_order();
     let rows = steps.measured(all_rows.iter().copied());
     let (variants, groups) = groups::by_variant_and_sample(steps, &rows)?;
-    let reference = find_reference(variants.iter().map(|v| (v.id.as_str(), v.axis_value)), settings)?;
+
+    let summary = unmeasured_summary(timings, &all_rows, settings, &control)?;
     let tables = SampleTable::all(steps, &groups, &variants, depth, settings.quantiles)?;
-
-    let mut summary = judged_summary(settings, &control);
-    let workload = timings.manifest.as_ref().map(Manifest::workload).transpose()?;
-    summary.axis = workload.map_or(LENGTH_AXIS.into(), |workload| workload.axis_name());
-    let is_by_length = summary.axis == LENGTH_AXIS;
-    summary.reference_variant = variants[reference].id.clone();
-    summary.aggregation = aggregation(settings.quantiles).into();
-    summary.bootstrap =
-        BootstrapSettings { unit: "sample_id".into(), iterations: settings.bootstrap, seed: settings.seed };
-    summary.cold_start_ms = all_rows.first().and_then(|&row| steps.latency_ms(row));
-    summary.columns = steps.columns().iter().filter(|column| column.role != Role::Label).cloned().collect();
-    describe_source(&mut summary, timings);
-
-    let describe = |table: &SampleTable| {
-        let variant = table.variant;
-        let mut row = figures::summarise(table, settings);
-        if depth == Depth::Full {
-            figures::add_intervals(&mut row, table, settings);
-        }
-        let queue_trace = queue::describe(&mut row, timings, variant, &control);
-        row.roofline =
-            summary.device_limits.as_ref().map(|limits| roofline::stages(&row, limits)).unwrap_or_default();
-        let sorted_latencies_ms = tail::describe(&mut row, steps, &variant.rows_in_time_order, depth);
-        let detail = VariantDetail {
-            sample_keys: variant.sample_keys.clone(),
-            rows: variant.rows_in_time_order.clone(),
-            doubts: Vec::new(),
-            per_sample: table.per_sample.clone(),
-            sorted_latencies_ms,
-            queue_trace,
-        };
-        (row, detail)
-    };
-    let mut details: Vec<VariantDetail>;
-    (summary.variants, details) = tables.par_iter().map(describe).unzip();
-    if depth == Depth::Full {
-        figures::add_deltas(&mut summary.variants, &tables, &tables[reference], settings);
-    }
-    // Any slope over a text that the policy never reads would be noise.
-    let is_axis_unread = is_by_length && summary.policy.as_ref().is_some_and(|policy| policy.takes_no_text);
-    if depth == Depth::Full && !is_axis_unread {
-        (summary.slopes, (summary.cliffs, summary.slopes_between_cliffs)) = rayon::join(
-            || slopes::overall(&tables, is_by_length, settings),
-            || cliffs::find(&tables, is_by_length, settings),
-        );
-    }
-    summary.plot = plot_scale(&variants);
+    let (summary, details) = figures::describe(summary, timings, &tables, settings, depth)?;
 
     let timeline = Timeline::new(steps, timings.cadence, &rows);
     let observed = Observed {
@@ -150,49 +104,77 @@ pub fn analyse_with<Extras>(
         never_made: calls_never_made(timings, rows.len()),
         back_to_back: pauses::evidence(timeline, &variants, &summary.variants).map(Arc::new),
     };
-    summary.slowdown_after_idle_ms =
-        observed.back_to_back.as_ref().and_then(|own| own.slowdown_after_idle_ms());
     let at_rate = observed.at(&control);
-    let clock_ms = observed.timeline.clock_ms(observed.timeline.is_scheduled() || at_rate.as_loop.is_some());
-    summary.watched_s = clock_ms.last().map(|ms| ms / 1000.0);
-    let course = windows::course(observed.timeline, &at_rate, &clock_ms, control.call_interval_ms());
-    let hang_ms =
-        timings.recording().filter(|recording| recording.ends_in_a_tick).map(|own| own.silent_at_end_ms);
-    describe_pace(&mut summary, &observed, &at_rate, hang_ms.unwrap_or(0.0));
-    if let Some(recording) = timings.recording() {
-        interruptions::describe(&mut summary, recording, &observed, &at_rate);
-    }
+    let clock_ms = timeline.clock_ms(timeline.is_scheduled() || at_rate.as_loop.is_some());
+    let windows = windows::find(timeline, &at_rate, &clock_ms, control.call_interval_ms());
+    let summary = with_pace(summary, timings, &observed, &at_rate, &clock_ms);
 
-    let found = warnings::find(&warnings::Run {
+    let (stall, jumps) = match depth {
+        Depth::Full => (stalls::find(&observed, &at_rate), jumps::find(timings, settings)),
+        Depth::Verdicts => Default::default(),
+    };
+    let mut found = warnings::find(&warnings::Run {
         timings,
         observed: &observed,
         all_rows: &all_rows,
         at_rate: &at_rate,
         summary: &summary,
         settings,
+        has_a_regular_stall: stall.is_some(),
     });
-    summary.warnings = found.warnings.clone();
-    warnings::fold_prompt_note(&mut summary);
-    give_verdicts(&mut summary, &observed, &at_rate, &found.doubts, settings);
-    if let Some(manifest) = &timings.manifest {
-        summary.notes.extend(pauses::note_on_a_longer_pause(&summary, manifest));
-    }
-    let mut jump_trace = Vec::new();
-    if depth == Depth::Full {
-        jump_trace = jumps::describe(&mut summary, timings, settings);
-        summary.returned_actions = returned_actions;
-        look_beyond_the_target(&mut summary, timings, &observed, &at_rate, &found, settings);
-        summary.under_lerobot = crate::lerobot::table::verdicts(&summary, &observed, &found.doubts, settings);
-        summary.under_async = chunked::under_async(&summary, &observed, &found.doubts, settings);
-    }
-    let is_settled = at_rate.has_clear_fail(&summary.variants, settings);
-    for (detail, doubts) in details.iter_mut().zip(found.doubts) {
-        detail.doubts = doubts;
-    }
+    found.extend(jumps.finding.map(Found::from));
+    let doubts: Vec<Vec<Finding>> =
+        (0..variants.len()).map(|variant| findings::doubts_of(&found, variant)).collect();
+    let standing: Vec<Vec<Doubt>> =
+        doubts.iter().map(|own| findings::standing(own, &settings.accept)).collect();
+
+    let judgements = observed.judge(&at_rate, &standing, settings);
+    let judged = summary.variants.into_iter().zip(judgements).map(tail::with_judgement).collect();
+    let mut summary = concluded(Summary {
+        variants: judged,
+        accepted: findings::overruled(doubts.iter().flatten(), &settings.accept),
+        warnings: findings::warnings(&found),
+        action_jumps: jumps.figures,
+        ..summary
+    });
+    summary.notes = notes(&summary, timings, timeline, &found).into_iter().chain(jumps.note).collect();
     summary.link = server::link(&summary);
-    let sample_ids = steps.sample_ids.clone();
+    if depth == Depth::Full {
+        summary.returned_actions = fewest_actions(steps);
+        let outlook = Outlook {
+            summary: &summary,
+            observed: &observed,
+            at_rate: &at_rate,
+            doubts: &standing,
+            settings,
+        };
+        let has_cold_episodes =
+            found.iter().any(|found| matches!(found.finding, Finding::ColdEpisodes { .. }));
+        let (max_hz, remedy) =
+            outlook.highest_rate_and_remedy(timings.recording().is_some(), stall, has_cold_episodes);
+        summary = Summary {
+            max_hz,
+            remedy,
+            under_async: chunked::under_async(&summary, &observed, &standing, settings),
+            under_lerobot: crate::lerobot::table::verdicts(&summary, &observed, &doubts, settings),
+            ..summary
+        };
+    }
+    let analysis = Analysis {
+        is_settled: at_rate.has_clear_fail(&summary.variants, settings),
+        details: details
+            .into_iter()
+            .zip(doubts)
+            .map(|(detail, doubts)| VariantDetail { doubts, ..detail })
+            .collect(),
+        summary,
+        sample_ids: steps.sample_ids.clone(),
+        windows,
+        jump_trace: jumps.trace,
+        rows: Vec::new(),
+    };
     let extras = extras(&observed, at_rate);
-    Ok((Analysis { summary, details, rows, sample_ids, course, jump_trace, is_settled }, extras))
+    Ok((Analysis { rows, ..analysis }, extras))
 }
 
 /// The time that the measured calls of a run cover.
@@ -221,86 +203,65 @@ fn calls_never_made(timings: &Timings, measured_steps: usize) -> usize {
     soak.map_or(0, |soak| (soak.calls_due as usize).saturating_sub(measured_steps))
 }
 
-fn describe_pace(summary: &mut Summary, observed: &Observed, at_rate: &AtRate, hang_ms: f64) {
-    let (timeline, pace) = (observed.timeline, observed.pace.as_ref());
-    summary.budget_ms = at_rate.budget_ms;
-    summary.paced = timeline.is_scheduled() || at_rate.as_loop.is_some();
-    summary.loop_hz = at_rate.as_loop.as_ref().and(pace).map(|pace| pace.loop_hz(hang_ms));
-    if timeline.has_unstated_pace() {
-        summary.calls_only = pace.is_none();
-        summary.max_hz_is_of_calls_only = pace.is_some_and(|pace| !pace.is_back_to_back);
+fn with_pace(
+    summary: Summary,
+    timings: &Timings,
+    observed: &Observed,
+    at_rate: &AtRate,
+    clock_ms: &[f64],
+) -> Summary {
+    let (timeline, pace, recording) = (observed.timeline, observed.pace.as_ref(), timings.recording());
+    let hang_ms = recording.filter(|own| own.ends_in_a_tick).map_or(0.0, |own| own.silent_at_end_ms);
+    let with_cpu_wait = recording.filter(|own| own.has_cpu_wait);
+    let period_ms = summary.control_loop.period_ms();
+    Summary {
+        budget_ms: at_rate.budget_ms,
+        watched_s: clock_ms.last().map(|ms| ms / 1000.0),
+        slowdown_after_idle_ms: observed.back_to_back.as_ref().and_then(|own| own.slowdown_after_idle_ms()),
+        paced: timeline.is_scheduled() || at_rate.as_loop.is_some(),
+        loop_hz: at_rate.as_loop.as_ref().and(pace).map(|pace| pace.loop_hz(hang_ms)),
+        calls_only: timeline.has_unstated_pace() && pace.is_none(),
+        max_hz_is_of_calls_only: timeline.has_unstated_pace()
+            && pace.is_some_and(|pace| !pace.is_back_to_back),
+        garbage_collection: recording
+            .and_then(|_| interruptions::find(&GARBAGE_COLLECTION, observed, at_rate, period_ms)),
+        cpu_wait: with_cpu_wait.and_then(|_| interruptions::find(&CPU_WAIT, observed, at_rate, period_ms)),
+        busy_processes: with_cpu_wait.map(|own| own.busy_processes.clone()).unwrap_or_default(),
+        ..summary
     }
+}
+
+fn notes(summary: &Summary, timings: &Timings, timeline: Timeline, found: &[Found]) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(Manifest { policy, notes: of_the_run, status, .. }) = &timings.manifest {
+        notes = [&policy.notes[..], of_the_run].concat();
+        // If the measurements confirm a model's note on its prompt limit, only the warning reports it.
+        if found
+            .iter()
+            .any(|found| matches!(found.finding, Finding::Padding { .. } | Finding::Truncation { .. }))
+        {
+            notes.retain(|note| Some(note) != policy.prompt_limit_note.as_ref());
+        }
+        if *status == RunStatus::Settled {
+            notes.push("The run stopped as soon as its verdict was settled, so its figures are based on few samples.".into());
+        }
+    }
+    notes.extend_from_slice(&timings.notes);
     let interval_ms = summary.control_loop.call_interval_ms();
     if let Some(driven_ms) = timeline.driven_interval_ms
         && timeline.stretch_for(interval_ms).is_some()
     {
-        summary.notes.push(format!(
+        notes.push(format!(
             "The calls were due {} ms apart. The time that they waited for earlier calls is recalculated for calls {} \
              ms apart.",
             short(driven_ms),
             short(interval_ms)
         ));
     }
-}
-
-fn give_verdicts(
-    summary: &mut Summary,
-    observed: &Observed,
-    at_rate: &AtRate,
-    doubts: &[Vec<Doubt>],
-    settings: &VerdictSettings,
-) {
-    for (row, judgement) in summary.variants.iter_mut().zip(observed.judge(at_rate, doubts, settings)) {
-        tail::record(row, judgement);
-    }
-    conclude(summary);
-    summary.accepted = judge::overruled(doubts.iter().flatten(), &settings.accept);
-}
-
-/// Adds the highest rate that passes, and after a failure the remedy.
-fn look_beyond_the_target(
-    summary: &mut Summary,
-    timings: &Timings,
-    observed: &Observed,
-    at_rate: &AtRate,
-    found: &warnings::Found,
-    settings: &VerdictSettings,
-) {
-    let doubts = &found.doubts;
-    // Ticks alone, or a loop that stopped, do not show what another rate or a longer chunk would give.
-    let has_gaps = at_rate.as_loop.as_ref().is_some_and(|found| !found.gaps.is_empty());
-    let shows_other_rates =
-        !observed.timeline.cadence.has_whole_ticks() && (!has_gaps || summary.verdict == Verdict::Pass);
-    let is_free_of_doubt = doubts.iter().flatten().all(|doubt| doubt.accepted_as(&settings.accept).is_some());
-    let passing_budget_ms = if shows_other_rates && is_free_of_doubt {
-        observed.smallest_passing_budget_ms(at_rate, settings)
-    } else {
-        None
-    };
-    summary.max_hz = passing_budget_ms
-        .and_then(|budget_ms| observed.highest_hz(budget_ms, &summary.control_loop, settings));
-    let stall = stalls::find(observed, at_rate);
-    // A robot that stutters now and then has a cause too, even within the allowed rate.
-    let explains_any_miss = timings.recording().is_some() || stall.is_some();
-    summary.remedy = remedy::find(summary, explains_any_miss, passing_budget_ms).map(|mut remedy| {
-        if let Some(stall) = &stall {
-            stall.add_to(&mut remedy);
-        }
-        remedy::name_stage_behind_misses(&mut remedy, observed, at_rate);
-        if let Some((kind, found)) = summary.interruption_behind_misses() {
-            remedy.stage_behind_misses = Some(kind.stage.into());
-            remedy.is_stage_behind_every_miss = false;
-            remedy.stage_behind_misses_growth_ms = found.mean_ms_in_misses;
-        }
-        if !shows_other_rates || found.has_cold_episodes {
-            (remedy.smallest_chunk, remedy.smallest_chunk_horizon) = (None, None);
-            remedy.smallest_chunk_refill_s = None;
-        } else {
-            chunked::add_passing_settings(&mut remedy, summary, observed, doubts, settings);
-        }
-        remedy
-    });
-    warnings::point_outliers_to_their_cause(summary);
+    notes.extend(
+        timings.manifest.as_ref().and_then(|manifest| pauses::note_on_a_longer_pause(summary, manifest)),
+    );
+    notes
 }
 
 /// An empty summary that states what the timings are judged against.
@@ -318,39 +279,51 @@ fn judged_summary(settings: &VerdictSettings, control: &ControlLoop) -> Summary 
     }
 }
 
-fn describe_source(summary: &mut Summary, timings: &Timings) {
-    if let Some(manifest) = &timings.manifest {
-        summary.notes = [&manifest.policy.notes[..], &manifest.notes[..]].concat();
-        summary.status = Some(manifest.status);
-        if manifest.status == RunStatus::Settled {
-            summary.notes.push(
-                "The run stopped as soon as its verdict was settled, so its figures are based on few samples."
-                    .into(),
-            );
-        }
-        summary.layers = manifest.layers.clone();
-        summary.load_time_ms = manifest.load_time_ms;
-        summary.resident_memory = Some(manifest.resident_memory);
-        summary.device_limits.clone_from(&manifest.device_limits);
-        summary.policy = Some(manifest.policy.clone());
-        summary.environment = Some(manifest.environment.clone());
-    }
-    summary.notes.extend_from_slice(&timings.notes);
-    summary.modelled_link = timings.modelled_link;
+/// A summary that states what was measured, and as yet has no figures.
+fn unmeasured_summary(
+    timings: &Timings,
+    all_rows: &[usize],
+    settings: &VerdictSettings,
+    control: &ControlLoop,
+) -> Result<Summary> {
+    let (steps, manifest) = (&timings.steps, timings.manifest.as_ref());
+    let workload = manifest.map(Manifest::workload).transpose()?;
+    Ok(Summary {
+        axis: workload.map_or(LENGTH_AXIS.into(), |workload| workload.axis_name()),
+        aggregation: aggregation(settings.quantiles).into(),
+        bootstrap: BootstrapSettings {
+            unit: "sample_id".into(),
+            iterations: settings.bootstrap,
+            seed: settings.seed,
+        },
+        cold_start_ms: all_rows.first().and_then(|&row| steps.latency_ms(row)),
+        columns: steps.columns().iter().filter(|column| column.role != Role::Label).cloned().collect(),
+        modelled_link: timings.modelled_link,
+        status: manifest.map(|manifest| manifest.status),
+        layers: manifest.and_then(|manifest| manifest.layers.clone()),
+        load_time_ms: manifest.and_then(|manifest| manifest.load_time_ms),
+        resident_memory: manifest.map(|manifest| manifest.resident_memory),
+        device_limits: manifest.and_then(|manifest| manifest.device_limits.clone()),
+        policy: manifest.map(|manifest| manifest.policy.clone()),
+        environment: manifest.map(|manifest| manifest.environment.clone()),
+        ..judged_summary(settings, control)
+    })
 }
 
-/// Sets the overall verdict and the passing length from the variants' verdicts.
-fn conclude(summary: &mut Summary) {
-    summary.verdict = judge::worst(summary.variants.iter().map(|row| row.verdict));
+/// With the overall verdict and the passing length, which follow from the variants' verdicts.
+fn concluded(summary: Summary) -> Summary {
     let first_other = summary.variants.iter().find(|row| row.verdict != Verdict::Pass);
     let passing = summary.variants.iter().take_while(|row| row.verdict == Verdict::Pass);
     // Two variants may share a length, and both have to pass there.
     let last =
         passing.filter(|row| first_other.is_none_or(|other| other.axis_value != row.axis_value)).last();
-    summary.max_passing_value = last.and_then(|row| row.axis_value);
-    summary.max_passing_length = last
-        .filter(|_| summary.axis == LENGTH_AXIS)
-        .and_then(|row| row.target_instruction_tokens.or(row.axis_value));
+    let last_length = last.and_then(|row| row.target_instruction_tokens.or(row.axis_value));
+    Summary {
+        verdict: judge::worst(summary.variants.iter().map(|row| row.verdict)),
+        max_passing_value: last.and_then(|row| row.axis_value),
+        max_passing_length: if summary.axis == LENGTH_AXIS { last_length } else { None },
+        ..summary
+    }
 }
 
 /// `--reference` names a variant by its id or its place on the axis.
@@ -375,17 +348,4 @@ fn find_reference<'a>(
 pub fn check_reference(plans: &[VariantPlan], settings: &VerdictSettings) -> Result<()> {
     find_reference(plans.iter().map(|plan| (plan.id.as_str(), Some(plan.axis_value.into()))), settings)
         .map(drop)
-}
-
-/// A logarithmic axis suits values that spread widely and crowd at the low end.
-fn plot_scale(variants: &[Variant]) -> PlotScale {
-    let values: Option<Vec<f64>> = variants.iter().map(|variant| variant.axis_value).collect();
-    let x_range = values.as_ref().map(|values| [values[0], values[values.len() - 1]]);
-    let middle = values.and_then(crate::stats::median).unwrap_or(0.0);
-    let is_log = x_range.is_some_and(|[low, high]| low > 0.0 && high >= 16.0 * low && middle < 0.3 * high);
-    PlotScale {
-        x_scale: if is_log { "log" } else { "linear" }.into(),
-        log_base: is_log.then_some(2.0),
-        x_range,
-    }
 }

@@ -111,6 +111,15 @@ impl Summary {
         behind_most.max_by_key(|(_, found)| found.misses_caused)
     }
 
+    /// Whether more samples are likely to turn its inconclusive verdict into a pass.
+    pub fn is_promising(&self) -> bool {
+        let highest_miss_rate =
+            self.variants.iter().map(|row| row.miss_rate.unwrap_or(1.0)).fold(0.0, f64::max);
+        self.verdict == Verdict::Inconclusive
+            && self.variants.iter().any(|row| row.more_samples_needed.is_some())
+            && crate::judge::watch::is_promising(highest_miss_rate, self.max_miss_rate)
+    }
+
     /// The variant that sets the verdict: the first that fails, else the one with the most doubt.
     fn deciding_variant(&self) -> Option<&VariantSummary> {
         let mut rows = self.variants.iter().filter(|row| row.verdict == self.verdict);

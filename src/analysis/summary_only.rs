@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Analysis, Summary, VariantSummary, conclude, figures, judged_summary, remedy};
-use crate::findings::{Warning, WarningCode};
+use super::{Analysis, Summary, VariantSummary, concluded, figures, judged_summary, remedy};
+use crate::findings::{Finding, WarningCode};
 use crate::judge::Criteria;
 use crate::judge::deadline::{BareFigures, judge_bare_figures};
 use crate::settings::{LENGTH_AXIS, VerdictSettings};
@@ -44,7 +44,7 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
             |field: &&Field| summary.variants.iter().any(|row| row.median(field.name()).is_some());
         summary.columns = Field::ALL.iter().filter(has_figures).map(|field| field.info()).collect();
     }
-    let criteria = Criteria::new(settings, &summary.control_loop, summary.variants.len());
+    let criteria = settings.criteria(&summary.control_loop, summary.variants.len());
     for row in &mut summary.variants {
         rejudge(row, &criteria, settings);
     }
@@ -52,10 +52,8 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
         a.axis_value.unwrap_or(f64::INFINITY).total_cmp(&b.axis_value.unwrap_or(f64::INFINITY))
     });
     summary.warnings.retain(|warning| warning.code != WarningCode::SummaryOnly);
-    let message = "A summary has no per-call times, so it can show a failure but never a pass. It cannot be searched for new \
-         cliffs.";
-    summary.warnings.push(Warning::new(WarningCode::SummaryOnly, message));
-    conclude(&mut summary);
+    summary.warnings.push(Finding::SummaryOnly.warning());
+    let mut summary = concluded(summary);
     summary.remedy = remedy::find(&summary, false, None);
     Ok(Analysis { summary, ..Analysis::default() })
 }

@@ -36,19 +36,22 @@ fn count_and_rank(row: &mut VariantSummary, sorted_latencies_ms: &[f64], steps: 
     });
 }
 
-pub fn record(row: &mut VariantSummary, judgement: Judgement) {
+pub fn with_judgement((row, judgement): (VariantSummary, Judgement)) -> VariantSummary {
     let Judgement { ruling, misses, more_samples_needed } = judgement;
     let bounds = misses.bounds();
-    row.verdict = ruling.verdict;
-    row.verdict_reason = ruling.reason;
-    row.more_samples_needed = more_samples_needed;
-    row.calls_due_during_long_calls = Some(misses.deadlines - misses.calls);
-    row.deadline_misses = Some(misses.count);
-    row.calls_never_started = row.n_steps.map(|steps| misses.deadlines - steps);
-    row.miss_rate = Some(misses.count as f64 / misses.deadlines as f64);
-    row.miss_rate_low = Some(bounds.low);
-    row.miss_rate_high = Some(bounds.high);
-    row.intraclass_correlation = Some(misses.correlation);
-    row.independent_steps = Some(misses.independent_calls());
-    row.longest_miss_run = Some(misses.longest_run);
+    VariantSummary {
+        verdict: ruling.verdict,
+        verdict_reason: ruling.reason,
+        more_samples_needed,
+        calls_due_during_long_calls: Some(misses.deadlines - misses.calls),
+        deadline_misses: Some(misses.count),
+        calls_never_started: row.n_steps.map(|steps| misses.deadlines - steps),
+        miss_rate: Some(misses.count as f64 / misses.deadlines as f64),
+        miss_rate_low: Some(bounds.low),
+        miss_rate_high: Some(bounds.high),
+        intraclass_correlation: Some(misses.correlation),
+        independent_steps: Some(misses.independent_calls()),
+        longest_miss_run: Some(misses.longest_run),
+        ..row
+    }
 }

@@ -10,8 +10,8 @@ use crate::steps::Field;
 
 /// The steps in time order, for a timeline.
 #[derive(Clone, Debug, Default)]
-pub struct Course {
-    pub windows: Vec<TimeWindow>,
+pub struct Windows {
+    pub all: Vec<TimeWindow>,
     /// Without start times, the windows can be placed only by their steps.
     pub has_clock: bool,
     /// Times count from when each step was due.
@@ -47,7 +47,7 @@ const MOST_POINTS: usize = 256;
 const DRIFT_STRETCHES: usize = 32;
 
 /// `clock_ms` has the time of each step.
-pub fn course(timeline: Timeline, at_rate: &AtRate, clock_ms: &[f64], period_ms: f64) -> Course {
+pub fn find(timeline: Timeline, at_rate: &AtRate, clock_ms: &[f64], period_ms: f64) -> Windows {
     let Timeline { steps, rows, .. } = timeline;
     let size = rows.len().div_ceil(MOST_POINTS).next_power_of_two();
     let window = |(index, rows): (usize, &[usize])| {
@@ -78,8 +78,8 @@ pub fn course(timeline: Timeline, at_rate: &AtRate, clock_ms: &[f64], period_ms:
             }
         }
     }
-    Course {
-        windows: rows.chunks(size).enumerate().map(window).collect(),
+    Windows {
+        all: rows.chunks(size).enumerate().map(window).collect(),
         has_clock: steps.has(Field::StartMs),
         is_scheduled: timeline.is_scheduled(),
         missing_ticks_s,

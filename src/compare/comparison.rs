@@ -8,7 +8,7 @@ use vlaprof_engine::{Arithmetic, WeightsKind};
 use super::curves::Curves;
 use super::trend::Trend;
 use crate::compare::agreement::Agreement;
-use crate::findings::{Warning, WarningCode};
+use crate::findings::{Mismatch, Warning, WarningCode};
 use crate::judge::Verdict;
 use crate::judge::gate::Contrast;
 use crate::measure::ResidentMemory;
@@ -40,10 +40,7 @@ pub struct Against {
     pub load_time_difference_ms: Option<f64>,
     pub resident_difference_mb: Option<f64>,
     /// How the two workloads or machines differ.
-    pub mismatches: Vec<String>,
-    /// The one of them that concerns only the verdicts.
-    #[serde(skip)]
-    pub budget_mismatch: Option<String>,
+    pub mismatches: Vec<Mismatch>,
 }
 
 /// Medians over samples, by metric.

@@ -21,8 +21,10 @@ pub use self::comparison::{
 };
 use self::pairing::Pairing;
 use crate::analysis::Analysis;
-use crate::findings::{Doubt, Warning, WarningCode};
-use crate::judge::gate::{self, Outcome};
+use crate::compare::pairing::PairDoubt;
+use crate::findings::{WarningCode, overruled};
+use crate::judge::Ruling;
+use crate::judge::gate::{self, GateCriteria, GatedRun, Outcome, RunPair};
 use crate::run::{FORMAT_VERSION, InputsAndOutputs, Manifest};
 use crate::steps::Timings;
 
@@ -82,22 +84,19 @@ pub fn compare(
         .map(|(side, rank, against)| figures::describe(side, rank, against, options))
         .collect();
     let mut warnings = warnings::of_runs(sides, &runs);
-    for doubt in doubts.iter().flatten().filter(|doubt| doubt.code == WarningCode::MissingVariant) {
-        warnings.push(Warning::new(doubt.code, format!("{}.", doubt.reason)));
-    }
+    let of_pairs = doubts.iter().flatten().filter(|doubt| doubt.run.is_none());
+    warnings.extend(of_pairs.map(|doubt| doubt.finding.warning()));
     let gate = options.fail_if_slower.map(|max_slowdown| {
-        let mut pairs = Vec::new();
-        for (index, doubts) in doubts.into_iter().enumerate().filter(|(index, _)| baselines[*index] != *index)
-        {
-            pairs.push(gate::RunPair { run: &runs[index], baseline: &runs[baselines[index]], doubts });
-        }
-        let criteria = gate::Criteria {
-            max_slowdown,
-            noise_floor: options.noise_floor,
-            accept: options.accept,
-            is_trend: options.is_trend,
-        };
-        gate::judge(&pairs, &without_baseline(sides), &skipped, &criteria)
+        let gated = (0..runs.len()).filter(|&run| baselines[run] != run);
+        let pairs: Vec<RunPair> = gated
+            .map(|run| run_pair(&runs[run], &runs[baselines[run]], &doubts[run], options.accept))
+            .collect();
+        let skipped: Vec<&str> = skipped.iter().map(|skipped| skipped.name.as_str()).collect();
+        let criteria =
+            GateCriteria { max_slowdown, noise_floor: options.noise_floor, is_trend: options.is_trend };
+        let Ruling { verdict, reason } = gate::judge(&pairs, &without_baseline(sides), &skipped, &criteria);
+        let accepted = overruled(doubts.iter().flatten().map(|doubt| &doubt.finding), options.accept);
+        Gate { max_slowdown, verdict, reason, accepted }
     });
     Ok(Comparison {
         format_version: FORMAT_VERSION,
@@ -112,6 +111,36 @@ pub fn compare(
         soaks,
         skipped,
     })
+}
+
+fn run_pair<'a>(
+    run: &'a ComparedRun,
+    baseline: &'a ComparedRun,
+    doubts: &[PairDoubt],
+    accept: &[WarningCode],
+) -> RunPair<'a> {
+    let gated = |run: &'a ComparedRun| GatedRun {
+        name: &run.name,
+        failed_calls: run.failed_steps + run.calls_never_started,
+        calls: run.n_steps + run.calls_never_started,
+    };
+    let named = |own: &PairDoubt| {
+        let mut doubt = own.finding.doubt();
+        if let Some(run) = &own.run {
+            doubt.reason = format!("in {run}, {}", doubt.reason);
+        }
+        doubt
+    };
+    let against = run.against.as_ref();
+    RunPair {
+        run: gated(run),
+        baseline: gated(baseline),
+        has_several_variants: run.variants.len() > 1,
+        contrasts: against.map(|against| (&against.overall, &against.variants[..])),
+        rounds: against.map_or(0, |against| against.rounds),
+        noise_margin: against.map_or(0.0, |against| against.noise_margin),
+        doubts: doubts.iter().filter(|doubt| !doubt.finding.is_overruled_by(accept)).map(named).collect(),
+    }
 }
 
 /// Only the gate needs any.
@@ -233,7 +262,7 @@ fn short_runs(sides: &[Side], runs: &[ComparedRun]) -> Option<String> {
 }
 
 /// With the reasons to doubt it.
-fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Against, Vec<Doubt>)> {
+fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Against, Vec<PairDoubt>)> {
     let apart = || {
         format!(
             "{} and {} share no variant with successful calls; measure both with the same --lengths or --sweep",
@@ -257,7 +286,6 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Ag
         load_time_difference_ms: difference(|manifest| manifest.load_time_ms),
         resident_difference_mb: difference(|manifest| manifest.resident_memory.after_load_mb),
         mismatches: pairing.mismatches.clone(),
-        budget_mismatch: pairing.budget_mismatch.clone(),
     };
     Ok((against, pairing.doubts()))
 }

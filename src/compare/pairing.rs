@@ -3,10 +3,9 @@
 use super::samples::{keys_in_baseline, places, share_samples};
 use super::{CompareOptions, Side};
 use crate::analysis::VariantSummary;
-use crate::findings::{Doubt, WarningCode};
+use crate::findings::{Finding, Mismatch, WarningCode};
 use crate::judge::gate::MIN_ROUNDS;
 use crate::run::{Manifest, Round};
-use crate::text::number::counted;
 
 pub struct Pairing<'a> {
     pub sides: [&'a Side; 2],
@@ -17,8 +16,13 @@ pub struct Pairing<'a> {
     pub round_starts: Vec<usize>,
     /// By the second run's sample key; `None` if the samples are not paired.
     pub keys_in_baseline: Option<Vec<Option<u32>>>,
-    pub mismatches: Vec<String>,
-    pub budget_mismatch: Option<String>,
+    pub mismatches: Vec<Mismatch>,
+}
+
+pub struct PairDoubt {
+    pub finding: Finding,
+    /// The run that it was found in, unless it is about the pair.
+    pub run: Option<String>,
 }
 
 impl<'a> Pairing<'a> {
@@ -31,7 +35,6 @@ impl<'a> Pairing<'a> {
             round_starts: Vec::new(),
             keys_in_baseline: None,
             mismatches: Vec::new(),
-            budget_mismatch: None,
         };
         pairing.match_variants();
         if pairing.variants.is_empty() {
@@ -66,14 +69,11 @@ impl<'a> Pairing<'a> {
         if let ([], [our_only], [their_only]) = (&self.variants[..], ours, theirs) {
             self.variants.push([0, 0]);
             self.mismatches
-                .push(format!("the variants differ: {} and {}", their_only.variant_id, our_only.variant_id));
+                .push(Mismatch::Variants(their_only.variant_id.clone(), our_only.variant_id.clone()));
         }
         self.variants.retain(|&[a, b]| ours[a].e2e_ms_max.is_some() && theirs[b].e2e_ms_max.is_some());
         if self.variants.len() < ours.len().max(theirs.len()) {
-            self.mismatches.push(format!(
-                "the comparison covers only {}",
-                counted(self.variants.len(), "shared variant")
-            ));
+            self.mismatches.push(Mismatch::SharedVariants(self.variants.len()));
         }
     }
 
@@ -94,9 +94,7 @@ impl<'a> Pairing<'a> {
         if are_alike && run_through_variants && !inputs_differ {
             self.keys_in_baseline = Some(keys);
         } else {
-            let inputs = if inputs_differ { "differ" } else { "are unknown" };
-            self.mismatches
-                .push(format!("the inputs {inputs}, so samples are not paired and outputs are not compared"));
+            self.mismatches.push(if inputs_differ { Mismatch::Inputs } else { Mismatch::UnknownInputs });
         }
     }
 
@@ -105,14 +103,11 @@ impl<'a> Pairing<'a> {
         let prompt = |row: &VariantSummary| row.input_tokens.filter(|_| row.multimodal_seq_len.is_some());
         let mut prompts = self.variants.iter().filter_map(|&[a, b]| prompt(&ours[a]).zip(prompt(&theirs[b])));
         if let Some((a, b)) = prompts.find(|(a, b)| (a - b).abs() > 1.0) {
-            self.mismatches
-                .push(format!("the padding or the template differs: prompts of {b} and {a} tokens"));
+            self.mismatches.push(Mismatch::PromptTokens(b, a));
         }
         let [our_ms, their_ms] = self.sides.map(|side| side.analysis.summary.budget_ms);
         if our_ms != their_ms {
-            self.budget_mismatch =
-                Some(format!("the verdicts are for different budgets, {their_ms:.1} and {our_ms:.1} ms"));
-            self.mismatches.extend(self.budget_mismatch.clone());
+            self.mismatches.push(Mismatch::BudgetsMs(their_ms, our_ms));
         }
     }
 
@@ -121,11 +116,7 @@ impl<'a> Pairing<'a> {
             format!("{} ({})", manifest.host.as_deref().unwrap_or("unnamed"), manifest.environment.cpu)
         };
         if host(a) != host(b) {
-            self.mismatches.push(format!(
-                "the hosts differ, {} and {}, so this compares machines too",
-                host(b),
-                host(a)
-            ));
+            self.mismatches.push(Mismatch::Hosts(host(b), host(a)));
         } else if self.is_paired()
             && took_turns(&a.rounds, &b.rounds, self.sides.iter().all(|side| side.is_scenario))
         {
@@ -133,7 +124,7 @@ impl<'a> Pairing<'a> {
             self.leave_out_added_samples(a);
         }
         if a.settings.get("paced") != b.settings.get("paced") {
-            self.mismatches.push("only one of the two is paced".into());
+            self.mismatches.push(Mismatch::Pacing);
         }
     }
 
@@ -149,34 +140,34 @@ impl<'a> Pairing<'a> {
     }
 
     /// Why the second run may be slower than it looks beside the first.
-    pub fn doubts(&self) -> Vec<Doubt> {
+    pub fn doubts(&self) -> Vec<PairDoubt> {
         let [baseline, other] = self.sides;
         let [ours, _] = self.rows();
         let mut doubts = Vec::new();
         for (index, row) in ours.iter().enumerate() {
             if self.variants.binary_search_by_key(&index, |places| places[0]).is_err() {
-                let reason = format!(
-                    "{} of {} has nothing to be compared with in {}",
-                    row.variant_id, baseline.name, other.name
-                );
-                doubts.push(Doubt::new(WarningCode::MissingVariant, reason));
+                let finding = Finding::MissingVariant {
+                    variant_id: row.variant_id.clone(),
+                    baseline: baseline.name.clone(),
+                    run: other.name.clone(),
+                };
+                doubts.push(PairDoubt { finding, run: None });
             }
         }
         for &[a, b] in &self.variants {
             let (before, after) = (&baseline.analysis.details[a].doubts, &other.analysis.details[b].doubts);
             // Two runs that cut the same instructions did the same work. The chunk and the pause concern the
             // budget, and not the speed.
-            let is_cut = |doubts: &[Doubt]| doubts.iter().any(|doubt| doubt.code == WarningCode::Truncation);
-            let matters = |doubt: &&Doubt| match doubt.code {
+            let is_cut =
+                |doubts: &[Finding]| doubts.iter().any(|doubt| doubt.code() == WarningCode::Truncation);
+            let matters = |doubt: &&Finding| match doubt.code() {
                 WarningCode::Truncation => is_cut(before) != is_cut(after),
                 code => !matches!(code, WarningCode::ChunkMismatch | WarningCode::SlowAfterIdle),
             };
             for (side, own) in [(other, after), (baseline, before)] {
-                let named = |doubt: &Doubt| Doubt {
-                    reason: format!("in {}, {}", side.name, doubt.reason),
-                    ..doubt.clone()
-                };
-                doubts.extend(own.iter().filter(matters).map(named));
+                for finding in own.iter().filter(matters).cloned() {
+                    doubts.push(PairDoubt { finding, run: Some(side.name.clone()) });
+                }
             }
         }
         doubts

@@ -1,11 +1,12 @@
 //! The warnings of a comparison. One that several runs share appears once.
 
+use std::mem::discriminant;
+
 use indexmap::IndexMap;
 
 use super::{Against, ComparedRun, Side, has_worked};
-use crate::findings::{Warning, WarningCode};
+use crate::findings::{Finding, Warning, WarningCode};
 use crate::text::listed;
-use crate::text::number::{percent, short};
 
 /// From this many runs on, a warning is shared even if its figures differ.
 const FEWEST_RUNS_OF_A_LIKE_WARNING: usize = 4;
@@ -17,24 +18,25 @@ struct OfRun<'a> {
 }
 
 pub fn of_runs(sides: &[Side], runs: &[ComparedRun]) -> Vec<Warning> {
-    let mut all = Vec::new();
+    // Mismatches are alike only if they are of one kind, and against one baseline.
+    let mut alike: IndexMap<_, Vec<OfRun>> = IndexMap::new();
     for run in runs {
         let Some(against) = &run.against else { continue };
-        let own = outputs_differ(against).into_iter().chain(mismatches(sides, run, against));
-        all.extend(own.map(|warning| OfRun { run: &run.name, warning }));
+        for finding in outputs_differ(against).into_iter().chain(mismatches(sides, run, against)) {
+            let kind = match &finding {
+                Finding::SetUpsDiffer { mismatch, .. } => Some((discriminant(mismatch), &against.baseline)),
+                _ => None,
+            };
+            alike
+                .entry((finding.code(), kind))
+                .or_default()
+                .push(OfRun { run: &run.name, warning: finding.warning() });
+        }
     }
     for side in sides {
-        all.extend(of_its_own_report(side).map(|warning| OfRun { run: &side.name, warning }));
-    }
-    let mut alike: IndexMap<(String, String), Vec<OfRun>> = IndexMap::new();
-    for one in all {
-        // Only a mismatch has messages of several kinds.
-        let words = one
-            .warning
-            .message
-            .chars()
-            .filter(|letter| one.warning.code == WarningCode::Mismatch && !letter.is_ascii_digit());
-        alike.entry((one.warning.code.name(), words.collect())).or_default().push(one);
+        for warning in of_its_own_report(side) {
+            alike.entry((warning.code, None)).or_default().push(OfRun { run: &side.name, warning });
+        }
     }
     alike.into_values().flat_map(|group| once_if_shared(&group)).collect()
 }
@@ -55,38 +57,21 @@ fn once_if_shared(group: &[OfRun]) -> Vec<Warning> {
     }
 }
 
-fn outputs_differ(against: &Against) -> Option<Warning> {
+fn outputs_differ(against: &Against) -> Option<Finding> {
     let agreement = against.agreement.as_ref().filter(|agreement| !agreement.agrees)?;
-    let tokens = agreement.token_match_rate.map(|rate| format!("{} of its tokens match", percent(rate)));
-    let actions =
-        agreement.max_action_error.map(|error| format!("its actions are off by up to {}", short(error)));
-    let how = tokens
-        .into_iter()
-        .chain(actions)
-        .reduce(|a, b| format!("{a}, and {b}"))
-        .unwrap_or("they have another shape".into());
-    Some(Warning::new(
-        WarningCode::OutputsDiffer,
-        format!(" does not give the outputs of {}: {how}.", against.baseline),
-    ))
+    Some(Finding::OutputsDiffer {
+        baseline: against.baseline.clone(),
+        token_match_rate: agreement.token_match_rate,
+        action_error: agreement.max_action_error,
+    })
 }
 
-fn mismatches(sides: &[Side], run: &ComparedRun, against: &Against) -> Vec<Warning> {
+fn mismatches(sides: &[Side], run: &ComparedRun, against: &Against) -> Vec<Finding> {
     let is_scenario = |name: &String| sides.iter().any(|side| side.name == *name && side.is_scenario);
-    let mismatch = |text: &String| {
-        let mut warning =
-            Warning::new(WarningCode::Mismatch, format!(" against {}: {text}.", against.baseline));
-        if against.budget_mismatch.as_ref() == Some(text) {
-            warning.advice =
-                "The speed-up does not depend on that. To judge all runs in the same way, give `vlaprof \
-                 compare` one --target-hz and --mode."
-                    .into();
-        } else if is_scenario(&run.name) && is_scenario(&against.baseline) {
-            warning.advice = "The speed-up includes that difference.".into();
-        }
-        warning
-    };
-    against.mismatches.iter().map(mismatch).collect()
+    let are_scenarios = is_scenario(&run.name) && is_scenario(&against.baseline);
+    let finding =
+        |mismatch| Finding::SetUpsDiffer { baseline: against.baseline.clone(), mismatch, are_scenarios };
+    against.mismatches.iter().cloned().map(finding).collect()
 }
 
 /// Those that could skew a comparison. The rest concern a single run's tail, and stay in its own report.
@@ -97,7 +82,7 @@ fn of_its_own_report(side: &Side) -> impl Iterator<Item = Warning> {
         matches!(
             warning.code,
             FailedSteps | BusyMachine | DebugBuild | LowClocks | IncompleteRun | Restarts | Gaps
-        ) || doubts.any(|doubt| doubt.code == warning.code)
+        ) || doubts.any(|doubt| doubt.code() == warning.code)
     };
     side.analysis.summary.warnings.iter().filter(skews_a_comparison).map(|warning| {
         let mut message = format!(": {}", warning.message);

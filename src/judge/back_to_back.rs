@@ -3,7 +3,6 @@
 
 use super::bounds::MissCount;
 use super::{Calls, Criteria, Ruling, Verdict};
-use crate::findings::WarningCode;
 use crate::stats::binomial::{ALPHA, lower_bound};
 use crate::stats::{median, quantile};
 use crate::text::number::percent;
@@ -42,7 +41,7 @@ impl BackToBack {
 /// For calls that pass as they were measured.
 pub(super) fn rule(calls: &Calls, criteria: &Criteria) -> Ruling {
     let Some(shared) = &calls.back_to_back else { return Ruling::pass("the calls kept their own pace") };
-    if !criteria.accept.contains(&WarningCode::SlowAfterIdle) && is_slow_after_idle(calls, criteria) {
+    if !criteria.allows_slow_after_idle && is_slow_after_idle(calls, criteria) {
         return Ruling::unknown(SLOW_AFTER_IDLE);
     }
     Ruling::of_all([rule_on_backlog(calls, criteria), rule_on_stalls(shared, criteria)])

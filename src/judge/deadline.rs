@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Calls, Criteria, Misses, Ruling, Verdict, back_to_back, rule_on_doubts};
-use crate::findings::{Doubt, WarningCode};
+use crate::judge::Doubt;
 use crate::stats::binomial::fewest_to_certify;
 use crate::stats::search::first_holding;
 use crate::stats::sorted;
@@ -33,7 +33,7 @@ pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
     misses.longest_run = misses.longest_run.max(miss_run_in_loop.unwrap_or(0));
     let more_samples_needed = more_samples_needed(&misses, calls.inputs(), criteria);
 
-    let on_doubts = rule_on_doubts(doubts, criteria.accept);
+    let on_doubts = rule_on_doubts(doubts);
     let on_rate = rule_on_miss_rate(&misses, calls.inputs(), more_samples_needed, criteria);
     let is_free_of_doubt = on_doubts.verdict == Verdict::Pass;
     let mut ruling = Ruling::of_all([
@@ -45,9 +45,7 @@ pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
     if ruling.verdict == Verdict::Pass {
         ruling = Ruling::of_all([on_rate, back_to_back::rule(calls, criteria)]);
     }
-    // Misses that a longer warm-up would have prevented show nothing, not even a fail.
-    let slow_start = doubts.iter().find(|doubt| doubt.code == WarningCode::ShortWarmup);
-    if let Some(doubt) = slow_start.filter(|doubt| doubt.accepted_as(criteria.accept).is_none()) {
+    if let Some(doubt) = doubts.iter().find(|doubt| doubt.voids_misses) {
         ruling = Ruling::unknown(&doubt.reason);
     }
     let lacks_only_samples = ruling.verdict == Verdict::Inconclusive && is_free_of_doubt;

@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use super::bounds::MissCount;
 use super::{Ruling, rule_on_doubts};
-use crate::compare::{Against, ComparedRun, Gate, Skipped};
-use crate::findings::{Doubt, WarningCode};
+use crate::judge::Doubt;
 use crate::stats::Estimate;
 use crate::stats::binomial::ALPHA;
 use crate::text::number::percent;
@@ -37,19 +36,32 @@ pub struct Contrast {
     pub differences_ms: BTreeMap<String, Estimate>,
 }
 
-pub struct Criteria<'a> {
+pub struct GateCriteria {
     pub max_slowdown: f64,
     /// How far apart two steady runs of the same thing may be, as a share.
     pub noise_floor: f64,
-    pub accept: &'a [WarningCode],
     /// Only the latest runs of a history are judged.
     pub is_trend: bool,
 }
 
+pub struct GatedRun<'a> {
+    pub name: &'a str,
+    /// Both counts include the calls that were due and never made.
+    pub failed_calls: usize,
+    pub calls: usize,
+}
+
 /// One run against its baseline.
 pub struct RunPair<'a> {
-    pub run: &'a ComparedRun,
-    pub baseline: &'a ComparedRun,
+    pub run: GatedRun<'a>,
+    pub baseline: GatedRun<'a>,
+    pub has_several_variants: bool,
+    /// Over all shared variants, and over each. `None` if either run has no call that worked.
+    pub contrasts: Option<(&'a Contrast, &'a [Contrast])>,
+    /// In how many rounds the two runs took turns.
+    pub rounds: usize,
+    /// What the intervals allow for the noise between runs, as a share.
+    pub noise_margin: f64,
     pub doubts: Vec<Doubt>,
 }
 
@@ -57,16 +69,16 @@ pub struct RunPair<'a> {
 pub fn judge(
     pairs: &[RunPair],
     without_baseline: &[(&str, &str)],
-    skipped: &[Skipped],
-    criteria: &Criteria,
-) -> Gate {
+    skipped: &[&str],
+    criteria: &GateCriteria,
+) -> Ruling {
     let mut rulings: Vec<Ruling> = Vec::new();
     for pair in pairs {
         rulings.extend(rule_on_speed(pair, criteria));
         rulings.push(rule_on_failures(pair));
-        rulings.push(rule_on_doubts(&pair.doubts, criteria.accept));
+        rulings.push(rule_on_doubts(&pair.doubts));
     }
-    for Skipped { name, .. } in skipped {
+    for name in skipped {
         rulings.push(Ruling::unknown(format!("{name} was not run to its end")));
     }
     for (name, baseline) in without_baseline {
@@ -81,12 +93,10 @@ pub fn judge(
             "there are fewer than two sweeps to compare"
         }));
     }
-    let Ruling { verdict, reason } = Ruling::of_all(rulings);
-    let accepted = super::overruled(pairs.iter().flat_map(|pair| &pair.doubts), criteria.accept);
-    Gate { max_slowdown: criteria.max_slowdown, verdict, reason, accepted }
+    Ruling::of_all(rulings)
 }
 
-impl Criteria<'_> {
+impl GateCriteria {
     fn most_ratio(&self) -> f64 {
         1.0 + self.max_slowdown
     }
@@ -110,17 +120,13 @@ impl Criteria<'_> {
 }
 
 impl RunPair<'_> {
-    fn noise_margin(&self) -> f64 {
-        self.run.against.as_ref().map_or(0.0, |against| against.noise_margin)
-    }
-
     /// ` at L016`, or nothing where there is no other variant.
     fn place(&self, contrast: &Contrast) -> String {
-        let variant_id = contrast.variant_id.as_ref().filter(|_| self.run.variants.len() > 1);
+        let variant_id = contrast.variant_id.as_ref().filter(|_| self.has_several_variants);
         variant_id.map(|id| format!(" at {id}")).unwrap_or_default()
     }
 
-    fn slower(&self, contrast: &Contrast, criteria: &Criteria) -> String {
+    fn slower(&self, contrast: &Contrast, criteria: &GateCriteria) -> String {
         format!(
             "{} takes {} longer than {}{}, which is more than the {} allowed",
             self.run.name,
@@ -132,7 +138,7 @@ impl RunPair<'_> {
     }
 
     fn within_noise(&self, finding: &str) -> Ruling {
-        let advice = match self.run.against.as_ref().map_or(0, |against| against.rounds) {
+        let advice = match self.rounds {
             0 => "and measure both runs as scenarios, which take turns",
             rounds if rounds < MIN_ROUNDS => "in at least three rounds (--rounds)",
             _ => "in more rounds (--rounds)",
@@ -140,7 +146,7 @@ impl RunPair<'_> {
         Ruling::unknown(format!(
             "{finding}, but its confidence interval and the {} of noise between runs leave that uncertain; measure \
              more samples, {advice}",
-            percent(self.noise_margin())
+            percent(self.noise_margin)
         ))
     }
 
@@ -153,8 +159,8 @@ impl RunPair<'_> {
     }
 }
 
-fn rule_on_speed(pair: &RunPair, criteria: &Criteria) -> Vec<Ruling> {
-    let Some(Against { overall, variants, .. }) = &pair.run.against else {
+fn rule_on_speed(pair: &RunPair, criteria: &GateCriteria) -> Vec<Ruling> {
+    let Some((overall, variants)) = pair.contrasts else {
         return vec![Ruling::unknown(format!(
             "{} or {} has no call that worked",
             pair.run.name, pair.baseline.name
@@ -167,11 +173,11 @@ fn rule_on_speed(pair: &RunPair, criteria: &Criteria) -> Vec<Ruling> {
     rulings
 }
 
-fn rule_on_median(pair: &RunPair, overall: &Contrast, criteria: &Criteria) -> Ruling {
+fn rule_on_median(pair: &RunPair, overall: &Contrast, criteria: &GateCriteria) -> Ruling {
     let Some((worst_speedup, _)) = overall.speedup.interval() else { return pair.without_interval(overall) };
     let is_beyond = overall.speedup.value < 1.0 / criteria.most_ratio();
     // The noise between runs is in every interval. What remains is the scatter of the samples.
-    let worst_sampled_ratio = 1.0 / worst_speedup / (1.0 + pair.noise_margin());
+    let worst_sampled_ratio = 1.0 / worst_speedup / (1.0 + pair.noise_margin);
     if is_beyond && overall.outcome == Outcome::Slower {
         Ruling::fail(pair.slower(overall, criteria))
     } else if is_beyond {
@@ -190,7 +196,7 @@ fn rule_on_median(pair: &RunPair, overall: &Contrast, criteria: &Criteria) -> Ru
 
 /// A single variant fails only if it is certainly beyond the limit, because among many variants one may look slow by
 /// chance.
-fn rule_on_variant(pair: &RunPair, variant: &Contrast, criteria: &Criteria) -> Ruling {
+fn rule_on_variant(pair: &RunPair, variant: &Contrast, criteria: &GateCriteria) -> Ruling {
     let Some((_, best_speedup)) = variant.speedup.interval() else { return pair.without_interval(variant) };
     let ratio = 1.0 / variant.speedup.value;
     let is_shown_slower = variant.outcome == Outcome::Slower && ratio > criteria.most_ratio();
@@ -203,7 +209,7 @@ fn rule_on_variant(pair: &RunPair, variant: &Contrast, criteria: &Criteria) -> R
     }
 }
 
-fn rule_on_tail(pair: &RunPair, contrast: &Contrast, criteria: &Criteria) -> Ruling {
+fn rule_on_tail(pair: &RunPair, contrast: &Contrast, criteria: &GateCriteria) -> Ruling {
     let Some(least_ratio) = contrast.p95_ratio.ci95_low else { return pair.without_interval(contrast) };
     let (run, baseline, at) = (&pair.run.name, &pair.baseline.name, pair.place(contrast));
     let finding = match contrast.p95_ratio.value {
@@ -218,7 +224,7 @@ fn rule_on_tail(pair: &RunPair, contrast: &Contrast, criteria: &Criteria) -> Rul
     };
     // The p95 of one variant rests on a few steps, so it counts only where it is sure.
     let measured_ratio = if contrast.variant_id.is_some() { least_ratio } else { contrast.p95_ratio.value };
-    let noise = criteria.noise_floor.max(pair.noise_margin());
+    let noise = criteria.noise_floor.max(pair.noise_margin);
     if least_ratio > criteria.most_ratio() * (1.0 + noise) {
         Ruling::fail(finding)
     } else if measured_ratio > criteria.most_ratio_with_noise() {
@@ -231,10 +237,8 @@ fn rule_on_tail(pair: &RunPair, contrast: &Contrast, criteria: &Criteria) -> Rul
 /// A run fails if its calls certainly fail more often than the baseline's, or if it has failures and the baseline has
 /// none.
 fn rule_on_failures(pair: &RunPair) -> Ruling {
-    let counts = |run: &ComparedRun| {
-        (run.failed_steps + run.calls_never_started, run.n_steps + run.calls_never_started)
-    };
-    let ((failed, calls), (failed_before, calls_before)) = (counts(pair.run), counts(pair.baseline));
+    let GatedRun { failed_calls: failed, calls, .. } = pair.run;
+    let GatedRun { failed_calls: failed_before, calls: calls_before, .. } = pair.baseline;
     if failed as f64 / calls as f64 <= failed_before as f64 / calls_before as f64 {
         return Ruling::pass("failures did not increase");
     }

@@ -9,6 +9,7 @@ mod calls;
 mod control_loop;
 pub mod deadline;
 pub mod gate;
+pub mod lerobot;
 mod misses;
 pub mod search;
 pub mod settling;
@@ -18,13 +19,10 @@ pub mod watch;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::KernelCheck;
 
 pub use self::calls::Calls;
 pub use self::control_loop::{ControlLoop, DEFAULT_REFILL_S, Mode};
 pub use self::misses::Misses;
-use crate::findings::{Doubt, WarningCode};
-use crate::settings::VerdictSettings;
 
 /// Whether a policy meets its control rate; ordered from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +49,7 @@ impl Verdict {
 
 /// The criteria that calls are judged by.
 #[derive(Clone, Copy, Debug)]
-pub struct Criteria<'a> {
+pub struct Criteria {
     pub budget_ms: f64,
     /// The time from one call to the next, on the robot.
     pub interval_ms: f64,
@@ -62,24 +60,11 @@ pub struct Criteria<'a> {
     pub max_latency_ms: Option<f64>,
     pub max_consecutive_misses: Option<usize>,
     pub fixed_inputs: bool,
-    pub accept: &'a [WarningCode],
+    /// The user has overruled what the calls after a pause show.
+    pub allows_slow_after_idle: bool,
 }
 
-impl<'a> Criteria<'a> {
-    pub fn new(settings: &'a VerdictSettings, control: &ControlLoop, variants: usize) -> Self {
-        Self {
-            budget_ms: control.budget_ms(),
-            interval_ms: control.call_interval_ms(),
-            overhead_ms: control.overhead_ms,
-            variants,
-            max_miss_rate: settings.max_miss_rate,
-            max_latency_ms: settings.max_latency_ms,
-            max_consecutive_misses: settings.max_consecutive_misses,
-            fixed_inputs: settings.fixed_inputs,
-            accept: &settings.accept,
-        }
-    }
-
+impl Criteria {
     /// The criteria at the rate that gives this budget.
     fn with_budget(&self, budget_ms: f64) -> Self {
         let stretch = (budget_ms + self.overhead_ms) / (self.budget_ms + self.overhead_ms);
@@ -119,28 +104,24 @@ pub fn worst(verdicts: impl IntoIterator<Item = Verdict>) -> Verdict {
     verdicts.into_iter().max().unwrap_or(Verdict::Inconclusive)
 }
 
-fn rule_on_doubts(doubts: &[Doubt], accept: &[WarningCode]) -> Ruling {
-    match doubts.iter().find(|doubt| doubt.accepted_as(accept).is_none()) {
+/// A reason to think that the measured times do not represent the real work, or not all of it. It turns a pass into
+/// inconclusive.
+#[derive(Clone, Debug)]
+pub struct Doubt {
+    /// A clause.
+    pub reason: String,
+    /// The misses show nothing either, so it also turns a fail into inconclusive.
+    pub voids_misses: bool,
+}
+
+fn rule_on_doubts(doubts: &[Doubt]) -> Ruling {
+    match doubts.first() {
         Some(doubt) => Ruling::unknown(&doubt.reason),
         None => Ruling::pass("no warning puts the measurement in doubt"),
     }
 }
 
-/// The codes that `accept` overruled, for the report to state.
-pub fn overruled<'a>(
-    doubts: impl IntoIterator<Item = &'a Doubt>,
-    accept: &[WarningCode],
-) -> Vec<WarningCode> {
-    let mut codes = Vec::new();
-    for code in doubts.into_iter().filter_map(|doubt| doubt.accepted_as(accept)) {
-        if !codes.contains(&code) {
-            codes.push(code);
-        }
-    }
-    codes
-}
-
-/// Whether GPUs compute what the CPU does.
-pub fn kernels<'a>(checks: impl Iterator<Item = &'a KernelCheck>) -> Verdict {
-    worst(checks.map(|check| if check.matches { Verdict::Pass } else { Verdict::Fail }))
+/// Whether GPUs compute what the CPU does, from whether each of their kernels does.
+pub fn kernels(are_right: impl Iterator<Item = bool>) -> Verdict {
+    worst(are_right.map(|is_right| if is_right { Verdict::Pass } else { Verdict::Fail }))
 }

@@ -1,9 +1,10 @@
 //! What the trials of a search show together. A trial that stopped early is never the answer.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::{Ruling, Verdict};
-use crate::search::{Trial, latest_trials};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,6 +19,20 @@ pub enum LimitOutcome {
     Inconclusive,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct TrialResult {
+    /// The flags of what the search varies, which tell one set-up from another.
+    pub flags: String,
+    /// In a limit search, the length or the number of clients.
+    pub value: Option<u32>,
+    pub is_confirmation: bool,
+    pub is_full_length: bool,
+    pub verdict: Verdict,
+    pub verdict_reason: String,
+    /// Why it could not be measured.
+    pub error: Option<String>,
+}
+
 /// Where the trials of a limit search put the limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Bracket {
@@ -30,10 +45,11 @@ pub struct Bracket {
 }
 
 impl Bracket {
-    pub fn of(tried: &[Trial]) -> Self {
-        let latest = latest_trials(tried);
-        let values = |is_wanted: fn(&Trial) -> bool| {
-            latest.iter().filter(move |trial| is_wanted(trial)).filter_map(|trial| trial.value)
+    pub fn of(tried: &[TrialResult]) -> Self {
+        // A confirmation takes the place of the earlier trial of its value.
+        let latest: HashMap<_, _> = tried.iter().map(|trial| (trial.value, trial)).collect();
+        let values = |is_wanted: fn(&TrialResult) -> bool| {
+            latest.values().filter(move |trial| is_wanted(trial)).filter_map(|trial| trial.value)
         };
         let not_passing = values(|trial| trial.verdict != Verdict::Pass).min();
         let is_below = |value: &u32| not_passing.is_none_or(|beyond| *value < beyond);
@@ -58,25 +74,21 @@ impl Bracket {
     }
 }
 
-/// The set-up that passed its confirmation.
-pub fn confirmed(tried: &[Trial]) -> Option<&Trial> {
-    tried.iter().find(|trial| trial.is_confirmation && trial.verdict == Verdict::Pass)
-}
-
 /// A pass needs a confirmation, and every nearer set-up measured. A fail needs a finished search in which every
 /// trial ran and failed.
-pub fn of_tuning(tried: &[Trial], stopped_early: bool) -> Ruling {
-    let unmeasured = tried.iter().find_map(|trial| Some((trial.flags(), trial.error.as_ref()?)));
+pub fn of_tuning(tried: &[TrialResult], stopped_early: bool) -> Ruling {
+    let unmeasured = tried.iter().find_map(|trial| Some((&trial.flags, trial.error.as_ref()?)));
     let unconfirmed = tried.iter().find(|trial| trial.is_confirmation);
     let inconclusive = tried.iter().find(|trial| trial.verdict != Verdict::Fail);
-    match (confirmed(tried), unmeasured) {
+    let winner = tried.iter().find(|trial| trial.is_confirmation && trial.verdict == Verdict::Pass);
+    match (winner, unmeasured) {
         (Some(winner), None) => {
-            Ruling::pass(format!("the nearest set-up that meets the rate is {}", winner.flags()))
+            Ruling::pass(format!("the nearest set-up that meets the rate is {}", winner.flags))
         }
         (Some(winner), Some((nearer, error))) => Ruling::unknown(format!(
             "{} meets the rate, but {nearer} is nearer and was not measured ({error}). Fix that and continue with \
              --resume, or take it out of --try",
-            winner.flags()
+            winner.flags
         )),
         (None, _) if stopped_early => {
             Ruling::unknown("the search stopped before it had confirmed a set-up; continue with --resume")
@@ -87,13 +99,11 @@ pub fn of_tuning(tried: &[Trial], stopped_early: bool) -> Ruling {
         (None, None) => match (unconfirmed, inconclusive) {
             (Some(again), _) => Ruling::unknown(format!(
                 "{} passed at first, but not in its confirmation: {}",
-                again.flags(),
-                again.verdict_reason
+                again.flags, again.verdict_reason
             )),
             (None, Some(trial)) => Ruling::unknown(format!(
                 "no set-up was shown to meet the rate. With {}, {}",
-                trial.flags(),
-                trial.verdict_reason
+                trial.flags, trial.verdict_reason
             )),
             (None, None) => Ruling::fail("none of the set-ups that were measured meets the rate"),
         },

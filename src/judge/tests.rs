@@ -5,9 +5,7 @@ use super::deadline::{self, BareFigures, Evidence, Judgement};
 use super::search::{Bracket, LimitOutcome, of_tuning};
 use super::watch::Watch;
 use super::*;
-use crate::analysis::{Summary, VariantSummary};
-use crate::search::Trial;
-use crate::settings::Overrides;
+use crate::judge::search::TrialResult;
 
 const CRITERIA: Criteria = Criteria {
     budget_ms: 100.0,
@@ -18,7 +16,7 @@ const CRITERIA: Criteria = Criteria {
     max_latency_ms: None,
     max_consecutive_misses: None,
     fixed_inputs: false,
-    accept: &[],
+    allows_slow_after_idle: false,
 };
 
 /// Each has an input of its own, and the misses are spread evenly.
@@ -58,14 +56,12 @@ fn calls_that_were_never_made_are_misses() {
 
 #[test]
 fn a_doubt_withholds_a_pass_but_not_a_fail() {
-    let doubts = [Doubt::new(WarningCode::QueuePops, "they may be pops")];
+    let doubts = [Doubt { reason: "they may be pops".into(), voids_misses: false }];
     let withheld = judged(&calls(100, 0), &doubts, CRITERIA).ruling;
     assert_eq!((withheld.verdict, withheld.reason.as_str()), (Inconclusive, "they may be pops"));
     assert_eq!(judged(&calls(100, 50), &doubts, CRITERIA).ruling.verdict, Fail);
-    for (accept, verdict) in [(WarningCode::QueuePops, Pass), (WarningCode::Truncation, Inconclusive)] {
-        let criteria = Criteria { accept: &[accept], ..CRITERIA };
-        assert_eq!(judged(&calls(100, 0), &doubts, criteria).ruling.verdict, verdict);
-    }
+    let voiding = [Doubt { voids_misses: true, ..doubts[0].clone() }];
+    assert_eq!(judged(&calls(100, 50), &voiding, CRITERIA).ruling.verdict, Inconclusive);
 }
 
 #[test]
@@ -87,7 +83,7 @@ fn missing_evidence_is_never_a_pass() {
             &[],
             &[],
             &[],
-            &gate::Criteria { max_slowdown: 0.05, noise_floor: 0.1, accept: &[], is_trend: false }
+            &gate::GateCriteria { max_slowdown: 0.05, noise_floor: 0.1, is_trend: false }
         )
         .verdict,
         Inconclusive
@@ -156,19 +152,10 @@ fn a_pass_survives_six_more_stalls() {
 
 #[test]
 fn samples_are_doubled_at_most_twice_and_for_at_most_five_minutes() {
-    let promising = |miss_rate: f64| Summary {
-        max_miss_rate: 0.05,
-        variants: vec![VariantSummary {
-            miss_rate: Some(miss_rate),
-            more_samples_needed: Some(9),
-            ..Default::default()
-        }],
-        ..Summary::default()
-    };
     let end_of_run = |sample_s: f64, miss_rate: f64| {
         let (mut samples, mut watch) = (100, Watch::default());
         let so_far = |samples: usize| watch::SoFar { samples, watched_s: samples as f64 * sample_s };
-        while let Some(more) = so_far(samples).to_double(&mut watch, &promising(miss_rate)) {
+        while let Some(more) = so_far(samples).to_double(&mut watch, watch::is_promising(miss_rate, 0.05)) {
             samples += more.samples.min((more.most_s / sample_s).ceil() as usize);
         }
         samples
@@ -176,19 +163,18 @@ fn samples_are_doubled_at_most_twice_and_for_at_most_five_minutes() {
     assert_eq!([end_of_run(0.6, 0.025), end_of_run(0.6, 0.026), end_of_run(2.0, 0.0)], [400, 100, 249]);
 }
 
-fn trial(value: u32, verdict: Verdict) -> Trial {
-    let settings = Overrides::from_iter([("cameras".to_owned(), value.into())]);
-    Trial { settings, value: Some(value), verdict, ..Trial::default() }
+fn trial(value: u32, verdict: Verdict) -> TrialResult {
+    TrialResult { flags: format!("--cameras {value}"), value: Some(value), verdict, ..TrialResult::default() }
 }
 
-fn confirmation(value: u32, verdict: Verdict) -> Trial {
-    Trial { is_confirmation: true, is_full_length: true, ..trial(value, verdict) }
+fn confirmation(value: u32, verdict: Verdict) -> TrialResult {
+    TrialResult { is_confirmation: true, is_full_length: true, ..trial(value, verdict) }
 }
 
 #[test]
 fn a_limit_rests_on_a_run_of_full_length() {
     let mut tried = vec![trial(8, Pass), trial(64, Fail), trial(36, Pass)];
-    let found = |tried: &[Trial]| (Bracket::of(tried).confirmed, Bracket::of(tried).conclusion(64).0);
+    let found = |tried: &[TrialResult]| (Bracket::of(tried).confirmed, Bracket::of(tried).conclusion(64).0);
     assert_eq!(found(&tried), (None, LimitOutcome::Inconclusive));
     tried.push(confirmation(36, Inconclusive));
     assert_eq!(
@@ -206,8 +192,9 @@ fn a_limit_rests_on_a_run_of_full_length() {
 
 #[test]
 fn a_tuning_passes_only_with_every_nearer_set_up_measured() {
-    let unmeasured = Trial { error: Some("it was in use".into()), ..trial(3, Inconclusive) };
-    let verdict = |first: Trial| of_tuning(&[first, trial(2, Pass), confirmation(2, Pass)], false).verdict;
+    let unmeasured = TrialResult { error: Some("it was in use".into()), ..trial(3, Inconclusive) };
+    let verdict =
+        |first: TrialResult| of_tuning(&[first, trial(2, Pass), confirmation(2, Pass)], false).verdict;
     assert_eq!([verdict(trial(3, Fail)), verdict(unmeasured)], [Pass, Inconclusive]);
     assert_eq!(of_tuning(&[trial(2, Pass)], true).verdict, Inconclusive);
     assert_eq!(

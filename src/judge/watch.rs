@@ -2,9 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Verdict;
-use crate::analysis::Summary;
-
 /// How many calls a sweep makes after a pause, before it may pass.
 pub const PACED_CALLS: usize = 12;
 
@@ -59,7 +56,7 @@ impl SoFar {
     }
 
     /// Starts a doubling or goes on with one, and notes that in `watch`. `None` ends the run.
-    pub fn to_double(self, watch: &mut Watch, summary: &Summary) -> Option<MoreSamples> {
+    pub fn to_double(self, watch: &mut Watch, is_promising: bool) -> Option<MoreSamples> {
         let added_s = self.watched_s - watch.doubled_after_s.unwrap_or(self.watched_s);
         // A sample that has begun is finished, so the last one must begin early enough.
         let most_s = MOST_ADDED_S - added_s - self.sample_s();
@@ -67,7 +64,7 @@ impl SoFar {
             return None;
         }
         if self.samples >= watch.planned_samples {
-            if watch.doublings == MOST_DOUBLINGS || !is_promising(summary) {
+            if watch.doublings == MOST_DOUBLINGS || !is_promising {
                 return None;
             }
             watch.doublings += 1;
@@ -78,10 +75,8 @@ impl SoFar {
     }
 }
 
-/// Another look at every inconclusive run would raise the false-pass rate to 9%.
-fn is_promising(summary: &Summary) -> bool {
-    let rows = &summary.variants;
-    summary.verdict == Verdict::Inconclusive
-        && rows.iter().all(|row| row.miss_rate.is_some_and(|rate| rate <= summary.max_miss_rate / 2.0))
-        && rows.iter().any(|row| row.more_samples_needed.is_some())
+/// Whether an inconclusive run deserves more samples. Another look at every such run would raise the false-pass rate to
+/// 9%.
+pub fn is_promising(highest_miss_rate: f64, max_miss_rate: f64) -> bool {
+    highest_miss_rate <= max_miss_rate / 2.0
 }

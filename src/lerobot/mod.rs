@@ -6,27 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::Verdict;
-
-/// The values of `--inference.type`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum InferenceType {
-    Sync,
-    Rtc,
-    Remote,
-}
-
-impl InferenceType {
-    pub const ALL: [Self; 3] = [Self::Sync, Self::Rtc, Self::Remote];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sync => "sync",
-            Self::Rtc => "rtc",
-            Self::Remote => "remote",
-        }
-    }
-}
+use crate::judge::lerobot::InferenceType;
 
 /// What is known of a LeRobot checkpoint, or of LeRobot's server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,33 +1,36 @@
 //! The verdict for each `--inference.type` of `lerobot-rollout`, with the flags that it applies to.
 
-use super::{InferenceType, SupportedInference, UnderLeRobot};
+use super::{SupportedInference, UnderLeRobot};
 use crate::analysis::Summary;
 use crate::analysis::evidence::Observed;
-use crate::findings::{Doubt, WarningCode};
-use crate::judge::{ControlLoop, Mode, Verdict};
+use crate::findings::{Finding, WarningCode, standing};
+use crate::judge::lerobot::{Rollout, judge};
+use crate::judge::{ControlLoop, Doubt, Mode, Verdict};
+use crate::lerobot::InferenceType;
 use crate::settings::VerdictSettings;
-use crate::text::number::{counted, short};
+use crate::text::number::counted;
 
-/// LeRobot ends an episode after a longer call.
-const REMOTE_TIMEOUT_MS: f64 = 5000.0;
-const RTC_TIMEOUT_MS: f64 = 10_000.0;
-/// It also ends one when an action rests on an older observation, unless a flag allows that.
+/// LeRobot ends an episode when an action rests on an older observation, unless a flag allows that.
 const DEFAULT_MAX_OBSERVATION_AGE_S: f64 = 5.0;
 /// And when the queue has been empty for longer than this.
 const DEFAULT_STARVATION_GRACE_S: f64 = 1.0;
 
-struct Judge<'a> {
+struct Table<'a> {
     observed: &'a Observed<'a>,
     doubts: Vec<Vec<Doubt>>,
     settings: &'a VerdictSettings,
     given: ControlLoop,
     slowest_call_ms: f64,
+    server_fps: Option<f64>,
+    returned: u32,
+    played: u32,
 }
 
+/// `doubts` has a list for each variant.
 pub fn verdicts(
     summary: &Summary,
     observed: &Observed,
-    doubts: &[Vec<Doubt>],
+    doubts: &[Vec<Finding>],
     settings: &VerdictSettings,
 ) -> Vec<UnderLeRobot> {
     let (Some(policy), Some(returned)) = (&summary.policy, summary.returned_actions) else {
@@ -37,113 +40,87 @@ pub fn verdicts(
         return Vec::new();
     };
     // These two are about the given mode and chunk, and each row has its own.
-    let holds_in_any_mode =
-        |doubt: &&Doubt| !matches!(doubt.code, WarningCode::ChunkMismatch | WarningCode::UntimedGuidance);
-    let judge = Judge {
+    let set_aside =
+        [&settings.accept[..], &[WarningCode::ChunkMismatch, WarningCode::UntimedGuidance]].concat();
+    let table = Table {
         observed,
-        doubts: doubts.iter().map(|own| own.iter().filter(holds_in_any_mode).cloned().collect()).collect(),
+        doubts: doubts.iter().map(|own| standing(own, &set_aside)).collect(),
         settings,
         given: summary.control_loop,
         slowest_call_ms: summary.variants.iter().filter_map(|row| row.e2e_ms_max).fold(0.0, f64::max),
+        server_fps: lerobot.server_fps,
+        returned,
+        played: policy.played_actions(Mode::Lerobot, returned),
     };
-    let played = policy.played_actions(Mode::Lerobot, returned);
-    let row = |supported: &SupportedInference| {
-        let mut row = match supported.inference_type {
-            InferenceType::Sync => judge.sync(played),
-            InferenceType::Rtc => judge.rtc(returned),
-            InferenceType::Remote => judge.remote(played, returned, lerobot.server_fps),
-        };
-        let start = format!("--fps={} --inference.type={}", settings.target_hz, row.inference_type.name());
-        let all = [&start, &row.flags].into_iter().chain(&supported.flags).filter(|flags| !flags.is_empty());
-        row.flags = all.cloned().collect::<Vec<_>>().join(" ");
-        if supported.difference.is_some() {
-            (row.verdict, row.note) = (Verdict::Inconclusive, supported.difference.clone());
-        }
-        row
-    };
-    lerobot.supported.iter().map(row).collect()
+    lerobot.supported.iter().map(|supported| table.row(supported)).collect()
 }
 
-impl Judge<'_> {
-    fn sync(&self, played: u32) -> UnderLeRobot {
-        let control = ControlLoop { mode: Mode::Sync, chunk: Some(played), ..self.given };
-        self.row(InferenceType::Sync, control)
-    }
-
-    /// RTC's guidance only adds work. So calls that were timed without it can show a fail, but not a pass.
-    fn rtc(&self, returned: u32) -> UnderLeRobot {
-        let (mut row, control) = self.queued(InferenceType::Rtc, returned);
-        row.flags = format!(
-            "--inference.queue_threshold={}{}",
-            control.refill_at_actions(),
-            self.patience_flags(&control)
-        );
-        if row.verdict == Verdict::Pass {
-            row.verdict = Verdict::Inconclusive;
-            row.note = Some(
-                "the calls fit without RTC's guidance, which was not timed; check it with `vlaprof record`"
-                    .into(),
-            );
-        }
-        row
-    }
-
-    fn remote(&self, played: u32, returned: u32, server_fps: Option<f64>) -> UnderLeRobot {
-        let (mut row, control) = self.queued(InferenceType::Remote, played);
-        row.flags =
-            format!("--inference.refill_seconds={}{}", control.refill_s, self.patience_flags(&control));
-        if let Some(fps) = server_fps.filter(|fps| (fps / control.target_hz - 1.0).abs() > 1e-6) {
-            // LeRobot would refuse these flags.
-            row.verdict = row.verdict.max(Verdict::Inconclusive);
-            row.note = Some(format!(
-                "the server is set to {fps} Hz; restart it with --execution.action_fps={}",
-                control.target_hz
-            ));
-        } else if row.verdict != Verdict::Pass
-            && self.queued(InferenceType::Remote, returned).0.verdict == Verdict::Pass
+impl Table<'_> {
+    fn row(&self, supported: &SupportedInference) -> UnderLeRobot {
+        let Self { played, returned, .. } = *self;
+        let inference_type = supported.inference_type;
+        let mut flags =
+            vec![format!("--fps={} --inference.type={}", self.given.target_hz, inference_type.name())];
+        let control = match inference_type {
+            InferenceType::Sync => ControlLoop { mode: Mode::Sync, chunk: Some(played), ..self.given },
+            InferenceType::Rtc => {
+                let control = self.queued(returned);
+                flags.push(format!(
+                    "--inference.queue_threshold={}{}",
+                    control.refill_at_actions(),
+                    self.patience_flags(&control)
+                ));
+                control
+            }
+            InferenceType::Remote => {
+                let control = self.queued(played);
+                flags.push(format!(
+                    "--inference.refill_seconds={}{}",
+                    control.refill_s,
+                    self.patience_flags(&control)
+                ));
+                control
+            }
+        };
+        flags.extend_from_slice(&supported.flags);
+        let (verdict, mut note) = self.judge(supported, control);
+        if inference_type == InferenceType::Remote
+            && verdict != Verdict::Pass
+            && self.judge(supported, self.queued(returned)).0 == Verdict::Pass
         {
-            row.note = Some(format!(
+            note = Some(format!(
                 "LeRobot plays {} of {returned}. It would pass with all of them, which the server's \
                  --execution.n_action_steps={returned} sets; the robot then reacts later",
                 counted(played as usize, "action")
             ));
         }
-        row
+        let budget_ms = control.checked().ok().map(|control| control.budget_ms());
+        UnderLeRobot { inference_type, verdict, budget_ms, flags: flags.join(" "), note }
+    }
+
+    fn judge(&self, supported: &SupportedInference, control: ControlLoop) -> (Verdict, Option<String>) {
+        judge(&Rollout {
+            inference_type: supported.inference_type,
+            target_hz: control.target_hz,
+            on_deadlines: self.on_deadlines(control),
+            slowest_call_ms: self.slowest_call_ms,
+            server_fps: self.server_fps,
+            difference: supported.difference.as_deref(),
+        })
+    }
+
+    fn on_deadlines(&self, control: ControlLoop) -> Option<Verdict> {
+        Some(self.observed.verdict_at(&control.checked().ok()?, &self.doubts, self.settings))
     }
 
     /// With the given refill, or else with one that asks early enough for any call within the budget.
-    fn queued(&self, inference_type: InferenceType, chunk: u32) -> (UnderLeRobot, ControlLoop) {
+    fn queued(&self, chunk: u32) -> ControlLoop {
         // LeRobot refuses a refill of zero.
         let refill_s = self.given.refill_s.max(0.01);
         let usual = ControlLoop { mode: Mode::Lerobot, chunk: Some(chunk), refill_s, ..self.given };
         let early_s = (f64::from(chunk.div_ceil(2)) * usual.period_ms() / 10.0).ceil() / 100.0;
         let early = ControlLoop { refill_s: early_s.max(refill_s), ..usual };
-        let [usual, early] = [usual, early].map(|control| (self.row(inference_type, control), control));
-        let (mut row, control) = if early.0.verdict < usual.0.verdict { early } else { usual };
-        let timeout_ms =
-            if inference_type == InferenceType::Rtc { RTC_TIMEOUT_MS } else { REMOTE_TIMEOUT_MS };
-        if self.slowest_call_ms > timeout_ms {
-            row.verdict = Verdict::Fail;
-            row.note = Some(format!(
-                "a call took {} ms, and LeRobot ends the episode after {timeout_ms} ms",
-                short(self.slowest_call_ms)
-            ));
-        }
-        (row, control)
-    }
-
-    fn row(&self, inference_type: InferenceType, control: ControlLoop) -> UnderLeRobot {
-        let (verdict, budget_ms, note) = match control.checked() {
-            Ok(control) => (
-                self.observed.verdict_at(&control, &self.doubts, self.settings),
-                Some(control.budget_ms()),
-                None,
-            ),
-            Err(_) => {
-                (Verdict::Fail, None, Some("the actions that LeRobot plays leave a call no time".into()))
-            }
-        };
-        UnderLeRobot { inference_type, verdict, budget_ms, flags: String::new(), note }
+        if self.on_deadlines(early) < self.on_deadlines(usual) { early } else { usual }
     }
 
     /// Those that keep LeRobot from ending an episode over what the verdict allows. Each has a space before it.

@@ -7,8 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
 
-use crate::findings::{Doubt, Warning};
-use crate::internals::WarningCode;
+use crate::findings::Finding;
 use crate::judge::Mode;
 use crate::lerobot::LeRobotPolicy;
 
@@ -89,26 +88,13 @@ impl PolicyInfo {
     }
 
     /// Why what ran may not be the model that was named.
-    pub fn doubts(&self) -> Vec<(Warning, Doubt)> {
-        let mut doubts = Vec::new();
-        if self.is_emulated {
-            let code = WarningCode::Emulated;
-            let message = "The GPU is emulated on the CPU, so these times say nothing about a real card.";
-            doubts.push((Warning::new(code, message), Doubt::new(code, "the GPU is emulated")));
-        }
-        if self.has_wrong_kernels {
-            let code = WarningCode::WrongKernels;
-            let message = "The device's kernels disagree with the CPU's, so these times and outputs cannot be trusted \
-                 as the model's.";
-            doubts.push((Warning::new(code, message), Doubt::new(code, "the device's kernels are wrong")));
-        }
-        if self.may_be_oft {
-            let code = WarningCode::UnverifiedCheckpoint;
-            let message =
-                "It ran as plain OpenVLA, but the hub did not list its files, so it may have an OFT head.";
-            doubts.push((Warning::new(code, message), Doubt::new(code, "the checkpoint may be OFT's")));
-        }
-        doubts
+    pub fn doubts(&self) -> Vec<Finding> {
+        let doubts = [
+            self.is_emulated.then_some(Finding::Emulated),
+            self.has_wrong_kernels.then_some(Finding::WrongKernels),
+            self.may_be_oft.then_some(Finding::MayBeOft),
+        ];
+        doubts.into_iter().flatten().collect()
     }
 }
 

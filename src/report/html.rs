@@ -33,7 +33,7 @@ pub fn render(page: &Page, charts: &[Chart], drawings: &[[String; 2]]) -> String
     let warnings = page.warnings.iter().map(|warning| {
         format!(
             "<li><code>{}</code> {} {}</li>\n",
-            warning.code.name(),
+            warning.code,
             markup(&warning.message),
             markup(&warning.advice)
         )

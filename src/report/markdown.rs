@@ -14,7 +14,7 @@ pub fn render(page: &Page, charts: &[Chart]) -> String {
     };
     section("Findings", page.findings.iter().map(|finding| format!("- {}\n", markdown(finding))).collect());
     let warnings = page.warnings.iter().map(|warning| {
-        format!("- `{}`: {} {}\n", warning.code.name(), markdown(&warning.message), markdown(&warning.advice))
+        format!("- `{}`: {} {}\n", warning.code, markdown(&warning.message), markdown(&warning.advice))
     });
     section("Warnings", warnings.collect());
     page.main_tables().for_each(|table| section(&table.title, grid(table)));

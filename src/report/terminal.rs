@@ -32,7 +32,7 @@ pub fn render(page: &Page, with_details: bool, in_color: bool) -> String {
 }
 
 pub fn warning(warning: &Warning) -> String {
-    line(&format!("warning [{}]: {} {}", warning.code.name(), warning.message, warning.advice))
+    line(&format!("warning [{}]: {} {}", warning.code, warning.message, warning.advice))
 }
 
 /// The widest that fit the terminal. Names and headers may take several lines, and numbers may not.

@@ -18,6 +18,7 @@ use crate::judge::watch::WATCH_S;
 use crate::policy::PolicyInfo;
 use crate::report;
 use crate::run::{self, FolderLock, Resumable};
+use crate::search::results;
 use crate::settings::{
     LENGTH_AXIS, Layered, Lengths, Overrides, Settings, Span, WorkloadSettings, length_variant_id,
 };
@@ -186,7 +187,7 @@ impl Bisection {
     }
 
     fn conclude(&self, mut probes: Vec<Trial>) -> Result<LimitReport> {
-        let (bracket, control) = (Bracket::of(&probes), self.settings.verdict.control_loop()?);
+        let (bracket, control) = (Bracket::of(&results(&probes)), self.settings.verdict.control_loop()?);
         let (outcome, verdict) = bracket.conclusion(self.ends[1]);
         let unmeasured = || PolicyInfo { model: self.settings.policy.model.clone(), ..PolicyInfo::default() };
         let mut found = LimitReport {
@@ -238,7 +239,7 @@ fn gather_warnings(found: &mut LimitReport, probe: &Trial) {
 
 impl Strategy for Bisection {
     fn next_trial(&mut self, tried: &[Trial]) -> Result<Option<Plan>> {
-        let bracket = Bracket::of(tried);
+        let bracket = Bracket::of(&results(tried));
         let Some(value) = self.next_value(bracket) else { return Ok(None) };
         // The last of the allowed calls are kept for a run of full length.
         Ok(match self.probes_left(tried) {
@@ -249,7 +250,7 @@ impl Strategy for Bisection {
     }
 
     fn unconfirmed_answer(&self, tried: &[Trial]) -> Result<Option<Plan>> {
-        let Bracket { passing, confirmed, .. } = Bracket::of(tried);
+        let Bracket { passing, confirmed, .. } = Bracket::of(&results(tried));
         if passing == confirmed || self.probes_left(tried) == 0 {
             return Ok(None);
         }

@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use vlaprof_engine::Progress;
 
 pub use self::limit_report::{CLIENTS_AXIS, LimitReport};
-pub use self::record::{Trial, latest_trials};
+pub use self::record::{Trial, latest_trials, results};
 use self::trial::Plan;
 use crate::judge::watch::WATCH_S;
 use crate::run::{self, Folder, FolderLock, Resumable};

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::analysis::server::Link;
 use crate::findings::{Warning, WarningCode};
 use crate::judge::Verdict;
+use crate::judge::search::TrialResult;
 use crate::policy::PolicyInfo;
 use crate::settings::Overrides;
 
@@ -63,6 +64,20 @@ impl Trial {
     pub fn flags(&self) -> String {
         flags_of(&self.settings)
     }
+}
+
+/// What the judge needs to know of each trial.
+pub fn results(tried: &[Trial]) -> Vec<TrialResult> {
+    let result = |trial: &Trial| TrialResult {
+        flags: trial.flags(),
+        value: trial.value,
+        is_confirmation: trial.is_confirmation,
+        is_full_length: trial.is_full_length,
+        verdict: trial.verdict,
+        verdict_reason: trial.verdict_reason.clone(),
+        error: trial.error.clone(),
+    };
+    tried.iter().map(result).collect()
 }
 
 /// Each set-up's last trial, which is its confirmation if it has one.

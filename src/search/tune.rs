@@ -18,7 +18,7 @@ use crate::judge::{self, Ruling, Verdict};
 use crate::policy::PolicyInfo;
 use crate::report;
 use crate::run::{self, Resumable};
-use crate::search::PathBuf;
+use crate::search::{PathBuf, results};
 use crate::settings::{Layered, Overrides, Settings};
 use crate::sweep::turn::Turn;
 use crate::sweep::{self, StopAt, Stopped};
@@ -77,8 +77,12 @@ pub fn run(request: Request) -> Result<Tuning> {
 }
 
 fn conclude(tried: Vec<Trial>, stopped_early: bool) -> Tuning {
-    let Ruling { verdict, reason } = judge::search::of_tuning(&tried, stopped_early);
-    let winner = judge::search::confirmed(&tried).filter(|_| verdict == Verdict::Pass);
+    let Ruling { verdict, reason } = judge::search::of_tuning(&results(&tried), stopped_early);
+    let winner = if verdict == Verdict::Pass {
+        tried.iter().find(|trial| trial.is_confirmation && trial.verdict == verdict)
+    } else {
+        None
+    };
     let loads = latest_trials(&tried).into_iter().filter_map(|trial| Some((trial.load()?, trial)));
     let closest =
         loads.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, trial)| trial).filter(|_| winner.is_none());

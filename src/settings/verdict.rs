@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::findings::WarningCode;
-use crate::judge::{ControlLoop, DEFAULT_REFILL_S, Mode};
+use crate::judge::{ControlLoop, Criteria, DEFAULT_REFILL_S, Mode};
 use crate::text::number::{parse_finite, parse_share};
 
 pub const DEFAULT_SEED: u64 = 7;
@@ -44,6 +46,7 @@ pub struct VerdictSettings {
     pub fixed_inputs: bool,
     /// Overrule a warning that turns a pass into inconclusive, such as queue_pops; the report says so
     #[arg(long, value_name = "CODE", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
+    #[arg(value_parser = acceptable_code())]
     pub accept: Vec<WarningCode>,
     /// How the robot executes actions, which sets the budget
     #[arg(long, ignore_case = true, default_value = "step")]
@@ -81,6 +84,11 @@ pub struct VerdictSettings {
     pub seed: u64,
 }
 
+fn acceptable_code() -> impl TypedValueParser<Value = WarningCode> {
+    let codes = WarningCode::VARIANTS.iter().filter(|code| code.can_be_accepted());
+    PossibleValuesParser::new(codes.map(<&str>::from)).try_map(|name| name.parse())
+}
+
 impl VerdictSettings {
     pub fn validate(&self) -> Result<()> {
         ensure!(
@@ -97,6 +105,21 @@ impl VerdictSettings {
         ensure!(self.max_latency_ms.is_none_or(|ms| ms > 0.0), "--max-latency-ms must be above 0");
         // The policy may yet tell its chunk.
         self.with_chunk(Some(u32::MAX)).control_loop().map(drop)
+    }
+
+    /// `variants` is how many are judged together.
+    pub fn criteria(&self, control: &ControlLoop, variants: usize) -> Criteria {
+        Criteria {
+            budget_ms: control.budget_ms(),
+            interval_ms: control.call_interval_ms(),
+            overhead_ms: control.overhead_ms,
+            variants,
+            max_miss_rate: self.max_miss_rate,
+            max_latency_ms: self.max_latency_ms,
+            max_consecutive_misses: self.max_consecutive_misses,
+            fixed_inputs: self.fixed_inputs,
+            allows_slow_after_idle: self.accept.contains(&WarningCode::SlowAfterIdle),
+        }
     }
 
     pub fn lacks_its_chunk(&self) -> bool {

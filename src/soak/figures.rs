@@ -22,7 +22,7 @@ pub fn analyse_soak(
         analyse_with(timings, &settings, Depth::Verdicts, |observed, at_rate| {
             (observed.misses_of_all_variants(&at_rate, &settings), at_rate.responses_ms)
         })?;
-    let Analysis { summary: mut sweep, rows, course, .. } = analysis;
+    let Analysis { summary: mut sweep, rows, windows, .. } = analysis;
     sweep.warnings.retain(|warning| warning.code != WarningCode::Padding);
 
     let end_ms =
@@ -59,11 +59,11 @@ pub fn analyse_soak(
         e2e_ms_max: latencies_ms.last().copied(),
         response_ms_p99: quantile(&sorted_responses_ms, 0.99),
         response_ms_max: sorted_responses_ms.last().copied(),
-        latency_drift_ms: drift(&course.windows, |window| window.e2e_ms_mean),
-        memory_drift_mb: drift(&course.windows, |window| window.host_memory_mb),
+        latency_drift_ms: drift(&windows.all, |window| window.e2e_ms_mean),
+        memory_drift_mb: drift(&windows.all, |window| window.host_memory_mb),
         shared_server: None,
         resources: extremes(readings),
-        timeline: course.windows,
+        timeline: windows.all,
         sweep,
     })
 }

@@ -22,7 +22,7 @@ pub use self::column::{
 pub use self::commands::{CommandDimension, Commands, SentCommand};
 pub use self::delay::ModelledLink;
 pub use self::row::{MAX_NAMED_STAGES, Phase, Readings, Row, Status};
-use crate::findings::{Doubt, Warning, WarningCode};
+use crate::findings::Finding;
 use crate::run::{Manifest, Recording};
 
 /// A column's buffer. It is shared with the frame, and spares a downcast for each row that is read.
@@ -155,7 +155,7 @@ pub struct Timings {
     /// How the rows were read, where that is not obvious.
     pub notes: Vec<String>,
     /// What reading them showed that withholds a pass.
-    pub doubts: Vec<(Warning, Doubt)>,
+    pub findings: Vec<Finding>,
     /// What reading them left unexplained.
     pub unread: Vec<Unread>,
     /// The step that a log's timestamps are rounded to.
@@ -175,7 +175,7 @@ impl Timings {
             cadence,
             manifest: None,
             notes: Vec::new(),
-            doubts: Vec::new(),
+            findings: Vec::new(),
             unread: Vec::new(),
             clock_resolution_ms: 0.0,
             explanation: String::new(),
@@ -187,11 +187,5 @@ impl Timings {
     /// What the Python package noted of a live loop.
     pub fn recording(&self) -> Option<&Recording> {
         self.manifest.as_ref()?.recording.as_ref()
-    }
-
-    /// `reason` is a clause, for the verdict's line.
-    pub fn withhold(&mut self, code: WarningCode, reason: String, advice: &str) {
-        let doubt = Doubt::new(code, reason);
-        self.doubts.push((doubt.warning(advice), doubt));
     }
 }

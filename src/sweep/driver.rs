@@ -195,7 +195,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         }
         let summary = self.analyse(&timings, Depth::Verdicts)?.summary;
         let doublings = self.watch().doublings;
-        let more = so_far.to_double(self.watch(), &summary);
+        let more = so_far.to_double(self.watch(), summary.is_promising());
         if self.watch().doublings > doublings {
             self.stepper
                 .progress

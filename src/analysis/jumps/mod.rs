@@ -10,12 +10,10 @@ use serde::{Deserialize, Serialize};
 use vlaprof_seeds::stream;
 
 use self::changes::{Changes, FEWEST_BOUNDARIES};
-use super::Summary;
-use crate::findings::{Warning, WarningCode};
+use crate::findings::Finding;
 use crate::settings::VerdictSettings;
 use crate::steps::{CommandDimension, Commands, Phase, SentCommand, Steps, Timings};
 use crate::text::escape::excerpt;
-use crate::text::number::short;
 
 /// Of the dimension that jumps most.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -61,12 +59,17 @@ const TRACED_CHUNKS: usize = 8;
 const FEWEST_TRACED_COMMANDS: usize = 60;
 const MOST_TRACED_COMMANDS: usize = 1000;
 
-/// Adds the figures and the warning to the summary, and returns what the plot shows.
-pub fn describe(
-    summary: &mut Summary,
-    timings: &Timings,
-    settings: &VerdictSettings,
-) -> Vec<(SentCommand, f64)> {
+#[derive(Default)]
+pub struct JumpSearch {
+    pub figures: Option<ActionJumps>,
+    pub finding: Option<Finding>,
+    /// Why the recorded commands could not be searched.
+    pub note: Option<String>,
+    /// What the plot shows.
+    pub trace: Vec<(SentCommand, f64)>,
+}
+
+pub fn find(timings: &Timings, settings: &VerdictSettings) -> JumpSearch {
     let Commands { sent, dimensions } = &timings.commands;
     let places = places_of_changes(sent, &timings.steps);
     let joints = joints::find(dimensions, &places);
@@ -77,13 +80,13 @@ pub fn describe(
     let worst =
         all.iter().max_by(|(_, a), (_, b)| a.is_jump().cmp(&b.is_jump()).then(a.ratio.total_cmp(&b.ratio)));
     let Some((index, changes)) = worst else {
-        if !sent.is_empty() {
-            summary.notes.push(format!(
+        let note = (!sent.is_empty()).then(|| {
+            format!(
                 "Jumps between chunks were not looked for. The check needs a moving joint that is not a gripper, \
                  chunks of several commands, and {FEWEST_BOUNDARIES} boundaries between chunks (new_chunk=True)."
-            ));
-        }
-        return Vec::new();
+            )
+        });
+        return JumpSearch { note, ..JumpSearch::default() };
     };
     let dimension = &dimensions[*index];
     let mut rng = stream(settings.seed, &["action_jumps"]);
@@ -101,29 +104,16 @@ pub fn describe(
         grippers: joints.grippers,
         with_latency: latency::correlate(&timings.steps, sent, &changes.at_boundaries),
     };
-    if jumps.is_jump {
-        let others = all.iter().filter(|(other, changes)| other != index && changes.is_jump());
-        let names: Vec<&str> = others.map(|(other, _)| dimensions[*other].name.as_str()).collect();
-        summary.warnings.push(Warning::new(WarningCode::ActionJumps, message(&jumps, changes, &names)));
-    }
-    summary.action_jumps = Some(jumps);
-    trace(sent, dimension, changes)
-}
-
-fn message(jumps: &ActionJumps, changes: &Changes, other_joints: &[&str]) -> String {
-    let mut text = format!(
-        "The commands jump where two chunks are joined: in {}, at {} of {} boundaries. The change there is up to {}, \
-         and within chunks it is usually {}.",
-        jumps.label(),
-        changes.jumping_boundaries,
-        jumps.boundaries,
-        short(changes.largest().map_or(0.0, |change| change.size)),
-        short(jumps.change_within_chunks)
-    );
-    if !other_joints.is_empty() {
-        text += &format!(" These dimensions jump too: {}.", excerpt(&other_joints.join(", "), 200));
-    }
-    text + " This does not change the verdict, which is only about timing."
+    let others = all.iter().filter(|(other, changes)| other != index && changes.is_jump());
+    let finding = jumps.is_jump.then(|| Finding::ActionJumps {
+        joint: jumps.label(),
+        jumping: changes.jumping_boundaries,
+        boundaries: jumps.boundaries,
+        largest: changes.largest().map_or(0.0, |change| change.size),
+        usual: jumps.change_within_chunks,
+        other_joints: others.map(|(other, _)| dimensions[*other].name.clone()).collect(),
+    });
+    JumpSearch { figures: Some(jumps), finding, note: None, trace: trace(sent, dimension, changes) }
 }
 
 /// The commands that follow another of their episode, with both beyond the warm-up.

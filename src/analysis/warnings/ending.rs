@@ -1,126 +1,74 @@
 //! Warnings on how a run ended. A run that its user cut short is a valid smaller one; one that broke off is not.
 
-use super::{Found, Run};
+use super::{Run, everywhere};
 use crate::analysis::Summary;
-use crate::findings::{Warning, WarningCode};
+use crate::findings::{Finding, Found};
 use crate::run::{Manifest, RunStatus};
 use crate::settings::{Layered, WorkloadSettings};
 use crate::steps::Status;
-use crate::text::number::{counted, plain};
 
 /// One error may fall on the last step by chance. A hang shows as a single time-out, so that is enough.
 const LEAST_FINAL_FAILURES: usize = 2;
 const RESTARTS_OF_A_LOOP: usize = 3;
 
-pub fn find(run: &Run, found: &mut Found) {
-    let manifest = run.timings.manifest.as_ref();
-    match manifest {
-        Some(manifest) if manifest.soak.is_some() => stopped_soak(manifest, found),
-        Some(manifest) if manifest.recording.is_some() => stopped_recording(manifest, found),
-        Some(manifest) => stopped_sweep(manifest, run.summary, found),
-        None => {}
-    }
-    final_failures(run, found);
-    found.warn(WarningCode::Restarts, manifest.and_then(restarts));
-}
-
-fn cause(status: RunStatus) -> Option<&'static str> {
-    match status {
-        RunStatus::Complete | RunStatus::Settled => None,
-        RunStatus::Running => Some("was killed or is still going"),
-        RunStatus::Interrupted => Some("was interrupted"),
-        RunStatus::TimeLimit => Some("reached its time limit"),
-        RunStatus::Failed | RunStatus::Safeguard => Some("stopped on an error"),
-    }
-}
-
-fn stopped_sweep(manifest: &Manifest, summary: &Summary, found: &mut Found) {
-    let rows = &summary.variants;
-    let Some(cause) = cause(manifest.status) else { return };
-    let planned = manifest.workload().unwrap_or_else(|_| WorkloadSettings::defaults());
-    let samples = rows.iter().filter_map(|row| row.n_samples).max().unwrap_or(0);
-    let message = match planned.samples {
-        Some(planned) => format!("The run {cause}; this covers {samples} of its {planned} samples."),
-        None => {
-            let (samples, watched_s) = (counted(samples, "sample"), plain(summary.watched_s.unwrap_or(0.0)));
-            format!("The run {cause}; this covers {samples}, in {watched_s} s.")
-        }
+pub fn find(run: &Run) -> Vec<Found> {
+    let Some(manifest) = &run.timings.manifest else { return everywhere([final_failures(run)]) };
+    let mut findings = if manifest.soak.is_some() {
+        vec![stopped_soak(manifest, run.summary)]
+    } else if manifest.recording.is_some() {
+        vec![stopped_recording(manifest.status)]
+    } else {
+        stopped_sweep(manifest, run.summary)
     };
-    found.warn(WarningCode::IncompleteRun, Some(message));
-    if !matches!(manifest.status, RunStatus::Interrupted | RunStatus::TimeLimit) {
-        found.doubt_all(WarningCode::IncompleteRun, &format!("the run {cause}"));
-    } else if rows.len() < planned.variants().len() {
-        found.doubt_all(WarningCode::IncompleteRun, "the run stopped before it had measured every variant");
+    findings.extend([final_failures(run), restarts(manifest)]);
+    everywhere(findings)
+}
+
+fn stopped_sweep(manifest: &Manifest, summary: &Summary) -> Vec<Option<Finding>> {
+    let status = manifest.status;
+    if status.is_finished() {
+        return Vec::new();
     }
+    let planned = manifest.workload().unwrap_or_else(|_| WorkloadSettings::defaults());
+    let samples = summary.variants.iter().filter_map(|row| row.n_samples).max().unwrap_or(0);
+    let watched_s = summary.watched_s.unwrap_or(0.0);
+    let doubt = match status {
+        RunStatus::Interrupted | RunStatus::TimeLimit => {
+            (summary.variants.len() < planned.variants().len()).then_some(Finding::UnmeasuredVariants)
+        }
+        _ => Some(Finding::BrokenSweep { status }),
+    };
+    vec![Some(Finding::ShortSweep { status, samples, planned: planned.samples, watched_s }), doubt]
 }
 
 /// Ctrl-C is how a robot's loop usually ends. After any other break, what the loop did next is not known.
-fn stopped_recording(manifest: &Manifest, found: &mut Found) {
-    let Some(cause) = cause(manifest.status).filter(|_| manifest.status != RunStatus::Interrupted) else {
-        return;
-    };
-    found.warnings.push(Warning {
-        advice: "To judge the ticks that were recorded, give --accept incomplete_run.".into(),
-        ..Warning::new(WarningCode::IncompleteRun, format!("The recording {cause}."))
-    });
-    found.doubt_all(WarningCode::IncompleteRun, &format!("the recording {cause}"));
+fn stopped_recording(status: RunStatus) -> Option<Finding> {
+    (!status.is_finished() && status != RunStatus::Interrupted).then_some(Finding::BrokenRecording { status })
 }
 
 /// A soak's verdict is about its whole duration, so any early end turns a pass into inconclusive.
-fn stopped_soak(manifest: &Manifest, found: &mut Found) {
+fn stopped_soak(manifest: &Manifest, summary: &Summary) -> Option<Finding> {
     let planned_variants = manifest.workload().map_or(0, |planned| planned.variants().len());
-    let reason = match cause(manifest.status) {
-        Some(_) if manifest.status == RunStatus::Safeguard => {
-            let message = "The soak was stopped early, because the host's memory was running out.";
-            found.warn(WarningCode::Safeguard, Some(message.into()));
-            return found
-                .doubt_all(WarningCode::Safeguard, "the soak was stopped before the host's memory ran out");
-        }
-        Some(cause) => format!("soak {cause}"),
-        None if found.doubts.len() < planned_variants => {
-            "soak ended before it had measured every variant".into()
-        }
-        None => return,
-    };
-    found.warnings.push(Warning {
-        advice: "Soak again with a long enough --duration, and let it finish.".into(),
-        ..Warning::new(WarningCode::IncompleteRun, format!("The {reason}."))
-    });
-    found.doubt_all(WarningCode::IncompleteRun, &format!("the {reason}"));
+    match manifest.status {
+        RunStatus::Safeguard => Some(Finding::LowMemory),
+        status if status.is_finished() && summary.variants.len() >= planned_variants => None,
+        status => Some(Finding::ShortSoak { status }),
+    }
 }
 
 /// How long the policy stayed down after the last step is not known.
-fn final_failures(run: &Run, found: &mut Found) {
+fn final_failures(run: &Run) -> Option<Finding> {
     let timeline = run.observed.timeline;
-    let failures =
+    let count =
         timeline.rows.iter().rev().take_while(|&&row| timeline.steps.latency_ms(row).is_none()).count();
     let has_hung = timeline.rows.last().is_some_and(|&row| timeline.steps.status(row) == Status::Timeout);
-    if failures < LEAST_FINAL_FAILURES && !has_hung {
-        return;
-    }
-    let steps = counted(failures, "failure");
-    found.doubt_all(WarningCode::IncompleteRun, &format!("the run ended with {steps} in a row"));
-    if found.warnings.iter().all(|warning| warning.code != WarningCode::IncompleteRun) {
-        let message =
-            format!("The run ended with {steps} in a row, and the policy was not seen to work again.");
-        found.warnings.push(Warning {
-            advice: WarningCode::FailedSteps.advice().into(),
-            ..Warning::new(WarningCode::IncompleteRun, message)
-        });
-    }
+    (count >= LEAST_FINAL_FAILURES || has_hung).then_some(Finding::FinalFailures { count })
 }
 
-fn restarts(manifest: &Manifest) -> Option<String> {
-    let times = counted(manifest.restarts, "time");
-    let warmth = match manifest.settings.get("warmup") {
-        Some(warmup) if *warmup == 0 => "With --warmup 0, its cold calls count as measured",
-        _ => "It was warmed up again each time",
-    };
-    match manifest.restarts {
-        0 => None,
-        1..RESTARTS_OF_A_LOOP => Some(format!("The policy was lost and restarted {times}. {warmth}.")),
-        _ => {
-            Some(format!("The policy was lost and restarted {times}, which may be a restart loop. {warmth}."))
-        }
-    }
+fn restarts(manifest: &Manifest) -> Option<Finding> {
+    (manifest.restarts > 0).then(|| Finding::Restarts {
+        count: manifest.restarts,
+        may_be_a_loop: manifest.restarts >= RESTARTS_OF_A_LOOP,
+        has_warm_up: manifest.workload().is_ok_and(|workload| workload.warmup > 0),
+    })
 }

@@ -1,65 +1,48 @@
 //! Warnings that show in the figures, or in how the run was made.
 
-use super::{Found, Run, machine};
+use super::{Run, everywhere, machine};
 use crate::analysis::VariantSummary;
 use crate::analysis::server::asking_interval_ms;
-use crate::findings::{Doubt, WarningCode};
-use crate::judge::Mode;
+use crate::findings::{Finding, Found, OutlierCause};
+use crate::judge::{ControlLoop, Mode};
+use crate::policy::PolicyInfo;
+use crate::run::CPU_WAIT;
 use crate::stats::median;
 use crate::steps::{ColumnInfo, Field, Phase, Steps};
-use crate::text::escape::excerpt;
-use crate::text::number::{counted, plain, short};
 
-pub fn find(run: &Run, found: &mut Found) {
+pub fn find(run: &Run) -> Vec<Found> {
     let (rows, manifest) = (&run.summary.variants[..], run.timings.manifest.as_ref());
-    truncation(rows, found);
-    found.warn(WarningCode::Padding, padding(rows));
-    found.warn(WarningCode::UnaccountedTime, unaccounted_time(rows));
-    doubt_stages_beyond_their_step(run, found);
-    found.warn(WarningCode::FailedSteps, failed_steps(&run.timings.steps, rows));
-    found.warn(WarningCode::Outliers, outliers(rows));
-    found.warn(WarningCode::Unpaired, unpaired(rows));
-    chunk_mismatch(run, found);
-    too_light_a_load(run, found);
-    machine::find(manifest, found);
-    for (warning, doubt) in manifest.iter().flat_map(|manifest| manifest.policy.doubts()) {
-        found.warnings.push(warning);
-        found.doubt_all(doubt.code, &doubt.reason);
+    let limit_note = manifest.and_then(|manifest| manifest.policy.prompt_limit_note.clone());
+    let padding = padding(rows, limit_note.is_some());
+    let mut all = Vec::from_iter(truncation(rows, limit_note.filter(|_| padding.is_none())));
+    all.extend(everywhere([padding, unaccounted_time(rows)]));
+    all.extend(stages_beyond_their_step(run));
+    all.extend(everywhere([failed_steps(&run.timings.steps, rows), outliers(run), unpaired(rows)]));
+    all.extend(short_chunks(run));
+    all.extend(everywhere([too_light_a_load(run)]));
+    if let Some(manifest) = manifest {
+        all.extend(machine::find(manifest));
+        all.extend(manifest.policy.doubts().into_iter().map(Found::from));
+        all.extend(unlike_lerobot(&manifest.policy, &run.summary.control_loop));
     }
+    all
 }
 
-fn truncation(rows: &[VariantSummary], found: &mut Found) {
-    let mut cut = Vec::new();
-    for (variant, row) in rows.iter().enumerate().filter(|(_, row)| row.truncated == Some(true)) {
-        found.doubt(variant, WarningCode::Truncation, "the policy cut these instructions short");
-        cut.push(row.variant_id.as_str());
-    }
-    if !cut.is_empty() {
-        let message = match rows {
-            [_] => "The policy truncated the instructions.".into(),
-            _ => format!(
-                "The policy truncated the instructions of {}; they are left out of the fits.",
-                excerpt(&cut.join(", "), 200)
-            ),
-        };
-        found.warn(WarningCode::Truncation, Some(message));
-    }
+fn truncation(rows: &[VariantSummary], limit_note: Option<String>) -> Option<Found> {
+    let cut: Vec<usize> = (0..rows.len()).filter(|&variant| rows[variant].truncated == Some(true)).collect();
+    let among_several =
+        (rows.len() > 1).then(|| cut.iter().map(|&variant| rows[variant].variant_id.clone()).collect());
+    (!cut.is_empty()).then(|| Finding::Truncation { among_several, limit_note }.in_variants(cut))
 }
 
-fn padding(rows: &[VariantSummary]) -> Option<String> {
+fn padding(rows: &[VariantSummary], is_by_design: bool) -> Option<Finding> {
     let whole: Vec<&VariantSummary> = rows.iter().filter(|row| row.truncated != Some(true)).collect();
     let length =
         |row: &VariantSummary| row.instruction_tokens.or(row.target_instruction_tokens).or(row.axis_value);
     let (first, last) = (whole.first()?, whole.last()?);
-    let padded_tokens = first.input_tokens?;
-    (length(first) != length(last) && whole.iter().all(|row| row.input_tokens == first.input_tokens)).then(
-        || {
-            let tokens = plain(padded_tokens);
-            format!(
-                "The curve is flat because every prompt is padded to {tokens} tokens, so there is no slope per token."
-            )
-        },
-    )
+    let tokens = first.input_tokens?;
+    let is_flat = length(first) != length(last) && whole.iter().all(|row| row.input_tokens == Some(tokens));
+    is_flat.then_some(Finding::Padding { tokens, is_by_design })
 }
 
 /// How far the stages may be from their step, for the clock's own cost and a log's rounding.
@@ -69,20 +52,16 @@ fn tolerance_ms(wall_ms: f64) -> f64 {
     (SHARE_OF_THE_STEP * wall_ms).max(LEAST_MS)
 }
 
-fn unaccounted_time(rows: &[VariantSummary]) -> Option<String> {
+fn unaccounted_time(rows: &[VariantSummary]) -> Option<Finding> {
     let gaps =
         rows.iter().filter_map(|row| Some((row.median(Field::UnaccountedMs)?, row.median(Field::E2eMs)?)));
-    let (gap_ms, wall_ms) = gaps.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
-    let (gap, wall) = (short(gap_ms.abs()), short(wall_ms));
-    (gap_ms.abs() > tolerance_ms(wall_ms)).then(|| if gap_ms > 0.0 {
-            format!("{gap} ms of the {wall} ms latency are not in any stage. The verdict uses the whole {wall} ms.")
-        } else {format!(
-            "The stages add up to {gap} ms more than the latency of {wall} ms, so they overlap or a unit is wrong."
-        )})
+    let (gap_ms, latency_ms) = gaps.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
+    (gap_ms.abs() > tolerance_ms(latency_ms)).then_some(Finding::UnaccountedTime { gap_ms, latency_ms })
 }
 
 /// Stages may overlap, but none can take longer than its call. If one does, the wall time cannot be trusted.
-fn doubt_stages_beyond_their_step(run: &Run, found: &mut Found) {
+fn stages_beyond_their_step(run: &Run) -> Vec<Found> {
+    let mut all = Vec::new();
     let steps = &run.timings.steps;
     for (index, variant) in run.observed.variants.iter().enumerate() {
         // A stage may run only in the slow steps, so it is compared with the steps that it ran in.
@@ -96,88 +75,79 @@ fn doubt_stages_beyond_their_step(run: &Run, found: &mut Found) {
         };
         if let Some(stage) = steps.columns().iter().filter(|column| column.is_stage_of_step()).find(outlasts)
         {
-            let reason = format!("{} takes longer than the whole call or tick", stage.stem());
-            found.doubt(index, WarningCode::UnaccountedTime, reason);
+            all.push(Finding::StageBeyondItsCall { stage: stage.stem().into() }.in_variants(vec![index]));
         }
     }
+    all
 }
 
-fn failed_steps(steps: &Steps, rows: &[VariantSummary]) -> Option<String> {
-    let failed =
-        Some(rows.iter().filter_map(|row| row.failed_steps).sum::<usize>()).filter(|&failed| failed > 0)?;
+fn failed_steps(steps: &Steps, rows: &[VariantSummary]) -> Option<Finding> {
+    let count = rows.iter().filter_map(|row| row.failed_steps).sum();
     let measured_errors = steps.errors.iter().filter(|(row, _)| steps.phase(*row) == Phase::Measure);
-    let example = measured_errors
-        .map(|(_, text)| text)
-        .min()
-        .map(|text| format!(" One error was: {}.", excerpt(text, 400).trim_end_matches('.')));
-    let (failed, example) = (counted(failed, "failure"), example.unwrap_or_default());
-    Some(format!(
-        "The run had {failed}. Each counts as a miss, and is left out of the latency figures.{example}"
-    ))
+    let error = measured_errors.map(|(_, text)| text).min().cloned();
+    (count > 0).then_some(Finding::FailedCalls { count, error })
 }
 
-fn outliers(rows: &[VariantSummary]) -> Option<String> {
-    let count: usize = rows.iter().filter_map(|row| row.outliers).sum();
-    let slowest_ms = rows
-        .iter()
-        .filter(|row| row.outliers.is_some_and(|count| count > 0))
-        .filter_map(|row| row.e2e_ms_max)
-        .reduce(f64::max)?;
-    let (count, slowest) = (counted(count, "outlier"), short(slowest_ms));
-    Some(format!(
-        "The run had {count}, far slower than the rest and up to {slowest} ms. Outliers stay in the figures, because \
-         each one delays a control loop."
-    ))
+fn outliers(run: &Run) -> Option<Finding> {
+    let rows = || run.summary.variants.iter().filter(|row| row.outliers > Some(0));
+    let cause = match run.summary.interruption_behind_misses() {
+        Some((kind, _)) if kind.stage == CPU_WAIT.stage => Some(OutlierCause::CpuWait),
+        Some(_) => Some(OutlierCause::GarbageCollection),
+        None => run.has_a_regular_stall.then_some(OutlierCause::RegularStall),
+    };
+    Some(Finding::Outliers {
+        count: rows().filter_map(|row| row.outliers).sum(),
+        slowest_ms: rows().filter_map(|row| row.e2e_ms_max).reduce(f64::max)?,
+        cause,
+    })
 }
 
-fn unpaired(rows: &[VariantSummary]) -> Option<String> {
-    let is_unpaired = rows.iter().any(|row| row.deltas_paired == Some(false));
-    is_unpaired
-        .then(|| "The variants share no sample_id, so their samples cannot be paired. The differences are between medians.".into())
+fn unpaired(rows: &[VariantSummary]) -> Option<Finding> {
+    rows.iter().any(|row| row.deltas_paired == Some(false)).then_some(Finding::Unpaired)
 }
 
-fn chunk_mismatch(run: &Run, found: &mut Found) {
+fn short_chunks(run: &Run) -> Vec<Found> {
     let control = &run.summary.control_loop;
-    let Some(chunk) = control.chunk else { return };
-    let mut fewest_of_all = chunk as usize;
+    let Some(chunk) = control.chunk else { return Vec::new() };
+    let mut short = Vec::new();
     for (index, variant) in run.observed.variants.iter().enumerate() {
-        let returned = variant
+        let counts = variant
             .rows_in_time_order
             .iter()
             .filter_map(|&row| run.timings.steps.get(Field::ActionRows, row));
-        let Some(fewest) = returned.reduce(f64::min).filter(|&fewest| fewest < f64::from(chunk)) else {
-            continue;
-        };
-        fewest_of_all = fewest_of_all.min(fewest as usize);
-        // In step mode nothing rests on the chunk but the rate of actions.
-        if control.mode != Mode::Step {
-            let reason =
-                format!("--chunk is {chunk}, but the policy returned {}", counted(fewest as usize, "action"));
-            found.doubt(index, WarningCode::ChunkMismatch, reason);
+        if let Some(fewest) = counts.reduce(f64::min).filter(|&fewest| fewest < f64::from(chunk)) {
+            short.push((index, fewest as usize));
         }
     }
-    if fewest_of_all < chunk as usize {
-        let message = format!(
-            "--chunk is {chunk}, but the policy returned {}, so a chunk of {chunk} was not measured.",
-            counted(fewest_of_all, "action")
-        );
-        found.warn(WarningCode::ChunkMismatch, Some(message));
+    let fewest = short.iter().map(|&(_, returned)| returned).min();
+    let mut all = everywhere([fewest.map(|returned| Finding::UnmeasuredChunk { chunk, returned })]);
+    // In step mode nothing rests on the chunk but the rate of actions.
+    if control.mode != Mode::Step {
+        for (index, returned) in short {
+            all.push(Finding::ShortChunk { chunk, returned }.in_variants(vec![index]));
+        }
     }
+    all
 }
 
 /// A soak calls on one fixed schedule. A shared server that keeps up with it may not keep up with more frequent calls.
-fn too_light_a_load(run: &Run, found: &mut Found) {
+fn too_light_a_load(run: &Run) -> Option<Finding> {
     const LEAST_SHARE_OF_THE_INTERVAL: f64 = 0.95;
-    let soak = run.timings.manifest.as_ref().and_then(|manifest| manifest.soak);
-    let (driven_ms, asked_ms) =
-        (run.summary.control_loop.call_interval_ms(), asking_interval_ms(run.summary));
-    if soak.is_some_and(|soak| soak.shares_its_server) && asked_ms < LEAST_SHARE_OF_THE_INTERVAL * driven_ms {
-        let reason = format!(
-            "at these latencies LeRobot's client would call every {} ms, but each client called only every {} ms",
-            short(asked_ms),
-            short(driven_ms)
-        );
-        let doubt = Doubt::new(WarningCode::LightLoad, reason);
-        found.withhold(doubt.warning(doubt.code.advice()), doubt);
+    let soak = run.timings.manifest.as_ref()?.soak?;
+    let driven_ms = run.summary.control_loop.call_interval_ms();
+    let asked_ms = asking_interval_ms(run.summary);
+    let is_light = soak.shares_its_server && asked_ms < LEAST_SHARE_OF_THE_INTERVAL * driven_ms;
+    is_light.then_some(Finding::LightLoad { asked_ms, driven_ms })
+}
+
+/// Where a mode or a chunk is not what LeRobot would run.
+fn unlike_lerobot(policy: &PolicyInfo, control: &ControlLoop) -> Option<Found> {
+    let (lerobot, chunk) = (policy.lerobot.as_ref()?, control.chunk_actions());
+    match (control.mode, lerobot.played_actions) {
+        (Mode::Rtc, _) if lerobot.runs_in_lerobot => Some(Finding::UntimedGuidance.into()),
+        (Mode::Sync | Mode::Lerobot, Some(played)) if chunk > played => {
+            Some(Finding::FewerPlayedActions { chunk, played }.into())
+        }
+        _ => None,
     }
 }

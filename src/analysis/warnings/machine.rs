@@ -1,7 +1,7 @@
 //! Warnings about the machine and the build that a run was made on.
 
-use super::Found;
-use crate::findings::{Warning, WarningCode};
+use super::everywhere;
+use crate::findings::{ClockFault, ClockRemedy, Finding, Found};
 use crate::measure::{Clock, Jetson, PowerMode};
 use crate::run::Manifest;
 
@@ -12,76 +12,54 @@ const PROBE_NOISE: f64 = 1.05;
 /// A clock that is read from a counter is a little below the one that is set.
 const THROTTLED_SHARE: f64 = 0.9;
 
-pub fn find(manifest: Option<&Manifest>, found: &mut Found) {
-    let Some(manifest) = manifest else { return };
-    found.warn(WarningCode::BusyMachine, busy_machine(manifest));
-    found.warn(WarningCode::DebugBuild, debug_build(manifest));
-    found.warn(WarningCode::SlowArithmetic, slow_arithmetic(manifest));
-    found.warnings.extend(manifest.environment.jetson.as_ref().and_then(low_clocks));
+pub fn find(manifest: &Manifest) -> Vec<Found> {
+    everywhere([
+        busy_machine(manifest),
+        (manifest.environment.build_profile == "debug").then_some(Finding::DebugBuild),
+        slow_arithmetic(manifest),
+        manifest.environment.jetson.as_ref().and_then(low_clocks),
+    ])
 }
 
-fn busy_machine(manifest: &Manifest) -> Option<String> {
+fn busy_machine(manifest: &Manifest) -> Option<Finding> {
     let cores = manifest.environment.cpu_cores;
-    let busy = manifest.other_busy_cores.filter(|&busy| busy > BUSY_CORES.max(0.1 * cores as f64))?;
-    Some(format!("The machine was busy: other programs used {busy:.1} of its {cores} cores."))
+    let busy_cores = manifest.other_busy_cores.filter(|&busy| busy > BUSY_CORES.max(0.1 * cores as f64))?;
+    Some(Finding::BusyMachine { busy_cores, cores })
 }
 
-fn debug_build(manifest: &Manifest) -> Option<String> {
-    let is_debug = manifest.environment.build_profile == "debug";
-    is_debug.then(|| "This was measured by a debug build of vlaprof, which is many times slower.".into())
+fn slow_arithmetic(manifest: &Manifest) -> Option<Finding> {
+    let time_over_f32 =
+        manifest.device_limits.as_ref()?.time_over_f32.filter(|&ratio| ratio > PROBE_NOISE)?;
+    Some(Finding::SlowArithmetic { arithmetic: manifest.policy.arithmetic?, time_over_f32 })
 }
 
-fn slow_arithmetic(manifest: &Manifest) -> Option<String> {
-    let ratio = manifest.device_limits.as_ref()?.time_over_f32.filter(|&ratio| ratio > PROBE_NOISE)?;
-    Some(format!(
-        "On this CPU, {} arithmetic is slower than f32: a large matrix multiplication takes {ratio:.2} times as long.",
-        manifest.policy.arithmetic?.name()
-    ))
-}
-
-fn low_clocks(jetson: &Jetson) -> Option<Warning> {
-    let mut sentences = Vec::new();
+fn low_clocks(jetson: &Jetson) -> Option<Finding> {
+    let mut faults = Vec::new();
     let faster_mode = jetson.fastest_mode().filter(|_| jetson.is_in_a_slower_mode());
     if let (Some(current), Some(faster)) = (&jetson.power_mode, faster_mode) {
-        sentences
-            .push(format!("This Jetson is in the power mode {current}, and its fastest is {}.", faster.name));
+        faults.push(ClockFault::SlowMode { current: current.clone(), fastest: faster.name.clone() });
     }
     // In the fastest of the modes that have a power limit, the cap is the most that this board can do.
     let is_mode_known = jetson.power_mode.is_some() && !jetson.power_modes.is_empty();
     let is_cap_final = is_mode_known
         && !jetson.is_in_a_slower_mode()
         && jetson.power_mode.as_ref().is_some_and(|mode| !mode.contains("MAXN"));
-    let mut is_capped = false;
     for (name, Clock { current_mhz, min_mhz, max_mhz, board_max_mhz }) in jetson.clocks() {
         if max_mhz < board_max_mhz && !is_cap_final {
-            is_capped = true;
-            sentences.push(format!(
-                "The Jetson's {name} is limited to {max_mhz:.0} of its {board_max_mhz:.0} MHz."
-            ));
+            faults.push(ClockFault::Capped { name, max_mhz, board_max_mhz });
         } else if current_mhz < THROTTLED_SHARE * min_mhz {
-            is_capped = true;
-            sentences.push(format!(
-                "The Jetson's {name} is throttled to {current_mhz:.0} of its {max_mhz:.0} MHz."
-            ));
+            faults.push(ClockFault::Throttled { name, current_mhz, max_mhz });
         } else if min_mhz < max_mhz {
-            sentences.push(format!(
-                "The Jetson's {name} clock may drop from {max_mhz:.0} to {min_mhz:.0} MHz between calls."
-            ));
+            faults.push(ClockFault::MayDrop { name, max_mhz, min_mhz });
         }
     }
-    if sentences.is_empty() {
-        return None;
-    }
-    let mut warning = Warning::new(WarningCode::LowClocks, sentences.join(" "));
-    if let Some(PowerMode { id, .. }) = faster_mode {
-        warning.advice = format!("To raise the clocks, run: sudo nvpmodel -m {id} && sudo jetson_clocks");
-    } else if is_capped && !is_mode_known {
-        warning.advice =
-            "The power mode could not be read. On the host, choose the fastest mode in /etc/nvpmodel.conf \
-                          with `sudo nvpmodel -m ID`, and then run: sudo jetson_clocks"
-                .into();
-    } else if is_capped {
-        warning.advice = "Check the cooling and the power supply, and then run: sudo jetson_clocks".into();
-    }
-    Some(warning)
+    let is_capped =
+        faults.iter().any(|fault| matches!(fault, ClockFault::Capped { .. } | ClockFault::Throttled { .. }));
+    let remedy = match faster_mode {
+        Some(&PowerMode { id, .. }) => ClockRemedy::ChangeMode { id },
+        None if is_capped && !is_mode_known => ClockRemedy::FindMode,
+        None if is_capped => ClockRemedy::CheckCooling,
+        None => ClockRemedy::LockClocks,
+    };
+    (!faults.is_empty()).then_some(Finding::LowClocks { faults, remedy })
 }

@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{Found, Run, trends};
+use super::{Run, everywhere, trends};
 use crate::analysis::groups::Variant;
-use crate::findings::WarningCode;
+use crate::findings::{Finding, Found};
 use crate::stats::sequence::{longest_run, poisson_tail};
 use crate::stats::{mean, median, select_quantile};
 use crate::steps::{Field, Groups, Phase, Steps};
-use crate::text::number::{counted, short};
 
 /// A call is a pause if it takes this many times as long as the usual one, and over `SHORTEST_PAUSE_MS`.
 const PAUSE_FACTOR: f64 = 10.0;
@@ -30,7 +29,7 @@ struct Sequence<'a> {
     usual_by_variant: Vec<Usual>,
 }
 
-pub fn find(run: &Run, found: &mut Found) {
+pub fn find(run: &Run) -> Vec<Found> {
     let (steps, variants) = (&run.timings.steps, run.observed.variants);
     let missed = |row: usize| run.at_rate.is_miss(row);
     let mut usual_by_variant = vec![Usual::default(); steps.variant_ids.len()];
@@ -46,52 +45,45 @@ pub fn find(run: &Run, found: &mut Found) {
     let slowdowns: Vec<f64> = measured_rows.iter().filter_map(|&row| sequence.slowdown(row)).collect();
     let memory_mb: Vec<f64> =
         measured_rows.iter().filter_map(|&row| steps.get(Field::PeakHostMemoryMb, row)).collect();
-    found.warn(WarningCode::ColdStart, sequence.cold_start());
-    found.warn(WarningCode::NewLengthStall, sequence.new_length_stall());
-    found.warn(WarningCode::Drift, trends::drift(&slowdowns));
-    found.warn(WarningCode::MemoryGrowth, trends::memory_growth(&memory_mb));
-    found.warn(WarningCode::Bursty, sequence.bursts(missed));
+    let mut all = everywhere([
+        sequence.cold_start(),
+        sequence.new_length_stall(),
+        trends::drift(&slowdowns),
+        trends::memory_growth(&memory_mb),
+        sequence.bursts(missed),
+    ]);
     // Cached repeats make the same rhythm as queue pops, and are the narrower diagnosis.
-    if let Some(message) = cached_repeats(steps, run.observed.groups) {
-        found.warn(WarningCode::CachedRepeats, Some(message));
-        found.doubt_all(WarningCode::CachedRepeats, "repeats look cached");
+    if let Some(finding) = cached_repeats(steps, run.observed.groups) {
+        all.push(finding.into());
     } else if !run.timings.cadence.has_whole_ticks() {
-        find_queue_pops(&sequence, variants, found);
+        all.extend(find_queue_pops(&sequence, variants));
     }
+    all
 }
 
 /// One queue may serve all variants in turn, or each may have its own.
-fn find_queue_pops(sequence: &Sequence, variants: &[Variant], found: &mut Found) {
-    const DOUBT: &str = "most calls may be queue pops and not inference, or the slow ones a periodic pause";
+fn find_queue_pops(sequence: &Sequence, variants: &[Variant]) -> Option<Found> {
     let latencies_ms = |rows: &[usize]| -> Vec<f64> {
         rows.iter().filter_map(|&row| sequence.steps.latency_ms(row)).collect()
     };
-    let slowest_median_ms =
-        sequence.usual_by_variant.iter().filter_map(|usual| usual.median_ms).reduce(f64::max);
-    let mut message = None;
-    if let Some(fast_ms) = slowest_median_ms.filter(|_| variants.len() > 1) {
-        message = queue_pops(&latencies_ms(sequence.measured_rows), fast_ms);
+    if variants.len() > 1
+        && let Some(fast_ms) =
+            sequence.usual_by_variant.iter().filter_map(|usual| usual.median_ms).reduce(f64::max)
+        && let Some(finding) = queue_pops(&latencies_ms(sequence.measured_rows), fast_ms)
+    {
+        return Some(finding.into());
     }
-    if message.is_some() {
-        found.doubt_all(WarningCode::QueuePops, DOUBT);
-    } else {
-        for (index, variant) in variants.iter().enumerate() {
-            let own_ms = latencies_ms(&variant.rows_in_time_order);
-            // With a chunk of two, the median itself lies between a pop and an inference.
-            let fast_ms = select_quantile(&mut own_ms.clone(), 0.25);
-            if let Some(own_message) = fast_ms.and_then(|fast_ms| queue_pops(&own_ms, fast_ms)) {
-                found.doubt(index, WarningCode::QueuePops, DOUBT);
-                message = Some(own_message);
-            }
-        }
+    let of_variant = |(index, variant): (usize, &Variant)| {
+        let own_ms = latencies_ms(&variant.rows_in_time_order);
+        // With a chunk of two, the median itself lies between a pop and an inference.
+        Some((index, queue_pops(&own_ms, select_quantile(&mut own_ms.clone(), 0.25)?)?))
+    };
+    let (popping, mut findings): (Vec<usize>, Vec<Finding>) =
+        variants.iter().enumerate().filter_map(of_variant).unzip();
+    match findings.pop() {
+        Some(finding) => Some(finding.in_variants(popping)),
+        None => sequence.pause_since_warm_up().map(Found::from),
     }
-    if message.is_none() {
-        message = sequence.pause_since_warm_up();
-        if message.is_some() {
-            found.doubt_all(WarningCode::QueuePops, DOUBT);
-        }
-    }
-    found.warn(WarningCode::QueuePops, message);
 }
 
 impl Sequence<'_> {
@@ -116,7 +108,7 @@ impl Sequence<'_> {
     }
 
     /// A short run may measure a regular pause only once. A warm-up call of the same length was then the one before.
-    fn pause_since_warm_up(&self) -> Option<String> {
+    fn pause_since_warm_up(&self) -> Option<Finding> {
         const LENGTH_TOLERANCE: f64 = 0.2;
         let Self { steps, all_rows, .. } = *self;
         let latency_ms = |row: usize| steps.latency_ms(row).unwrap_or(0.0);
@@ -131,30 +123,24 @@ impl Sequence<'_> {
         if !self.is_pause(slowest, LONG_PAUSE_FACTOR) || place + period < all_rows.len() {
             return None;
         }
-        Some(format!(
-            "Most calls take {} ms, but one took {} ms, as a warm-up call did {period} calls before it. The fast \
-             ones may be queue pops, or that may be a periodic pause. Measure more --samples to see if it comes again.",
-            short(self.usual(slowest).median_ms?),
-            short(latency_ms(slowest))
-        ))
+        Some(Finding::PauseSinceWarmUp {
+            usual_ms: self.usual(slowest).median_ms?,
+            slow_ms: latency_ms(slowest),
+            period,
+        })
     }
 
-    fn cold_start(&self) -> Option<String> {
+    fn cold_start(&self) -> Option<Finding> {
         let first = *self.all_rows.first()?;
         self.stall_ms(first)?;
-        let counts = if self.steps.phase(first) == Phase::Warmup {
-            "is left out of the other figures"
-        } else {
-            "counts as measured"
-        };
-        let (first_ms, usual_ms) =
-            (short(self.steps.latency_ms(first)?), short(self.usual(first).median_ms?));
-        Some(format!(
-            "The first call took {first_ms} ms, against {usual_ms} ms in steady state; it {counts}."
-        ))
+        Some(Finding::ColdStart {
+            first_ms: self.steps.latency_ms(first)?,
+            usual_ms: self.usual(first).median_ms?,
+            is_warm_up: self.steps.phase(first) == Phase::Warmup,
+        })
     }
 
-    fn new_length_stall(&self) -> Option<String> {
+    fn new_length_stall(&self) -> Option<Finding> {
         let mut seen = HashSet::new();
         let length =
             |row: usize| [Field::LInput, Field::LInstr].iter().find_map(|&field| self.steps.get(field, row));
@@ -162,15 +148,13 @@ impl Sequence<'_> {
         let first_sights: Vec<usize> =
             self.all_rows.iter().copied().filter(|&row| seen.insert(shape(row))).skip(1).collect();
         let stalls_ms: Vec<f64> = first_sights.iter().filter_map(|&row| self.stall_ms(row)).collect();
-        let (stalls, sights) = (stalls_ms.len(), first_sights.len());
-        let stall_ms = short(median(stalls_ms).filter(|_| 2 * stalls >= sights)?);
-        Some(format!(
-            "The first call with a new input length stalls for {stall_ms} ms ({stalls} of {sights} such calls did)."
-        ))
+        let (stalls, lengths) = (stalls_ms.len(), first_sights.len());
+        let stall_ms = median(stalls_ms)?;
+        (2 * stalls >= lengths).then_some(Finding::NewLengthStall { stall_ms, stalls, lengths })
     }
 
     /// Misses next to misses, more often than the variants' miss rates explain.
-    fn bursts(&self, missed: impl Fn(usize) -> bool) -> Option<String> {
+    fn bursts(&self, missed: impl Fn(usize) -> bool) -> Option<Finding> {
         let sample = |row: usize| self.steps.sample(row) as usize;
         let mut sometimes_on_time = vec![false; self.steps.len()];
         for &row in self.measured_rows.iter().filter(|&&row| !missed(row)) {
@@ -186,17 +170,13 @@ impl Sequence<'_> {
         }
         (pairs >= 3 && pairs as f64 > 1.5 * expected && poisson_tail(pairs, expected) < 0.005).then(|| {
             let longest = longest_run(self.measured_rows.iter().map(|&row| missed(row)));
-            format!(
-                "Misses come in bursts, up to {longest} in a row. {pairs} of them followed another miss; by chance, \
-                 about {} would.",
-                short(expected)
-            )
+            Finding::Bursts { longest, pairs, expected_pairs: expected }
         })
     }
 }
 
 /// Fast calls, with one at least ten times slower at a regular interval.
-fn queue_pops(latencies_ms: &[f64], fast_ms: f64) -> Option<String> {
+fn queue_pops(latencies_ms: &[f64], fast_ms: f64) -> Option<Finding> {
     let is_slow = |place: usize| latencies_ms.get(place).is_some_and(|&ms| ms > PAUSE_FACTOR * fast_ms);
     let slow_places: Vec<usize> = (0..latencies_ms.len()).filter(|&place| is_slow(place)).collect();
     let slow_ms = median(slow_places.iter().map(|&place| latencies_ms[place]))?;
@@ -213,19 +193,11 @@ fn queue_pops(latencies_ms: &[f64], fast_ms: f64) -> Option<String> {
     let is_extreme = gaps.len() >= 2
         && slow_ms > 100.0 * fast_ms
         && slow_ms * gaps.len() as f64 > fast_ms * latencies_ms.len() as f64;
-    (period >= 2 && slow_ms > SHORTEST_PAUSE_MS && (is_regular || is_extreme)).then(|| {
-        format!(
-            "Most calls take {} ms, and 1 in {period} takes {} ms, for a mean of {} ms. The fast ones may be \
-             queue pops, with inference only in the slow one; or that may be a periodic pause, such as a \
-             garbage collection.",
-            short(fast_ms),
-            short(slow_ms),
-            short(mean(latencies_ms).unwrap_or(0.0))
-        )
-    })
+    let has_pops = period >= 2 && slow_ms > SHORTEST_PAUSE_MS && (is_regular || is_extreme);
+    has_pops.then_some(Finding::QueuePops { fast_ms, slow_ms, mean_ms: mean(latencies_ms)?, period })
 }
 
-fn cached_repeats(steps: &Steps, groups: &Groups) -> Option<String> {
+fn cached_repeats(steps: &Steps, groups: &Groups) -> Option<Finding> {
     let first_and_later = |rows: &[usize]| {
         let later_ms = rows[1..].iter().filter_map(|&row| steps.latency_ms(row)).reduce(f64::max)?;
         Some((steps.latency_ms(rows[0])?, later_ms))
@@ -239,11 +211,9 @@ fn cached_repeats(steps: &Steps, groups: &Groups) -> Option<String> {
     if much_faster < 3 || 4 * much_faster < 3 * pairs.len() {
         return None;
     }
-    Some(format!(
-        "Repeats look cached: a new input takes {} ms, and its repeats {} ms ({}). \
-         The first figure is the real one.",
-        short(median(pairs.iter().map(|pair| pair.0))?),
-        short(median(pairs.iter().map(|pair| pair.1))?),
-        counted(much_faster, "input")
-    ))
+    Some(Finding::CachedRepeats {
+        first_ms: median(pairs.iter().map(|pair| pair.0))?,
+        repeat_ms: median(pairs.iter().map(|pair| pair.1))?,
+        inputs: much_faster,
+    })
 }

@@ -1,11 +1,10 @@
 //! Misses that come only from a warm-up that was too short.
 
-use super::{Found, Run};
-use crate::findings::{Warning, WarningCode};
+use super::Run;
+use crate::findings::{Finding, Found};
 use crate::judge::Verdict;
 use crate::stats::median;
 use crate::steps::Phase;
-use crate::text::number::counted;
 
 /// Fewer calls after the slow ones do not show that the policy has settled.
 const FEWEST_STEADY_CALLS: usize = 10;
@@ -14,10 +13,10 @@ const SLOW_FACTOR: f64 = 1.25;
 /// The next start may take a little longer to settle.
 const WARM_UP_MARGIN: f64 = 1.25;
 
-pub fn find(run: &Run, found: &mut Found) {
+pub fn find(run: &Run) -> Option<Found> {
     let steps = &run.timings.steps;
     if !run.observed.timeline.can_be_rescheduled() {
-        return;
+        return None;
     }
     // Each round, resumption and restart has a warm-up of its own.
     let starts =
@@ -25,34 +24,21 @@ pub fn find(run: &Run, found: &mut Found) {
     let mut calls_to_settle = 0;
     for rows in starts {
         let warm_up = &rows[..rows.partition_point(|&row| steps.phase(row) == Phase::Warmup)];
-        let Some(slow_calls) = opening_stretch(run, warm_up, &steps.measured(rows.iter().copied())) else {
-            return;
-        };
+        let slow_calls = opening_stretch(run, warm_up, &steps.measured(rows.iter().copied()))?;
         if slow_calls > 0 {
             calls_to_settle = calls_to_settle.max(warm_up.len() + slow_calls);
         }
     }
     if calls_to_settle == 0 {
-        return;
+        return None;
     }
     let warmup = (WARM_UP_MARGIN * calls_to_settle as f64 / run.observed.variants.len() as f64).ceil();
-    let calls = counted(calls_to_settle, "call");
-    found.warnings.push(Warning {
-        code: WarningCode::ShortWarmup,
-        message: format!(
-            "The policy needed its first {calls} to reach its usual speed, which is longer than the warm-up."
-        ),
-        advice: format!(
-            "Measure again with --warmup {warmup}, and make over {calls} before the robot moves."
-        ),
-    });
-    for (variant, judgement) in run.observed.judge(run.at_rate, &[], run.settings).iter().enumerate() {
-        if judgement.ruling.verdict != Verdict::Pass && judgement.misses.count > 0 {
-            let reason =
-                format!("the misses came while the policy was still warming up; give --warmup {warmup}");
-            found.doubt(variant, WarningCode::ShortWarmup, reason);
-        }
-    }
+    let judgements = run.observed.judge(run.at_rate, &[], run.settings);
+    let is_affected = |&variant: &usize| {
+        judgements[variant].ruling.verdict != Verdict::Pass && judgements[variant].misses.count > 0
+    };
+    let affected = (0..judgements.len()).filter(is_affected).collect();
+    Some(Finding::ShortWarmup { slow_calls: calls_to_settle, warmup }.in_variants(affected))
 }
 
 /// How many of the `measured` calls it took until misses became rare. `None` unless they continue a slow warm-up.

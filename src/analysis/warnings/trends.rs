@@ -1,8 +1,8 @@
 //! Latency and memory that change over a run.
 
+use crate::findings::Finding;
 use crate::stats::median;
 use crate::stats::sequence::trend_z;
-use crate::text::number::{percent, short};
 
 /// The test uses medians of blocks, because neighbouring calls are correlated.
 const BLOCKS: usize = 20;
@@ -20,17 +20,13 @@ fn trend(in_time_order: &[f64], blocks: usize) -> Option<(f64, f64)> {
 }
 
 /// `slowdowns` are the latencies as multiples of their variants' medians.
-pub fn drift(slowdowns: &[f64]) -> Option<String> {
+pub fn drift(slowdowns: &[f64]) -> Option<Finding> {
     let (at_start, at_end) = trend(slowdowns, BLOCKS)?;
-    let way = if at_end > at_start { "slower" } else { "faster" };
-    let size = percent((at_end / at_start - 1.0).abs());
-    Some(format!("The run was {size} {way} at its end than at its start."))
+    Some(Finding::Drift { change: at_end / at_start - 1.0 })
 }
 
-pub fn memory_growth(memory_mb: &[f64]) -> Option<String> {
+pub fn memory_growth(memory_mb: &[f64]) -> Option<Finding> {
     // A fast leak ends a soak after a few steps.
     let (start_mb, end_mb) = trend(memory_mb, BLOCKS.min(memory_mb.len()))?;
-    (end_mb - start_mb > LEAST_MEMORY_GROWTH_MB).then(|| {
-        format!("The policy's memory went from {} to {} MiB over the run.", short(start_mb), short(end_mb))
-    })
+    (end_mb - start_mb > LEAST_MEMORY_GROWTH_MB).then_some(Finding::MemoryGrowth { start_mb, end_mb })
 }

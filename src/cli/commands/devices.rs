@@ -37,7 +37,8 @@ pub fn devices(
         console.show(&report::devices_page(&statuses), &json!({"devices": statuses}), as_json)?;
         return Ok(Exit::Done);
     }
-    let verdict = judge::kernels(statuses.iter().flat_map(|status| status.kernel_checks.iter().flatten()));
+    let checks = statuses.iter().flat_map(|status| status.kernel_checks.iter().flatten());
+    let verdict = judge::kernels(checks.map(|check| check.matches));
     let document = json!({"verdict": verdict, "devices": statuses});
     console.show(&report::kernel_check_page(&statuses, verdict), &document, as_json)?;
     Ok(verdict.into())

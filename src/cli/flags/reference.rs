@@ -5,7 +5,6 @@ use indexmap::IndexMap;
 
 use super::Cli;
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
 const INTRODUCTION: &str = "# Commands and flags
 
 This page is generated from the program: `VLAPROF_TEST_UPDATE=1 cargo test --release --lib reference` writes it.
@@ -67,11 +66,5 @@ fn the_reference_of_commands_is_current() {
     let commands = program.get_subcommands().filter(|command| !command.is_hide_set());
     let text =
         INTRODUCTION.to_owned() + &commands.map(|command| section(command, &mut printed)).collect::<String>();
-    if std::env::var_os("VLAPROF_TEST_UPDATE").is_some() {
-        std::fs::write(PATH, &text).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(PATH).unwrap() == text,
-        "the reference is out of date; its first lines say how to write it"
-    );
+    crate::assert_page_is_current("docs/reference/commands.md", &text);
 }

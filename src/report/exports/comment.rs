@@ -17,8 +17,7 @@ pub fn comment<'a>(page: &Page, points: &[String], path: &Path) -> Export<'a> {
     let mut lines = vec![format!("### vlaprof: {}", safe(&page.title)), String::new()];
     lines.extend([format!("**Result:** {}", safe(&page.headline)), String::new()]);
     lines.extend(points.iter().take(MOST_POINTS).map(|point| format!("- &#8203;{}", safe(point))));
-    let mut codes: Vec<String> =
-        page.warnings.iter().map(|warning| format!("`{}`", warning.code.name())).collect();
+    let mut codes: Vec<String> = page.warnings.iter().map(|warning| format!("`{}`", warning.code)).collect();
     codes.sort();
     codes.dedup();
     if !codes.is_empty() {

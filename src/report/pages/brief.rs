@@ -96,7 +96,7 @@ fn with_minor_ones_joined(warnings: &[Warning]) -> Vec<Warning> {
     let [first, others @ ..] = &minor[..] else { return shown };
     let mut joined = first.clone();
     if !others.is_empty() {
-        let codes: Vec<String> = others.iter().map(|warning| format!("[{}]", warning.code.name())).collect();
+        let codes: Vec<String> = others.iter().map(|warning| format!("[{}]", warning.code)).collect();
         joined.advice += &format!(" The report also has {}.", codes.join(" and "));
     }
     shown.insert(0, joined);

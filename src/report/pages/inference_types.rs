@@ -1,7 +1,8 @@
 //! The table of the ways in which `lerobot-rollout` can run a policy.
 
 use crate::analysis::Summary;
-use crate::lerobot::{InferenceType, LeRobotPolicy, UnderLeRobot};
+use crate::judge::lerobot::InferenceType;
+use crate::lerobot::{LeRobotPolicy, UnderLeRobot};
 use crate::report::page::{Column, Table};
 use crate::text::number::plain;
 

@@ -3,7 +3,7 @@
 use super::{overruled, server, subject, watched};
 use crate::judge::search::{Bracket, LimitOutcome};
 use crate::report::page::{Column, Page, Table};
-use crate::search::{LimitReport, Trial};
+use crate::search::{LimitReport, Trial, results};
 use crate::settings::LENGTH_AXIS;
 use crate::soak::shared_server::timing_of_clients;
 use crate::text::number::{plain, short};
@@ -12,7 +12,7 @@ fn outcome_sentence(found: &LimitReport) -> String {
     let goal = format!("{} Hz ({} ms a call)", found.target_control_hz, plain(found.budget_ms));
     let ([least, most], is_by_length) = (found.searched_values, found.axis == LENGTH_AXIS);
     let (least_words, most_words) = (found.words(least), found.words(most));
-    let bracket = Bracket::of(&found.probes);
+    let bracket = Bracket::of(&results(&found.probes));
     let beyond = match (bracket.not_passing, bracket.failing) {
         (Some(value), Some(failing)) if failing == value => format!("; {value} fails"),
         (Some(value), Some(failing)) => format!("; {value} is inconclusive, and {failing} fails"),

@@ -4,6 +4,7 @@ use vlaprof_engine::{ModelSize, Precision};
 
 use super::subject;
 use crate::act::Action;
+use crate::findings::Finding;
 use crate::report::page::{Column, Page, Table};
 use crate::steps::Field;
 use crate::text::number::{bytes, short};
@@ -29,7 +30,7 @@ pub fn action_page(action: &Action) -> Page {
     Page {
         title: subject(Some(&action.policy)),
         notes: action.policy.notes.clone(),
-        warnings: action.policy.doubts().into_iter().map(|(warning, _)| warning).collect(),
+        warnings: action.policy.doubts().iter().map(Finding::warning).collect(),
         tables: vec![Table::of(
             "One call without warm-up; `vlaprof run` measures the steady state",
             &times,

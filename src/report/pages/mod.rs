@@ -75,7 +75,7 @@ fn goal(control: &ControlLoop) -> String {
 
 /// ` --accept overruled queue_pops.`, or nothing.
 fn overruled(accepted: &[WarningCode]) -> String {
-    let names: Vec<String> = accepted.iter().map(|code| code.name()).collect();
+    let names: Vec<String> = accepted.iter().map(|code| code.to_string()).collect();
     if names.is_empty() { String::new() } else { format!(" --accept overruled {}.", names.join(" and ")) }
 }
 

@@ -80,7 +80,7 @@ fn method(summary: &Summary) -> String {
 /// Lists the warnings in the caption, so that they stay with the figures.
 fn warned(warnings: &[Warning]) -> Option<String> {
     let mut names: Vec<String> =
-        warnings.iter().map(|warning| warning.code.name().replace('_', " ")).collect();
+        warnings.iter().map(|warning| warning.code.to_string().replace('_', " ")).collect();
     names.sort();
     names.dedup();
     (!names.is_empty()).then(|| format!("Warnings: {}.", names.join(", ")))

@@ -81,11 +81,11 @@ fn broken_at(series: Series, missing_ticks_s: &[f64]) -> Vec<Series> {
 }
 
 pub fn of_run(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
-    let (course, budget_ms) = (&analysis.course, analysis.summary.budget_ms);
-    let track = Track { windows: &course.windows, has_clock: course.has_clock };
-    let mut series = track.latency(budget_ms, course.is_scheduled);
-    series = series.into_iter().flat_map(|series| broken_at(series, &course.missing_ticks_s)).collect();
-    let missing = course.missing_ticks_s.iter().map(|&due_s| Point::at(due_s, budget_ms));
+    let (windows, budget_ms) = (&analysis.windows, analysis.summary.budget_ms);
+    let track = Track { windows: &windows.all, has_clock: windows.has_clock };
+    let mut series = track.latency(budget_ms, windows.is_scheduled);
+    series = series.into_iter().flat_map(|series| broken_at(series, &windows.missing_ticks_s)).collect();
+    let missing = windows.missing_ticks_s.iter().map(|&due_s| Point::at(due_s, budget_ms));
     series.push(Series::new("a tick that never came", PURPLE, Style::Markers, missing));
     series.push(Series::budget(budget_ms));
     track

@@ -15,7 +15,6 @@ mod compare;
 mod estimate;
 mod findings;
 mod import;
-mod judge;
 mod lerobot;
 mod measure;
 mod policy;
@@ -26,7 +25,6 @@ mod run;
 mod search;
 mod settings;
 mod soak;
-mod stats;
 mod steps;
 mod sweep;
 mod sweep_file;
@@ -35,7 +33,7 @@ mod workload;
 
 pub use api::{Error, Image, Policy, Report, Step, profile};
 pub use cli::main;
-pub use judge::Verdict;
+pub use vlaprof_verdict::Verdict;
 pub use vlaprof_engine::Stage;
 use vlaprof_text::{self as text, panics};
 
@@ -48,7 +46,7 @@ pub mod internals {
     pub use crate::analysis::{Depth, Summary, analyse};
     pub use crate::compare::{CompareOptions, Side, compare};
     pub use crate::findings::WarningCode;
-    pub use crate::judge::watch::{PACED_CALLS, SoFar, WATCH_S, Watch};
+    pub use vlaprof_verdict::watch::{PACED_CALLS, SoFar, WATCH_S, Watch};
     pub use crate::review::review;
     pub use crate::run::load_timings;
     pub use crate::settings::{Layered, VerdictSettings};

@@ -1,19 +1,19 @@
 //! Analyses timings that are already on disk.
 
-use std::path::Path;
+use std::path::{Path};
 
 use anyhow::{Result, bail, ensure};
 use vlaprof_engine::{Progress, Silent};
-use vlaprof_logs::TableOptions;
+use vlaprof_logs::{TableOptions};
+use vlaprof_verdict::{Mode};
 
-use crate::analysis::link::LinkOptions;
-use crate::analysis::{self, Analysis, Depth, Summary};
-use crate::import::{self, Source};
-use crate::judge::Mode;
-use crate::run;
+use crate::{run};
+use crate::analysis::{Analysis, Depth, Summary, self};
+use crate::analysis::link::{LinkOptions};
+use crate::import::{Source, self};
 use crate::settings::{Layered, Overrides, Settings, VerdictSettings};
-use crate::steps::Timings;
-use crate::text::number::counted;
+use crate::steps::{Timings};
+use crate::text::number::{counted};
 
 pub struct Review {
     pub analysis: Analysis,

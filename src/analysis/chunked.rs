@@ -1,15 +1,15 @@
 //! How the same calls would do if the policy's chunk went into a queue. The judge has passed every setting that is
 //! advised here.
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
+use vlaprof_verdict::{ControlLoop, Doubt, Mode, Verdict};
+use vlaprof_verdict::stats::search::{first_holding};
 
-use super::Summary;
-use super::evidence::Observed;
-use super::remedy::Remedy;
-use crate::judge::{ControlLoop, Doubt, Mode, Verdict};
-use crate::settings::VerdictSettings;
-use crate::stats::search::first_holding;
+use crate::settings::{VerdictSettings};
+use super::{Summary};
+use super::evidence::{Observed};
+use super::remedy::{Remedy};
 
 /// A chunked policy's verdict in async mode, where it was judged in step mode.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

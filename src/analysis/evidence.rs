@@ -1,19 +1,19 @@
 //! Gathers what the judge needs from the steps, and asks it: at the target rate, and for the highest that passes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc};
 
 use rayon::prelude::*;
+use vlaprof_verdict::{Calls, ControlLoop, Criteria, Doubt, Misses, Mode, Verdict, settling};
+use vlaprof_verdict::back_to_back::{BackToBack, self};
+use vlaprof_verdict::deadline::{Evidence, Judgement, self};
 
-use super::VariantSummary;
-use super::groups::Variant;
-use super::schedule::Timeline;
+use crate::settings::{VerdictSettings};
+use crate::steps::{Groups};
+use super::{VariantSummary};
+use super::groups::{Variant};
+use super::schedule::{Timeline};
 use super::ticks::{GapCause, Gaps, Loop, Pace};
-use crate::judge::back_to_back::{self, BackToBack};
-use crate::judge::deadline::{self, Evidence, Judgement};
-use crate::judge::{self, Calls, ControlLoop, Criteria, Doubt, Misses, Mode, Verdict, settling};
-use crate::settings::VerdictSettings;
-use crate::steps::Groups;
 
 /// Missing ticks beyond these are counted, and have no place in the order of the calls.
 const MOST_PLACED_TICKS: usize = 2_000_000;
@@ -124,7 +124,7 @@ impl Observed<'_> {
                 Evidence { calls, doubts: &[], is_scheduled: false, miss_run_in_loop: Some(more_misses) };
             deadline::judge(evidence, &at_rate.criteria(settings)).ruling.verdict
         };
-        judge::worst(all.iter().map(verdict))
+        vlaprof_verdict::worst(all.iter().map(verdict))
     }
 
     /// `gaps` are given where the steps are judged as a loop's.
@@ -201,7 +201,7 @@ impl Observed<'_> {
         doubts: &[Vec<Doubt>],
         settings: &VerdictSettings,
     ) -> Verdict {
-        judge::worst(
+        vlaprof_verdict::worst(
             self.judge(&self.at(control), doubts, settings).iter().map(|judgement| judgement.ruling.verdict),
         )
     }

@@ -1,23 +1,20 @@
 //! Each variant's figures over its samples, and its differences from the others.
 
-use std::sync::Arc;
+use std::sync::{Arc};
 
-use anyhow::Result;
+use anyhow::{Result};
 use rayon::prelude::*;
-use vlaprof_seeds::stream;
+use vlaprof_seeds::{stream};
+use vlaprof_verdict::stats::{Estimate, median, self};
+use vlaprof_verdict::stats::level::{Pooled, drift_share, median_level, with_drift};
 
-use super::difference::Matched;
-use super::metrics::SampleTable;
-use super::{
-    Depth, HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary, cliffs,
-    find_reference, queue, roofline, slopes, tail,
-};
 use crate::analysis::{PlotScale, VariantDetail};
 use crate::internals::{Summary, Timings};
 use crate::settings::{LENGTH_AXIS, Quantiles, VerdictSettings};
-use crate::stats::level::{Pooled, drift_share, median_level, with_drift};
-use crate::stats::{self, Estimate, median};
-use crate::steps::Field;
+use crate::steps::{Field};
+use super::{Depth, HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary, cliffs, find_reference, queue, roofline, slopes, tail};
+use super::difference::{Matched};
+use super::metrics::{SampleTable};
 
 /// `summary` with the figures of `tables`, and the detail of each variant.
 pub fn describe(

@@ -28,28 +28,28 @@ mod ticks;
 mod warnings;
 pub mod windows;
 
-use std::sync::Arc;
+use std::sync::{Arc};
 
 use anyhow::{Result, anyhow};
+use vlaprof_verdict::{ControlLoop, Doubt, Verdict};
 
-pub use self::detail::{Analysis, PerSample, SampleColumn, VariantDetail};
-use self::evidence::{AtRate, Observed};
-pub use self::link::analyse_over_link;
-pub use self::metric_figures::{Figures, HEADLINE_METRICS, MetricFigures, Statistics};
-use self::metrics::SampleTable;
-use self::outlook::Outlook;
-pub use self::roofline::add_layer_shares;
-use self::schedule::Timeline;
-pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, VariantSummary};
-pub use self::summary_only::recheck;
-use self::ticks::Pace;
-use crate::findings::{self, Finding, Found};
-use crate::judge::{self, ControlLoop, Doubt, Verdict};
+use crate::findings::{Finding, Found, self};
 use crate::run::{CPU_WAIT, FORMAT_VERSION, GARBAGE_COLLECTION, Manifest, RunStatus};
 use crate::settings::{LENGTH_AXIS, Quantiles, VariantPlan, VerdictSettings};
 use crate::steps::{Field, Role, Steps, Timings};
-use crate::text::escape::excerpt;
-use crate::text::number::short;
+use crate::text::escape::{excerpt};
+use crate::text::number::{short};
+use self::evidence::{AtRate, Observed};
+use self::metrics::{SampleTable};
+use self::outlook::{Outlook};
+use self::schedule::{Timeline};
+use self::ticks::{Pace};
+pub use self::detail::{Analysis, PerSample, SampleColumn, VariantDetail};
+pub use self::link::analyse_over_link;
+pub use self::metric_figures::{Figures, HEADLINE_METRICS, MetricFigures, Statistics};
+pub use self::roofline::add_layer_shares;
+pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, VariantSummary};
+pub use self::summary_only::recheck;
 
 fn aggregation(quantiles: Quantiles) -> &'static str {
     match quantiles {
@@ -319,7 +319,7 @@ fn concluded(summary: Summary) -> Summary {
         passing.filter(|row| first_other.is_none_or(|other| other.axis_value != row.axis_value)).last();
     let last_length = last.and_then(|row| row.target_instruction_tokens.or(row.axis_value));
     Summary {
-        verdict: judge::worst(summary.variants.iter().map(|row| row.verdict)),
+        verdict: vlaprof_verdict::worst(summary.variants.iter().map(|row| row.verdict)),
         max_passing_value: last.and_then(|row| row.axis_value),
         max_passing_length: if summary.axis == LENGTH_AXIS { last_length } else { None },
         ..summary

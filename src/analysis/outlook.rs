@@ -1,11 +1,12 @@
 //! Beyond the target rate: the highest rate that passes, and after a failure the remedy.
 
-use super::evidence::{AtRate, Observed};
-use super::remedy::{self, Remedy};
-use super::stalls::RegularStall;
+use vlaprof_verdict::{Doubt, Verdict};
+
+use crate::settings::{VerdictSettings};
 use super::{Summary, chunked};
-use crate::judge::{Doubt, Verdict};
-use crate::settings::VerdictSettings;
+use super::evidence::{AtRate, Observed};
+use super::remedy::{Remedy, self};
+use super::stalls::{RegularStall};
 
 pub struct Outlook<'a> {
     pub summary: &'a Summary,

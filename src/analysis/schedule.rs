@@ -1,6 +1,7 @@
 //! From when each call was due to its result, at the rate being judged.
 
-use crate::stats::{mean, median};
+use vlaprof_verdict::stats::{mean, median};
+
 use crate::steps::{Cadence, Due, Field, StepIs, Steps};
 
 /// Timestamps are often rounded to this.

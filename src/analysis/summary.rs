@@ -1,29 +1,29 @@
 //! `summary.json`. Keys are never renamed; `docs/reference/formats.md` defines each.
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
+use vlaprof_verdict::{ControlLoop};
+use vlaprof_verdict::stats::{Estimate};
 
-use super::interruptions::Interruptions;
-use super::jumps::ActionJumps;
-use super::server::Link;
-use super::{Figures, MetricFigures};
-use crate::Verdict;
-use crate::analysis::chunked::UnderAsync;
+use crate::{Verdict};
+use crate::analysis::chunked::{UnderAsync};
 use crate::analysis::cliffs::{Cliff, Stretch};
-use crate::analysis::queue::QueueReplay;
-use crate::analysis::remedy::Remedy;
-use crate::analysis::roofline::StageLimit;
-use crate::analysis::slopes::Slope;
-use crate::estimate::Placement;
+use crate::analysis::queue::{QueueReplay};
+use crate::analysis::remedy::{Remedy};
+use crate::analysis::roofline::{StageLimit};
+use crate::analysis::slopes::{Slope};
+use crate::estimate::{Placement};
 use crate::findings::{Warning, WarningCode};
-use crate::judge::ControlLoop;
-use crate::lerobot::UnderLeRobot;
+use crate::lerobot::{UnderLeRobot};
 use crate::measure::{DeviceLimits, Environment, ResidentMemory};
 use crate::policy::{LayerPass, PolicyInfo};
 use crate::run::{BusyProcess, CPU_WAIT, GARBAGE_COLLECTION, Interruption, RunStatus};
-use crate::settings::LENGTH_AXIS;
-use crate::stats::Estimate;
+use crate::settings::{LENGTH_AXIS};
 use crate::steps::{ColumnInfo, Field, ModelledLink, PREFILL_WITHOUT_VISION_MS};
+use super::{Figures, MetricFigures};
+use super::interruptions::{Interruptions};
+use super::jumps::{ActionJumps};
+use super::server::{Link};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -117,7 +117,7 @@ impl Summary {
             self.variants.iter().map(|row| row.miss_rate.unwrap_or(1.0)).fold(0.0, f64::max);
         self.verdict == Verdict::Inconclusive
             && self.variants.iter().any(|row| row.more_samples_needed.is_some())
-            && crate::judge::watch::is_promising(highest_miss_rate, self.max_miss_rate)
+            && vlaprof_verdict::watch::is_promising(highest_miss_rate, self.max_miss_rate)
     }
 
     /// The variant that sets the verdict: the first that fails, else the one with the most doubt.

@@ -1,13 +1,13 @@
 //! Judges a `summary.json` that comes without its steps, as far as it allows.
 
 use anyhow::{Result, ensure};
+use vlaprof_verdict::{Criteria};
+use vlaprof_verdict::deadline::{BareFigures, judge_bare_figures};
 
-use super::{Analysis, Summary, VariantSummary, concluded, figures, judged_summary, remedy};
 use crate::findings::{Finding, WarningCode};
-use crate::judge::Criteria;
-use crate::judge::deadline::{BareFigures, judge_bare_figures};
 use crate::settings::{LENGTH_AXIS, VerdictSettings};
-use crate::steps::Field;
+use crate::steps::{Field};
+use super::{Analysis, Summary, VariantSummary, concluded, figures, judged_summary, remedy};
 
 pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> {
     ensure!(

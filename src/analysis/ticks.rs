@@ -1,8 +1,9 @@
 //! A control loop's log, and the ticks that never came. Tables, printed logs, bags and recordings share one rule.
 
-use super::schedule::Timeline;
-use crate::stats::{mean, median, robust_deviation};
+use vlaprof_verdict::stats::{mean, median, robust_deviation};
+
 use crate::steps::{Cadence, Due, Field, StepIs};
+use super::schedule::{Timeline};
 
 /// An interval of up to this many periods is on time, since a sleep overshoots a little.
 pub const ON_TIME_PERIODS: f64 = 1.03;

@@ -1,20 +1,20 @@
 //! `comparison.json`: runs side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 
-use serde::Serialize;
+use serde::{Serialize};
 use vlaprof_engine::{Arithmetic, WeightsKind};
+use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::gate::{Contrast};
+use vlaprof_verdict::stats::{Estimate};
 
-use super::curves::Curves;
-use super::trend::Trend;
-use crate::compare::agreement::Agreement;
+use crate::compare::agreement::{Agreement};
 use crate::findings::{Mismatch, Warning, WarningCode};
-use crate::judge::Verdict;
-use crate::judge::gate::Contrast;
-use crate::measure::ResidentMemory;
-use crate::soak::SoakSummary;
-use crate::stats::Estimate;
+use crate::measure::{ResidentMemory};
+use crate::soak::{SoakSummary};
 use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
+use super::curves::{Curves};
+use super::trend::{Trend};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Skipped {

@@ -1,11 +1,12 @@
 //! What two runs have in common, and how they differ.
 
-use super::samples::{keys_in_baseline, places, share_samples};
-use super::{CompareOptions, Side};
-use crate::analysis::VariantSummary;
+use vlaprof_verdict::gate::{MIN_ROUNDS};
+
+use crate::analysis::{VariantSummary};
 use crate::findings::{Finding, Mismatch, WarningCode};
-use crate::judge::gate::MIN_ROUNDS;
 use crate::run::{Manifest, Round};
+use super::{CompareOptions, Side};
+use super::samples::{keys_in_baseline, places, share_samples};
 
 pub struct Pairing<'a> {
     pub sides: [&'a Side; 2],

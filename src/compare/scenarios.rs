@@ -2,27 +2,27 @@
 //! memory are its own, and the scenarios take turns, so that drift does not pick the winner.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
-use schemars::JsonSchema;
+use clap::{Args};
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use vlaprof_engine::Progress;
+use serde_json::{Value};
+use vlaprof_engine::{Progress};
+use vlaprof_verdict::watch::{WATCH_S};
 
-use super::gather::GateOptions;
-use crate::judge::watch::WATCH_S;
-use crate::report;
-use crate::review::review_folder;
-use crate::run::{self, Folder, ScenarioEntry, scenario_folder};
+use crate::{report};
+use crate::review::{review_folder};
+use crate::run::{Folder, ScenarioEntry, scenario_folder, self};
 use crate::settings::{Overrides, Settings, Span};
-use crate::soak::{self, SoakOptions};
+use crate::soak::{SoakOptions, self};
+use crate::sweep::{StopAt, SweepOptions, self};
 use crate::sweep::forecast::{Forecast, dry_run};
 use crate::sweep::turn::{Turn, TurnFailure};
-use crate::sweep::{self, StopAt, SweepOptions};
-use crate::text::suggestion;
+use crate::text::{suggestion};
+use super::gather::{GateOptions};
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 #[command(next_help_heading = "Scenarios")]

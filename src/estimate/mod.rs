@@ -14,22 +14,22 @@ mod tables;
 mod tests;
 
 use anyhow::{Context, Result, bail, ensure};
+use vlaprof_verdict::{Mode};
 
-use self::device::Estimator;
-use self::next_commands::NextCommands;
+use crate::settings::{Settings};
+use self::device::{Estimator};
+use self::next_commands::{NextCommands};
+use self::ranges::{Fit};
+use self::subject::{Subject};
+use self::tables::{RatedDevice, Tables};
 pub use self::of_run::place_run;
 pub use self::options::{EstimateOptions, NumberFormat};
 pub use self::placement::Placement;
-use self::ranges::Fit;
 pub use self::result::{
     ByRuntime, DeviceEstimate, ExpectedLatency, LatencyEstimate, Outlook, RuntimeClass, StageAtPeak,
     Validation,
 };
-use self::subject::Subject;
 pub use self::tables::PublishedLatency;
-use self::tables::{RatedDevice, Tables};
-use crate::judge::Mode;
-use crate::settings::Settings;
 
 /// `typed_flags` are those of `settings` that were given, which the command that measures repeats.
 pub fn estimate(

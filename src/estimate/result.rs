@@ -1,9 +1,9 @@
 //! Estimates of a model's latency on devices that were not measured.
 
 use serde::{Deserialize, Serialize};
+use vlaprof_verdict::{ControlLoop};
 
 use crate::estimate::{NumberFormat, Placement, PublishedLatency};
-use crate::judge::ControlLoop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

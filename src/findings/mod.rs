@@ -7,13 +7,13 @@ mod mismatch;
 mod reference;
 mod words;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
+use vlaprof_verdict::{Doubt};
 
 pub use self::catalog::{Finding, OutlierCause, WarningCode};
 pub use self::jetson::{ClockFault, ClockRemedy};
 pub use self::mismatch::Mismatch;
-use crate::judge::Doubt;
 
 /// What a finding does to the verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

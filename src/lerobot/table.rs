@@ -1,14 +1,15 @@
 //! The verdict for each `--inference.type` of `lerobot-rollout`, with the flags that it applies to.
 
-use super::{SupportedInference, UnderLeRobot};
-use crate::analysis::Summary;
-use crate::analysis::evidence::Observed;
+use vlaprof_verdict::{ControlLoop, Doubt, Mode, Verdict};
+use vlaprof_verdict::lerobot::{Rollout, judge};
+
+use crate::analysis::{Summary};
+use crate::analysis::evidence::{Observed};
 use crate::findings::{Finding, WarningCode, standing};
-use crate::judge::lerobot::{Rollout, judge};
-use crate::judge::{ControlLoop, Doubt, Mode, Verdict};
-use crate::lerobot::InferenceType;
-use crate::settings::VerdictSettings;
-use crate::text::number::counted;
+use crate::lerobot::{InferenceType};
+use crate::settings::{VerdictSettings};
+use crate::text::number::{counted};
+use super::{SupportedInference, UnderLeRobot};
 
 /// LeRobot ends an episode when an action rests on an older observation, unless a flag allows that.
 const DEFAULT_MAX_OBSERVATION_AGE_S: f64 = 5.0;

@@ -1,31 +1,29 @@
 //! Finds the longest instruction, or the most clients, that meet the rate, by bisection with fresh measurements.
 
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path};
+use std::time::{Duration};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
-use schemars::JsonSchema;
+use clap::{Args};
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use vlaprof_engine::Progress;
+use serde_json::{Value};
+use vlaprof_engine::{Progress};
+use vlaprof_verdict::search::{Bracket};
+use vlaprof_verdict::watch::{WATCH_S};
 
-use super::trial::Plan;
+use crate::{report};
+use crate::findings::{Warning};
+use crate::policy::{PolicyInfo};
+use crate::run::{FolderLock, Resumable, self};
+use crate::search::{results};
+use crate::settings::{LENGTH_AXIS, Layered, Lengths, Overrides, Settings, Span, WorkloadSettings, length_variant_id};
+use crate::soak::{SoakOptions, self};
+use crate::soak::clients::{Clients, self};
+use crate::sweep::{Session, StopAt, Stopped, self};
+use crate::workload::{Inputs};
 use super::{CLIENTS_AXIS, LimitReport, Request, Search, Strategy, Trial};
-use crate::findings::Warning;
-use crate::judge::search::Bracket;
-use crate::judge::watch::WATCH_S;
-use crate::policy::PolicyInfo;
-use crate::report;
-use crate::run::{self, FolderLock, Resumable};
-use crate::search::results;
-use crate::settings::{
-    LENGTH_AXIS, Layered, Lengths, Overrides, Settings, Span, WorkloadSettings, length_variant_id,
-};
-use crate::soak::clients::{self, Clients};
-use crate::soak::{self, SoakOptions};
-use crate::sweep::{self, Session, StopAt, Stopped};
-use crate::workload::Inputs;
+use super::trial::{Plan};
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 pub struct SearchOptions {

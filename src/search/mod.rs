@@ -13,17 +13,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use vlaprof_engine::Progress;
+use vlaprof_engine::{Progress};
+use vlaprof_verdict::watch::{WATCH_S};
 
+use crate::{report, sweep_file};
+use crate::run::{Folder, FolderLock, Resumable, self};
+use crate::settings::{Layered, Overrides, Settings};
+use crate::sweep::{StopAt};
+use crate::sweep::same_code::{refuse_changed_code};
+use self::trial::{Plan};
 pub use self::limit_report::{CLIENTS_AXIS, LimitReport};
 pub use self::record::{Trial, latest_trials, results};
-use self::trial::Plan;
-use crate::judge::watch::WATCH_S;
-use crate::run::{self, Folder, FolderLock, Resumable};
-use crate::settings::{Layered, Overrides, Settings};
-use crate::sweep::StopAt;
-use crate::sweep::same_code::refuse_changed_code;
-use crate::{report, sweep_file};
 
 /// These only say how far a search goes, so a resumed one may change them.
 const BUDGET_KEYS: [&str; 2] = ["max_steps", "resolution"];

@@ -1,16 +1,16 @@
 //! The record of one trial of a search, in `limit.json` and `tune.json`.
 
-use std::path::PathBuf;
+use std::path::{PathBuf};
 
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Serialize};
+use serde_json::{Value};
+use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::search::{TrialResult};
 
-use crate::analysis::server::Link;
+use crate::analysis::server::{Link};
 use crate::findings::{Warning, WarningCode};
-use crate::judge::Verdict;
-use crate::judge::search::TrialResult;
-use crate::policy::PolicyInfo;
-use crate::settings::Overrides;
+use crate::policy::{PolicyInfo};
+use crate::settings::{Overrides};
 
 /// One set-up that was measured. Its times are those of its slowest variant.
 #[derive(Clone, Debug, Default, Serialize)]

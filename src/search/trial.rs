@@ -1,20 +1,20 @@
 //! One trial of a search: what it is to measure, and its record from its folder.
 
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path};
+use std::time::{Duration};
 
 use anyhow::{Result, ensure};
+use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::watch::{WATCH_S};
 
-use super::Trial;
-use crate::analysis::Summary;
-use crate::judge::Verdict;
-use crate::judge::watch::WATCH_S;
-use crate::report::{self, Look};
+use crate::{soak};
+use crate::analysis::{Summary};
+use crate::report::{Look, self};
 use crate::review::{Review, review_folder};
 use crate::run::{Folder, Manifest, RunStatus};
-use crate::settings::Settings;
-use crate::soak;
+use crate::settings::{Settings};
 use crate::steps::{Field, Phase, Steps};
+use super::{Trial};
 
 pub struct Plan {
     /// The name of the trial's folder.

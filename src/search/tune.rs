@@ -1,27 +1,27 @@
 //! Finds the passing set-up nearest to the preferred one. Each trial runs in a process of its own.
 
-use std::path::Path;
+use std::path::{Path};
 
 use anyhow::{Result, anyhow};
-use clap::Args;
-use schemars::JsonSchema;
+use clap::{Args};
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::Progress;
+use vlaprof_engine::{Progress};
+use vlaprof_verdict::{Ruling, Verdict};
 
-use super::grid::Grid;
-use super::nearest::{Choice, NearestFirst};
-use super::trial::Plan;
-use super::{Request, Search, Strategy, Trial, latest_trials};
-use crate::compare::agreement::{self, Agreement};
+use crate::{report};
+use crate::compare::agreement::{Agreement, self};
 use crate::findings::{Warning, WarningCode};
-use crate::judge::{self, Ruling, Verdict};
-use crate::policy::PolicyInfo;
-use crate::report;
-use crate::run::{self, Resumable};
+use crate::policy::{PolicyInfo};
+use crate::run::{Resumable, self};
 use crate::search::{PathBuf, results};
 use crate::settings::{Layered, Overrides, Settings};
-use crate::sweep::turn::Turn;
-use crate::sweep::{self, StopAt, Stopped};
+use crate::sweep::{StopAt, Stopped, self};
+use crate::sweep::turn::{Turn};
+use super::{Request, Search, Strategy, Trial, latest_trials};
+use super::grid::{Grid};
+use super::nearest::{Choice, NearestFirst};
+use super::trial::{Plan};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Tuning {
@@ -77,7 +77,7 @@ pub fn run(request: Request) -> Result<Tuning> {
 }
 
 fn conclude(tried: Vec<Trial>, stopped_early: bool) -> Tuning {
-    let Ruling { verdict, reason } = judge::search::of_tuning(&results(&tried), stopped_early);
+    let Ruling { verdict, reason } = vlaprof_verdict::search::of_tuning(&results(&tried), stopped_early);
     let winner = if verdict == Verdict::Pass {
         tried.iter().find(|trial| trial.is_confirmation && trial.verdict == verdict)
     } else {

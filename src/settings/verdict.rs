@@ -1,14 +1,14 @@
 //! The criteria that calls are judged by, and how they are analysed.
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use schemars::JsonSchema;
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
+use strum::{VariantArray};
+use vlaprof_verdict::{ControlLoop, Criteria, DEFAULT_REFILL_S, Mode};
 
-use crate::findings::WarningCode;
-use crate::judge::{ControlLoop, Criteria, DEFAULT_REFILL_S, Mode};
+use crate::findings::{WarningCode};
 use crate::text::number::{parse_finite, parse_share};
 
 pub const DEFAULT_SEED: u64 = 7;
@@ -165,5 +165,50 @@ impl VerdictSettings {
             overhead_ms,
         }
         .checked()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::settings::Layered;
+
+    fn control(keys: serde_json::Value) -> Result<ControlLoop> {
+        VerdictSettings::defaults().with(keys.as_object().unwrap())?.control_loop()
+    }
+
+    #[test]
+    fn each_mode_has_its_budget() {
+        for (keys, budget_ms) in [
+            (json!({"overhead_ms": 15}), 85.0),
+            (json!({"mode": "async", "chunk": 50, "target_hz": 50}), 500.0),
+            (
+                json!({"mode": "async", "chunk": 50, "threshold": 0.7, "target_hz": 50, "slack_ticks": 1}),
+                480.0,
+            ),
+            (json!({"mode": "async", "chunk": 100, "threshold": 0.29}), 2900.0),
+            (json!({"mode": "rtc", "chunk": 50, "horizon": 40}), 1000.0),
+            (json!({"mode": "rtc", "chunk": 50, "horizon": 8}), 800.0),
+            (json!({"mode": "lerobot", "chunk": 50, "target_hz": 30}), 800.0),
+            (json!({"mode": "sync", "chunk": 50}), 100.0),
+            (json!({"mode": "sync", "chunk": 50, "max_pause_ms": 250, "overhead_ms": 10}), 240.0),
+        ] {
+            assert_eq!(control(keys.clone()).unwrap().budget_ms(), budget_ms, "{keys}");
+        }
+    }
+
+    #[test]
+    fn impossible_loops_name_their_flag() {
+        for (keys, flag) in [
+            (json!({"mode": "async"}), "--chunk"),
+            (json!({"mode": "async", "chunk": 1}), "--chunk"),
+            (json!({"mode": "rtc", "chunk": 8, "horizon": 8}), "--horizon"),
+            (json!({"overhead_ms": 100}), "--overhead-ms"),
+            (json!({"target_hz": 0}), "--target-hz"),
+        ] {
+            assert!(control(keys).unwrap_err().to_string().contains(flag));
+        }
     }
 }

@@ -1,16 +1,16 @@
 //! A soak: the analysis of a sweep, with figures against the clock.
 
 use anyhow::{Context, Result};
+use vlaprof_verdict::stats::{larger, mean, quantile, sorted};
 
-use super::{ResourceExtremes, SoakSummary};
-use crate::analysis::windows::drift;
 use crate::analysis::{Analysis, Depth, analyse_with};
-use crate::findings::WarningCode;
-use crate::measure::ResourceReading;
-use crate::run::RunStatus;
-use crate::settings::VerdictSettings;
-use crate::stats::{larger, mean, quantile, sorted};
+use crate::analysis::windows::{drift};
+use crate::findings::{WarningCode};
+use crate::measure::{ResourceReading};
+use crate::run::{RunStatus};
+use crate::settings::{VerdictSettings};
 use crate::steps::{Field, Timings};
+use super::{ResourceExtremes, SoakSummary};
 
 pub fn analyse_soak(
     timings: &Timings,

@@ -5,31 +5,31 @@ pub mod figures;
 pub mod shared_server;
 mod summary;
 
-use std::path::Path;
+use std::path::{Path};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
-use schemars::JsonSchema;
+use clap::{Args};
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use vlaprof_engine::device::Device;
+use serde_json::{Value};
 use vlaprof_engine::{Progress, ProgressUnit};
+use vlaprof_engine::device::{Device};
+use vlaprof_verdict::{ControlLoop, Verdict};
 
-use self::clients::Clients;
-use self::figures::analyse_soak;
+use crate::analysis::{Depth, analyse};
+use crate::measure::{Order, Pace, Planned, ResourceProbe, host_available_mb};
+use crate::run::{ClientCount, Folder, FolderLock, ResourceLog, RunStatus, SoakRecord, self};
+use crate::settings::{Layered, Overrides, Settings, Span, VerdictSettings, milliseconds};
+use crate::steps::{Timings};
+use crate::sweep::{Session};
+use crate::sweep::stepper::{Stepper, record};
+use crate::text::number::{parse_finite};
+use crate::workload::{Inputs};
+use self::clients::{Clients};
+use self::figures::{analyse_soak};
 use self::shared_server::{RoundTrips, worst_client};
 pub use self::summary::{ResourceExtremes, SoakSummary};
-use crate::analysis::{Depth, analyse};
-use crate::judge::{ControlLoop, Verdict};
-use crate::measure::{Order, Pace, Planned, ResourceProbe, host_available_mb};
-use crate::run::{self, ClientCount, Folder, FolderLock, ResourceLog, RunStatus, SoakRecord};
-use crate::settings::{Layered, Overrides, Settings, Span, VerdictSettings, milliseconds};
-use crate::steps::Timings;
-use crate::sweep::Session;
-use crate::sweep::stepper::{Stepper, record};
-use crate::text::number::parse_finite;
-use crate::workload::Inputs;
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 pub struct SoakOptions {

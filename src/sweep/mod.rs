@@ -9,27 +9,27 @@ mod session;
 pub mod stepper;
 pub mod turn;
 
-use std::path::Path;
+use std::path::{Path};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
-use schemars::JsonSchema;
+use clap::{Args};
+use schemars::{JsonSchema};
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::Progress;
+use vlaprof_engine::{Progress};
+use vlaprof_verdict::watch::{Watch};
 
-use self::driver::Driver;
-pub use self::driver::StopAt;
-use self::same_code::refuse_changed_code;
-pub use self::session::{Session, set_threads};
-use self::stepper::{Stepper, record};
-use crate::analysis::check_reference;
-use crate::judge::watch::Watch;
+use crate::{report};
+use crate::analysis::{check_reference};
 use crate::measure::{Environment, Order, raise_cpu_limits};
-use crate::report;
-use crate::run::{self, Folder, FolderLock, Manifest, Resumable, Round, RunStatus};
+use crate::run::{Folder, FolderLock, Manifest, Resumable, Round, RunStatus, self};
 use crate::settings::{Layered, Settings};
-use crate::workload::Inputs;
+use crate::workload::{Inputs};
+use self::driver::{Driver};
+use self::same_code::{refuse_changed_code};
+use self::stepper::{Stepper, record};
+pub use self::driver::StopAt;
+pub use self::session::{Session, set_threads};
 
 /// Marks an error after which the job can be resumed. Only the command knows how, so it adds that advice.
 #[derive(Debug)]

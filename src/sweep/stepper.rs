@@ -1,20 +1,20 @@
 //! Makes calls and records them in a run folder, from opening it to writing the status. Sweeps and soaks share this.
 
-use std::path::Path;
+use std::path::{Path};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use vlaprof_engine::Progress;
+use vlaprof_engine::{Progress};
+use vlaprof_verdict::stats::{larger};
 
-use super::same_code::{add_modules, refuse_newer_modules};
 use crate::measure::{Harness, LoadWatch, Order, Planned, resident_mb, warm_up};
 use crate::policy::{Output, Policy, Readiness, StepFailure};
 use crate::run::{Manifest, RunStatus, RunWriter, Watchdog, write_manifest};
 use crate::settings::{Settings, VerdictSettings};
-use crate::stats::larger;
 use crate::steps::{Field, Phase, Row, Status};
-use crate::text::number::counted;
-use crate::workload::Workload;
+use crate::text::number::{counted};
+use crate::workload::{Workload};
+use super::same_code::{add_modules, refuse_newer_modules};
 
 /// After this many failures in a row, a policy that is lost or has never worked is given up.
 const MOST_FAILURES_IN_A_ROW: usize = 5;

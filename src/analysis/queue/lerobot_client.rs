@@ -1,11 +1,12 @@
 //! LeRobot 0.7's client. It asks for a chunk when the queue holds no more than `refill_s`, or than its slowest
 //! recent call and a tick. When the queue runs dry it drops the call under way, and does not learn from it.
 
-use std::collections::VecDeque;
+use std::collections::{VecDeque};
 
-use super::Call;
-use super::robot::Robot;
-use crate::judge::ControlLoop;
+use vlaprof_verdict::{ControlLoop};
+
+use super::{Call};
+use super::robot::{Robot};
 
 const REMEMBERED_CALLS: usize = 100;
 
@@ -88,7 +89,7 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
-    use crate::judge::Mode;
+    use vlaprof_verdict::Mode;
 
     fn run(target_hz: f64, chunk: u32, refill_s: f64, latencies_ms: &[f64]) -> (Robot, Vec<usize>) {
         let control = ControlLoop {

@@ -1,13 +1,14 @@
 //! Warnings that show in the order of the steps.
 
-use std::collections::HashSet;
+use std::collections::{HashSet};
 
-use super::{Run, everywhere, trends};
-use crate::analysis::groups::Variant;
+use vlaprof_verdict::stats::{mean, median, select_quantile};
+use vlaprof_verdict::stats::sequence::{longest_run, poisson_tail};
+
+use crate::analysis::groups::{Variant};
 use crate::findings::{Finding, Found};
-use crate::stats::sequence::{longest_run, poisson_tail};
-use crate::stats::{mean, median, select_quantile};
 use crate::steps::{Field, Groups, Phase, Steps};
+use super::{Run, everywhere, trends};
 
 /// A call is a pause if it takes this many times as long as the usual one, and over `SHORTEST_PAUSE_MS`.
 const PAUSE_FACTOR: f64 = 10.0;

@@ -1,11 +1,12 @@
 //! Warnings on the calls that were made after the pause that a robot leaves.
 
-use super::Run;
+use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::stats::{median};
+use vlaprof_verdict::watch::{PACED_CALLS};
+
 use crate::findings::{Finding, Found};
-use crate::judge::Verdict;
-use crate::judge::watch::PACED_CALLS;
-use crate::stats::median;
-use crate::steps::Phase;
+use crate::steps::{Phase};
+use super::{Run};
 
 pub fn find(run: &Run) -> Vec<Found> {
     let Some(shared) = &run.observed.back_to_back else { return Vec::new() };

@@ -1,10 +1,11 @@
 //! Misses that come only from a warm-up that was too short.
 
-use super::Run;
+use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::stats::{median};
+
 use crate::findings::{Finding, Found};
-use crate::judge::Verdict;
-use crate::stats::median;
-use crate::steps::Phase;
+use crate::steps::{Phase};
+use super::{Run};
 
 /// Fewer calls after the slow ones do not show that the policy has settled.
 const FEWEST_STEADY_CALLS: usize = 10;

@@ -1,11 +1,11 @@
 //! What a log leaves unexplained. If that could change the verdict, it turns a pass into inconclusive.
 
 use vlaprof_logs::{Effect, Unread};
+use vlaprof_verdict::{ControlLoop, Mode, Verdict};
 
-use super::Run;
 use crate::analysis::ticks::{ON_TIME_PERIODS, Pace};
 use crate::findings::{Finding, Found};
-use crate::judge::{ControlLoop, Mode, Verdict};
+use super::{Run};
 
 pub fn find(run: &Run) -> Vec<Found> {
     let mut findings = unread_parts(run);

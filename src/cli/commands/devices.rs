@@ -1,15 +1,14 @@
 //! `devices`: what works here, and whether the GPUs' kernels are right.
 
-use anyhow::Result;
-use serde_json::json;
-use vlaprof_engine::check_every_kernel;
-use vlaprof_engine::device::Device;
+use anyhow::{Result};
+use serde_json::{json};
+use vlaprof_engine::{check_every_kernel};
+use vlaprof_engine::device::{Device};
 
-use crate::cli::Exit;
-use crate::cli::console::Console;
-use crate::judge;
-use crate::policy::PolicyInfo;
-use crate::report::{self, DeviceStatus};
+use crate::cli::{Exit};
+use crate::cli::console::{Console};
+use crate::policy::{PolicyInfo};
+use crate::report::{DeviceStatus, self};
 
 const MOST_GPUS: usize = 64;
 
@@ -38,7 +37,7 @@ pub fn devices(
         return Ok(Exit::Done);
     }
     let checks = statuses.iter().flat_map(|status| status.kernel_checks.iter().flatten());
-    let verdict = judge::kernels(checks.map(|check| check.matches));
+    let verdict = vlaprof_verdict::kernels(checks.map(|check| check.matches));
     let document = json!({"verdict": verdict, "devices": statuses});
     console.show(&report::kernel_check_page(&statuses, verdict), &document, as_json)?;
     Ok(verdict.into())

@@ -1,25 +1,25 @@
 //! The commands that run a policy: `run`, `soak`, `limit`, `tune` and `act`.
 
-use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::io::{ErrorKind, self};
+use std::path::{Path};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use vlaprof_engine::Progress;
+use vlaprof_engine::{Progress};
+use vlaprof_verdict::{Verdict};
 
-use super::announce;
-use crate::cli::Exit;
-use crate::cli::console::Console;
+use crate::cli::{Exit};
+use crate::cli::console::{Console};
 use crate::cli::flags::*;
-use crate::cli::request::Request;
+use crate::cli::request::{Request};
 use crate::compare::scenarios::{Scenario, ScenarioOptions, Schedule};
-use crate::judge::Verdict;
-use crate::report::{self, json};
-use crate::run::Folder;
-use crate::search::limit::SearchOptions;
+use crate::report::{json, self};
+use crate::run::{Folder};
+use crate::search::limit::{SearchOptions};
 use crate::settings::{Layered, Overrides, Settings, Span};
-use crate::soak::SoakOptions;
+use crate::soak::{SoakOptions};
 use crate::sweep::{StopAt, Stopped, SweepOptions};
-use crate::text::escape::shell;
+use crate::text::escape::{shell};
+use super::{announce};
 
 pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
     let own_flags =

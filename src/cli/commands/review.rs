@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use vlaprof_verdict::{Verdict};
 
-use super::{announce, refuse_another_runs_folder};
 use crate::analysis::{Depth, Summary};
-use crate::cli::Exit;
-use crate::cli::console::Console;
+use crate::cli::{Exit};
+use crate::cli::console::{Console};
 use crate::cli::flags::*;
-use crate::compare::Comparison;
-use crate::compare::gather::GateOptions;
-use crate::judge::Verdict;
-use crate::report::{self, Look, exports, json};
+use crate::compare::{Comparison};
+use crate::compare::gather::{GateOptions};
+use crate::report::{Look, exports, json, self};
 use crate::review::{Review, review, review_over_link};
-use crate::run::{self, Folder, default_folder};
-use crate::settings::Layered;
-use crate::soak::SoakSummary;
+use crate::run::{Folder, default_folder, self};
+use crate::settings::{Layered};
+use crate::soak::{SoakSummary};
+use super::{announce, refuse_another_runs_folder};
 
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
     let Some(folder) = run::folder_of(&source.path) else { return Ok(None) };

@@ -1,10 +1,11 @@
 //! What to do about chunks, in flags that can be pasted. Flags are given only where they are known to pass.
 
-use crate::analysis::chunked::UnderAsync;
-use crate::analysis::remedy::Remedy;
+use vlaprof_verdict::{ControlLoop, Mode, Verdict};
+
 use crate::analysis::{Summary, VariantSummary};
-use crate::judge::{ControlLoop, Mode, Verdict};
-use crate::run::RunStatus;
+use crate::analysis::chunked::{UnderAsync};
+use crate::analysis::remedy::{Remedy};
+use crate::run::{RunStatus};
 use crate::text::number::{counted, plain};
 
 fn flags(control: &ControlLoop) -> String {

@@ -1,8 +1,9 @@
 //! The charts of a comparison.
 
-use super::*;
+use vlaprof_verdict::stats::{Estimate};
+
 use crate::compare::{ComparedRun, Comparison};
-use crate::stats::Estimate;
+use super::*;
 
 pub const COMPARISON_CHARTS: [&str; 4] = ["trend", "curves", "speedup", "latency"];
 

@@ -1,9 +1,10 @@
 //! How the steps' latencies are spread.
 
-use super::sweep::Sweep;
+use vlaprof_verdict::stats::{quantile};
+
+use crate::text::number::{short};
 use super::*;
-use crate::stats::quantile;
-use crate::text::number::short;
+use super::sweep::{Sweep};
 
 const MOST_CURVES: usize = 4;
 const PERCENTILES: [f64; 9] = [0.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.9, 99.99, 99.999];

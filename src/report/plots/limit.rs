@@ -1,10 +1,11 @@
 //! The chart of a limit search.
 
-use super::*;
-use crate::judge::Verdict;
-use crate::report::pages::axis_words;
+use vlaprof_verdict::{Verdict};
+
+use crate::report::pages::{axis_words};
 use crate::search::{LimitReport, Trial};
-use crate::settings::LENGTH_AXIS;
+use crate::settings::{LENGTH_AXIS};
+use super::*;
 
 pub fn of_limit(found: &LimitReport) -> Option<Chart> {
     let probes = |(verdict, color): (Verdict, RGBColor)| {

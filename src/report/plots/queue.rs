@@ -1,9 +1,10 @@
 //! The robot's action queue, replayed.
 
-use super::*;
+use vlaprof_verdict::{Mode};
+
 use crate::analysis::{Analysis, VariantSummary};
-use crate::judge::Mode;
-use crate::steps::Field;
+use crate::steps::{Field};
+use super::*;
 
 /// Of the variant that leaves the robot idle most.
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {

@@ -1,9 +1,10 @@
 //! The median and the p95 of each run of a history.
 
-use super::*;
-use crate::compare::ComparedRun;
+use vlaprof_verdict::stats::{Estimate};
+
+use crate::compare::{ComparedRun};
 use crate::compare::trend::{Trend, TrendFigure};
-use crate::stats::Estimate;
+use super::*;
 
 /// No line joins the runs of two histories.
 pub fn chart(trend: &Trend, runs: &[ComparedRun], subject: &Subject) -> Option<Chart> {

@@ -1,12 +1,13 @@
 //! The table of lengths by runs, and what their slopes show.
 
-use crate::compare::ComparedRun;
+use vlaprof_verdict::stats::{Estimate, sorted};
+
+use crate::compare::{ComparedRun};
 use crate::compare::curves::{Curve, Curves};
 use crate::report::page::{Column, Table, shown};
 use crate::report::pages::{axis_words, metric_words};
-use crate::settings::LENGTH_AXIS;
-use crate::stats::{Estimate, sorted};
-use crate::text::number::plain;
+use crate::settings::{LENGTH_AXIS};
+use crate::text::number::{plain};
 
 enum Line {
     Point(f64),

@@ -1,4 +1,5 @@
-//! Evidence and criteria in; a verdict with its reason out. Every verdict of every command is made here.
+//! Evidence and criteria in; a verdict with its reason out. Every verdict of every command is made here, and
+//! nothing is read or written.
 //!
 //! Each rule answers pass, fail or unknown. Any fail is a fail, and a pass needs every rule to pass. What was
 //! not measured, could not be computed or was given up on is unknown.
@@ -13,6 +14,7 @@ pub mod lerobot;
 mod misses;
 pub mod search;
 pub mod settling;
+pub mod stats;
 #[cfg(test)]
 mod tests;
 pub mod watch;
@@ -38,7 +40,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Pass => "pass",
             Self::Inconclusive => "inconclusive",

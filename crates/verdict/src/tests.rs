@@ -1,11 +1,11 @@
 //! The rules by themselves, on calls whose verdict follows from a formula.
 
-use super::Verdict::{Fail, Inconclusive, Pass};
-use super::deadline::{self, BareFigures, Evidence, Judgement};
-use super::search::{Bracket, LimitOutcome, of_tuning};
-use super::watch::Watch;
+use crate::search::{TrialResult};
 use super::*;
-use crate::judge::search::TrialResult;
+use super::Verdict::{Fail, Inconclusive, Pass};
+use super::deadline::{BareFigures, Evidence, Judgement, self};
+use super::search::{Bracket, LimitOutcome, of_tuning};
+use super::watch::{Watch};
 
 const CRITERIA: Criteria = Criteria {
     budget_ms: 100.0,

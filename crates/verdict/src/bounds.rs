@@ -1,8 +1,9 @@
 //! What a count of misses says of their rate.
 
-use super::Verdict;
+use vlaprof_text::number::{percent};
+
 use crate::stats::binomial::{lower_bound, upper_bound};
-use crate::text::number::percent;
+use super::{Verdict};
 
 /// A count of misses among calls. Every `calls_per_independent` calls count as one independent call.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use vlaprof_engine::{Observation, Progress};
 
 use crate::measure::time_step;
-use crate::policy::{self, Builtin, Output, Policy, PolicyInfo, Purpose};
+use crate::policy::{self, Builtin, Output, Policy, PolicyInfo, PolicyKind, Purpose};
 use crate::settings::Settings;
 use crate::steps::Field;
 use crate::sweep::set_threads;
@@ -22,7 +22,7 @@ pub struct Action {
 
 /// Inputs that are not given come from the workload. The state defaults to zeros.
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct ActRequest {
     pub images: Vec<PathBuf>,
     pub instruction: Option<String>,
     pub state: Option<Vec<f32>>,
@@ -30,8 +30,8 @@ pub struct Request {
     pub follow: Option<Vec<u32>>,
 }
 
-pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> Result<Action> {
-    settings.validate()?;
+pub fn act(settings: &Settings, request: &ActRequest, progress: &dyn Progress) -> Result<Action> {
+    let kind = settings.check()?;
     set_threads(settings);
     let given_frames = request.images.iter().map(|path| read_frame(path)).collect::<Result<Vec<_>>>()?;
     let noise = request
@@ -44,7 +44,7 @@ pub fn act(settings: &Settings, request: &Request, progress: &dyn Progress) -> R
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
     let mut policy: Box<dyn Policy> = if noise.is_some() || request.follow.is_some() {
         let flag = if noise.is_some() { "--noise" } else { "--follow" };
-        ensure!(policy::is_builtin(&settings.policy.model), "{flag} works only with the built-in engine");
+        ensure!(kind == PolicyKind::BuiltIn, "{flag} works only with the built-in engine");
         let purpose = if request.follow.is_some() { Purpose::Untimed } else { Purpose::Acting };
         let mut policy = Builtin::load(&settings.policy_request(), purpose, progress)?;
         if let Some(rows) = &noise {

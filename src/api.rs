@@ -4,7 +4,7 @@ use std::path::Path;
 
 use vlaprof_engine::{Observation, Silent, StageSink};
 
-use crate::policy::{self, Output, PolicyInfo, StepFailure, TokenCounter};
+use crate::policy::{self, Output, PolicyInfo, PolicyKind, StepFailure, TokenCounter};
 use crate::run::FolderLock;
 use crate::settings::{Layered, Settings};
 use crate::sweep::Session;
@@ -144,7 +144,7 @@ pub fn profile(
     let settings = Settings::defaults().with(&keys)?;
     settings.validate()?;
     let policy_settings = settings.policy_request().settings;
-    policy::refuse_unused_flags(&policy_settings, "rust", &["robot", "cameras"])?;
+    PolicyKind::Rust.refuse_unused_flags(&policy_settings)?;
     crate::analysis::check_reference(&settings.workload.variants(), &settings.verdict)?;
     let counter = policy::InstructionCounter::new(&policy_settings, &Silent)?;
     let stated = PolicyInfo {

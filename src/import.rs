@@ -1,19 +1,22 @@
 //! Makes vlaprof's table of steps from the calls in another program's log.
 
-use std::path::{Path};
-use std::sync::{LazyLock};
+use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use vlaprof_engine::{Progress};
+use vlaprof_engine::Progress;
 use vlaprof_logs::{Content, Kind, Log, Names, Span, TableOptions};
-use vlaprof_verdict::stats::{median};
+use vlaprof_verdict::stats::median;
 
-use crate::analysis::{Summary};
-use crate::run::{FORMAT_VERSION};
-use crate::settings::{length_variant_id};
-use crate::steps::{Cadence, ColumnInfo, Due, Field, Numbers, Phase, Role, Row, Status, StepIs, StepsBuilder, Timings, correct_parents};
-use crate::text::escape::{line};
-use crate::text::number::{short};
+use crate::analysis::Summary;
+use crate::run::FORMAT_VERSION;
+use crate::settings::length_variant_id;
+use crate::steps::{
+    Cadence, ColumnInfo, Due, Field, Numbers, Phase, Role, Row, Status, StepIs, StepsBuilder, Timings,
+    correct_parents,
+};
+use crate::text::escape::line;
+use crate::text::number::short;
 
 const LENGTHS: [Field; 4] = [Field::AxisValue, Field::TargetLInstr, Field::LInstr, Field::LInput];
 /// Stages add up to their call within this share.

@@ -33,25 +33,26 @@ mod workload;
 
 pub use api::{Error, Image, Policy, Report, Step, profile};
 pub use cli::main;
-pub use vlaprof_verdict::Verdict;
 pub use vlaprof_engine::Stage;
 use vlaprof_text::{self as text, panics};
+pub use vlaprof_verdict::Verdict;
 
 /// What this package's own benchmarks need. It is not part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use vlaprof_engine::Silent;
     pub use vlaprof_seeds::stream;
+    pub use vlaprof_verdict::ControlLoop;
 
     pub use crate::analysis::{Depth, Summary, analyse};
     pub use crate::compare::{CompareOptions, Side, compare};
     pub use crate::findings::WarningCode;
-    pub use vlaprof_verdict::watch::{PACED_CALLS, SoFar, WATCH_S, Watch};
     pub use crate::review::review;
     pub use crate::run::load_timings;
-    pub use crate::settings::{Layered, VerdictSettings};
+    pub use crate::settings::{Given, Layered, VerdictSettings};
     pub use crate::soak::figures::analyse_soak;
     pub use crate::steps::{Cadence, Field, Phase, Row, Status, StepsBuilder, Timings};
+    pub use vlaprof_verdict::watch::{PACED_CALLS, SoFar, WATCH_S, Watch};
 }
 
 /// For the pages of the manual that are generated from the program.

@@ -1,19 +1,19 @@
 //! Analyses timings that are already on disk.
 
-use std::path::{Path};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use vlaprof_engine::{Progress, Silent};
-use vlaprof_logs::{TableOptions};
-use vlaprof_verdict::{Mode};
+use vlaprof_logs::TableOptions;
+use vlaprof_verdict::Mode;
 
-use crate::{run};
-use crate::analysis::{Analysis, Depth, Summary, self};
-use crate::analysis::link::{LinkOptions};
-use crate::import::{Source, self};
-use crate::settings::{Layered, Overrides, Settings, VerdictSettings};
-use crate::steps::{Timings};
-use crate::text::number::{counted};
+use crate::analysis::link::LinkOptions;
+use crate::analysis::{self, Analysis, Depth, Summary};
+use crate::import::{self, Source};
+use crate::run;
+use crate::settings::{Given, Layered, VerdictSettings};
+use crate::steps::Timings;
+use crate::text::number::counted;
 
 pub struct Review {
     pub analysis: Analysis,
@@ -25,7 +25,7 @@ pub struct Review {
 pub fn review(
     path: &Path,
     table: &TableOptions,
-    flags: &Overrides,
+    flags: &Given<VerdictSettings>,
     depth: Depth,
     progress: &dyn Progress,
 ) -> Result<Review> {
@@ -39,10 +39,10 @@ pub fn review(
             Ok(Review { analysis, timings: Some(*timings) })
         }
         Source::Summary(summary) => {
-            if flags.contains_key("quantiles") {
+            if flags.keys().contains_key("quantiles") {
                 progress.notice("--quantiles does not change a summary, because it contains no calls.");
             }
-            let settings = layered(&judged_with(&summary)?, flags, progress)?;
+            let settings = layered(&judged_with(&summary), flags, progress)?;
             Ok(Review { analysis: analysis::recheck(*summary, &settings)?, timings: None })
         }
     }
@@ -52,7 +52,7 @@ pub fn review(
 pub fn review_over_link(
     path: &Path,
     table: &TableOptions,
-    flags: &Overrides,
+    flags: &Given<VerdictSettings>,
     link: &LinkOptions,
     progress: &dyn Progress,
 ) -> Result<Review> {
@@ -65,18 +65,29 @@ pub fn review_over_link(
     Ok(Review { analysis, timings: Some(timings) })
 }
 
-fn settings_for(timings: &Timings, flags: &Overrides, progress: &dyn Progress) -> Result<VerdictSettings> {
-    let stored = timings.manifest.as_ref().map(|manifest| manifest.settings.clone()).unwrap_or_default();
+fn settings_for(
+    timings: &Timings,
+    flags: &Given<VerdictSettings>,
+    progress: &dyn Progress,
+) -> Result<VerdictSettings> {
+    let stored = timings
+        .manifest
+        .as_ref()
+        .map_or_else(VerdictSettings::defaults, |manifest| manifest.settings.verdict.clone());
     let settings = layered(&stored, flags, progress)?;
     ensure!(
-        timings.recording().is_none() || settings.mode == Mode::Step,
+        timings.recording().is_none() || settings.control.mode == Mode::Step,
         "a recorded loop is judged by its real ticks, so no execution mode is simulated; drop --mode"
     );
     Ok(settings)
 }
 
-fn layered(stored: &Overrides, flags: &Overrides, progress: &dyn Progress) -> Result<VerdictSettings> {
-    let settings = Settings::defaults().with(stored)?.verdict.with(flags)?;
+fn layered(
+    stored: &VerdictSettings,
+    flags: &Given<VerdictSettings>,
+    progress: &dyn Progress,
+) -> Result<VerdictSettings> {
+    let settings = flags.over(stored)?;
     let used_by = [
         ("threshold", &[Mode::Async][..]),
         ("horizon", &[Mode::Rtc]),
@@ -84,8 +95,9 @@ fn layered(stored: &Overrides, flags: &Overrides, progress: &dyn Progress) -> Re
         ("max_pause_ms", &[Mode::Sync]),
         ("slack_ticks", &[Mode::Async, Mode::Rtc, Mode::Lerobot]),
     ];
-    for (key, _) in
-        used_by.iter().filter(|(key, modes)| flags.contains_key(*key) && !modes.contains(&settings.mode))
+    for (key, _) in used_by
+        .iter()
+        .filter(|(key, modes)| flags.keys().contains_key(*key) && !modes.contains(&settings.control.mode))
     {
         progress.notice(&format!("--{} does not change the budget in this --mode.", key.replace('_', "-")));
     }
@@ -131,17 +143,17 @@ fn load_folder(folder: &Path, table: &TableOptions) -> Result<Timings> {
 
 /// A run folder, as it was made.
 pub fn review_folder(folder: &Path) -> Result<Review> {
-    review(folder, &TableOptions::default(), &Overrides::new(), Depth::Full, &Silent)
+    review(folder, &TableOptions::default(), &Given::nothing(), Depth::Full, &Silent)
 }
 
 /// The settings that a summary states. Another tool's may state only the rate.
-fn judged_with(summary: &Summary) -> Result<Overrides> {
-    let mut stated = Overrides::new();
+fn judged_with(summary: &Summary) -> VerdictSettings {
+    let mut stated = VerdictSettings::defaults();
     if summary.control_loop.target_hz > 0.0 {
-        stated = serde_json::from_value(serde_json::to_value(summary.control_loop)?)?;
-        stated.insert("max_latency_ms".into(), summary.max_latency_ms.into());
+        stated.control = summary.control_loop;
+        stated.max_latency_ms = summary.max_latency_ms;
     } else if summary.target_control_hz > 0.0 {
-        stated.insert("target_hz".into(), summary.target_control_hz.into());
+        stated.control.target_hz = summary.target_control_hz;
     }
-    Ok(stated)
+    stated
 }

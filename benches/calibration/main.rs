@@ -12,7 +12,7 @@ use cliffs::{Curve, find_cliffs};
 use noise::{NEVER, Noise};
 use simulation::{Case, coverages, row, timings, verdicts};
 use vlaprof::Verdict;
-use vlaprof::internals::{Depth, Field, Layered, VerdictSettings, analyse};
+use vlaprof::internals::{ControlLoop, Depth, Field, Layered, VerdictSettings, analyse};
 
 const RUNS: u64 = 2000;
 const SLOW_RUNS: u64 = 500;
@@ -112,7 +112,10 @@ fn real_trace() {
     println!("| the trace misses | calls in a window | windows that pass |\n|--:|--:|--:|");
     for (miss_rate, window) in [0.08, 0.05, 0.001].into_iter().flat_map(|rate| [(rate, 300), (rate, 3000)]) {
         let budget_ms = sorted_ms[((1.0 - miss_rate) * sorted_ms.len() as f64) as usize];
-        let settings = VerdictSettings { target_hz: 1000.0 / budget_ms, ..VerdictSettings::defaults() };
+        let settings = VerdictSettings {
+            control: ControlLoop { target_hz: 1000.0 / budget_ms, ..ControlLoop::defaults() },
+            ..VerdictSettings::defaults()
+        };
         let passes = |times_ms: &&[f64]| {
             let calls = times_ms.iter().enumerate();
             let rows: Vec<_> = calls.map(|(call, &ms)| row(call, 16.0, &[(Field::E2eMs, ms)])).collect();

@@ -4,8 +4,8 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use vlaprof::Verdict;
 use vlaprof::internals::{
-    Cadence, Depth, Field, Layered, PACED_CALLS, Phase, Row, SoFar, StepsBuilder, Summary, Timings,
-    VerdictSettings, WATCH_S, WarningCode, Watch, analyse, stream,
+    Cadence, ControlLoop, Depth, Field, Layered, PACED_CALLS, Phase, Row, SoFar, StepsBuilder, Summary,
+    Timings, VerdictSettings, WATCH_S, WarningCode, Watch, analyse, stream,
 };
 
 use super::noise::{MS_PER_TOKEN, Machine, Noise};
@@ -74,7 +74,11 @@ impl<R: Rng> Run<R> {
 
     fn analyse(&self, depth: Depth) -> Summary {
         let target_hz = 1000.0 / self.case.noise.budget_ms(self.case.miss_rate);
-        let settings = VerdictSettings { target_hz, bootstrap: 500, ..VerdictSettings::defaults() };
+        let settings = VerdictSettings {
+            control: ControlLoop { target_hz, ..ControlLoop::defaults() },
+            bootstrap: 500,
+            ..VerdictSettings::defaults()
+        };
         analyse(&timings(&self.rows), &settings, depth).expect("a simulated run is valid").summary
     }
 }

@@ -1,15 +1,15 @@
 //! How the same calls would do if the policy's chunk went into a queue. The judge has passed every setting that is
 //! advised here.
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use vlaprof_verdict::stats::search::first_holding;
 use vlaprof_verdict::{ControlLoop, Doubt, Mode, Verdict};
-use vlaprof_verdict::stats::search::{first_holding};
 
-use crate::settings::{VerdictSettings};
-use super::{Summary};
-use super::evidence::{Observed};
-use super::remedy::{Remedy};
+use super::Summary;
+use super::evidence::Observed;
+use super::remedy::Remedy;
+use crate::settings::VerdictSettings;
 
 /// A chunked policy's verdict in async mode, where it was judged in step mode.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

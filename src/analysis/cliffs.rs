@@ -1,18 +1,18 @@
 //! Sudden rises in the latency curve, which a single slope would hide.
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_seeds::{stream};
+use vlaprof_seeds::stream;
+use vlaprof_verdict::stats::bootstrap::percentile_interval;
+use vlaprof_verdict::stats::sequence::robust_slope;
 use vlaprof_verdict::stats::{median, select_quantile};
-use vlaprof_verdict::stats::bootstrap::{percentile_interval};
-use vlaprof_verdict::stats::sequence::{robust_slope};
 
-use crate::analysis::slopes::{Slope};
-use crate::settings::{VerdictSettings};
-use crate::steps::{Field};
-use super::{slopes};
-use super::difference::{Matched};
-use super::metrics::{SampleTable};
+use super::difference::Matched;
+use super::metrics::SampleTable;
+use super::slopes;
+use crate::analysis::slopes::Slope;
+use crate::settings::VerdictSettings;
+use crate::steps::Field;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cliff {

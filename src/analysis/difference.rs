@@ -1,9 +1,9 @@
 //! How far one set of samples lies above another: between two variants, or between two runs.
 
 use polars::prelude::*;
-use rand::{Rng};
-use vlaprof_verdict::stats::{quantile, sorted};
+use rand::Rng;
 use vlaprof_verdict::stats::bootstrap::{difference_of_medians, percentile_interval, resampled_medians};
+use vlaprof_verdict::stats::{quantile, sorted};
 
 /// A value for each sample that has one, in time order. A sample has the same key on both sides.
 #[derive(Clone, Debug, Default)]

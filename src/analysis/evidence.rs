@@ -1,19 +1,19 @@
 //! Gathers what the judge needs from the steps, and asks it: at the target rate, and for the highest that passes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use rayon::prelude::*;
+use vlaprof_verdict::back_to_back::{self, BackToBack};
+use vlaprof_verdict::deadline::{self, Evidence, Judgement};
 use vlaprof_verdict::{Calls, ControlLoop, Criteria, Doubt, Misses, Mode, Verdict, settling};
-use vlaprof_verdict::back_to_back::{BackToBack, self};
-use vlaprof_verdict::deadline::{Evidence, Judgement, self};
 
-use crate::settings::{VerdictSettings};
-use crate::steps::{Groups};
-use super::{VariantSummary};
-use super::groups::{Variant};
-use super::schedule::{Timeline};
+use super::VariantSummary;
+use super::groups::Variant;
+use super::schedule::Timeline;
 use super::ticks::{GapCause, Gaps, Loop, Pace};
+use crate::settings::VerdictSettings;
+use crate::steps::Groups;
 
 /// Missing ticks beyond these are counted, and have no place in the order of the calls.
 const MOST_PLACED_TICKS: usize = 2_000_000;

@@ -1,20 +1,23 @@
 //! Each variant's figures over its samples, and its differences from the others.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use anyhow::{Result};
+use anyhow::Result;
 use rayon::prelude::*;
-use vlaprof_seeds::{stream};
-use vlaprof_verdict::stats::{Estimate, median, self};
+use vlaprof_seeds::stream;
 use vlaprof_verdict::stats::level::{Pooled, drift_share, median_level, with_drift};
+use vlaprof_verdict::stats::{self, Estimate, median};
 
+use super::difference::Matched;
+use super::metrics::SampleTable;
+use super::{
+    Depth, HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary, cliffs,
+    find_reference, queue, roofline, slopes, tail,
+};
 use crate::analysis::{PlotScale, VariantDetail};
 use crate::internals::{Summary, Timings};
 use crate::settings::{LENGTH_AXIS, Quantiles, VerdictSettings};
-use crate::steps::{Field};
-use super::{Depth, HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary, cliffs, find_reference, queue, roofline, slopes, tail};
-use super::difference::{Matched};
-use super::metrics::{SampleTable};
+use crate::steps::Field;
 
 /// `summary` with the figures of `tables`, and the detail of each variant.
 pub fn describe(
@@ -111,7 +114,7 @@ fn summarise(table: &SampleTable, settings: &VerdictSettings) -> VariantSummary 
             .by_metric
             .insert(metric.clone(), MetricFigures { over_samples, ..MetricFigures::default() });
     }
-    set_target(&mut row, settings.target_hz);
+    set_target(&mut row, settings.control.target_hz);
     row
 }
 

@@ -1,11 +1,11 @@
 //! The variants of a run, each with its samples in the order that they ran.
 
-use std::ops::{Range};
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use vlaprof_verdict::stats::{median};
+use vlaprof_verdict::stats::median;
 
-use crate::settings::{MAX_VARIANTS};
+use crate::settings::MAX_VARIANTS;
 use crate::steps::{Field, Groups, Steps};
 
 #[derive(Debug, Default)]

@@ -1,14 +1,14 @@
 //! Whether a recorded loop's misses fall on Python's garbage collections, or on waits for a core.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::stats::{mean};
+use vlaprof_verdict::stats::mean;
 
-use crate::run::{Interruption};
 use super::evidence::{AtRate, Observed};
-use super::schedule::{Timeline};
+use super::schedule::Timeline;
+use crate::run::Interruption;
 
 /// What garbage collections, or waits for a core, did to a loop.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,20 +1,20 @@
 //! Judges measured calls as if they had also crossed a link.
 
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args};
-use vlaprof_logs::{Pings};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::lerobot::{InferenceType};
-use vlaprof_verdict::stats::{median};
-use vlaprof_verdict::stats::search::{first_holding};
+use clap::Args;
+use vlaprof_logs::Pings;
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::lerobot::InferenceType;
+use vlaprof_verdict::stats::median;
+use vlaprof_verdict::stats::search::first_holding;
 
-use crate::findings::{Finding};
-use crate::settings::{VerdictSettings};
-use crate::steps::{Cadence, ModelledLink, Phase, Timings};
-use crate::text::number::{parse_finite};
 use super::{Analysis, Depth, analyse, watched_s};
+use crate::findings::Finding;
+use crate::settings::VerdictSettings;
+use crate::steps::{Cadence, ModelledLink, Phase, Timings};
+use crate::text::number::parse_finite;
 
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "A modelled link")]

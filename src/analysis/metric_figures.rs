@@ -1,9 +1,9 @@
 //! A variant's figures for each metric. They get names such as `e2e_ms_median` only when they are written.
 
-use indexmap::{IndexMap};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_verdict::stats::Estimate;
 
 use crate::steps::{Field, PREFILL_WITHOUT_VISION_MS};
 

@@ -28,28 +28,28 @@ mod ticks;
 mod warnings;
 pub mod windows;
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use vlaprof_verdict::{ControlLoop, Doubt, Verdict};
 
-use crate::findings::{Finding, Found, self};
+pub use self::detail::{Analysis, PerSample, SampleColumn, VariantDetail};
+use self::evidence::{AtRate, Observed};
+pub use self::link::analyse_over_link;
+pub use self::metric_figures::{Figures, HEADLINE_METRICS, MetricFigures, Statistics};
+use self::metrics::SampleTable;
+use self::outlook::Judged;
+pub use self::roofline::add_layer_shares;
+use self::schedule::Timeline;
+pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, VariantSummary};
+pub use self::summary_only::recheck;
+use self::ticks::Pace;
+use crate::findings::{self, Finding, Found};
 use crate::run::{CPU_WAIT, FORMAT_VERSION, GARBAGE_COLLECTION, Manifest, RunStatus};
 use crate::settings::{LENGTH_AXIS, Quantiles, VariantPlan, VerdictSettings};
 use crate::steps::{Field, Role, Steps, Timings};
-use crate::text::escape::{excerpt};
-use crate::text::number::{short};
-use self::evidence::{AtRate, Observed};
-use self::metrics::{SampleTable};
-use self::outlook::{Outlook};
-use self::schedule::{Timeline};
-use self::ticks::{Pace};
-pub use self::detail::{Analysis, PerSample, SampleColumn, VariantDetail};
-pub use self::link::analyse_over_link;
-pub use self::metric_figures::{Figures, HEADLINE_METRICS, MetricFigures, Statistics};
-pub use self::roofline::add_layer_shares;
-pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, VariantSummary};
-pub use self::summary_only::recheck;
+use crate::text::escape::excerpt;
+use crate::text::number::short;
 
 fn aggregation(quantiles: Quantiles) -> &'static str {
     match quantiles {
@@ -91,7 +91,7 @@ pub fn analyse_with<Extras>(
     let rows = steps.measured(all_rows.iter().copied());
     let (variants, groups) = groups::by_variant_and_sample(steps, &rows)?;
 
-    let summary = unmeasured_summary(timings, &all_rows, settings, &control)?;
+    let summary = unmeasured_summary(timings, &all_rows, settings, &control);
     let tables = SampleTable::all(steps, &groups, &variants, depth, settings.quantiles)?;
     let (summary, details) = figures::describe(summary, timings, &tables, settings, depth)?;
 
@@ -129,9 +129,9 @@ pub fn analyse_with<Extras>(
         doubts.iter().map(|own| findings::standing(own, &settings.accept)).collect();
 
     let judgements = observed.judge(&at_rate, &standing, settings);
-    let judged = summary.variants.into_iter().zip(judgements).map(tail::with_judgement).collect();
+    let variant_rows = summary.variants.into_iter().zip(judgements).map(tail::with_judgement).collect();
     let mut summary = concluded(Summary {
-        variants: judged,
+        variants: variant_rows,
         accepted: findings::overruled(doubts.iter().flatten(), &settings.accept),
         warnings: findings::warnings(&found),
         action_jumps: jumps.figures,
@@ -141,17 +141,12 @@ pub fn analyse_with<Extras>(
     summary.link = server::link(&summary);
     if depth == Depth::Full {
         summary.returned_actions = fewest_actions(steps);
-        let outlook = Outlook {
-            summary: &summary,
-            observed: &observed,
-            at_rate: &at_rate,
-            doubts: &standing,
-            settings,
-        };
+        let judged =
+            Judged { summary: &summary, observed: &observed, at_rate: &at_rate, doubts: &standing, settings };
         let has_cold_episodes =
             found.iter().any(|found| matches!(found.finding, Finding::ColdEpisodes { .. }));
         let (max_hz, remedy) =
-            outlook.highest_rate_and_remedy(timings.recording().is_some(), stall, has_cold_episodes);
+            judged.highest_rate_and_remedy(timings.recording().is_some(), stall, has_cold_episodes);
         summary = Summary {
             max_hz,
             remedy,
@@ -186,7 +181,7 @@ pub fn watched_s(timings: &Timings) -> f64 {
 /// A chunked mode without `--chunk` takes the actions that the robot plays of a call.
 fn with_played_chunk(timings: &Timings, settings: &VerdictSettings) -> Result<VerdictSettings> {
     let played = |returned: u32| match &timings.manifest {
-        Some(manifest) => manifest.policy.played_actions(settings.mode, returned),
+        Some(manifest) => manifest.policy.played_actions(settings.control.mode, returned),
         None => returned,
     };
     settings.with_usable_chunk(fewest_actions(&timings.steps).map(played))
@@ -269,7 +264,7 @@ fn judged_summary(settings: &VerdictSettings, control: &ControlLoop) -> Summary 
     Summary {
         format_version: FORMAT_VERSION,
         budget_ms: control.budget_ms(),
-        target_control_hz: settings.target_hz,
+        target_control_hz: settings.control.target_hz,
         max_miss_rate: settings.max_miss_rate,
         max_latency_ms: settings.max_latency_ms,
         max_consecutive_misses: settings.max_consecutive_misses,
@@ -285,11 +280,10 @@ fn unmeasured_summary(
     all_rows: &[usize],
     settings: &VerdictSettings,
     control: &ControlLoop,
-) -> Result<Summary> {
+) -> Summary {
     let (steps, manifest) = (&timings.steps, timings.manifest.as_ref());
-    let workload = manifest.map(Manifest::workload).transpose()?;
-    Ok(Summary {
-        axis: workload.map_or(LENGTH_AXIS.into(), |workload| workload.axis_name()),
+    Summary {
+        axis: manifest.map_or(LENGTH_AXIS.into(), |manifest| manifest.settings.workload.axis_name()),
         aggregation: aggregation(settings.quantiles).into(),
         bootstrap: BootstrapSettings {
             unit: "sample_id".into(),
@@ -307,7 +301,7 @@ fn unmeasured_summary(
         policy: manifest.map(|manifest| manifest.policy.clone()),
         environment: manifest.map(|manifest| manifest.environment.clone()),
         ..judged_summary(settings, control)
-    })
+    }
 }
 
 /// With the overall verdict and the passing length, which follow from the variants' verdicts.

@@ -2,13 +2,13 @@
 
 use vlaprof_verdict::{Doubt, Verdict};
 
-use crate::settings::{VerdictSettings};
-use super::{Summary, chunked};
 use super::evidence::{AtRate, Observed};
-use super::remedy::{Remedy, self};
-use super::stalls::{RegularStall};
+use super::remedy::{self, Remedy};
+use super::stalls::RegularStall;
+use super::{Summary, chunked};
+use crate::settings::VerdictSettings;
 
-pub struct Outlook<'a> {
+pub struct Judged<'a> {
     pub summary: &'a Summary,
     pub observed: &'a Observed<'a>,
     pub at_rate: &'a AtRate,
@@ -17,7 +17,7 @@ pub struct Outlook<'a> {
     pub settings: &'a VerdictSettings,
 }
 
-impl Outlook<'_> {
+impl Judged<'_> {
     /// With `has_cold_episodes`, the slowest calls are cold starts, so a chunk that covers them is no remedy.
     pub fn highest_rate_and_remedy(
         &self,

@@ -1,14 +1,14 @@
 //! What a run of back-to-back calls shows of the pauses that a robot leaves between its calls.
 
-use vlaprof_verdict::{ControlLoop, Verdict};
 use vlaprof_verdict::back_to_back::{BackToBack, Stall};
-use vlaprof_verdict::stats::{sorted};
+use vlaprof_verdict::stats::sorted;
+use vlaprof_verdict::{ControlLoop, Verdict};
 
-use crate::run::{Manifest};
-use crate::steps::{Field, Phase};
+use super::groups::Variant;
+use super::schedule::Timeline;
 use super::{Summary, VariantSummary};
-use super::groups::{Variant};
-use super::schedule::{Timeline};
+use crate::run::Manifest;
+use crate::steps::{Field, Phase};
 
 /// A device has slowed down by then, and a dozen such pauses take a minute.
 pub const LONGEST_PAUSE_MS: f64 = 5000.0;

@@ -1,14 +1,14 @@
 //! After a failure: where the time goes, and the chunk that would meet the rate.
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::{ControlLoop, Mode, Verdict};
 use vlaprof_verdict::stats::{mean, median};
+use vlaprof_verdict::{ControlLoop, Mode, Verdict};
 
-use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
-use super::{Summary, VariantSummary};
 use super::evidence::{AtRate, Observed};
-use super::ticks::{GapCause};
+use super::ticks::GapCause;
+use super::{Summary, VariantSummary};
+use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
 
 /// What to change after a failure.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

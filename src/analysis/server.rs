@@ -1,11 +1,11 @@
 //! What the requests to a policy server ask of the network.
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::{Mode};
+use vlaprof_verdict::Mode;
 
-use crate::steps::{Field};
 use super::{Summary, VariantSummary};
+use crate::steps::Field;
 
 /// What the requests ask of the network, from the robots to the server.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

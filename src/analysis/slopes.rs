@@ -1,16 +1,16 @@
 //! How much a metric grows with each token.
 
 use rayon::prelude::*;
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_seeds::{stream};
+use vlaprof_seeds::stream;
 use vlaprof_verdict::stats::fit::{Line, Point};
 use vlaprof_verdict::stats::level::{drift_share, with_drift};
 
-use crate::settings::{VerdictSettings};
-use crate::steps::{Field};
+use super::metrics::SampleTable;
 use super::{HEADLINE_METRICS, PerSample};
-use super::metrics::{SampleTable};
+use crate::settings::VerdictSettings;
+use crate::steps::Field;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

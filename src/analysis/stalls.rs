@@ -1,14 +1,14 @@
 //! Misses that come periodically, as when a loop does some other work every so often.
 
-use std::collections::{BTreeMap};
-use std::ops::{Range};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use vlaprof_verdict::stats::{median, sorted};
 
-use crate::steps::{Field, pieces_of_a_step};
 use super::evidence::{AtRate, Observed};
 use super::remedy::{Remedy, growth_ms};
-use super::schedule::{Timeline};
+use super::schedule::Timeline;
+use crate::steps::{Field, pieces_of_a_step};
 
 const FEWEST_INTERVALS: usize = 4;
 /// This few stalls are enough if they are exactly alike and continue through the whole run.

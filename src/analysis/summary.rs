@@ -1,29 +1,29 @@
 //! `summary.json`. Keys are never renamed; `docs/reference/formats.md` defines each.
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::{ControlLoop};
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_verdict::ControlLoop;
+use vlaprof_verdict::stats::Estimate;
 
-use crate::{Verdict};
-use crate::analysis::chunked::{UnderAsync};
+use super::interruptions::Interruptions;
+use super::jumps::ActionJumps;
+use super::server::Link;
+use super::{Figures, MetricFigures};
+use crate::Verdict;
+use crate::analysis::chunked::UnderAsync;
 use crate::analysis::cliffs::{Cliff, Stretch};
-use crate::analysis::queue::{QueueReplay};
-use crate::analysis::remedy::{Remedy};
-use crate::analysis::roofline::{StageLimit};
-use crate::analysis::slopes::{Slope};
-use crate::estimate::{Placement};
+use crate::analysis::queue::QueueReplay;
+use crate::analysis::remedy::Remedy;
+use crate::analysis::roofline::StageLimit;
+use crate::analysis::slopes::Slope;
+use crate::estimate::Placement;
 use crate::findings::{Warning, WarningCode};
-use crate::lerobot::{UnderLeRobot};
+use crate::lerobot::UnderLeRobot;
 use crate::measure::{DeviceLimits, Environment, ResidentMemory};
 use crate::policy::{LayerPass, PolicyInfo};
 use crate::run::{BusyProcess, CPU_WAIT, GARBAGE_COLLECTION, Interruption, RunStatus};
-use crate::settings::{LENGTH_AXIS};
+use crate::settings::LENGTH_AXIS;
 use crate::steps::{ColumnInfo, Field, ModelledLink, PREFILL_WITHOUT_VISION_MS};
-use super::{Figures, MetricFigures};
-use super::interruptions::{Interruptions};
-use super::jumps::{ActionJumps};
-use super::server::{Link};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -1,13 +1,13 @@
 //! Judges a `summary.json` that comes without its steps, as far as it allows.
 
 use anyhow::{Result, ensure};
-use vlaprof_verdict::{Criteria};
+use vlaprof_verdict::Criteria;
 use vlaprof_verdict::deadline::{BareFigures, judge_bare_figures};
 
+use super::{Analysis, Summary, VariantSummary, concluded, figures, judged_summary, remedy};
 use crate::findings::{Finding, WarningCode};
 use crate::settings::{LENGTH_AXIS, VerdictSettings};
-use crate::steps::{Field};
-use super::{Analysis, Summary, VariantSummary, concluded, figures, judged_summary, remedy};
+use crate::steps::Field;
 
 pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> {
     ensure!(
@@ -60,14 +60,14 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
 
 fn rejudge(row: &mut VariantSummary, criteria: &Criteria, settings: &VerdictSettings) {
     row.axis_value = row.axis_value.or(row.target_instruction_tokens).or(row.instruction_tokens);
-    figures::set_target(row, settings.target_hz);
+    figures::set_target(row, settings.control.target_hz);
     // These were counted against the budget of the day, and cannot be counted again.
     (row.deadline_misses, row.longest_miss_run, row.more_samples_needed) = (None, None, None);
     (row.miss_rate, row.miss_rate_low, row.miss_rate_high, row.intraclass_correlation) =
         (None, None, None, None);
     (row.calls_never_started, row.calls_due_during_long_calls, row.independent_steps) = (None, None, None);
     (row.queue, row.pause_ms, row.effective_hz) = (None, None, None);
-    if let Some(chunk) = settings.chunk {
+    if let Some(chunk) = settings.control.chunk {
         row.actions_per_sec = row.calls_per_sec.map(|calls| calls * f64::from(chunk));
     }
     let step_ms = row.metric(Field::E2eMs).over_samples;

@@ -1,11 +1,11 @@
 //! A variant's figures over all its steps, and what the judge made of them.
 
-use vlaprof_verdict::deadline::{Judgement};
+use vlaprof_verdict::deadline::Judgement;
+use vlaprof_verdict::stats::level::Pooled;
 use vlaprof_verdict::stats::{quantile, robust_deviation, sorted};
-use vlaprof_verdict::stats::level::{Pooled};
 
-use crate::steps::{Steps};
 use super::{Depth, VariantSummary};
+use crate::steps::Steps;
 
 /// `rows` are in time order. Returns the sorted latencies of those that did not fail.
 pub fn describe(row: &mut VariantSummary, steps: &Steps, rows: &[usize], depth: Depth) -> Vec<f64> {

@@ -2,8 +2,8 @@
 
 use vlaprof_verdict::stats::{mean, median, robust_deviation};
 
+use super::schedule::Timeline;
 use crate::steps::{Cadence, Due, Field, StepIs};
-use super::schedule::{Timeline};
 
 /// An interval of up to this many periods is on time, since a sleep overshoots a little.
 pub const ON_TIME_PERIODS: f64 = 1.03;

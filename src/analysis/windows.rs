@@ -1,12 +1,12 @@
 //! The steps in stretches of time, and what changes from the first to the last.
 
-use serde::{Serialize};
+use serde::Serialize;
+use vlaprof_verdict::stats::sequence::robust_slope;
 use vlaprof_verdict::stats::{mean, median};
-use vlaprof_verdict::stats::sequence::{robust_slope};
 
-use crate::steps::{Field};
-use super::evidence::{AtRate};
-use super::schedule::{Timeline};
+use super::evidence::AtRate;
+use super::schedule::Timeline;
+use crate::steps::Field;
 
 /// The steps in time order, for a timeline.
 #[derive(Clone, Debug, Default)]

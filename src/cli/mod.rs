@@ -5,15 +5,15 @@ mod console;
 mod flags;
 mod request;
 
-use std::process::{ExitCode};
+use std::process::ExitCode;
 
-use clap::{Parser};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::{Verdict};
+use clap::Parser;
+use vlaprof_engine::Progress;
+use vlaprof_verdict::Verdict;
 
-use crate::text::secrets::{scrub};
-use self::console::{Console};
-use self::flags::{Cli};
+use self::console::Console;
+use self::flags::Cli;
+use crate::text::secrets::scrub;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {

@@ -3,68 +3,63 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::de::DeserializeOwned;
+use clap::CommandFactory;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::flags::MeasureArgs;
-use crate::compare::scenarios::Scenario;
+use super::flags::{Cli, CommandOptions, MeasureArgs, SweepOrScenarios};
+use crate::compare::scenarios::{Scenario, ScenarioOptions};
 use crate::run::{Folder, ScenarioEntry, default_folder};
 use crate::settings::{Layered, Overrides, RunOptions, Settings};
 use crate::soak::SoakOptions;
 use crate::sweep_file::{self, SCENARIOS};
 
-pub struct Request {
+pub struct Request<Own> {
     pub settings: Settings,
     pub control: RunOptions,
+    pub own: Own,
     pub folder: PathBuf,
-    file_keys: Overrides,
-    flags: Overrides,
+    pub scenarios: Vec<Scenario>,
+    /// The flags over the sweep file's keys, which a search stores for `--resume`.
+    pub keys: Overrides,
 }
 
-fn key<T: DeserializeOwned>(keys: &Overrides, name: &str) -> Result<Option<T>> {
-    keys.get(name)
-        .map(|value| T::deserialize(value).with_context(|| format!("{name} = {value} is not valid")))
-        .transpose()
+fn merged<const N: usize>(layers: [&Overrides; N]) -> Overrides {
+    layers.into_iter().flat_map(Overrides::clone).collect()
 }
 
-impl Request {
-    /// `own_flags` are the command's own, which a sweep file may also give.
-    pub fn resolve(arguments: &MeasureArgs, own_flags: &Overrides) -> Result<Self> {
-        let resumed_folder = arguments
-            .sweep_file
-            .as_ref()
-            .filter(|path| arguments.options.keys.contains_key("resume") && path.is_dir());
-        let mut file_keys = match &arguments.sweep_file {
-            _ if resumed_folder.is_some() => {
-                Overrides::from_iter([("out".to_owned(), serde_json::to_value(resumed_folder)?)])
-            }
-            Some(path) => sweep_file::read(path)?,
-            None => Overrides::new(),
-        };
-        let groups = [&arguments.options.keys, &arguments.settings.keys, own_flags];
-        let mut flags: Overrides = groups.into_iter().flat_map(Overrides::clone).collect();
+impl<Own: CommandOptions> Request<Own> {
+    pub fn resolve(arguments: &MeasureArgs<Own>) -> Result<Self> {
+        let mut flags = merged([arguments.options.keys(), arguments.settings.keys(), arguments.own.keys()]);
         sweep_file::anchor_paths(&mut flags, Path::new(""))?;
-        let given: Overrides = file_keys.clone().into_iter().chain(flags.clone()).collect();
-        let RunOptions { out, resume, .. } = RunOptions::defaults().with_own(&given)?;
+        let mut file = arguments.sweep_file.as_deref();
+        let file_keys = match file.take_if(|path| flags.contains_key("resume") && path.is_dir()) {
+            Some(folder) => Overrides::from_iter([("out".to_owned(), serde_json::to_value(folder)?)]),
+            None => file.map(sweep_file::read).transpose()?.unwrap_or_default(),
+        };
+        let scenarios = scenarios(&file_keys, &flags)?;
+        let mut keys = merged([&file_keys, &flags]);
+        keys.shift_remove(SCENARIOS);
+        refuse_unused::<Own>(&keys, &flags, &scenarios)?;
+
+        let control = RunOptions::defaults().with_own(&keys)?;
         let mut settings = Settings::defaults();
-        if resume {
-            let folder = out.context("--resume needs --out, the folder of the run to finish")?;
+        if control.resume {
+            let folder =
+                control.out.as_ref().context("--resume needs --out, the folder of the run to finish")?;
             let shown = folder.display();
-            match Folder::open(&folder)? {
-                Folder::Tuning(asked) | Folder::Limit(Some(asked)) => {
-                    file_keys = asked.into_iter().chain(file_keys).collect()
-                }
+            match Folder::open(folder)? {
+                Folder::Tuning(asked) | Folder::Limit(Some(asked)) => keys = merged([&asked, &keys]),
                 Folder::Scenarios(_) => {
                     ensure!(
-                        given.contains_key(SCENARIOS),
+                        !scenarios.is_empty(),
                         "{shown} contains scenarios; resume it with its sweep file"
                     )
                 }
-                Folder::Sweep(manifest) => settings = settings.with(&manifest.settings)?,
+                Folder::Sweep(manifest) => settings = manifest.settings,
                 // A job that is queued again starts here too. Without a model, the default one would be measured.
                 Folder::Other => ensure!(
-                    given.contains_key("model")
-                        || (arguments.sweep_file.is_some() && resumed_folder.is_none()),
+                    keys.contains_key("model") || file.is_some(),
                     "there is no run to resume in {shown}; check --out, or give --model or a sweep file to start one"
                 ),
                 other => {
@@ -73,55 +68,84 @@ impl Request {
                 }
             }
         }
-        let keys: Overrides = file_keys.clone().into_iter().chain(flags.clone()).collect();
-        let control = RunOptions::defaults().with_own(&keys)?;
         let mut settings = settings.with_own(&keys)?;
         settings.workload.leaves_out_cut_lengths = !keys.contains_key("lengths");
-        let study_name = arguments
-            .sweep_file
-            .as_ref()
-            .and_then(|path| path.file_stem()?.to_str())
-            .filter(|_| keys.contains_key(SCENARIOS));
-        let folder = control
-            .out
-            .clone()
-            .unwrap_or_else(|| default_folder(study_name.unwrap_or(&settings.policy.model)));
-        Ok(Self { settings, control, folder, file_keys, flags })
-    }
-
-    /// The flags over the sweep file's keys.
-    pub fn given_keys(&self) -> Overrides {
-        self.file_keys.clone().into_iter().chain(self.flags.clone()).collect()
-    }
-
-    /// A group of the command's own flags, over their keys in the sweep file.
-    pub fn options<Group: Layered>(&self) -> Result<Group> {
-        Group::defaults().with_own(&self.file_keys)?.with_own(&self.flags)
-    }
-
-    /// A scenario overrides the rest of its file, and a flag overrides both.
-    pub fn scenarios(&self) -> Result<Vec<Scenario>> {
-        let scenario = |keys: &Overrides| {
-            let layers = [&self.file_keys, keys, &self.flags];
-            let merged: Overrides = layers.into_iter().flat_map(Overrides::clone).collect();
-            let entry = ScenarioEntry {
-                name: key(keys, "name")?.unwrap_or_default(),
-                baseline: key(keys, "baseline")?,
-            };
-            let soak = keys.contains_key("duration").then(|| SoakOptions::defaults().with_own(&merged));
-            ensure!(
-                !merged.contains_key("clients"),
-                "scenarios have one client each; use `vlaprof soak --clients`"
-            );
-            Ok(Scenario { entry, settings: Settings::from_given(&merged)?, soak: soak.transpose()? })
+        let name = match file.and_then(Path::file_stem).and_then(|stem| stem.to_str()) {
+            Some(study) if !scenarios.is_empty() => study,
+            _ => &settings.policy.model,
         };
-        self.file_keys
-            .get(SCENARIOS)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object)
-            .map(scenario)
-            .collect()
+        let folder = control.out.clone().unwrap_or_else(|| default_folder(name));
+        Ok(Self { own: Own::defaults().with_own(&keys)?, settings, control, folder, scenarios, keys })
     }
+}
+
+/// A key that only states its default asks for nothing, so that every command takes the file of `vlaprof init`.
+fn refuse_unused<Own: CommandOptions>(
+    keys: &Overrides,
+    flags: &Overrides,
+    scenarios: &[Scenario],
+) -> Result<()> {
+    let command = Own::COMMAND;
+    ensure!(
+        scenarios.is_empty() || command == SweepOrScenarios::COMMAND,
+        "{command} takes one set-up, and this sweep file lists scenarios; use `vlaprof run`"
+    );
+    let has_a_soak = scenarios.iter().any(|scenario| scenario.soak.is_some());
+    let of_scenarios = ScenarioOptions::defaults().to_overrides();
+    let (settings, options) = (Settings::defaults().to_overrides(), RunOptions::defaults().to_overrides());
+    let defaults = merged([&settings, &options, &Own::defaults().to_overrides()]);
+    for (key, value) in keys {
+        let (name, fix) = if flags.contains_key(key) {
+            (format!("--{}", key.replace('_', "-")), "drop it")
+        } else {
+            (key.clone(), "remove it from the sweep file")
+        };
+        let default = defaults.get(key);
+        if *value == false || default == Some(value) || (key == "min_free_memory_mb" && has_a_soak) {
+            continue;
+        }
+        if default.is_none() || Own::UNUSED_KEYS.contains(&key.as_str()) {
+            bail!("`vlaprof {command}` does not use {name}; {fix}, or use {}", commands_that_use(key));
+        }
+        if command == SweepOrScenarios::COMMAND && of_scenarios.contains_key(key) {
+            // A scenario is a soak only by its own duration, which overrides the file's.
+            ensure!(
+                key != "duration" || (has_a_soak && flags.contains_key(key)),
+                "`vlaprof run` uses {name} only for a scenario that is a soak; {fix}, or use `vlaprof soak`"
+            );
+            ensure!(!scenarios.is_empty(), "{name} needs a sweep file that lists scenarios; {fix}");
+        }
+    }
+    Ok(())
+}
+
+fn commands_that_use(key: &str) -> String {
+    let program = Cli::command();
+    let uses_it = |command: &&clap::Command| {
+        let has_flag =
+            |id: &str| command.get_arguments().any(|flag| flag.get_id() == id && !flag.is_hide_set());
+        has_flag("sweep_file") && has_flag(key)
+    };
+    let names =
+        program.get_subcommands().filter(uses_it).map(|command| format!("`vlaprof {}`", command.get_name()));
+    names.collect::<Vec<_>>().join(" or ")
+}
+
+/// A scenario overrides the rest of its file, and a flag overrides both.
+fn scenarios(file_keys: &Overrides, flags: &Overrides) -> Result<Vec<Scenario>> {
+    let listed = file_keys.get(SCENARIOS).and_then(Value::as_array).into_iter().flatten();
+    let mut scenarios = Vec::new();
+    for own in listed.filter_map(Value::as_object) {
+        let entry = ScenarioEntry::deserialize(own).context("a scenario's name and baseline must be text")?;
+        let is_soak = own.contains_key("duration");
+        ensure!(
+            is_soak || !own.contains_key("min_free_memory_mb"),
+            "the scenario {:?} is no soak, so it does not use min_free_memory_mb; remove that, or add a duration",
+            entry.name
+        );
+        let keys = merged([file_keys, own, flags]);
+        let soak = is_soak.then(|| SoakOptions::defaults().with_own(&keys)).transpose()?;
+        scenarios.push(Scenario { entry, settings: Settings::from_given(&keys)?, soak });
+    }
+    Ok(scenarios)
 }

@@ -1,20 +1,20 @@
 //! `comparison.json`: runs side by side.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use serde::{Serialize};
+use serde::Serialize;
 use vlaprof_engine::{Arithmetic, WeightsKind};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::gate::{Contrast};
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::gate::Contrast;
+use vlaprof_verdict::stats::Estimate;
 
-use crate::compare::agreement::{Agreement};
+use super::curves::Curves;
+use super::trend::Trend;
+use crate::compare::agreement::Agreement;
 use crate::findings::{Mismatch, Warning, WarningCode};
-use crate::measure::{ResidentMemory};
-use crate::soak::{SoakSummary};
+use crate::measure::ResidentMemory;
+use crate::soak::SoakSummary;
 use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
-use super::curves::{Curves};
-use super::trend::{Trend};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Skipped {

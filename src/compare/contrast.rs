@@ -1,17 +1,17 @@
 //! One run against another: speed-up and stage differences, with intervals that allow for run-to-run noise.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use vlaprof_seeds::{stream};
+use vlaprof_seeds::stream;
 use vlaprof_verdict::gate::{Contrast, MIN_ROUNDS, Outcome};
+use vlaprof_verdict::stats::level::Pooled;
 use vlaprof_verdict::stats::{Estimate, median, student};
-use vlaprof_verdict::stats::level::{Pooled};
 
-use crate::analysis::difference::{BySample, Matched};
-use crate::steps::{ColumnInfo};
-use super::pairing::{Pairing};
+use super::pairing::Pairing;
 use super::samples::{by_sample, places, pooled_steps};
+use crate::analysis::difference::{BySample, Matched};
+use crate::steps::ColumnInfo;
 
 /// A machine's noise does not double the latency. Drift beyond this comes from the policy, and must not hide a
 /// slowdown.

@@ -1,19 +1,19 @@
 //! Runs that swept the same axis: a curve for each, its slopes, and how they differ from its baseline's.
 
-use std::collections::{HashMap};
+use std::collections::HashMap;
 
-use serde::{Serialize};
-use vlaprof_seeds::{stream};
-use vlaprof_verdict::gate::{MIN_ROUNDS};
-use vlaprof_verdict::stats::{Estimate};
+use serde::Serialize;
+use vlaprof_seeds::stream;
+use vlaprof_verdict::gate::MIN_ROUNDS;
+use vlaprof_verdict::stats::Estimate;
 use vlaprof_verdict::stats::fit::{Line, Point};
 
-use crate::analysis::{VariantSummary};
-use crate::analysis::slopes::{Samples, interval, points};
-use crate::settings::{LENGTH_AXIS};
-use crate::steps::{Field};
+use super::samples::keys_in_baseline;
 use super::{Against, CompareOptions, ComparedRun, Side, VariantFigures};
-use super::samples::{keys_in_baseline};
+use crate::analysis::VariantSummary;
+use crate::analysis::slopes::{Samples, interval, points};
+use crate::settings::LENGTH_AXIS;
+use crate::steps::Field;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Curves {

@@ -1,15 +1,15 @@
 //! One run's own figures in a comparison, over all its variants.
 
-use vlaprof_seeds::{stream};
-use vlaprof_verdict::stats::{Estimate, mean, median, quantile, student};
+use vlaprof_seeds::stream;
 use vlaprof_verdict::stats::level::{Pooled, median_level};
+use vlaprof_verdict::stats::{Estimate, mean, median, quantile, student};
 
-use crate::analysis::{Analysis, VariantSummary};
-use crate::run::{Round};
-use crate::steps::{Field};
-use crate::text::number::{counted};
-use super::{Against, CompareOptions, ComparedRun, Estimates, Side, VariantFigures, agreement};
 use super::samples::{by_sample, pooled_steps};
+use super::{Against, CompareOptions, ComparedRun, Estimates, Side, VariantFigures, agreement};
+use crate::analysis::{Analysis, VariantSummary};
+use crate::run::Round;
+use crate::steps::Field;
+use crate::text::number::counted;
 
 const RATIOS: [&str; 2] = ["decode_tokens_per_sec", "kv_transfer_percent_of_prefill"];
 

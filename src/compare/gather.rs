@@ -15,7 +15,7 @@ use super::{CompareOptions, Comparison, NamedSoak, Side, Skipped};
 use crate::analysis::Depth;
 use crate::review::{Review, review};
 use crate::run::{self, Folder, InputsAndOutputs, Manifest, ScenarioEntry};
-use crate::settings::{Layered, Overrides, VerdictSettings};
+use crate::settings::{Given, Layered, VerdictSettings};
 use crate::soak::{self, SoakSummary};
 use crate::text::number::parse_share;
 use crate::threads;
@@ -41,10 +41,10 @@ enum Loaded {
     Soak(Box<SoakSummary>),
 }
 
-fn load(path: &Path, table: &TableOptions, flags: &Overrides) -> Result<Loaded> {
+fn load(path: &Path, table: &TableOptions, flags: &Given<VerdictSettings>) -> Result<Loaded> {
     if Folder::open(path)?.is_soak() {
         // A soak is valid only for the rate that it ran at, so it keeps its own criteria.
-        let accepted = flags.clone().into_iter().filter(|(key, _)| key == "accept").collect();
+        let accepted = flags.over(&VerdictSettings::defaults())?.only_accept();
         return Ok(Loaded::Soak(Box::new(soak::review(path, &accepted)?)));
     }
     let review = review(path, table, flags, Depth::Verdicts, &Silent)?;
@@ -57,7 +57,7 @@ fn load(path: &Path, table: &TableOptions, flags: &Overrides) -> Result<Loaded> 
     Ok(Loaded::Sweep(Box::new((review, stored))))
 }
 
-fn load_all(paths: &[&PathBuf], table: &TableOptions, flags: &Overrides) -> Result<Vec<Loaded>> {
+fn load_all(paths: &[&PathBuf], table: &TableOptions, flags: &Given<VerdictSettings>) -> Result<Vec<Loaded>> {
     let size_bytes = |path: &&PathBuf| path.metadata().map_or(0, |file| file.len());
     let mut loaded = Vec::new();
     for pair in paths.chunks(2) {
@@ -116,7 +116,13 @@ impl Gathered {
         runs
     }
 
-    fn add_scenario(&mut self, study: &Path, entry: &ScenarioEntry, table: &TableOptions, flags: &Overrides) {
+    fn add_scenario(
+        &mut self,
+        study: &Path,
+        entry: &ScenarioEntry,
+        table: &TableOptions,
+        flags: &Given<VerdictSettings>,
+    ) {
         let (name, folder) = (entry.name.clone(), run::scenario_folder(study, &entry.name));
         // One that stopped in a late round is listed with its reason, and compared as far as it got.
         let mut reason = run::read_skip(study, &name);
@@ -177,7 +183,7 @@ fn scenarios_in(path: &Path) -> Result<Option<Vec<ScenarioEntry>>> {
 pub fn compare(
     paths: &[PathBuf],
     table: &TableOptions,
-    flags: &Overrides,
+    flags: &Given<VerdictSettings>,
     gate: &GateOptions,
     is_trend: bool,
 ) -> Result<Comparison> {
@@ -186,7 +192,7 @@ pub fn compare(
         noise_floor >= 0.0 && fail_if_slower.is_none_or(|share| share >= 0.0),
         "--noise-floor and --fail-if-slower cannot be negative"
     );
-    let settings = VerdictSettings::defaults().with(flags)?;
+    let settings = flags.over(&VerdictSettings::defaults())?;
     let mut gathered = Gathered { is_trend, ..Gathered::default() };
     let mut paths = gathered.runs_among(paths);
     // One slow night that is named twice would look like a lasting change.

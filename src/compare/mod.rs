@@ -14,19 +14,19 @@ mod warnings;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
-use vlaprof_engine::{WeightsKind};
-use vlaprof_verdict::{Ruling};
-use vlaprof_verdict::gate::{GateCriteria, GatedRun, Outcome, RunPair, self};
+use vlaprof_engine::WeightsKind;
+use vlaprof_verdict::Ruling;
+use vlaprof_verdict::gate::{self, GateCriteria, GatedRun, Outcome, RunPair};
 
-use crate::analysis::{Analysis};
-use crate::compare::pairing::{PairDoubt};
-use crate::findings::{WarningCode, overruled};
-use crate::run::{FORMAT_VERSION, InputsAndOutputs, Manifest};
-use crate::steps::{Timings};
-use self::pairing::{Pairing};
 pub use self::comparison::{
     Against, ComparedRun, Comparison, Estimates, Gate, NamedSoak, Skipped, VariantFigures,
 };
+use self::pairing::Pairing;
+use crate::analysis::Analysis;
+use crate::compare::pairing::PairDoubt;
+use crate::findings::{WarningCode, overruled};
+use crate::run::{FORMAT_VERSION, InputsAndOutputs, Manifest};
+use crate::steps::Timings;
 
 /// One run, analysed.
 pub struct Side {

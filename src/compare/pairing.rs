@@ -1,12 +1,12 @@
 //! What two runs have in common, and how they differ.
 
-use vlaprof_verdict::gate::{MIN_ROUNDS};
+use vlaprof_verdict::gate::MIN_ROUNDS;
 
-use crate::analysis::{VariantSummary};
+use super::samples::{keys_in_baseline, places, share_samples};
+use super::{CompareOptions, Side};
+use crate::analysis::VariantSummary;
 use crate::findings::{Finding, Mismatch, WarningCode};
 use crate::run::{Manifest, Round};
-use super::{CompareOptions, Side};
-use super::samples::{keys_in_baseline, places, share_samples};
 
 pub struct Pairing<'a> {
     pub sides: [&'a Side; 2],
@@ -124,14 +124,14 @@ impl<'a> Pairing<'a> {
             self.round_starts = a.rounds.iter().map(|round| round.first_sample).collect();
             self.leave_out_added_samples(a);
         }
-        if a.settings.get("paced") != b.settings.get("paced") {
+        if a.settings.workload.paced != b.settings.workload.paced {
             self.mismatches.push(Mismatch::Pacing);
         }
     }
 
     /// A scenario that doubles its samples does so alone, so their differences would include the machine's drift.
     fn leave_out_added_samples(&mut self, baseline: &Manifest) {
-        let Ok(workload) = baseline.workload() else { return };
+        let workload = &baseline.settings.workload;
         let ids = &self.sides[0].timings.steps.sample_ids;
         let is_added =
             |key: &mut u32| ids[*key as usize].parse().is_ok_and(|id: usize| id >= workload.first_samples());

@@ -2,27 +2,27 @@
 //! memory are its own, and the scenarios take turns, so that drift does not pick the winner.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Args};
-use schemars::{JsonSchema};
+use clap::Args;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::watch::{WATCH_S};
+use serde_json::Value;
+use vlaprof_engine::Progress;
+use vlaprof_verdict::watch::WATCH_S;
 
-use crate::{report};
-use crate::review::{review_folder};
-use crate::run::{Folder, ScenarioEntry, scenario_folder, self};
-use crate::settings::{Overrides, Settings, Span};
-use crate::soak::{SoakOptions, self};
-use crate::sweep::{StopAt, SweepOptions, self};
+use super::gather::GateOptions;
+use crate::report;
+use crate::review::review_folder;
+use crate::run::{self, Folder, ScenarioEntry, scenario_folder};
+use crate::settings::{Given, Settings, Span};
+use crate::soak::{self, SoakOptions};
 use crate::sweep::forecast::{Forecast, dry_run};
 use crate::sweep::turn::{Turn, TurnFailure};
-use crate::text::{suggestion};
-use super::gather::{GateOptions};
+use crate::sweep::{self, StopAt, SweepOptions};
+use crate::text::suggestion;
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 #[command(next_help_heading = "Scenarios")]
@@ -206,7 +206,7 @@ fn write_reports(chosen: &[&Scenario], study: &Path) -> Result<()> {
     for scenario in chosen {
         let folder = scenario_folder(study, &scenario.entry.name);
         if scenario.soak.is_some() {
-            if let Ok(summary) = soak::review(&folder, &Overrides::new()) {
+            if let Ok(summary) = soak::review(&folder, &Given::nothing()) {
                 report::soak_files(&summary, report::Look::Titled)?.write(&folder)?;
             }
         } else if let Ok(review) = review_folder(&folder) {
@@ -243,10 +243,7 @@ fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> R
             "the scenario {name:?} would share its folder with something else; rename it"
         );
         taken.push(folder);
-        settings
-            .validate()
-            .and_then(|()| crate::policy::check(&settings.policy_request().settings))
-            .with_context(|| format!("the scenario {name:?} is not valid"))?;
+        settings.check().with_context(|| format!("the scenario {name:?} is not valid"))?;
         let folder = scenario_folder(study, name);
         // The comparison uses the stored calls of every scenario, and not only of the chosen ones.
         sweep::refuse_changed_code_of(settings, &folder)?;

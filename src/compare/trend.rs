@@ -1,15 +1,15 @@
 //! Runs as a history: where it became slower or faster, and stayed so.
 
-use std::ops::{Range};
+use std::ops::Range;
 
-use indexmap::{IndexMap};
-use serde::{Serialize};
-use vlaprof_verdict::stats::{median};
-use vlaprof_verdict::stats::change_points::{Levels, self};
+use indexmap::IndexMap;
+use serde::Serialize;
+use vlaprof_verdict::stats::change_points::{self, Levels};
+use vlaprof_verdict::stats::median;
 
-use crate::findings::{WarningCode};
-use crate::steps::{pieces_of_a_step};
 use super::{ComparedRun, Side};
+use crate::findings::WarningCode;
+use crate::steps::pieces_of_a_step;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Trend {

@@ -14,34 +14,36 @@ mod tables;
 mod tests;
 
 use anyhow::{Context, Result, bail, ensure};
-use vlaprof_verdict::{Mode};
+use vlaprof_verdict::Mode;
 
-use crate::settings::{Settings};
-use self::device::{Estimator};
-use self::next_commands::{NextCommands};
-use self::ranges::{Fit};
-use self::subject::{Subject};
-use self::tables::{RatedDevice, Tables};
+use self::device::Estimator;
+use self::next_commands::NextCommands;
 pub use self::of_run::place_run;
 pub use self::options::{EstimateOptions, NumberFormat};
 pub use self::placement::Placement;
+use self::ranges::Fit;
 pub use self::result::{
     ByRuntime, DeviceEstimate, ExpectedLatency, LatencyEstimate, Outlook, RuntimeClass, StageAtPeak,
     Validation,
 };
+use self::subject::Subject;
 pub use self::tables::PublishedLatency;
+use self::tables::{RatedDevice, Tables};
+use crate::policy::{PolicyKind, PolicySpec};
+use crate::settings::Settings;
 
-/// `typed_flags` are those of `settings` that were given, which the command that measures repeats.
-pub fn estimate(
-    settings: &Settings,
-    options: &EstimateOptions,
-    typed_flags: &[String],
-) -> Result<LatencyEstimate> {
+pub fn estimate(settings: &Settings, options: &EstimateOptions) -> Result<LatencyEstimate> {
     settings.validate()?;
+    let PolicySpec { kind, location: model } = PolicySpec::parse(&settings.policy.model)?;
+    ensure!(
+        matches!(kind, PolicyKind::BuiltIn | PolicyKind::Lerobot),
+        "an estimate needs a model's shapes, which a {kind}: policy does not state; give a preset or a checkpoint's folder"
+    );
     let (tables, fit) = (Tables::read()?, Fit::read()?);
-    let subject = Subject::find(&settings.policy, options.instruction_tokens as usize, &tables)?;
+    let subject =
+        Subject::find(model, &settings.policy.shapes, options.instruction_tokens as usize, &tables)?;
     let outline = subject.outline.as_ref();
-    let chunk = outline.map(|outline| match (settings.verdict.mode, outline.played_actions) {
+    let chunk = outline.map(|outline| match (settings.verdict.control.mode, outline.played_actions) {
         (Mode::Sync | Mode::Lerobot, Some(played)) => played.min(outline.returned_actions),
         _ => outline.returned_actions,
     });
@@ -62,8 +64,7 @@ pub fn estimate(
     } else {
         "cuda"
     };
-    let commands =
-        NextCommands { subject: &subject, model: &settings.policy.model, backend, options, typed_flags };
+    let commands = NextCommands { subject: &subject, model, backend, options, settings };
     let mut devices: Vec<DeviceEstimate> = rated.iter().map(|device| estimator.on(device)).collect();
     if options.on.is_empty() {
         devices.retain(|device| {

@@ -2,33 +2,38 @@
 
 use std::path::Path;
 
+use vlaprof_engine::Shapes;
+
 use super::subject::Subject;
 use super::{EstimateOptions, NumberFormat};
+use crate::internals::Layered;
+use crate::settings::{Settings, flags_of};
 use crate::text::escape::shell;
-
-/// Of the flags that set a model's work, LeRobot's own code takes only these.
-const LEROBOT_SHAPES: [&str; 2] = ["--cameras", "--denoise-steps"];
-const ENGINE_SHAPES: [&str; 4] = ["--model-chunk", "--action-tokens", "--padding", "--max-prompt-tokens"];
 
 pub struct NextCommands<'a> {
     pub subject: &'a Subject,
-    /// As it was typed.
+    /// Without any `lerobot:` before it.
     pub model: &'a str,
     pub backend: &'a str,
     pub options: &'a EstimateOptions,
-    /// Each flag that was given, and then its value.
-    pub typed_flags: &'a [String],
+    pub settings: &'a Settings,
+}
+
+/// The flags that set `group`, each after a space.
+fn flags(group: &impl Layered) -> String {
+    let keys = group.changed_keys();
+    if keys.is_empty() { String::new() } else { format!(" {}", flags_of(&keys)) }
 }
 
 impl NextCommands<'_> {
     fn folder(&self) -> Option<&str> {
-        Some(self.model.strip_prefix("lerobot:").unwrap_or(self.model))
-            .filter(|folder| Path::new(folder).is_dir())
+        Path::new(self.model).is_dir().then_some(self.model)
     }
 
-    fn typed(&self, is_wanted: impl Fn(&str) -> bool) -> String {
-        let pairs = self.typed_flags.chunks_exact(2).filter(|pair| is_wanted(&pair[0]));
-        pairs.map(|pair| format!(" {} {}", pair[0], shell(&pair[1]))).collect()
+    /// Of the settings that change a model's work, LeRobot's own code takes only these.
+    fn lerobots_shapes(&self) -> Shapes {
+        let Shapes { cameras, denoise_steps, .. } = self.settings.policy.shapes;
+        Shapes { cameras, denoise_steps, ..Shapes::default() }
     }
 
     /// No engine on a GPU, and no LeRobot policy, takes a narrower one.
@@ -57,11 +62,14 @@ impl NextCommands<'_> {
                 format!(
                     "vlaprof run --model {policy}{device}{}{}",
                     self.precision(),
-                    self.typed(|flag| LEROBOT_SHAPES.contains(&flag))
+                    flags(&self.lerobots_shapes())
                 )
             }
             name if name.starts_with("gr00t") => "vlaprof run --model gr00t:tcp://HOST:PORT".into(),
-            _ => format!("vlaprof run --model python:FILE{}", self.typed(|flag| flag == "--cameras")),
+            _ => format!(
+                "vlaprof run --model python:FILE{}",
+                flags(&Shapes { denoise_steps: None, ..self.lerobots_shapes() })
+            ),
         }
     }
 
@@ -75,28 +83,26 @@ impl NextCommands<'_> {
     pub fn measures_the_engine(&self) -> bool {
         let Some(outline) = &self.subject.outline else { return false };
         let is_lerobots = outline.has_weights && outline.played_actions.is_some();
-        !is_lerobots || !self.typed(|flag| ENGINE_SHAPES.contains(&flag)).is_empty()
+        !is_lerobots || self.settings.policy.shapes != self.lerobots_shapes()
     }
 
     pub fn to_measure(&self) -> String {
-        let is_a_shape = |flag: &str| LEROBOT_SHAPES.contains(&flag) || ENGINE_SHAPES.contains(&flag);
         let command = match &self.subject.outline {
             Some(outline) if self.measures_the_engine() => {
-                let (mut model, mut shapes) =
-                    (shell(self.folder().unwrap_or(self.model)), self.typed(is_a_shape));
+                let mut model = shell(self.model);
+                let mut shapes = self.settings.policy.shapes.clone();
                 if let Some(preset) = outline.full_size_preset.filter(|_| !outline.has_weights) {
                     model = preset.into();
-                    let steps = outline.denoise_steps.map(|steps| ("--denoise-steps", steps));
-                    let chunk =
-                        outline.denoise_steps.map(|_| ("--model-chunk", outline.returned_actions as usize));
                     // The preset has none of the folder's own settings.
-                    let own = [Some(("--cameras", outline.cameras)), steps, chunk].into_iter().flatten();
-                    for (flag, value) in own.filter(|_| self.folder().is_some()) {
-                        if !shapes.contains(flag) {
-                            shapes += &format!(" {flag} {value}");
+                    if self.folder().is_some() {
+                        shapes.cameras = Some(outline.cameras);
+                        shapes.denoise_steps = outline.denoise_steps;
+                        if outline.denoise_steps.is_some() {
+                            shapes.model_chunk = Some(outline.returned_actions as usize);
                         }
                     }
                 }
+                let shapes = flags(&shapes);
                 let weights = if outline.has_weights { "" } else { " --weights seeded" };
                 format!(
                     "vlaprof run --model {model}{weights} --device {}{}{shapes}",
@@ -109,7 +115,7 @@ impl NextCommands<'_> {
         format!(
             "{command} --lengths {}{}",
             self.options.instruction_tokens,
-            self.typed(|flag| !is_a_shape(flag))
+            flags(&self.settings.verdict.control)
         )
     }
 }

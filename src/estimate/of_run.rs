@@ -1,5 +1,7 @@
 //! Places a run's median among the estimates for its device.
 
+use vlaprof_engine::Shapes;
+
 use super::device::Estimator;
 use super::ranges::Fit;
 use super::subject::{Subject, only_published};
@@ -8,7 +10,7 @@ use super::{NumberFormat, Placement, names, placement};
 use crate::analysis::Summary;
 use crate::measure::Jetson;
 use crate::run::Manifest;
-use crate::settings::{LENGTH_AXIS, Layered, PolicySettings, Settings};
+use crate::settings::LENGTH_AXIS;
 use crate::steps::Field;
 
 const USUAL_INSTRUCTION_TOKENS: f64 = 16.0;
@@ -24,7 +26,8 @@ pub fn place_run(summary: &Summary, manifest: &Manifest) -> Option<Placement> {
         Some(name) => Subject { published_as: Some(name), outline: None },
         None => {
             let instruction_tokens = row.instruction_tokens.unwrap_or(USUAL_INSTRUCTION_TOKENS) as usize;
-            Subject::find(&as_a_preset(summary, manifest)?, instruction_tokens, &tables).ok()?
+            let (preset, shapes) = as_a_preset(summary, manifest)?;
+            Subject::find(preset, &shapes, instruction_tokens, &tables).ok()?
         }
     };
     let format = number_format(policy.precision.as_deref()?)?;
@@ -52,20 +55,18 @@ pub fn place_run(summary: &Summary, manifest: &Manifest) -> Option<Placement> {
 }
 
 /// The preset of the run's model, with the shapes that ran.
-fn as_a_preset(summary: &Summary, manifest: &Manifest) -> Option<PolicySettings> {
+fn as_a_preset(summary: &Summary, manifest: &Manifest) -> Option<(&'static str, Shapes)> {
     let policy = &manifest.policy;
     let preset = vlaprof_engine::full_size_preset(&policy.family, policy.parameters?).ok()??;
-    let mut settings = Settings::defaults().with(&manifest.settings).ok()?.policy_request().settings;
-    settings.model = preset.into();
-    settings.shapes.cameras = Some(policy.cameras);
+    let mut shapes = manifest.settings.policy_request().settings.shapes;
+    shapes.cameras = Some(policy.cameras);
     if ["smolvla", "pi0", "pi05"].contains(&preset) {
-        settings.shapes.denoise_steps = policy.denoise_steps;
+        shapes.denoise_steps = policy.denoise_steps;
     }
     if preset != "openvla-7b" {
-        settings.shapes.model_chunk =
-            settings.shapes.model_chunk.or(summary.returned_actions.map(|actions| actions as usize));
+        shapes.model_chunk = shapes.model_chunk.or(summary.returned_actions.map(|actions| actions as usize));
     }
-    Some(settings)
+    Some((preset, shapes))
 }
 
 /// A Python policy may have several, as in `bf16+f32`. Its large matrices are in the narrowest.

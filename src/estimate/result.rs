@@ -1,7 +1,7 @@
 //! Estimates of a model's latency on devices that were not measured.
 
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::{ControlLoop};
+use vlaprof_verdict::ControlLoop;
 
 use crate::estimate::{NumberFormat, Placement, PublishedLatency};
 

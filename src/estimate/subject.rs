@@ -4,10 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
-use vlaprof_engine::ModelOutline;
+use vlaprof_engine::{ModelOutline, Shapes};
 
 use super::tables::Tables;
-use crate::settings::PolicySettings;
 use crate::text::read_json;
 
 pub struct Subject {
@@ -18,8 +17,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn find(settings: &PolicySettings, instruction_tokens: usize, tables: &Tables) -> Result<Self> {
-        let model = settings.model.strip_prefix("lerobot:").unwrap_or(&settings.model);
+    pub fn find(model: &str, shapes: &Shapes, instruction_tokens: usize, tables: &Tables) -> Result<Self> {
         let config = Path::new(model).join("config.json");
         let mut stated_type = model.to_owned();
         if config.is_file() {
@@ -32,7 +30,7 @@ impl Subject {
         if let Some(name) = only_published(&stated_type, tables) {
             return Ok(Self { published_as: Some(name), outline: None });
         }
-        let outline = vlaprof_engine::outline(model, &settings.shapes, instruction_tokens)?;
+        let outline = vlaprof_engine::outline(model, shapes, instruction_tokens)?;
         Ok(Self {
             published_as: outline.full_size_preset.map(|_| outline.family.into()),
             outline: Some(outline),

@@ -18,7 +18,7 @@ fn estimate_for(latency: &PublishedLatency, tables: &Tables) -> Option<DeviceEst
     if is_flow {
         (settings.shapes.denoise_steps, settings.shapes.max_prompt_tokens) = (latency.denoise_steps, tokens);
     }
-    let subject = Subject::find(&settings, tokens.unwrap_or(16), tables).unwrap();
+    let subject = Subject::find(&settings.model, &settings.shapes, tokens.unwrap_or(16), tables).unwrap();
     let (fit, format) = (&Fit::read().unwrap(), latency.precision.unwrap_or(NumberFormat::Bf16));
     let device = tables.devices.iter().find(|device| device.name == latency.device).unwrap();
     let estimate = Estimator { tables, fit, subject: &subject, format, budget_ms: 100.0 }.on(device);

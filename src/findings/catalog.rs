@@ -1,15 +1,15 @@
 //! Every warning, declared once. The code that detects one only builds its `Finding`.
 
-use vlaprof_engine::{Arithmetic};
-use vlaprof_logs::{Unread};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::back_to_back::{SLOW_AFTER_IDLE};
+use vlaprof_engine::Arithmetic;
+use vlaprof_logs::Unread;
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::back_to_back::SLOW_AFTER_IDLE;
 
-use crate::run::{RunStatus};
-use crate::text::escape::{excerpt};
-use crate::text::number::{counted, percent, plain, short};
-use super::{ClockFault, ClockRemedy, Effect, Mismatch};
 use super::words::{Words, detail, doubt, findings, warning};
+use super::{ClockFault, ClockRemedy, Effect, Mismatch};
+use crate::run::RunStatus;
+use crate::text::escape::excerpt;
+use crate::text::number::{counted, percent, plain, short};
 
 const QUEUE_POPS: &str = "most calls may be queue pops and not inference, or the slow ones a periodic pause";
 const TIME_THE_CHUNK: &str = "If the fast calls only take an action from a queue, time the call that predicts a \

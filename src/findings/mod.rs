@@ -7,9 +7,9 @@ mod mismatch;
 mod reference;
 mod words;
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::{Doubt};
+use vlaprof_verdict::Doubt;
 
 pub use self::catalog::{Finding, OutlierCause, WarningCode};
 pub use self::jetson::{ClockFault, ClockRemedy};

@@ -2,10 +2,10 @@
 
 pub mod table;
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::lerobot::{InferenceType};
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::lerobot::InferenceType;
 
 /// What is known of a LeRobot checkpoint, or of LeRobot's server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

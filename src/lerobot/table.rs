@@ -1,22 +1,22 @@
 //! The verdict for each `--inference.type` of `lerobot-rollout`, with the flags that it applies to.
 
-use vlaprof_verdict::{ControlLoop, Doubt, Mode, Verdict};
 use vlaprof_verdict::lerobot::{Rollout, judge};
+use vlaprof_verdict::{ControlLoop, Doubt, Mode, Verdict};
 
-use crate::analysis::{Summary};
-use crate::analysis::evidence::{Observed};
-use crate::findings::{Finding, WarningCode, standing};
-use crate::lerobot::{InferenceType};
-use crate::settings::{VerdictSettings};
-use crate::text::number::{counted};
 use super::{SupportedInference, UnderLeRobot};
+use crate::analysis::Summary;
+use crate::analysis::evidence::Observed;
+use crate::findings::{Finding, WarningCode, standing};
+use crate::lerobot::InferenceType;
+use crate::settings::VerdictSettings;
+use crate::text::number::counted;
 
 /// LeRobot ends an episode when an action rests on an older observation, unless a flag allows that.
 const DEFAULT_MAX_OBSERVATION_AGE_S: f64 = 5.0;
 /// And when the queue has been empty for longer than this.
 const DEFAULT_STARVATION_GRACE_S: f64 = 1.0;
 
-struct Table<'a> {
+struct Replay<'a> {
     observed: &'a Observed<'a>,
     doubts: Vec<Vec<Doubt>>,
     settings: &'a VerdictSettings,
@@ -43,7 +43,7 @@ pub fn verdicts(
     // These two are about the given mode and chunk, and each row has its own.
     let set_aside =
         [&settings.accept[..], &[WarningCode::ChunkMismatch, WarningCode::UntimedGuidance]].concat();
-    let table = Table {
+    let replay = Replay {
         observed,
         doubts: doubts.iter().map(|own| standing(own, &set_aside)).collect(),
         settings,
@@ -53,10 +53,10 @@ pub fn verdicts(
         returned,
         played: policy.played_actions(Mode::Lerobot, returned),
     };
-    lerobot.supported.iter().map(|supported| table.row(supported)).collect()
+    lerobot.supported.iter().map(|supported| replay.row(supported)).collect()
 }
 
-impl Table<'_> {
+impl Replay<'_> {
     fn row(&self, supported: &SupportedInference) -> UnderLeRobot {
         let Self { played, returned, .. } = *self;
         let inference_type = supported.inference_type;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::{ControlLoop};
+use vlaprof_engine::Progress;
+use vlaprof_verdict::ControlLoop;
 
 pub struct Pace {
     interval_seconds: f64,

@@ -1,15 +1,15 @@
 //! The machine's memory, clocks and temperatures, read between steps. What it does not offer is left out.
 
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use nvml_wrapper::{Nvml};
+use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::host::memory::{free_host_bytes};
-use vlaprof_verdict::stats::{mean};
+use vlaprof_engine::host::memory::free_host_bytes;
+use vlaprof_verdict::stats::mean;
 
-use crate::text::{MIB};
-use super::jetson::{Board};
+use super::jetson::Board;
+use crate::text::MIB;
 
 /// One line of `resources.csv`, read between steps.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use vlaprof_engine::Axis;
 
 use super::PolicyInfo;
-use crate::settings::{Layered, PolicySettings, Robot, RobotChoice};
+use crate::settings::{PolicySettings, Robot, RobotChoice};
 
 /// Completes what a policy says of itself with the observation that the settings ask for.
 pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<PolicyInfo> {
@@ -30,35 +30,4 @@ pub fn with_inputs(stated: PolicyInfo, settings: &PolicySettings) -> Result<Poli
         takes_any_inputs: robot.is_none() && !has_own_inputs && settings.shapes.knob(Axis::Cameras).is_none(),
         ..stated
     })
-}
-
-/// A flag that would change nothing must not end up as the label of a run.
-pub fn refuse_unused_flags(settings: &PolicySettings, kind: &str, usable: &[&str]) -> Result<()> {
-    let engine_keys = [
-        "weights",
-        "device",
-        "precision",
-        "arithmetic",
-        "threads",
-        "compile",
-        "unnorm_key",
-        "padding",
-        "decode",
-        "decode_device",
-        "python",
-        "robot",
-        "deployment",
-    ];
-    let (given, defaults) = (settings.to_overrides(), PolicySettings::defaults().to_overrides());
-    let changed = engine_keys.into_iter().filter(|key| given[*key] != defaults[*key]).map(str::to_owned);
-    for key in changed
-        .chain(Axis::ALL.into_iter().filter(|&axis| settings.shapes.knob(axis).is_some()).map(Axis::key))
-    {
-        ensure!(
-            usable.contains(&key.as_str()),
-            "--{} has no effect on a policy of the kind {kind}; drop it",
-            key.replace('_', "-")
-        );
-    }
-    Ok(())
 }

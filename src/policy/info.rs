@@ -1,15 +1,15 @@
 //! What a policy says of itself.
 
-use std::collections::{BTreeMap};
-use std::path::{PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
-use vlaprof_verdict::{Mode};
+use vlaprof_verdict::Mode;
 
-use crate::findings::{Finding};
-use crate::lerobot::{LeRobotPolicy};
+use crate::findings::Finding;
+use crate::lerobot::LeRobotPolicy;
 
 /// Where a policy's work happens, which decides whose memory and CPU time are its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,10 +1,10 @@
 //! A report's content, before it takes the form of terminal text, Markdown or HTML. All of it is plain text.
 
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::stats::Estimate;
 
-use crate::findings::{Warning};
-use crate::text::number::{short};
+use crate::findings::Warning;
+use crate::text::number::short;
 
 #[derive(Clone, Debug, Default)]
 pub struct Page {

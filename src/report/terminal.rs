@@ -1,12 +1,12 @@
 //! A page as terminal text. Its last line is the verdict.
 
 use comfy_table::{CellAlignment, presets};
-use textwrap::core::{display_width};
-use vlaprof_verdict::{Verdict};
+use textwrap::core::display_width;
+use vlaprof_verdict::Verdict;
 
-use crate::findings::{Warning};
-use crate::text::escape::{excerpt, line};
 use super::page::{Page, Table};
+use crate::findings::Warning;
+use crate::text::escape::{excerpt, line};
 
 const MOST_ROWS: usize = 40;
 const MOST_COLUMNS: usize = 120;

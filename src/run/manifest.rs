@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Recording;
 use crate::internals::Watch;
 use crate::measure::{DeviceLimits, Environment, ResidentMemory};
 use crate::policy::{LayerPass, PolicyInfo, SourceModules};
-use crate::settings::{Layered, Overrides, WorkloadSettings};
+use crate::settings::{Layered, Overrides, Settings};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -47,8 +47,8 @@ pub struct Manifest {
     /// The user's own Python modules that the policy imported.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub source_modules: SourceModules,
-    /// Kept by key, so that a later release can add settings and still read this one.
-    pub settings: Overrides,
+    #[serde(deserialize_with = "over_defaults")]
+    pub settings: Settings,
     pub policy: PolicyInfo,
     /// Without any download.
     pub load_time_ms: Option<f64>,
@@ -73,14 +73,15 @@ pub struct Manifest {
     pub restarts: usize,
 }
 
+/// A recording, or a run of an earlier release, does not have every setting.
+fn over_defaults<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Settings, D::Error> {
+    Settings::defaults().with(&Overrides::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
+
 impl Manifest {
     /// It sorts in time order, also within one second.
     pub fn start_time(&self) -> (String, Option<u64>) {
         (self.created_utc.clone(), self.rounds.first().map(|round| round.started_unix_ms))
-    }
-
-    pub fn workload(&self) -> anyhow::Result<WorkloadSettings> {
-        WorkloadSettings::defaults().with_own(&self.settings)
     }
 }
 

@@ -42,7 +42,7 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
             !measured.is_empty(),
             "{shown} has no measured call yet; give the command that started it again, with --resume"
         );
-        notes.extend(drop_unfinished_sample(&mut steps, &measured, &mut manifest)?);
+        notes.extend(drop_unfinished_sample(&mut steps, &measured, &mut manifest));
     }
     Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps.finish()?, Cadence::OWN_CALLS) })
 }
@@ -70,15 +70,15 @@ fn drop_unfinished_sample(
     steps: &mut StepsBuilder,
     measured: &[usize],
     manifest: &mut Manifest,
-) -> Result<Option<String>> {
-    let workload = manifest.workload()?;
+) -> Option<String> {
+    let workload = &manifest.settings.workload;
     let steps_per_sample = workload.calls_per_sample();
     let planned_samples = manifest.watch.map_or(workload.first_samples(), |watch| watch.planned_samples);
     if manifest.status == RunStatus::Complete && measured.len() < steps_per_sample * planned_samples {
         manifest.status = RunStatus::Running;
     }
     if measured.len() < steps_per_sample {
-        return Ok(Some("No sample was finished, so variants may be missing.".into()));
+        return Some("No sample was finished, so variants may be missing.".into());
     }
     let mut samples = measured.chunk_by(|&a, &b| steps.sample(a) == steps.sample(b));
     // A sample that is measured again may follow itself.
@@ -87,8 +87,8 @@ fn drop_unfinished_sample(
     let is_unfinished = manifest.status != RunStatus::Complete && last_sample.len() < steps_per_sample;
     let has_failure = last_sample.iter().any(|&row| steps.statuses[row] != Status::Ok);
     if !is_unfinished || has_failure {
-        return Ok(None);
+        return None;
     }
     steps.retain(|row| row < last_sample[0]);
-    Ok(Some(format!("The unfinished last sample ({}) is left out.", counted(last_sample.len(), "call"))))
+    Some(format!("The unfinished last sample ({}) is left out.", counted(last_sample.len(), "call")))
 }

@@ -31,7 +31,7 @@ pub fn remove_if_unmeasured(folder: &Path) -> Result<()> {
     if !may_start_again(folder) {
         return Ok(());
     }
-    let variants = super::read_manifest(folder)?.workload()?.variants();
+    let variants = super::read_manifest(folder)?.settings.workload.variants();
     for variant in variants {
         let _ = fs::remove_file(folder.join(VARIANTS).join(format!("{}.jsonl", variant.id)));
     }

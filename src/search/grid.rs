@@ -79,8 +79,7 @@ impl Grid {
                 let mut keys = self.keys(&vec![0; self.0.len()]);
                 keys.insert(key.clone(), value.clone());
                 let settings = Settings::from_given(&given.clone().into_iter().chain(keys).collect())?;
-                settings.validate()?;
-                crate::policy::check(&settings.policy_request().settings)?;
+                settings.check()?;
             }
         }
         Ok(())

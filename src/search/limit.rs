@@ -1,29 +1,31 @@
 //! Finds the longest instruction, or the most clients, that meet the rate, by bisection with fresh measurements.
 
-use std::path::{Path};
-use std::time::{Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args};
-use schemars::{JsonSchema};
+use clap::Args;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::search::{Bracket};
-use vlaprof_verdict::watch::{WATCH_S};
+use serde_json::Value;
+use vlaprof_engine::Progress;
+use vlaprof_verdict::search::Bracket;
+use vlaprof_verdict::watch::WATCH_S;
 
-use crate::{report};
-use crate::findings::{Warning};
-use crate::policy::{PolicyInfo};
-use crate::run::{FolderLock, Resumable, self};
-use crate::search::{results};
-use crate::settings::{LENGTH_AXIS, Layered, Lengths, Overrides, Settings, Span, WorkloadSettings, length_variant_id};
-use crate::soak::{SoakOptions, self};
-use crate::soak::clients::{Clients, self};
-use crate::sweep::{Session, StopAt, Stopped, self};
-use crate::workload::{Inputs};
-use super::{CLIENTS_AXIS, LimitReport, Request, Search, Strategy, Trial};
-use super::trial::{Plan};
+use super::trial::Plan;
+use super::{CLIENTS_AXIS, LimitReport, Search, SearchRequest, Strategy, Trial};
+use crate::findings::Warning;
+use crate::policy::PolicyInfo;
+use crate::report;
+use crate::run::{self, FolderLock, Resumable};
+use crate::search::results;
+use crate::settings::{
+    LENGTH_AXIS, Layered, Lengths, Overrides, Settings, Span, WorkloadSettings, length_variant_id,
+};
+use crate::soak::clients::{self, Clients};
+use crate::soak::{self, SoakOptions};
+use crate::sweep::{self, Session, StopAt, Stopped};
+use crate::workload::Inputs;
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 pub struct SearchOptions {
@@ -48,12 +50,11 @@ pub struct SearchOptions {
     pub resolution: u32,
 }
 
-pub fn run(request: Request, settings: &Settings, options: &SearchOptions) -> Result<LimitReport> {
-    settings.validate()?;
-    crate::policy::check(&settings.policy_request().settings)?;
+pub fn run(request: SearchRequest, settings: &Settings, options: &SearchOptions) -> Result<LimitReport> {
+    settings.check()?;
     ensure!(
-        settings.workload.sweep.is_none(),
-        "limit searches instruction lengths or --clients; for another axis, use `run --sweep`"
+        options.clients.is_some() || options.duration.is_none(),
+        "--duration applies to a search over --clients; --samples and --repeats size a search over lengths"
     );
     ensure!(
         options.clients.is_some() || !options.stagger,

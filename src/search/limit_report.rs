@@ -1,13 +1,13 @@
 //! `limit.json`: the search for the longest instruction, or the most clients, at which the rate is met.
 
-use serde::{Serialize};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::search::{LimitOutcome};
+use serde::Serialize;
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::search::LimitOutcome;
 
+use super::Trial;
 use crate::findings::{Warning, WarningCode};
-use crate::policy::{PolicyInfo};
-use crate::settings::{LENGTH_AXIS};
-use super::{Trial};
+use crate::policy::PolicyInfo;
+use crate::settings::LENGTH_AXIS;
 
 pub const CLIENTS_AXIS: &str = "clients";
 

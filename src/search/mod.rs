@@ -13,17 +13,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::watch::{WATCH_S};
+use vlaprof_engine::Progress;
+use vlaprof_verdict::watch::WATCH_S;
 
-use crate::{report, sweep_file};
-use crate::run::{Folder, FolderLock, Resumable, self};
-use crate::settings::{Layered, Overrides, Settings};
-use crate::sweep::{StopAt};
-use crate::sweep::same_code::{refuse_changed_code};
-use self::trial::{Plan};
 pub use self::limit_report::{CLIENTS_AXIS, LimitReport};
 pub use self::record::{Trial, latest_trials, results};
+use self::trial::Plan;
+use crate::run::{self, Folder, FolderLock, Resumable};
+use crate::settings::{Layered, Overrides, Settings};
+use crate::sweep::StopAt;
+use crate::sweep::same_code::refuse_changed_code;
+use crate::{report, sweep_file};
 
 /// These only say how far a search goes, so a resumed one may change them.
 const BUDGET_KEYS: [&str; 2] = ["max_steps", "resolution"];
@@ -47,7 +47,7 @@ trait Strategy {
 
 /// What a search was asked for on the command line.
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct SearchRequest<'a> {
     /// The flags, over the keys of a sweep file or of the search that is resumed.
     pub keys: &'a Overrides,
     pub folder: &'a Path,
@@ -56,7 +56,7 @@ pub struct Request<'a> {
     pub progress: &'a dyn Progress,
 }
 
-impl Request<'_> {
+impl SearchRequest<'_> {
     /// The given keys that belong to `Group`. Their paths are absolute, so that they are valid in any working folder.
     fn keys_of<Group: Layered>(&self) -> Result<Overrides> {
         let (mut given, own) = (self.keys.clone(), Group::defaults().to_overrides());
@@ -67,7 +67,7 @@ impl Request<'_> {
 }
 
 struct Search<'a> {
-    request: Request<'a>,
+    request: SearchRequest<'a>,
     command: Resumable,
     /// The keys that its folder keeps for `--resume`.
     asked: Overrides,
@@ -77,7 +77,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// `Options` are the command's own flags.
-    fn open<Options: Layered>(request: Request<'a>, command: Resumable) -> Result<Self> {
+    fn open<Options: Layered>(request: SearchRequest<'a>, command: Resumable) -> Result<Self> {
         let asked: Overrides =
             request.keys_of::<Settings>()?.into_iter().chain(request.keys_of::<Options>()?).collect();
         let lock = match Folder::open(request.folder)? {

@@ -1,16 +1,15 @@
 //! The record of one trial of a search, in `limit.json` and `tune.json`.
 
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use serde::{Serialize};
-use serde_json::{Value};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::search::{TrialResult};
+use serde::Serialize;
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::search::TrialResult;
 
-use crate::analysis::server::{Link};
+use crate::analysis::server::Link;
 use crate::findings::{Warning, WarningCode};
-use crate::policy::{PolicyInfo};
-use crate::settings::{Overrides};
+use crate::policy::PolicyInfo;
+use crate::settings::{Overrides, flags_of};
 
 /// One set-up that was measured. Its times are those of its slowest variant.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -88,14 +87,4 @@ pub fn latest_trials(tried: &[Trial]) -> Vec<&Trial> {
         latest.push(trial);
     }
     latest
-}
-
-/// `--cameras 2 --precision int8`.
-pub fn flags_of(settings: &Overrides) -> String {
-    let flag = |(key, value): (&String, &Value)| match (key.replace('_', "-"), value) {
-        (name, Value::Bool(true)) => format!("--{name}"),
-        (name, Value::Bool(false)) => format!("without --{name}"),
-        (name, other) => format!("--{name} {}", other.to_string().trim_matches(['"', '[', ']'])),
-    };
-    settings.iter().map(flag).collect::<Vec<_>>().join(" ")
 }

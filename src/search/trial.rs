@@ -1,20 +1,20 @@
 //! One trial of a search: what it is to measure, and its record from its folder.
 
-use std::path::{Path};
-use std::time::{Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::watch::{WATCH_S};
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::watch::WATCH_S;
 
-use crate::{soak};
-use crate::analysis::{Summary};
-use crate::report::{Look, self};
+use super::Trial;
+use crate::analysis::Summary;
+use crate::report::{self, Look};
 use crate::review::{Review, review_folder};
 use crate::run::{Folder, Manifest, RunStatus};
-use crate::settings::{Settings};
+use crate::settings::Settings;
+use crate::soak;
 use crate::steps::{Field, Phase, Steps};
-use super::{Trial};
 
 pub struct Plan {
     /// The name of the trial's folder.
@@ -75,7 +75,8 @@ fn read_sweep(trial: Trial, manifest: &Manifest) -> Result<Trial> {
     let Review { analysis, timings } = review_folder(&trial.folder)?;
     report::run_files(&analysis, Look::Titled)?.write(&trial.folder)?;
     let (rows, steps) = (&analysis.summary.variants, analysis.rows.len());
-    let was_watched = manifest.workload()?.samples.is_some() || analysis.summary.watched_s >= Some(WATCH_S);
+    let was_watched =
+        manifest.settings.workload.samples.is_some() || analysis.summary.watched_s >= Some(WATCH_S);
     let trial = Trial {
         is_full_length: analysis.summary.status == Some(RunStatus::Complete) && was_watched,
         verdict_reason: analysis.summary.reason(),

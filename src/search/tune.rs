@@ -1,27 +1,27 @@
 //! Finds the passing set-up nearest to the preferred one. Each trial runs in a process of its own.
 
-use std::path::{Path};
+use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use clap::{Args};
-use schemars::{JsonSchema};
+use clap::Args;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::{Progress};
+use vlaprof_engine::Progress;
 use vlaprof_verdict::{Ruling, Verdict};
 
-use crate::{report};
-use crate::compare::agreement::{Agreement, self};
-use crate::findings::{Warning, WarningCode};
-use crate::policy::{PolicyInfo};
-use crate::run::{Resumable, self};
-use crate::search::{PathBuf, results};
-use crate::settings::{Layered, Overrides, Settings};
-use crate::sweep::{StopAt, Stopped, self};
-use crate::sweep::turn::{Turn};
-use super::{Request, Search, Strategy, Trial, latest_trials};
-use super::grid::{Grid};
+use super::grid::Grid;
 use super::nearest::{Choice, NearestFirst};
-use super::trial::{Plan};
+use super::trial::Plan;
+use super::{Search, SearchRequest, Strategy, Trial, latest_trials};
+use crate::compare::agreement::{self, Agreement};
+use crate::findings::{Warning, WarningCode};
+use crate::policy::PolicyInfo;
+use crate::report;
+use crate::run::{self, Resumable};
+use crate::search::{PathBuf, results};
+use crate::settings::{Overrides, Settings};
+use crate::sweep::turn::Turn;
+use crate::sweep::{self, StopAt, Stopped};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Tuning {
@@ -49,9 +49,9 @@ pub struct TuneOptions {
     pub tries: Vec<String>,
 }
 
-pub fn run(request: Request) -> Result<Tuning> {
+pub fn run(request: SearchRequest, options: &TuneOptions) -> Result<Tuning> {
     let given = request.keys_of::<Settings>()?;
-    let grid = Grid::parse(&TuneOptions::defaults().with_own(request.keys)?.tries)?;
+    let grid = Grid::parse(&options.tries)?;
     grid.check(&given)?;
     let mut search = Search::open::<TuneOptions>(request, Resumable::Tune)?;
     let mut tuner = Tuner { given, order: NearestFirst::new(&grid.sizes()), grid, choice: Choice::new() };

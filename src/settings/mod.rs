@@ -1,6 +1,7 @@
 //! Every setting, by concern. Each is declared once, with its default, and is both a flag and a key of sweep files.
 
 mod axis;
+mod given;
 mod lengths;
 mod policy;
 mod robot;
@@ -9,7 +10,14 @@ mod span;
 mod verdict;
 mod workload;
 
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use vlaprof_engine::Axis;
+
 pub use self::axis::{LENGTH_AXIS, Sweep, VariantPlan};
+pub use self::given::{Given, Layered, Overrides, flags_of};
 pub use self::lengths::{Lengths, MAX_VARIANTS, length_variant_id};
 pub use self::policy::{PolicyRequest, PolicySettings};
 pub use self::robot::{Robot, RobotChoice, RobotName, StatePart};
@@ -17,59 +25,10 @@ pub use self::run_options::RunOptions;
 pub use self::span::{Span, milliseconds};
 pub use self::verdict::{DEFAULT_SEED, Quantiles, VerdictSettings};
 pub use self::workload::WorkloadSettings;
-use anyhow::{Result, anyhow, bail, ensure};
-use clap::{Args, Command};
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-use vlaprof_engine::Axis;
+use crate::policy::{PolicyKind, PolicySpec};
 
 /// The most steps of one run, and the most rows of one table.
 pub const MAX_ROWS: usize = vlaprof_logs::MAX_ROWS;
-
-/// Some settings by key, to be laid over others. The keys are the flags' names, with `_` for `-`.
-pub type Overrides = Map<String, Value>;
-
-/// A group of settings, over whose defaults a stored run, a sweep file and flags are laid.
-pub trait Layered: Args + Clone + Serialize + DeserializeOwned {
-    fn defaults() -> Self {
-        let no_flags = Self::augment_args(Command::new("vlaprof")).get_matches_from(["vlaprof"]);
-        Self::from_arg_matches(&no_flags).expect("every setting has a default or is optional")
-    }
-
-    fn to_overrides(&self) -> Overrides {
-        match serde_json::to_value(self) {
-            Ok(Value::Object(keys)) => keys,
-            _ => Overrides::new(),
-        }
-    }
-
-    /// These settings with `overrides` on top, every one of which must be theirs.
-    fn with(&self, overrides: &Overrides) -> Result<Self> {
-        let own = self.to_overrides();
-        if let Some(key) = overrides.keys().find(|key| !own.contains_key(*key)) {
-            bail!("{key} is not a setting here; remove it");
-        }
-        self.with_own(overrides)
-    }
-
-    /// These settings with those of `overrides` that are theirs. Keys go in one by one, so that an error can name
-    /// its key.
-    fn with_own(&self, overrides: &Overrides) -> Result<Self> {
-        let mut merged = self.to_overrides();
-        let mut settings = self.clone();
-        for (key, value) in overrides {
-            let Some(own) = merged.get_mut(key).filter(|own| *own != value) else { continue };
-            *own = value.clone();
-            settings = serde_json::from_value(Value::Object(merged.clone()))
-                .map_err(|error| anyhow!("{key} = {value} is not valid: {error}"))?;
-        }
-        Ok(settings)
-    }
-}
-
-impl<Group: Args + Clone + Serialize + DeserializeOwned> Layered for Group {}
 
 /// The settings of a run, as `run.json` keeps them.
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
@@ -100,6 +59,12 @@ impl Settings {
         }
         let longest_instruction_tokens = self.workload.lengths.range().1 as usize;
         PolicyRequest { settings, seed: self.verdict.seed, longest_instruction_tokens }
+    }
+
+    /// Checks everything that can be checked before a model loads, and tells what kind of policy it is.
+    pub fn check(&self) -> Result<PolicyKind> {
+        self.validate()?;
+        Ok(PolicySpec::of(&self.policy_request().settings)?.kind)
     }
 
     /// Every setting that differs and could change a measurement.

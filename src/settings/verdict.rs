@@ -1,14 +1,15 @@
 //! The criteria that calls are judged by, and how they are analysed.
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args};
+use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{VariantArray};
-use vlaprof_verdict::{ControlLoop, Criteria, DEFAULT_REFILL_S, Mode};
+use strum::VariantArray;
+use vlaprof_verdict::{ControlLoop, Criteria, Mode};
 
-use crate::findings::{WarningCode};
+use super::{Given, Layered};
+use crate::findings::WarningCode;
 use crate::text::number::{parse_finite, parse_share};
 
 pub const DEFAULT_SEED: u64 = 7;
@@ -26,15 +27,12 @@ pub enum Quantiles {
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 #[command(next_help_heading = "The verdict")]
 pub struct VerdictSettings {
-    /// The control rate
-    #[arg(long, value_name = "HZ", value_parser = parse_finite, default_value_t = 10.0)]
-    pub target_hz: f64,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub control: ControlLoop,
     /// The fraction of calls or ticks that may miss their deadline
     #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = 0.05)]
     pub max_miss_rate: f64,
-    /// Time for the cameras and actuators, which is subtracted from the budget
-    #[arg(long, value_name = "MS", value_parser = parse_finite, default_value_t = 0.0)]
-    pub overhead_ms: f64,
     /// Fail if any one call or tick takes longer than this
     #[arg(long, value_name = "MS", value_parser = parse_finite)]
     pub max_latency_ms: Option<f64>,
@@ -48,28 +46,6 @@ pub struct VerdictSettings {
     #[arg(long, value_name = "CODE", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
     #[arg(value_parser = acceptable_code())]
     pub accept: Vec<WarningCode>,
-    /// How the robot executes actions, which sets the budget
-    #[arg(long, ignore_case = true, default_value = "step")]
-    pub mode: Mode,
-    /// The actions of a call that the robot can play. This sets only the budget [default: all that the policy returns,
-    /// or as many as LeRobot plays]
-    #[arg(long, value_name = "N")]
-    pub chunk: Option<u32>,
-    /// async: the fraction of the chunk that is left when the next one is requested
-    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = 0.5)]
-    pub threshold: f64,
-    /// rtc: the actions executed between calls
-    #[arg(long, value_name = "N")]
-    pub horizon: Option<u32>,
-    /// lerobot: request the next chunk while at least this many seconds of actions are left
-    #[arg(long, value_name = "SECONDS", value_parser = parse_finite, default_value_t = DEFAULT_REFILL_S)]
-    pub refill_s: f64,
-    /// sync: the longest pause allowed between chunks [default: one period]
-    #[arg(long, value_name = "MS", value_parser = parse_finite)]
-    pub max_pause_ms: Option<f64>,
-    /// async, rtc and lerobot: ticks that the robot's client loses on each call; LeRobot 0.6's client loses 1
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub slack_ticks: u32,
     /// The variant that the others are compared with [default: the shortest]
     #[arg(long, value_name = "VARIANT")]
     pub reference: Option<String>,
@@ -107,6 +83,11 @@ impl VerdictSettings {
         self.with_chunk(Some(u32::MAX)).control_loop().map(drop)
     }
 
+    /// What a soak or a whole study keeps of these flags.
+    pub fn only_accept(&self) -> Given<Self> {
+        Given::changed(&Self { accept: self.accept.clone(), ..Self::defaults() })
+    }
+
     /// `variants` is how many are judged together.
     pub fn criteria(&self, control: &ControlLoop, variants: usize) -> Criteria {
         Criteria {
@@ -123,12 +104,13 @@ impl VerdictSettings {
     }
 
     pub fn lacks_its_chunk(&self) -> bool {
-        self.mode != Mode::Step && self.chunk.is_none()
+        self.control.mode != Mode::Step && self.control.chunk.is_none()
     }
 
     /// A chunked mode without `--chunk` takes the actions that a call returned.
     pub fn with_chunk(&self, returned_actions: Option<u32>) -> Self {
-        Self { chunk: if self.lacks_its_chunk() { returned_actions } else { self.chunk }, ..self.clone() }
+        let chunk = if self.lacks_its_chunk() { returned_actions } else { self.control.chunk };
+        Self { control: ControlLoop { chunk, ..self.control }, ..self.clone() }
     }
 
     /// Like `with_chunk`, but it refuses a policy that returns too few actions.
@@ -141,30 +123,7 @@ impl VerdictSettings {
     }
 
     pub fn control_loop(&self) -> Result<ControlLoop> {
-        let &Self {
-            mode,
-            target_hz,
-            chunk,
-            threshold,
-            horizon,
-            refill_s,
-            max_pause_ms,
-            slack_ticks,
-            overhead_ms,
-            ..
-        } = self;
-        ControlLoop {
-            mode,
-            target_hz,
-            chunk,
-            threshold,
-            horizon,
-            refill_s,
-            max_pause_ms,
-            slack_ticks,
-            overhead_ms,
-        }
-        .checked()
+        self.control.checked()
     }
 }
 
@@ -173,7 +132,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::settings::Layered;
 
     fn control(keys: serde_json::Value) -> Result<ControlLoop> {
         VerdictSettings::defaults().with(keys.as_object().unwrap())?.control_loop()

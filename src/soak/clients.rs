@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use vlaprof_engine::{Progress, ProgressUnit, Silent};
 
+use crate::policy::PolicySpec;
 use crate::run::{self, FolderLock};
 use crate::soak::shared_server::timing_of_clients;
 use crate::soak::{self, RunStatus, Settings, SoakOptions};
@@ -65,7 +66,7 @@ const POLL: Duration = Duration::from_millis(100);
 
 pub fn refuse_other_policies(settings: &Settings) -> Result<()> {
     ensure!(
-        crate::policy::serves_several_clients(&settings.policy.model),
+        PolicySpec::parse(&settings.policy.model)?.kind.serves_several_clients(),
         "--clients needs a server that they can share: --model openpi:, openvla: or gr00t: with its address"
     );
     Ok(())
@@ -130,8 +131,7 @@ pub fn soak(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &d
         return soak::run(settings, folder, plan, progress);
     }
     let settings = &soak::paced(settings);
-    settings.validate()?;
-    crate::policy::check(&settings.policy_request().settings)?;
+    settings.check()?;
     let _lock = FolderLock::take_for_several(folder)?;
     let inputs = Inputs::load(&settings.workload, settings.verdict.seed)?;
     let settings = &completed(settings, inputs.clone())?;

@@ -3,14 +3,14 @@
 use anyhow::{Context, Result};
 use vlaprof_verdict::stats::{larger, mean, quantile, sorted};
 
-use crate::analysis::{Analysis, Depth, analyse_with};
-use crate::analysis::windows::{drift};
-use crate::findings::{WarningCode};
-use crate::measure::{ResourceReading};
-use crate::run::{RunStatus};
-use crate::settings::{VerdictSettings};
-use crate::steps::{Field, Timings};
 use super::{ResourceExtremes, SoakSummary};
+use crate::analysis::windows::drift;
+use crate::analysis::{Analysis, Depth, analyse_with};
+use crate::findings::WarningCode;
+use crate::measure::ResourceReading;
+use crate::run::RunStatus;
+use crate::settings::VerdictSettings;
+use crate::steps::{Field, Timings};
 
 pub fn analyse_soak(
     timings: &Timings,

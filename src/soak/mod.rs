@@ -5,31 +5,31 @@ pub mod figures;
 pub mod shared_server;
 mod summary;
 
-use std::path::{Path};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args};
-use schemars::{JsonSchema};
+use clap::Args;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value};
+use serde_json::Value;
+use vlaprof_engine::device::Device;
 use vlaprof_engine::{Progress, ProgressUnit};
-use vlaprof_engine::device::{Device};
 use vlaprof_verdict::{ControlLoop, Verdict};
 
-use crate::analysis::{Depth, analyse};
-use crate::measure::{Order, Pace, Planned, ResourceProbe, host_available_mb};
-use crate::run::{ClientCount, Folder, FolderLock, ResourceLog, RunStatus, SoakRecord, self};
-use crate::settings::{Layered, Overrides, Settings, Span, VerdictSettings, milliseconds};
-use crate::steps::{Timings};
-use crate::sweep::{Session};
-use crate::sweep::stepper::{Stepper, record};
-use crate::text::number::{parse_finite};
-use crate::workload::{Inputs};
-use self::clients::{Clients};
-use self::figures::{analyse_soak};
+use self::clients::Clients;
+use self::figures::analyse_soak;
 use self::shared_server::{RoundTrips, worst_client};
 pub use self::summary::{ResourceExtremes, SoakSummary};
+use crate::analysis::{Depth, analyse};
+use crate::measure::{Order, Pace, Planned, ResourceProbe, host_available_mb};
+use crate::run::{self, ClientCount, Folder, FolderLock, ResourceLog, RunStatus, SoakRecord};
+use crate::settings::{Given, Layered, Settings, Span, VerdictSettings, milliseconds};
+use crate::steps::Timings;
+use crate::sweep::Session;
+use crate::sweep::stepper::{Stepper, record};
+use crate::text::number::parse_finite;
+use crate::workload::Inputs;
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 pub struct SoakOptions {
@@ -63,8 +63,7 @@ pub fn paced(settings: &Settings) -> Settings {
 /// Measures one client into `folder`. A soak that loses its policy ends with the error beside what it measured.
 pub fn run(settings: &Settings, folder: &Path, plan: &SoakOptions, progress: &dyn Progress) -> Result<()> {
     let settings = &paced(settings);
-    settings.validate()?;
-    crate::policy::check(&settings.policy_request().settings)?;
+    settings.check()?;
     let lock = FolderLock::take(folder, None)?;
     let mut session =
         Session::open(Inputs::load(&settings.workload, settings.verdict.seed)?, settings, progress)?;
@@ -194,7 +193,7 @@ impl Watch {
 }
 
 /// The summary of a soak's folder; `flags` override what it was made with.
-pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
+pub fn review(folder: &Path, flags: &Given<VerdictSettings>) -> Result<SoakSummary> {
     let Folder::SharedSoak(ClientCount { clients }) = Folder::open(folder)? else {
         return Ok(review_one(folder, flags)?.0);
     };
@@ -212,23 +211,22 @@ pub fn review(folder: &Path, flags: &Overrides) -> Result<SoakSummary> {
 
 /// `None` for a soak that was cut off, which has to start again. One that broke down with a fail has its result.
 pub fn finished(folder: &Path) -> Option<SoakSummary> {
-    review(folder, &Overrides::new()).ok().filter(|soak| {
+    review(folder, &Given::nothing()).ok().filter(|soak| {
         matches!(soak.sweep.status, Some(RunStatus::Complete | RunStatus::Safeguard))
             || soak.sweep.verdict == Verdict::Fail
     })
 }
 
-fn review_one(folder: &Path, flags: &Overrides) -> Result<(SoakSummary, Timings)> {
-    let manifest = run::read_manifest(folder)?;
-    let measured = Settings::defaults().with(&manifest.settings)?;
-    let settings = measured.with(flags)?;
+fn review_one(folder: &Path, flags: &Given<VerdictSettings>) -> Result<(SoakSummary, Timings)> {
+    let measured = run::read_manifest(folder)?.settings.verdict;
+    let settings = flags.over(&measured)?;
     settings.validate()?;
-    let control = settings.verdict.control_loop()?;
+    let control = settings.control_loop()?;
     ensure!(
-        control.call_interval_ms() == measured.verdict.control_loop()?.call_interval_ms(),
+        control.call_interval_ms() == measured.control_loop()?.call_interval_ms(),
         "a soak is valid only for the rate and mode that it ran with ({} Hz); run a new soak for another rate or mode",
-        measured.verdict.target_hz
+        measured.control.target_hz
     );
     let timings = run::load_timings(folder)?;
-    Ok((analyse_soak(&timings, &run::read_resources(folder)?, &settings.verdict)?, timings))
+    Ok((analyse_soak(&timings, &run::read_resources(folder)?, &settings)?, timings))
 }

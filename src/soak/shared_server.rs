@@ -1,14 +1,14 @@
 //! The figures of several robots that share one server.
 
 use anyhow::{Context, Result};
-use serde::{Serialize};
-use vlaprof_verdict::stats::{median};
+use serde::Serialize;
+use vlaprof_verdict::stats::median;
 
-use crate::{Verdict};
-use crate::findings::{Warning};
+use crate::Verdict;
+use crate::findings::Warning;
 use crate::internals::{Field, Phase, WarningCode};
-use crate::soak::{SoakSummary};
-use crate::steps::{Steps};
+use crate::soak::SoakSummary;
+use crate::steps::Steps;
 
 /// The times are medians over the calls of all clients, or `alone_`, of one before the others came.
 #[derive(Clone, Debug, Serialize)]

@@ -61,7 +61,7 @@ impl Session<'_> {
     }
 
     pub fn with_played_chunk(&self, settings: &VerdictSettings, output: &Output) -> Result<VerdictSettings> {
-        let played = self.policy.info().played_actions(settings.mode, output.actions.len() as u32);
+        let played = self.policy.info().played_actions(settings.control.mode, output.actions.len() as u32);
         settings.with_usable_chunk(Some(played))
     }
 

@@ -2,23 +2,23 @@
 //! a pass is in reach, and last a few after the pause that the robot would leave.
 
 use std::ops::{ControlFlow, Range};
-use std::path::{Path};
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::{ProgressUnit};
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::settling::{is_time_to_look};
+use vlaprof_engine::ProgressUnit;
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::settling::is_time_to_look;
 use vlaprof_verdict::watch::{MoreSamples, PACED_CALLS, SoFar, WATCH_S, Watch};
 
-use crate::analysis::{Analysis, Depth, pauses, self};
+use super::forecast::{Announcer, Extent};
+use super::stepper::Stepper;
+use crate::analysis::{self, Analysis, Depth, pauses};
 use crate::measure::{Order, Pace, Planned, approach};
-use crate::run::{Manifest, Round, RunStatus, self};
+use crate::run::{self, Manifest, Round, RunStatus};
 use crate::settings::{MAX_ROWS, Settings, VerdictSettings};
 use crate::steps::{Phase, Timings};
-use super::forecast::{Announcer, Extent};
-use super::stepper::{Stepper};
 
 /// A very fast policy measures its samples again beyond these, because each takes time to make and space to store.
 const MOST_DISTINCT_SAMPLES: usize = 8192;

@@ -1,20 +1,20 @@
 //! How long a run will take, from its first calls.
 
-use std::collections::{HashMap};
-use std::time::{Instant};
+use std::collections::HashMap;
+use std::time::Instant;
 
-use anyhow::{Result};
-use serde::{Serialize};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::stats::binomial::{fewest_to_certify};
+use anyhow::Result;
+use serde::Serialize;
+use vlaprof_engine::Progress;
+use vlaprof_verdict::stats::binomial::fewest_to_certify;
 use vlaprof_verdict::watch::{MOST_ADDED_S, MOST_DOUBLINGS, PACED_CALLS};
 
-use crate::analysis::pauses::{LONGEST_PAUSE_MS};
+use super::{Session, StopAt};
+use crate::analysis::pauses::LONGEST_PAUSE_MS;
 use crate::measure::{Order, Planned, warm_up};
 use crate::settings::{Settings, WorkloadSettings};
 use crate::text::number::{counted, duration_words};
-use crate::workload::{Inputs};
-use super::{Session, StopAt};
+use crate::workload::Inputs;
 
 const LONG_S: f64 = 600.0;
 

@@ -25,7 +25,8 @@ pub fn add_to_run(
     let plan = &workload.variants[variant].plan;
     let steps = run::load_timings(folder)?.steps;
     let own_rows = steps.measured(0..steps.len()).into_iter().filter(|&row| steps.variant_id(row) == plan.id);
-    let Some(usual_ms) = vlaprof_verdict::stats::median(own_rows.filter_map(|row| steps.latency_ms(row))) else {
+    let Some(usual_ms) = vlaprof_verdict::stats::median(own_rows.filter_map(|row| steps.latency_ms(row)))
+    else {
         return Ok(());
     };
 

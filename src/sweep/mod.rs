@@ -9,27 +9,27 @@ mod session;
 pub mod stepper;
 pub mod turn;
 
-use std::path::{Path};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args};
-use schemars::{JsonSchema};
+use clap::Args;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::watch::{Watch};
+use vlaprof_engine::Progress;
+use vlaprof_verdict::watch::Watch;
 
-use crate::{report};
-use crate::analysis::{check_reference};
-use crate::measure::{Environment, Order, raise_cpu_limits};
-use crate::run::{Folder, FolderLock, Manifest, Resumable, Round, RunStatus, self};
-use crate::settings::{Layered, Settings};
-use crate::workload::{Inputs};
-use self::driver::{Driver};
-use self::same_code::{refuse_changed_code};
-use self::stepper::{Stepper, record};
+use self::driver::Driver;
 pub use self::driver::StopAt;
+use self::same_code::refuse_changed_code;
 pub use self::session::{Session, set_threads};
+use self::stepper::{Stepper, record};
+use crate::analysis::check_reference;
+use crate::measure::{Environment, Order, raise_cpu_limits};
+use crate::report;
+use crate::run::{self, Folder, FolderLock, Manifest, Resumable, Round, RunStatus};
+use crate::settings::Settings;
+use crate::workload::Inputs;
 
 /// Marks an error after which the job can be resumed. Only the command knows how, so it adds that advice.
 #[derive(Debug)]
@@ -62,16 +62,15 @@ const RESUMED: &str = "The run was stopped and resumed, so its calls come from m
 
 /// Everything that can be wrong without a model is checked before one loads.
 pub fn check(settings: &Settings, until_settled: bool, wants_layers: bool) -> Result<()> {
-    settings.validate()?;
+    let kind = settings.check()?;
     ensure!(
         !(until_settled && settings.workload.paced),
         "--until-settled pauses to compute the verdict, which would break the schedule of --paced; drop one"
     );
     ensure!(
-        !(wants_layers && crate::policy::is_server(&settings.policy.model)),
+        !(wants_layers && kind.is_server()),
         "--layers cannot see inside a server; load its model with lerobot:, transformers: or python:"
     );
-    crate::policy::check(&settings.policy_request().settings)?;
     check_reference(&settings.workload.variants(), &settings.verdict)
 }
 
@@ -109,8 +108,7 @@ pub fn run(
 
 /// The settings of the run in `folder`, if there is one.
 pub fn stored_settings(folder: &Path) -> Result<Option<Settings>> {
-    let Some(manifest) = Folder::open(folder)?.manifest() else { return Ok(None) };
-    Settings::defaults().with(&manifest.settings).map(Some)
+    Ok(Folder::open(folder)?.manifest().map(|manifest| manifest.settings))
 }
 
 /// A run in `folder` keeps the defaults that came from its model when it began.
@@ -121,7 +119,7 @@ fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> 
             settings.workload.lengths = stored.workload.lengths;
         }
         settings.workload.samples = settings.workload.samples.or(stored.workload.samples);
-        settings.verdict = settings.verdict.with_chunk(stored.verdict.chunk);
+        settings.verdict = settings.verdict.with_chunk(stored.verdict.control.chunk);
     }
     Ok(settings)
 }

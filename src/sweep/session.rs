@@ -8,9 +8,9 @@ use vlaprof_engine::host::memory::keep_freed_memory;
 use vlaprof_engine::{Progress, ProgressUnit};
 
 use crate::measure::{self, DeviceLimits, ResidentMemory, device_limits, resident_mb};
-use crate::policy::{self, Location, Policy, PolicyInfo, Purpose, SourceModules};
+use crate::policy::{self, Location, Policy, PolicyInfo, PolicyKind, Purpose, SourceModules};
 use crate::run::{FORMAT_VERSION, Manifest, RunStatus};
-use crate::settings::{Layered, Settings, milliseconds};
+use crate::settings::{Settings, milliseconds};
 use crate::text::secrets::scrub;
 use crate::workload::{Inputs, Workload};
 
@@ -69,7 +69,7 @@ impl Progress for DownloadWatch<'_> {
 impl<'a> Session<'a> {
     /// Loads the policy that the settings name.
     pub fn open(inputs: Inputs, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
-        policy::check(&settings.policy_request().settings)?;
+        let kind = settings.check()?;
         set_threads(settings);
         let before_load_mb = resident_mb(Location::ThisProcess);
         progress.notice(&format!("Loading {}...", settings.policy.model));
@@ -80,7 +80,7 @@ impl<'a> Session<'a> {
         let policy = policy::load(&settings.policy_request(), Purpose::Timing, &watch)?;
         let load_time_ms = milliseconds(began.elapsed()) - watch.total_ms.get();
         let mut session = Self { load_time_ms, ..Self::with_policy(policy, inputs) };
-        if policy::is_builtin(&settings.policy.model) {
+        if kind == PolicyKind::BuiltIn {
             let device: Device = settings.policy.device.parse()?;
             session.resident_memory.before_load_mb = before_load_mb;
             session.device_limits = device_limits(device, settings.policy.asked_precision());
@@ -127,7 +127,7 @@ impl<'a> Session<'a> {
             source_commit: source.commit,
             source_is_modified: source.is_modified,
             source_modules: SourceModules::new(),
-            settings: settings.to_overrides(),
+            settings: settings.clone(),
             policy,
             load_time_ms: Some(self.load_time_ms).filter(|&ms| ms > 0.0),
             workload_sha256: workload.sha256(),

@@ -1,20 +1,20 @@
 //! Makes calls and records them in a run folder, from opening it to writing the status. Sweeps and soaks share this.
 
-use std::path::{Path};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::stats::{larger};
+use vlaprof_engine::Progress;
+use vlaprof_verdict::stats::larger;
 
+use super::same_code::{add_modules, refuse_newer_modules};
 use crate::measure::{Harness, LoadWatch, Order, Planned, resident_mb, warm_up};
 use crate::policy::{Output, Policy, Readiness, StepFailure};
 use crate::run::{Manifest, RunStatus, RunWriter, Watchdog, write_manifest};
 use crate::settings::{Settings, VerdictSettings};
 use crate::steps::{Field, Phase, Row, Status};
-use crate::text::number::{counted};
-use crate::workload::{Workload};
-use super::same_code::{add_modules, refuse_newer_modules};
+use crate::text::number::counted;
+use crate::workload::Workload;
 
 /// After this many failures in a row, a policy that is lost or has never worked is given up.
 const MOST_FAILURES_IN_A_ROW: usize = 5;
@@ -171,7 +171,8 @@ impl Stepper<'_> {
         };
         // Until the policy has told its chunk, the budget may be as short as one period.
         let control = self.criteria.with_chunk(self.returned_actions).control_loop();
-        let budget_ms = control.map_or(1000.0 / self.criteria.target_hz, |control| control.budget_ms());
+        let budget_ms =
+            control.map_or(1000.0 / self.criteria.control.target_hz, |control| control.budget_ms());
         let budget_s = budget_ms.min(self.criteria.max_latency_ms.unwrap_or(f64::INFINITY)) / 1000.0;
         let begins_at = due.unwrap_or_else(Instant::now).max(Instant::now());
         let budget = Duration::from_secs_f64(budget_s.min(LONGEST_WATCHED_BUDGET_S));

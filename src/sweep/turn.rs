@@ -52,7 +52,7 @@ impl Turn {
         }
         let Ok(timings) = run::load_timings(&self.folder) else { return false };
         let Some(manifest) = &timings.manifest else { return false };
-        let Ok(stored) = manifest.workload() else { return false };
+        let stored = &manifest.settings.workload;
         if manifest.status == RunStatus::Complete
             || (self.stop_at.until_settled && manifest.status == RunStatus::Settled)
         {

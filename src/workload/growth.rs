@@ -1,12 +1,12 @@
 //! Grows a task to a token length with clauses that a person might add.
 
 use anyhow::{Result, ensure};
-use rand::{Rng};
-use rand::seq::{SliceRandom};
-use vlaprof_verdict::stats::search::{first_holding};
+use rand::Rng;
+use rand::seq::SliceRandom;
+use vlaprof_verdict::stats::search::first_holding;
 
-use crate::policy::{TokenCounter};
-use crate::text::escape::{excerpt};
+use crate::policy::TokenCounter;
+use crate::text::escape::excerpt;
 
 /// The words of one language.
 struct Phrases {

@@ -2,7 +2,7 @@
 
 use rand::Rng;
 use serde_json::json;
-use vlaprof::internals::{Depth, Silent, review, stream};
+use vlaprof::internals::{Depth, Given, Layered, Silent, VerdictSettings, review, stream};
 use vlaprof_logs::TableOptions;
 
 use crate::bags::bag;
@@ -48,10 +48,10 @@ fn survives(form: &'static str, original: Vec<u8>, options: TableOptions) {
     let (done, waiting) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         let scratch = Scratch::new();
-        let flags = json!({"bootstrap": 1});
+        let flags = Given::changed(&VerdictSettings { bootstrap: 1, ..VerdictSettings::defaults() });
         let read = |bytes: &[u8]| {
             scratch.write("log", bytes);
-            review(&scratch.path("log"), &options, flags.as_object().unwrap(), Depth::Full, &Silent).map(drop)
+            review(&scratch.path("log"), &options, &flags, Depth::Full, &Silent).map(drop)
         };
         read(&original).unwrap();
         let refused = (0..MUTATIONS)

@@ -50,9 +50,6 @@ pub enum PaddingChoice {
 
 #[derive(Clone, Debug, Default, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
 pub struct Shapes {
-    /// Tokens to generate, for models that decode tokens [default: 7, or the model's]
-    #[arg(long, value_name = "N")]
-    pub action_tokens: Option<usize>,
     /// Images in an observation [default: the model's]
     #[arg(long, value_name = "N")]
     pub cameras: Option<usize>,
@@ -62,6 +59,9 @@ pub struct Shapes {
     /// The actions that the model predicts in a call. Unlike --chunk, this changes the model's work [default: the model's]
     #[arg(long, value_name = "N")]
     pub model_chunk: Option<usize>,
+    /// Tokens to generate, for models that decode tokens [default: 7, or the model's]
+    #[arg(long, value_name = "N")]
+    pub action_tokens: Option<usize>,
     /// Whether a flow model's prompt is padded
     #[arg(long, ignore_case = true, default_value = "model")]
     pub padding: PaddingChoice,

@@ -1,12 +1,12 @@
 //! How a robot differs from calls that are made back to back: it keeps a schedule, and it pauses between calls.
 //! Each rule here can only withhold a pass, because `--paced` is what measures the difference.
 
-use vlaprof_text::number::{percent};
+use vlaprof_text::number::percent;
 
-use crate::stats::{median, quantile};
-use crate::stats::binomial::{ALPHA, lower_bound};
+use super::bounds::MissCount;
 use super::{Calls, Criteria, Ruling, Verdict};
-use super::bounds::{MissCount};
+use crate::stats::binomial::{ALPHA, lower_bound};
+use crate::stats::{median, quantile};
 
 pub const SLOW_AFTER_IDLE: &str =
     "calls are slower or fail after a pause like the robot's; measure with --paced";

@@ -1,9 +1,9 @@
 //! What a count of misses says of their rate.
 
-use vlaprof_text::number::{percent};
+use vlaprof_text::number::percent;
 
+use super::Verdict;
 use crate::stats::binomial::{lower_bound, upper_bound};
-use super::{Verdict};
 
 /// A count of misses among calls. Every `calls_per_independent` calls count as one independent call.
 #[derive(Clone, Copy, Debug)]

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use vlaprof_text::number::{parse_finite, parse_share};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -21,23 +22,42 @@ pub enum Mode {
 }
 
 /// LeRobot's default for `--inference.refill_seconds`.
-pub const DEFAULT_REFILL_S: f64 = 0.5;
+const DEFAULT_REFILL_S: f64 = 0.5;
 
 fn default_refill_s() -> f64 {
     DEFAULT_REFILL_S
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ControlLoop {
+    /// How the robot executes actions, which sets the budget
+    #[arg(long, ignore_case = true, default_value = "step")]
     pub mode: Mode,
+    /// The control rate
+    #[arg(long, value_name = "HZ", value_parser = parse_finite, default_value_t = 10.0)]
     pub target_hz: f64,
+    /// The actions of a call that the robot can play. This sets only the budget [default: all that the policy returns,
+    /// or as many as LeRobot plays]
+    #[arg(long, value_name = "N")]
     pub chunk: Option<u32>,
+    /// async: the fraction of the chunk that is left when the next one is requested
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = 0.5)]
     pub threshold: f64,
+    /// rtc: the actions executed between calls
+    #[arg(long, value_name = "N")]
     pub horizon: Option<u32>,
+    /// lerobot: request the next chunk while at least this many seconds of actions are left
+    #[arg(long, value_name = "SECONDS", value_parser = parse_finite, default_value_t = DEFAULT_REFILL_S)]
     #[serde(default = "default_refill_s")]
     pub refill_s: f64,
+    /// sync: the longest pause allowed between chunks [default: one period]
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
     pub max_pause_ms: Option<f64>,
+    /// async, rtc and lerobot: ticks that the robot's client loses on each call; LeRobot 0.6's client loses 1
+    #[arg(long, value_name = "N", default_value_t = 0)]
     pub slack_ticks: u32,
+    /// Time for the cameras and actuators, which is subtracted from the budget
+    #[arg(long, value_name = "MS", value_parser = parse_finite, default_value_t = 0.0)]
     pub overhead_ms: f64,
 }
 
@@ -162,4 +182,3 @@ impl ControlLoop {
         Some(faster.target_hz)
     }
 }
-

@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 use vlaprof_text::number::{counted, plain, short};
 
-use crate::{Doubt};
-use crate::stats::{sorted};
-use crate::stats::binomial::{fewest_to_certify};
-use crate::stats::search::{first_holding};
 use super::{Calls, Criteria, Misses, Ruling, Verdict, back_to_back, rule_on_doubts};
+use crate::Doubt;
+use crate::stats::binomial::fewest_to_certify;
+use crate::stats::search::first_holding;
+use crate::stats::sorted;
 
 /// Everything known of one variant.
 #[derive(Clone, Copy)]

@@ -1,15 +1,15 @@
 //! `--fail-if-slower`: whether a run is slower than its baseline by more than is allowed.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use serde::{Serialize};
-use vlaprof_text::number::{percent};
+use serde::Serialize;
+use vlaprof_text::number::percent;
 
-use crate::{Doubt};
-use crate::stats::{Estimate};
-use crate::stats::binomial::{ALPHA};
+use super::bounds::MissCount;
 use super::{Ruling, rule_on_doubts};
-use super::bounds::{MissCount};
+use crate::Doubt;
+use crate::stats::Estimate;
+use crate::stats::binomial::ALPHA;
 
 /// The fewest rounds that measure the noise between runs. With fewer, Student's t is so wide that the noise floor says more.
 pub const MIN_ROUNDS: usize = 3;

@@ -1,10 +1,10 @@
 //! The verdict on one `--inference.type` of `lerobot-rollout`.
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_text::number::{short};
+use vlaprof_text::number::short;
 
-use crate::{Verdict};
+use crate::Verdict;
 
 /// LeRobot ends an episode after a longer call.
 const REMOTE_TIMEOUT_MS: f64 = 5000.0;

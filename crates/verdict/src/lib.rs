@@ -23,7 +23,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::calls::Calls;
-pub use self::control_loop::{ControlLoop, DEFAULT_REFILL_S, Mode};
+pub use self::control_loop::{ControlLoop, Mode};
 pub use self::misses::Misses;
 
 /// Whether a policy meets its control rate; ordered from best to worst.

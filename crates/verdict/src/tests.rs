@@ -1,11 +1,11 @@
 //! The rules by themselves, on calls whose verdict follows from a formula.
 
-use crate::search::{TrialResult};
-use super::*;
 use super::Verdict::{Fail, Inconclusive, Pass};
-use super::deadline::{BareFigures, Evidence, Judgement, self};
+use super::deadline::{self, BareFigures, Evidence, Judgement};
 use super::search::{Bracket, LimitOutcome, of_tuning};
-use super::watch::{Watch};
+use super::watch::Watch;
+use super::*;
+use crate::search::TrialResult;
 
 const CRITERIA: Criteria = Criteria {
     budget_ms: 100.0,

@@ -1,13 +1,13 @@
 //! How one dimension of a command changes at the boundaries of chunks, and within them.
 
-use rand::{Rng};
+use rand::Rng;
 use statrs::distribution::{ContinuousCDF, Normal};
-use vlaprof_verdict::stats::{median, quantile, sorted};
 use vlaprof_verdict::stats::bootstrap::{percentile_interval, resampled_medians};
-use vlaprof_verdict::stats::correlation::{spearman};
-use vlaprof_verdict::stats::sequence::{poisson_tail};
+use vlaprof_verdict::stats::correlation::spearman;
+use vlaprof_verdict::stats::sequence::poisson_tail;
+use vlaprof_verdict::stats::{median, quantile, sorted};
 
-use crate::steps::{SentCommand};
+use crate::steps::SentCommand;
 
 pub const FEWEST_BOUNDARIES: usize = 4;
 const LEAST_RATIO: f64 = 2.0;

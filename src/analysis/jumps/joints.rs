@@ -1,8 +1,8 @@
 //! Which dimensions of a command are joints that move.
 
-use vlaprof_verdict::stats::{sorted};
+use vlaprof_verdict::stats::sorted;
 
-use crate::steps::{CommandDimension};
+use crate::steps::CommandDimension;
 
 /// A dimension whose range is below this share of the widest one's stands still, or is padding.
 const LEAST_SHARE_OF_WIDEST: f64 = 0.001;

@@ -1,13 +1,13 @@
 //! Whether a jump is larger after a slower call.
 
-use vlaprof_verdict::stats::{median};
-use vlaprof_verdict::stats::bootstrap::{MIN_SAMPLES};
+use vlaprof_verdict::stats::bootstrap::MIN_SAMPLES;
 use vlaprof_verdict::stats::correlation::{spearman, spearman_interval};
+use vlaprof_verdict::stats::median;
 
+use super::JumpsWithLatency;
+use super::changes::Change;
 use crate::run::{CPU_WAIT, GARBAGE_COLLECTION};
 use crate::steps::{ColumnInfo, Field, SentCommand, Steps};
-use super::{JumpsWithLatency};
-use super::changes::{Change};
 
 /// A tick that holds the call is at least this many times as long as the usual one.
 const LEAST_SLOWDOWN: f64 = 1.2;

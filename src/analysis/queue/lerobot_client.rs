@@ -1,12 +1,12 @@
 //! LeRobot 0.7's client. It asks for a chunk when the queue holds no more than `refill_s`, or than its slowest
 //! recent call and a tick. When the queue runs dry it drops the call under way, and does not learn from it.
 
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 
-use vlaprof_verdict::{ControlLoop};
+use vlaprof_verdict::ControlLoop;
 
-use super::{Call};
-use super::robot::{Robot};
+use super::Call;
+use super::robot::Robot;
 
 const REMEMBERED_CALLS: usize = 100;
 

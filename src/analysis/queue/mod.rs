@@ -3,17 +3,17 @@
 mod lerobot_client;
 mod robot;
 
-use std::collections::{HashSet};
+use std::collections::HashSet;
 
-use schemars::{JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::{ControlLoop, Mode};
 use vlaprof_verdict::stats::{mean, median};
+use vlaprof_verdict::{ControlLoop, Mode};
 
+use self::robot::Robot;
+use super::VariantSummary;
+use super::groups::Variant;
 use crate::steps::{Field, Steps, Timings};
-use self::robot::{Robot};
-use super::{VariantSummary};
-use super::groups::{Variant};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QueueTick {

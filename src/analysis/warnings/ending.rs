@@ -4,7 +4,6 @@ use super::{Run, everywhere};
 use crate::analysis::Summary;
 use crate::findings::{Finding, Found};
 use crate::run::{Manifest, RunStatus};
-use crate::settings::{Layered, WorkloadSettings};
 use crate::steps::Status;
 
 /// One error may fall on the last step by chance. A hang shows as a single time-out, so that is enough.
@@ -29,7 +28,7 @@ fn stopped_sweep(manifest: &Manifest, summary: &Summary) -> Vec<Option<Finding>>
     if status.is_finished() {
         return Vec::new();
     }
-    let planned = manifest.workload().unwrap_or_else(|_| WorkloadSettings::defaults());
+    let planned = &manifest.settings.workload;
     let samples = summary.variants.iter().filter_map(|row| row.n_samples).max().unwrap_or(0);
     let watched_s = summary.watched_s.unwrap_or(0.0);
     let doubt = match status {
@@ -48,7 +47,7 @@ fn stopped_recording(status: RunStatus) -> Option<Finding> {
 
 /// A soak's verdict is about its whole duration, so any early end turns a pass into inconclusive.
 fn stopped_soak(manifest: &Manifest, summary: &Summary) -> Option<Finding> {
-    let planned_variants = manifest.workload().map_or(0, |planned| planned.variants().len());
+    let planned_variants = manifest.settings.workload.variants().len();
     match manifest.status {
         RunStatus::Safeguard => Some(Finding::LowMemory),
         status if status.is_finished() && summary.variants.len() >= planned_variants => None,
@@ -66,9 +65,9 @@ fn final_failures(run: &Run) -> Option<Finding> {
 }
 
 fn restarts(manifest: &Manifest) -> Option<Finding> {
-    (manifest.restarts > 0).then(|| Finding::Restarts {
+    (manifest.restarts > 0).then_some(Finding::Restarts {
         count: manifest.restarts,
         may_be_a_loop: manifest.restarts >= RESTARTS_OF_A_LOOP,
-        has_warm_up: manifest.workload().is_ok_and(|workload| workload.warmup > 0),
+        has_warm_up: manifest.settings.workload.warmup > 0,
     })
 }

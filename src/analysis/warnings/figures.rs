@@ -1,15 +1,15 @@
 //! Warnings that show in the figures, or in how the run was made.
 
+use vlaprof_verdict::stats::median;
 use vlaprof_verdict::{ControlLoop, Mode};
-use vlaprof_verdict::stats::{median};
 
-use crate::analysis::{VariantSummary};
-use crate::analysis::server::{asking_interval_ms};
-use crate::findings::{Finding, Found, OutlierCause};
-use crate::policy::{PolicyInfo};
-use crate::run::{CPU_WAIT};
-use crate::steps::{ColumnInfo, Field, Phase, Steps};
 use super::{Run, everywhere, machine};
+use crate::analysis::VariantSummary;
+use crate::analysis::server::asking_interval_ms;
+use crate::findings::{Finding, Found, OutlierCause};
+use crate::policy::PolicyInfo;
+use crate::run::CPU_WAIT;
+use crate::steps::{ColumnInfo, Field, Phase, Steps};
 
 pub fn find(run: &Run) -> Vec<Found> {
     let (rows, manifest) = (&run.summary.variants[..], run.timings.manifest.as_ref());

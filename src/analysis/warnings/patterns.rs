@@ -1,14 +1,14 @@
 //! Warnings that show in the order of the steps.
 
-use std::collections::{HashSet};
+use std::collections::HashSet;
 
-use vlaprof_verdict::stats::{mean, median, select_quantile};
 use vlaprof_verdict::stats::sequence::{longest_run, poisson_tail};
+use vlaprof_verdict::stats::{mean, median, select_quantile};
 
-use crate::analysis::groups::{Variant};
+use super::{Run, everywhere, trends};
+use crate::analysis::groups::Variant;
 use crate::findings::{Finding, Found};
 use crate::steps::{Field, Groups, Phase, Steps};
-use super::{Run, everywhere, trends};
 
 /// A call is a pause if it takes this many times as long as the usual one, and over `SHORTEST_PAUSE_MS`.
 const PAUSE_FACTOR: f64 = 10.0;

@@ -1,12 +1,12 @@
 //! Warnings on the calls that were made after the pause that a robot leaves.
 
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::stats::{median};
-use vlaprof_verdict::watch::{PACED_CALLS};
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::stats::median;
+use vlaprof_verdict::watch::PACED_CALLS;
 
+use super::Run;
 use crate::findings::{Finding, Found};
-use crate::steps::{Phase};
-use super::{Run};
+use crate::steps::Phase;
 
 pub fn find(run: &Run) -> Vec<Found> {
     let Some(shared) = &run.observed.back_to_back else { return Vec::new() };

@@ -1,11 +1,11 @@
 //! Misses that come only from a warm-up that was too short.
 
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::stats::{median};
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::stats::median;
 
+use super::Run;
 use crate::findings::{Finding, Found};
-use crate::steps::{Phase};
-use super::{Run};
+use crate::steps::Phase;
 
 /// Fewer calls after the slow ones do not show that the policy has settled.
 const FEWEST_STEADY_CALLS: usize = 10;

@@ -1,9 +1,9 @@
 //! Latency and memory that change over a run.
 
-use vlaprof_verdict::stats::{median};
-use vlaprof_verdict::stats::sequence::{trend_z};
+use vlaprof_verdict::stats::median;
+use vlaprof_verdict::stats::sequence::trend_z;
 
-use crate::findings::{Finding};
+use crate::findings::Finding;
 
 /// The test uses medians of blocks, because neighbouring calls are correlated.
 const BLOCKS: usize = 20;

@@ -3,9 +3,9 @@
 use vlaprof_logs::{Effect, Unread};
 use vlaprof_verdict::{ControlLoop, Mode, Verdict};
 
+use super::Run;
 use crate::analysis::ticks::{ON_TIME_PERIODS, Pace};
 use crate::findings::{Finding, Found};
-use super::{Run};
 
 pub fn find(run: &Run) -> Vec<Found> {
     let mut findings = unread_parts(run);

@@ -1,14 +1,14 @@
 //! `devices`: what works here, and whether the GPUs' kernels are right.
 
-use anyhow::{Result};
-use serde_json::{json};
-use vlaprof_engine::{check_every_kernel};
-use vlaprof_engine::device::{Device};
+use anyhow::Result;
+use serde_json::json;
+use vlaprof_engine::check_every_kernel;
+use vlaprof_engine::device::Device;
 
-use crate::cli::{Exit};
-use crate::cli::console::{Console};
-use crate::policy::{PolicyInfo};
-use crate::report::{DeviceStatus, self};
+use crate::cli::Exit;
+use crate::cli::console::Console;
+use crate::policy::PolicyInfo;
+use crate::report::{self, DeviceStatus};
 
 const MOST_GPUS: usize = 64;
 

@@ -8,14 +8,16 @@ use crate::cli::console::Console;
 use crate::cli::flags::EstimateArgs;
 use crate::report;
 use crate::run::default_folder;
+use crate::settings::{Layered, Settings};
 
 pub fn estimate(arguments: &EstimateArgs, console: &Console) -> Result<Exit> {
-    let mut settings = arguments.shapes_and_budget.settings.clone();
+    let mut settings = Settings::defaults();
     settings.policy.model.clone_from(&arguments.model);
+    settings.policy.shapes = arguments.shapes.clone();
+    settings.verdict.control = arguments.control;
     let out = arguments.out.clone().unwrap_or_else(|| default_folder("estimate"));
     refuse_another_runs_folder(&out, None)?;
-    let estimate =
-        crate::estimate::estimate(&settings, &arguments.options, &arguments.shapes_and_budget.typed)?;
+    let estimate = crate::estimate::estimate(&settings, &arguments.options)?;
     report::estimate_files(&estimate)?.write(&out)?;
     announce(&out, console);
     console.show(&report::estimate_page(&estimate), &estimate, arguments.json)?;

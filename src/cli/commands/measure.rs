@@ -1,45 +1,39 @@
 //! The commands that run a policy: `run`, `soak`, `limit`, `tune` and `act`.
 
-use std::io::{ErrorKind, self};
-use std::path::{Path};
+use std::io::{self, ErrorKind};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use vlaprof_engine::{Progress};
-use vlaprof_verdict::{Verdict};
+use vlaprof_engine::Progress;
+use vlaprof_verdict::Verdict;
 
-use crate::cli::{Exit};
-use crate::cli::console::{Console};
+use super::announce;
+use crate::cli::Exit;
+use crate::cli::console::Console;
 use crate::cli::flags::*;
-use crate::cli::request::{Request};
-use crate::compare::scenarios::{Scenario, ScenarioOptions, Schedule};
-use crate::report::{json, self};
-use crate::run::{Folder};
-use crate::search::limit::{SearchOptions};
-use crate::settings::{Layered, Overrides, Settings, Span};
-use crate::soak::{SoakOptions};
-use crate::sweep::{StopAt, Stopped, SweepOptions};
-use crate::text::escape::{shell};
-use super::{announce};
+use crate::cli::request::Request;
+use crate::compare::scenarios::{ScenarioOptions, Schedule};
+use crate::report::{self, json};
+use crate::run::Folder;
+use crate::search::SearchRequest;
+use crate::search::limit::SearchOptions;
+use crate::search::tune::TuneOptions;
+use crate::settings::{Given, Layered, Settings, Span};
+use crate::soak::SoakOptions;
+use crate::sweep::{StopAt, Stopped};
+use crate::text::escape::shell;
 
-pub fn run(arguments: &RunArgs, console: &Console) -> Result<Exit> {
-    let own_flags =
-        arguments.scenarios.keys.clone().into_iter().chain(arguments.sweep.keys.clone()).collect();
-    let request = Request::resolve(&arguments.measure, &own_flags)?;
-    let options: SweepOptions = request.options()?;
-    let (Request { settings, control, folder, .. }, scenarios) = (&request, request.scenarios()?);
+pub fn run(arguments: &MeasureArgs<SweepOrScenarios>, console: &Console) -> Result<Exit> {
+    let request = Request::resolve(arguments)?;
+    let Request { settings, control, folder, own, scenarios, .. } = &request;
+    let options = own.sweep;
     if options.dry_run {
-        return dry_run(&request, &scenarios, console);
+        return dry_run(&request, console);
     }
     console.stop_gently();
     if !scenarios.is_empty() {
-        return run_scenarios(&request, &scenarios, console)
-            .map_err(|error| with_advice_to_resume(error, folder));
+        return run_scenarios(&request, console).map_err(|error| with_advice_to_resume(error, folder));
     }
-    ensure!(arguments.scenarios.keys.is_empty(), "the flags for scenarios need a sweep file that lists some");
-    ensure!(
-        request.options::<SoakOptions>()?.clients.is_none(),
-        "`run` has one client; use `vlaprof soak` or `vlaprof limit` with this sweep file, or remove its clients"
-    );
     let time = control.time_limit.map(|span| span.0);
     let stop_at = StopAt { time, until_settled: options.until_settled, ..StopAt::default() };
     crate::sweep::run(settings, folder, control.resume, stop_at, options.layers, console)
@@ -73,30 +67,27 @@ fn with_advice_to_resume(error: anyhow::Error, folder: &Path) -> anyhow::Error {
     )
 }
 
-fn dry_run(request: &Request, scenarios: &[Scenario], console: &Console) -> Result<Exit> {
-    ensure!(!request.control.resume, "--dry-run plans a whole run; drop --resume");
-    let ScenarioOptions { only, .. } = request.options()?;
-    let forecast = match scenarios {
-        [] => {
-            let SweepOptions { until_settled, layers, .. } = request.options()?;
-            crate::sweep::check(&request.settings, until_settled, layers)?;
-            crate::sweep::forecast::dry_run(&request.settings, console)?
-        }
-        _ => crate::compare::scenarios::forecast(scenarios, &only, console)?,
+fn dry_run(request: &Request<SweepOrScenarios>, console: &Console) -> Result<Exit> {
+    let Request { settings, control, own, scenarios, .. } = request;
+    ensure!(!control.resume, "--dry-run plans a whole run; drop --resume");
+    let forecast = if scenarios.is_empty() {
+        crate::sweep::check(settings, own.sweep.until_settled, own.sweep.layers)?;
+        crate::sweep::forecast::dry_run(settings, console)?
+    } else {
+        crate::compare::scenarios::forecast(scenarios, &own.scenarios.only, console)?
     };
     let text = if request.control.json { json::pretty(&forecast)? } else { forecast.sentence() + "\n" };
     console.print(&text).map(|()| Exit::Done)
 }
 
-fn run_scenarios(request: &Request, scenarios: &[Scenario], console: &Console) -> Result<Exit> {
-    let Request { control, folder, .. } = request;
-    let ScenarioOptions { only, rounds, gate, .. } = request.options()?;
+fn run_scenarios(request: &Request<SweepOrScenarios>, console: &Console) -> Result<Exit> {
+    let Request { control, folder, own, scenarios, .. } = request;
+    let ScenarioOptions { only, rounds, gate, .. } = own.scenarios.clone();
     let time = control.time_limit.map(|span| span.0);
-    let schedule = Schedule { rounds, only, resume: control.resume, time, options: request.options()? };
+    let schedule = Schedule { rounds, only, resume: control.resume, time, options: own.sweep };
     let unmeasured = crate::compare::scenarios::run(scenarios, folder, &schedule, console)?;
     // Each scenario keeps its own criteria, but the gate needs to know what the whole study accepts.
-    let mut accepted = request.settings.verdict.to_overrides();
-    accepted.retain(|key, _| key == "accept" && !request.settings.verdict.accept.is_empty());
+    let accepted = request.settings.verdict.only_accept();
     let comparison = crate::compare::gather::compare(
         std::slice::from_ref(folder),
         &Default::default(),
@@ -128,20 +119,8 @@ pub fn scenario_turn(console: &Console) -> Result<Exit> {
     }
 }
 
-fn single(arguments: &MeasureArgs, own_flags: &Overrides, command: &str) -> Result<Request> {
-    let request = Request::resolve(arguments, own_flags)?;
-    ensure!(
-        request.scenarios()?.is_empty(),
-        "{command} takes one set-up, and this sweep file lists scenarios; use `vlaprof run`"
-    );
-    Ok(request)
-}
-
-pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
-    let request = single(&arguments.measure, &arguments.soak.keys, "soak")?;
-    let Request { settings, control, folder, .. } = &request;
-    ensure!(!control.resume, "soak cannot be resumed; start it again with another --out");
-    let mut plan: SoakOptions = request.options()?;
+pub fn soak(arguments: &MeasureArgs<SoakOptions>, console: &Console) -> Result<Exit> {
+    let Request { ref settings, control, ref folder, own: mut plan, .. } = Request::resolve(arguments)?;
     if let Some(limit) = control.time_limit {
         plan.duration = Span(plan.duration.0.min(limit.0));
     }
@@ -151,7 +130,7 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     console.stop_gently();
     let outcome = crate::soak::clients::soak(settings, folder, &plan, console);
     // What was measured before an error is reported too.
-    let summary = match crate::soak::review(folder, &Overrides::new()) {
+    let summary = match crate::soak::review(folder, &Given::nothing()) {
         Ok(summary) => summary,
         Err(unreadable) => return Err(outcome.err().unwrap_or(unreadable)),
     };
@@ -161,46 +140,28 @@ pub fn soak(arguments: &SoakArgs, console: &Console) -> Result<Exit> {
     outcome.map(|()| summary.sweep.verdict.into())
 }
 
-fn search_request<'a>(
-    request: &'a Request,
-    keys: &'a Overrides,
-    console: &'a Console,
-) -> crate::search::Request<'a> {
-    let Request { control, folder, .. } = request;
+fn search_request<'a, Own>(request: &'a Request<Own>, console: &'a Console) -> SearchRequest<'a> {
+    let Request { control, folder, keys, .. } = request;
     let time_limit = control.time_limit.map(|span| span.0);
-    crate::search::Request { keys, folder, resume: control.resume, time_limit, progress: console }
+    SearchRequest { keys, folder, resume: control.resume, time_limit, progress: console }
 }
 
-pub fn limit(arguments: &LimitArgs, console: &Console) -> Result<Exit> {
-    let request = single(&arguments.measure, &arguments.search.keys, "limit")?;
-    let Request { settings, control, folder, .. } = &request;
-    let options: SearchOptions = request.options()?;
-    ensure!(
-        options.clients.is_some() || !arguments.search.keys.contains_key("duration"),
-        "--duration applies to a search over --clients; --samples and --repeats size a search over lengths"
-    );
+pub fn limit(arguments: &MeasureArgs<SearchOptions>, console: &Console) -> Result<Exit> {
+    let request = Request::resolve(arguments)?;
+    let Request { settings, control, folder, own, .. } = &request;
     console.stop_gently();
-    let found = crate::search::limit::run(
-        search_request(&request, &request.given_keys(), console),
-        settings,
-        &options,
-    )
-    .map_err(|error| with_advice_to_resume(error, folder))?;
+    let found = crate::search::limit::run(search_request(&request, console), settings, own)
+        .map_err(|error| with_advice_to_resume(error, folder))?;
     announce(folder, console);
     console.show(&report::limit_page(&found), &found, control.json)?;
     Ok(found.verdict.into())
 }
 
-pub fn tune(arguments: &TuneArgs, console: &Console) -> Result<Exit> {
-    let request = Request::resolve(&arguments.measure, &arguments.tune.keys)?;
-    let Request { control, folder, .. } = &request;
-    ensure!(request.scenarios()?.is_empty(), "tune makes its own scenarios; remove those of the sweep file");
-    ensure!(
-        !request.options::<SweepOptions>()?.dry_run,
-        "tune has no dry run; remove dry_run from the sweep file"
-    );
+pub fn tune(arguments: &MeasureArgs<TuneOptions>, console: &Console) -> Result<Exit> {
+    let request = Request::resolve(arguments)?;
+    let Request { control, folder, own, .. } = &request;
     console.stop_gently();
-    let found = crate::search::tune::run(search_request(&request, &request.given_keys(), console))
+    let found = crate::search::tune::run(search_request(&request, console), own)
         .map_err(|error| with_advice_to_resume(error, folder))?;
     announce(folder, console);
     console.show(&report::tuning_page(&found), &found, control.json)?;
@@ -213,7 +174,7 @@ pub fn act(arguments: ActArgs, console: &Console) -> Result<Exit> {
     settings.verdict.seed = seed;
     let action = crate::act::act(
         &settings,
-        &crate::act::Request { images, instruction, state, noise, follow },
+        &crate::act::ActRequest { images, instruction, state, noise, follow },
         console,
     )?;
     console.show(&report::action_page(&action), &json::action(&action), json)?;

@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 
-use crate::analysis::{Depth, Summary};
-use crate::cli::{Exit};
-use crate::cli::console::{Console};
-use crate::cli::flags::*;
-use crate::compare::{Comparison};
-use crate::compare::gather::{GateOptions};
-use crate::report::{Look, exports, json, self};
-use crate::review::{Review, review, review_over_link};
-use crate::run::{Folder, default_folder, self};
-use crate::settings::{Layered};
-use crate::soak::{SoakSummary};
 use super::{announce, refuse_another_runs_folder};
+use crate::analysis::{Depth, Summary};
+use crate::cli::Exit;
+use crate::cli::console::Console;
+use crate::cli::flags::*;
+use crate::compare::Comparison;
+use crate::compare::gather::GateOptions;
+use crate::report::{self, Look, exports, json};
+use crate::review::{Review, review, review_over_link};
+use crate::run::{self, Folder, default_folder};
+use crate::settings::Layered;
+use crate::soak::SoakSummary;
 
 fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
     let Some(folder) = run::folder_of(&source.path) else { return Ok(None) };
@@ -31,15 +31,15 @@ fn soak_of(source: &SourceArgs) -> Result<Option<SoakSummary>> {
         !source.link.is_given(),
         "a soak is judged as it ran; give --link-* the folder of a `vlaprof run`"
     );
-    crate::soak::review(folder, &source.judge.keys).map(Some)
+    crate::soak::review(folder, &source.judge).map(Some)
 }
 
 fn review_source(source: &SourceArgs, console: &Console) -> Result<Review> {
     let SourceArgs { path, table, judge, link, .. } = source;
     if link.is_given() {
-        review_over_link(path, table, &judge.keys, link, console)
+        review_over_link(path, table, judge, link, console)
     } else {
-        review(path, table, &judge.keys, Depth::Full, console)
+        review(path, table, judge, Depth::Full, console)
     }
 }
 
@@ -85,7 +85,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     let (page, document, files, tables) = if let Folder::Scenarios(_) = Folder::open(path)? {
         ensure!(!source.link.is_given(), "a link is added to one run; give the folder of one scenario");
         let (paths, gate) = (std::slice::from_ref(path), GateOptions::defaults());
-        let comparison = crate::compare::gather::compare(paths, table, &judge.keys, &gate, false)?;
+        let comparison = crate::compare::gather::compare(paths, table, judge, &gate, false)?;
         timings = None;
         let (files, tables) =
             (report::comparison_files(&comparison, look)?, report::comparison_for_a_paper(&comparison));
@@ -168,7 +168,7 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
         .or(study_folder.map(Path::to_owned))
         .unwrap_or_else(|| default_folder("comparison"));
     refuse_another_runs_folder(&out, study_folder)?;
-    let comparison = crate::compare::gather::compare(paths, table, &judge.keys, gate, arguments.trend)?;
+    let comparison = crate::compare::gather::compare(paths, table, judge, gate, arguments.trend)?;
     let mut exports = Vec::new();
     if let Some(file) = &arguments.junit {
         exports.push(exports::comparison_junit(&comparison, file)?);

@@ -3,23 +3,25 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use serde::{Deserialize, Serialize};
+use vlaprof_engine::Shapes;
 use vlaprof_logs::TableOptions;
+use vlaprof_verdict::ControlLoop;
 
-use super::given::Given;
-use super::shapes_and_budget::ShapesAndBudget;
 use crate::analysis::link::LinkOptions;
 use crate::compare::gather::GateOptions;
 use crate::compare::scenarios::ScenarioOptions;
 use crate::estimate::EstimateOptions;
+use crate::internals::Layered;
 use crate::search::limit::SearchOptions;
 use crate::search::tune::TuneOptions;
-use crate::settings::{DEFAULT_SEED, PolicySettings, RunOptions, Settings, VerdictSettings};
+use crate::settings::{DEFAULT_SEED, Given, PolicySettings, RunOptions, Settings, VerdictSettings};
 use crate::soak::SoakOptions;
 use crate::sweep::SweepOptions;
 
-/// What every measuring command takes.
+/// What every measuring command takes, and its own options.
 #[derive(Args)]
-pub struct MeasureArgs {
+pub struct MeasureArgs<Own: CommandOptions> {
     /// A sweep file, whose keys are these flags; a flag overrides it
     #[arg(value_name = "SWEEP.toml")]
     pub sweep_file: Option<PathBuf>,
@@ -27,40 +29,43 @@ pub struct MeasureArgs {
     pub settings: Given<Settings>,
     #[command(flatten)]
     pub options: Given<RunOptions>,
+    #[command(flatten)]
+    pub own: Given<Own>,
 }
 
-#[derive(Args)]
-pub struct RunArgs {
-    #[command(flatten)]
-    pub measure: MeasureArgs,
-    #[command(flatten)]
-    pub sweep: Given<SweepOptions>,
-    #[command(flatten)]
-    pub scenarios: Given<ScenarioOptions>,
+/// The options that only one of the measuring commands has.
+pub trait CommandOptions: Layered {
+    const COMMAND: &str;
+    /// The keys that the measuring commands share, and that this one does not use.
+    const UNUSED_KEYS: &[&str] = &[];
 }
 
-#[derive(Args)]
-pub struct LimitArgs {
+#[derive(Clone, Args, Serialize, Deserialize)]
+pub struct SweepOrScenarios {
     #[command(flatten)]
-    pub search: Given<SearchOptions>,
+    #[serde(flatten)]
+    pub sweep: SweepOptions,
     #[command(flatten)]
-    pub measure: MeasureArgs,
+    #[serde(flatten)]
+    pub scenarios: ScenarioOptions,
 }
 
-#[derive(Args)]
-pub struct TuneArgs {
-    #[command(flatten)]
-    pub tune: Given<TuneOptions>,
-    #[command(flatten)]
-    pub measure: MeasureArgs,
+impl CommandOptions for SweepOrScenarios {
+    const COMMAND: &str = "run";
 }
 
-#[derive(Args)]
-pub struct SoakArgs {
-    #[command(flatten)]
-    pub soak: Given<SoakOptions>,
-    #[command(flatten)]
-    pub measure: MeasureArgs,
+impl CommandOptions for SoakOptions {
+    const COMMAND: &str = "soak";
+    const UNUSED_KEYS: &[&str] = &["resume", "repeats", "reference", "quantiles", "bootstrap"];
+}
+
+impl CommandOptions for SearchOptions {
+    const COMMAND: &str = "limit";
+    const UNUSED_KEYS: &[&str] = &["sweep", "reference"];
+}
+
+impl CommandOptions for TuneOptions {
+    const COMMAND: &str = "tune";
 }
 
 /// What `report` and `check` read, and how they judge it.
@@ -159,8 +164,10 @@ pub struct EstimateArgs {
     /// Print one JSON document
     #[arg(long)]
     pub json: bool,
-    #[command(flatten)]
-    pub shapes_and_budget: ShapesAndBudget,
+    #[command(flatten, next_help_heading = "The policy")]
+    pub shapes: Shapes,
+    #[command(flatten, next_help_heading = "The verdict")]
+    pub control: ControlLoop,
 }
 
 #[derive(Args)]

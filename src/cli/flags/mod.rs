@@ -1,18 +1,22 @@
 //! The commands and their arguments.
 
 mod arguments;
-mod given;
 #[cfg(test)]
 mod reference;
-mod shapes_and_budget;
 mod short_help;
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-pub use self::arguments::*;
-use self::short_help::common_flags_first;
+pub use self::arguments::{
+    ActArgs, CheckArgs, CommandOptions, CompareArgs, EstimateArgs, MeasureArgs, RecordArgs, ReportArgs,
+    SourceArgs, SweepOrScenarios,
+};
+use self::short_help::arrange_help;
+use crate::search::limit::SearchOptions;
+use crate::search::tune::TuneOptions;
+use crate::soak::SoakOptions;
 
 /// Tells whether a vision-language-action policy meets a control rate on this hardware, and if not, why
 #[derive(Parser)]
@@ -41,7 +45,7 @@ pub enum Command {
     /// Measure a sweep, then analyse and plot it
     #[command(
         allow_negative_numbers = true,
-        mut_args = common_flags_first,
+        mut_args = arrange_help::<SweepOrScenarios>,
         after_help = "\
 Examples:
   vlaprof run
@@ -50,7 +54,7 @@ Examples:
   vlaprof run --model smolvla --weights seeded --until-settled --layers
   vlaprof run --resume --out runs/mine"
     )]
-    Run(RunArgs),
+    Run(MeasureArgs<SweepOrScenarios>),
 
     /// Rebuild the reports and plots of a run folder, a timing table or a summary.json
     #[command(
@@ -76,7 +80,7 @@ Examples:
     /// Find the longest instruction within --lengths, or the most --clients, at which the rate is met
     #[command(
         allow_negative_numbers = true,
-        mut_args = common_flags_first,
+        mut_args = arrange_help::<SearchOptions>,
         after_help = "\
 Examples:
   vlaprof limit --target-hz 40 --lengths 8,1024
@@ -84,18 +88,18 @@ Examples:
   vlaprof limit --model openpi:ws://localhost:8000 --clients 1,16
   vlaprof limit --resume --out runs/limit --max-steps 6000"
     )]
-    Limit(LimitArgs),
+    Limit(MeasureArgs<SearchOptions>),
 
     /// Find the set-up that meets the rate and is nearest to the one you prefer; the exit status is as for `check`
     #[command(
         allow_negative_numbers = true,
-        mut_args = common_flags_first,
+        mut_args = arrange_help::<TuneOptions>,
         after_help = "\
 Examples:
   vlaprof tune --model smolvla --mode async --target-hz 30 --try denoise-steps=10,5,2 --try cameras=3,2
   vlaprof tune --resume --out runs/tuning"
     )]
-    Tune(TuneArgs),
+    Tune(MeasureArgs<TuneOptions>),
 
     /// Compare runs with the first one, sample by sample, and rank them
     #[command(
@@ -111,14 +115,14 @@ Examples:
     /// Call a policy at its control rate for a long time; the exit status is as for `check`
     #[command(
         allow_negative_numbers = true,
-        mut_args = common_flags_first,
+        mut_args = arrange_help::<SoakOptions>,
         after_help = "\
 Examples:
   vlaprof soak --duration 10m
   vlaprof soak --model openpi:ws://localhost:8000 --target-hz 50 --mode async --chunk 50 --duration 1h
   vlaprof soak --model openpi:ws://localhost:8000 --clients 4"
     )]
-    Soak(SoakArgs),
+    Soak(MeasureArgs<SoakOptions>),
 
     /// Record the control loop of a LeRobot command without changing its code, and report on it
     #[command(after_help = "\

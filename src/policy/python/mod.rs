@@ -18,9 +18,10 @@ use super::counter::InstructionCounter;
 use super::faults::Timeouts;
 use super::flags::with_inputs;
 use super::{
-    LEROBOT_SERVER, LayerTime, Location, Output, Policy, PolicyInfo, Readiness, SourceModules, StepFailure,
-    TokenCounter, pool_layer_time,
+    LayerTime, Location, Output, Policy, PolicyInfo, Readiness, SourceModules, StepFailure, TokenCounter,
+    pool_layer_time,
 };
+use crate::policy::{PolicyKind, PolicySpec};
 use crate::settings::{PolicyRequest, PolicySettings, VariantPlan};
 use crate::steps::{Field, Readings};
 
@@ -57,13 +58,12 @@ pub fn file_revision(path: &Path) -> Result<String> {
 
 impl PythonPolicy {
     pub fn start(
-        kind: &str,
-        location: &str,
+        PolicySpec { kind, location }: PolicySpec,
         request: &PolicyRequest,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let settings = &request.settings;
-        let (is_adapter, is_server) = (kind != "python", kind == LEROBOT_SERVER);
+        let (is_adapter, is_server) = (kind != PolicyKind::Python, kind.is_server());
         let has_own_tokenizer = is_adapter && !is_server;
         ensure!(
             is_adapter || Path::new(location).is_file(),
@@ -72,7 +72,7 @@ impl PythonPolicy {
         let counter = InstructionCounter::new(settings, progress)?;
         let PolicySettings { device, precision, threads, compile, shapes, .. } = settings;
         let config = json!({
-            "kind": kind,
+            "kind": kind.to_string(),
             "location": location,
             "device": device,
             "precision": precision,
@@ -95,12 +95,12 @@ impl PythonPolicy {
         info.location = if is_server { Location::Server } else { Location::Child(worker.pid) };
         info.revision = revision.or(info.revision);
         info.notes.extend((!has_own_tokenizer).then(|| counter.note()));
-        if kind == "transformers" {
+        if kind == PolicyKind::Transformers {
             // Like the built-in SmolVLM it takes no state, so that the two get the very same samples.
             (info.state_size, info.takes_any_inputs) = (0, false);
         }
         if info.family.is_empty() {
-            info.family = kind.into();
+            info.family = kind.to_string();
         }
         let knobs = Axis::ALL
             .into_iter()

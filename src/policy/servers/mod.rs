@@ -17,7 +17,7 @@ use super::counter::InstructionCounter;
 use super::faults::{Timeouts, lost};
 use super::{Policy, Readiness};
 use crate::internals::Field;
-use crate::policy::{Location, Output, PolicyInfo, StepFailure, TokenCounter};
+use crate::policy::{Location, Output, PolicyInfo, PolicyKind, PolicySpec, StepFailure, TokenCounter};
 use crate::settings::{PolicySettings, Robot, RobotChoice, RobotName, VariantPlan, milliseconds};
 use crate::steps::Readings;
 use crate::text::escape::excerpt;
@@ -31,15 +31,15 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn parse(kind: &str, location: &str) -> Result<Self> {
+    pub fn parse(PolicySpec { kind, location }: PolicySpec) -> Result<Self> {
         // The address is printed and stored, so it is not echoed until it is known to hold no key.
         ensure!(
             !location.contains(['@', '?']),
             "a server's address cannot contain a password or a query; put the key in VLAPROF_API_KEY"
         );
         let (schemes, port): (&[&str], u16) = match kind {
-            "openpi" => (&["ws", "wss"], 8000),
-            "openvla" => (&["http", "https"], 8000),
+            PolicyKind::Openpi => (&["ws", "wss"], 8000),
+            PolicyKind::Openvla => (&["http", "https"], 8000),
             _ => (&["tcp"], 5555),
         };
         let usage = || {
@@ -154,25 +154,20 @@ pub struct ServerPolicy {
 }
 
 impl ServerPolicy {
-    pub fn connect(
-        kind: &str,
-        location: &str,
-        settings: &PolicySettings,
-        progress: &dyn Progress,
-    ) -> Result<Self> {
-        let (address, counter) =
-            (Address::parse(kind, location)?, InstructionCounter::new(settings, progress)?);
+    pub fn connect(spec: PolicySpec, settings: &PolicySettings, progress: &dyn Progress) -> Result<Self> {
+        let kind = spec.kind;
+        let (address, counter) = (Address::parse(spec)?, InstructionCounter::new(settings, progress)?);
         let mut protocol: Box<dyn Protocol> = match kind {
-            "openpi" => Box::new(openpi::OpenPi::new(address, settings)),
-            "openvla" => Box::new(openvla::OpenVla::new(address, settings)),
-            "gr00t" => Box::new(gr00t::Gr00t::new(address, settings)?),
+            PolicyKind::Openpi => Box::new(openpi::OpenPi::new(address, settings)),
+            PolicyKind::Openvla => Box::new(openvla::OpenVla::new(address, settings)),
+            PolicyKind::Gr00t => Box::new(gr00t::Gr00t::new(address, settings)?),
             _ => bail!("{kind} is not a kind of server"),
         };
         protocol.connect()?;
         let robot = protocol.robot();
         let info = PolicyInfo {
             model: settings.model.clone(),
-            family: kind.into(),
+            family: kind.to_string(),
             backend: format!("{kind} server"),
             cameras: robot.cameras.len(),
             state_size: robot.state_size(),

@@ -1,16 +1,16 @@
 //! Verdicts for a CI server.
 
-use std::path::{Path};
+use std::path::Path;
 
-use anyhow::{Result};
+use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 
-use crate::compare::{Comparison};
-use crate::report::{Page, comparison_page};
+use crate::compare::Comparison;
 use crate::report::files::{Export, bytes};
-use crate::report::ownership::{JUNIT};
-use crate::text::escape::{line};
+use crate::report::ownership::JUNIT;
+use crate::report::{Page, comparison_page};
+use crate::text::escape::line;
 
 /// A test case for each name, verdict and reason. Inconclusive is an error: a skip would look green.
 pub fn junit<'a>(page: &Page, cases: &[(&str, Verdict, &str)], path: &Path) -> Result<Export<'a>> {

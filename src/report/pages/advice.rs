@@ -2,10 +2,10 @@
 
 use vlaprof_verdict::{ControlLoop, Mode, Verdict};
 
+use crate::analysis::chunked::UnderAsync;
+use crate::analysis::remedy::Remedy;
 use crate::analysis::{Summary, VariantSummary};
-use crate::analysis::chunked::{UnderAsync};
-use crate::analysis::remedy::{Remedy};
-use crate::run::{RunStatus};
+use crate::run::RunStatus;
 use crate::text::number::{counted, plain};
 
 fn flags(control: &ControlLoop) -> String {

@@ -1,15 +1,15 @@
 //! The short form of a sweep's page, which fits on one screen.
 
-use vlaprof_verdict::{Verdict};
-use vlaprof_verdict::watch::{WATCH_S};
+use vlaprof_verdict::Verdict;
+use vlaprof_verdict::watch::WATCH_S;
 
+use super::findings::{self, Extent};
+use super::{overruled, subject};
 use crate::analysis::{Summary, VariantSummary};
 use crate::findings::{Warning, WarningCode};
-use crate::report::page::{Page};
+use crate::report::page::Page;
 use crate::steps::{Field, Role};
 use crate::text::number::{percent, short};
-use super::{overruled, subject};
-use super::findings::{Extent, self};
 
 const MOST_STAGES: usize = 3;
 /// These are common and never change a verdict, so they share one line.

@@ -1,16 +1,16 @@
 //! What a comment on a pull request says below its verdict, with the most important first.
 
-use vlaprof_engine::{WeightsKind};
-use vlaprof_verdict::{Verdict};
+use vlaprof_engine::WeightsKind;
+use vlaprof_verdict::Verdict;
 
-use crate::analysis::{Summary};
-use crate::compare::{Against, ComparedRun, Comparison};
-use crate::report::page::{shown};
-use crate::steps::{Field};
-use crate::text::{listed};
-use crate::text::number::{percent, short};
-use super::{findings, stutters};
 use super::comparison::{sentence, trend_findings};
+use super::{findings, stutters};
+use crate::analysis::Summary;
+use crate::compare::{Against, ComparedRun, Comparison};
+use crate::report::page::shown;
+use crate::steps::Field;
+use crate::text::listed;
+use crate::text::number::{percent, short};
 
 const MOST_RUNS: usize = 3;
 

@@ -1,8 +1,8 @@
 //! The pages of `devices`.
 
-use serde::{Serialize};
+use serde::Serialize;
 use vlaprof_engine::{Arithmetic, KernelCheck, Precision};
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 
 use crate::report::page::{Column, Page, Table};
 use crate::text::number::{bytes, counted, percent};

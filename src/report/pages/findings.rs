@@ -2,16 +2,16 @@
 
 use vlaprof_verdict::{Mode, Verdict};
 
+use super::{advice, axis_words, goal, metric_words, overruled, watched};
+use crate::analysis::cliffs::Stretch;
+use crate::analysis::remedy::Remedy;
+use crate::analysis::slopes::Slope;
 use crate::analysis::{Summary, VariantSummary};
-use crate::analysis::cliffs::{Stretch};
-use crate::analysis::remedy::{Remedy};
-use crate::analysis::slopes::{Slope};
-use crate::findings::{WarningCode};
-use crate::report::page::{with_interval};
-use crate::settings::{LENGTH_AXIS};
+use crate::findings::WarningCode;
+use crate::report::page::with_interval;
+use crate::settings::LENGTH_AXIS;
 use crate::steps::{Field, pieces_of_a_step, stage_label};
 use crate::text::number::{counted, floored, percent, plain, short};
-use super::{advice, axis_words, goal, metric_words, overruled, watched};
 
 pub fn headline(summary: &Summary) -> String {
     format!("{}; {}{}", verdict_clause(summary), evidence(summary), overruled(&summary.accepted))

@@ -1,11 +1,11 @@
 //! The table of the ways in which `lerobot-rollout` can run a policy.
 
-use vlaprof_verdict::lerobot::{InferenceType};
+use vlaprof_verdict::lerobot::InferenceType;
 
-use crate::analysis::{Summary};
+use crate::analysis::Summary;
 use crate::lerobot::{LeRobotPolicy, UnderLeRobot};
 use crate::report::page::{Column, Table};
-use crate::text::number::{plain};
+use crate::text::number::plain;
 
 fn policy(summary: &Summary) -> Option<&LeRobotPolicy> {
     summary.policy.as_ref()?.lerobot.as_ref()

@@ -2,12 +2,12 @@
 
 use vlaprof_verdict::search::{Bracket, LimitOutcome};
 
+use super::{overruled, server, subject, watched};
 use crate::report::page::{Column, Page, Table};
 use crate::search::{LimitReport, Trial, results};
-use crate::settings::{LENGTH_AXIS};
-use crate::soak::shared_server::{timing_of_clients};
+use crate::settings::LENGTH_AXIS;
+use crate::soak::shared_server::timing_of_clients;
 use crate::text::number::{plain, short};
-use super::{overruled, server, subject, watched};
 
 fn outcome_sentence(found: &LimitReport) -> String {
     let goal = format!("{} Hz ({} ms a call)", found.target_control_hz, plain(found.budget_ms));

@@ -20,16 +20,9 @@ mod stutters;
 mod tuning;
 
 use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
+use vlaprof_verdict::watch::longest_covered_stall_s;
 use vlaprof_verdict::{ControlLoop, Mode};
-use vlaprof_verdict::watch::{longest_covered_stall_s};
 
-use crate::analysis::{Summary};
-use crate::findings::{WarningCode};
-use crate::measure::{Environment, Jetson};
-use crate::policy::{PolicyInfo};
-use crate::settings::{LENGTH_AXIS};
-use crate::steps::{PREFILL_WITHOUT_VISION_MS};
-use crate::text::number::{counted, plain};
 pub use self::comment::{comment_on_a_comparison, comment_on_a_run};
 pub use self::comparison::comparison_page;
 pub use self::devices::{DeviceStatus, devices_page, kernel_check_page};
@@ -41,6 +34,13 @@ pub use self::paper::{comparison_for_a_paper, run_for_a_paper};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
+use crate::analysis::Summary;
+use crate::findings::WarningCode;
+use crate::measure::{Environment, Jetson};
+use crate::policy::PolicyInfo;
+use crate::settings::LENGTH_AXIS;
+use crate::steps::PREFILL_WITHOUT_VISION_MS;
+use crate::text::number::{counted, plain};
 
 /// `openvla-nano on cpu, f32, seeded random weights`.
 pub(super) fn subject(policy: Option<&PolicyInfo>) -> String {

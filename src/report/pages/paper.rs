@@ -1,17 +1,17 @@
 //! Tables that can stand alone: a title says what ran, and a key how it was measured.
 
-use vlaprof_engine::{WeightsKind};
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_engine::WeightsKind;
+use vlaprof_verdict::stats::Estimate;
 
-use crate::analysis::{Summary, VariantSummary};
-use crate::compare::{ComparedRun, Comparison};
-use crate::findings::{Warning};
-use crate::report::page::{Column, Table, shown};
-use crate::steps::{Field};
-use crate::text::number::{counted, plain};
-use super::{axis_words, findings, goal, metric_words, subject};
 use super::comparison::{curve_tables, noise, ranking};
 use super::run::{MISSED, NAME, POOLED_P95};
+use super::{axis_words, findings, goal, metric_words, subject};
+use crate::analysis::{Summary, VariantSummary};
+use crate::compare::{ComparedRun, Comparison};
+use crate::findings::Warning;
+use crate::report::page::{Column, Table, shown};
+use crate::steps::Field;
+use crate::text::number::{counted, plain};
 
 /// So many columns of intervals fit the narrow page of a plain article.
 const MOST_RUNS_SIDE_BY_SIDE: usize = 3;

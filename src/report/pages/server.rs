@@ -1,12 +1,12 @@
 //! A server's link and its clients, in words.
 
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 
-use crate::analysis::{Summary};
-use crate::analysis::server::{Link};
+use crate::analysis::Summary;
+use crate::analysis::server::Link;
 use crate::report::page::{Column, Table};
 use crate::soak::shared_server::{ClientSummary, SharedServer};
-use crate::steps::{ModelledLink};
+use crate::steps::ModelledLink;
 use crate::text::number::{counted, floored, percent, plain, short};
 
 pub fn link_sentence(link: &Link) -> String {

@@ -2,13 +2,13 @@
 
 use vlaprof_verdict::{Mode, Verdict};
 
-use crate::analysis::{VariantSummary};
-use crate::analysis::windows::{Drift};
-use crate::report::page::{Column, Page, Table, with_interval};
-use crate::run::{RunStatus};
-use crate::soak::{SoakSummary};
-use crate::text::number::{percent, plain, short};
 use super::{environment_facts, goal, overruled, server, subject, watched};
+use crate::analysis::VariantSummary;
+use crate::analysis::windows::Drift;
+use crate::report::page::{Column, Page, Table, with_interval};
+use crate::run::RunStatus;
+use crate::soak::SoakSummary;
+use crate::text::number::{percent, plain, short};
 
 pub fn soak_headline(soak: &SoakSummary) -> String {
     let (goal, seconds, reason) =

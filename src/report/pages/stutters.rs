@@ -1,12 +1,12 @@
 //! Sentences on what makes a robot stutter, even one that meets its rate.
 
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 
-use crate::analysis::{Summary};
-use crate::analysis::jumps::{ActionJumps};
-use crate::analysis::remedy::{Remedy};
-use crate::report::page::{with_interval};
-use crate::steps::{stage_label};
+use crate::analysis::Summary;
+use crate::analysis::jumps::ActionJumps;
+use crate::analysis::remedy::Remedy;
+use crate::report::page::with_interval;
+use crate::steps::stage_label;
 use crate::text::number::{floored, short};
 
 pub fn regular_stall(summary: &Summary, remedy: &Remedy) -> Option<String> {

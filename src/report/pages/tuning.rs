@@ -1,13 +1,13 @@
 //! The page of a tuning.
 
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 
-use crate::report::page::{Column, Page, Table};
-use crate::search::{Trial};
-use crate::search::tune::{Tuning};
-use crate::text::escape::{excerpt};
-use crate::text::number::{counted, percent, plain, short};
 use super::{overruled, subject, watched};
+use crate::report::page::{Column, Page, Table};
+use crate::search::Trial;
+use crate::search::tune::Tuning;
+use crate::text::escape::excerpt;
+use crate::text::number::{counted, percent, plain, short};
 
 fn how_far_off(closest: &Trial) -> Option<String> {
     let (median_ms, budget_ms) = (closest.e2e_ms_median?, closest.budget_ms?);

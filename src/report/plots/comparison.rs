@@ -1,9 +1,9 @@
 //! The charts of a comparison.
 
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_verdict::stats::Estimate;
 
-use crate::compare::{ComparedRun, Comparison};
 use super::*;
+use crate::compare::{ComparedRun, Comparison};
 
 pub const COMPARISON_CHARTS: [&str; 4] = ["trend", "curves", "speedup", "latency"];
 

@@ -1,11 +1,11 @@
 //! Latency along a swept axis, with a curve for each run.
 
-use vlaprof_verdict::stats::{sorted};
+use vlaprof_verdict::stats::sorted;
 
-use crate::compare::curves::{Curve, CurvePoint, Curves};
-use crate::report::pages::{axis_words};
+use super::shapes::SHAPE_COUNT;
 use super::*;
-use super::shapes::{SHAPE_COUNT};
+use crate::compare::curves::{Curve, CurvePoint, Curves};
+use crate::report::pages::axis_words;
 
 /// Each is dark enough to print in grey.
 const COLORS: [RGBColor; 4] = [BLUE, GREEN, PURPLE, ORANGE];

@@ -1,10 +1,10 @@
 //! How the steps' latencies are spread.
 
-use vlaprof_verdict::stats::{quantile};
+use vlaprof_verdict::stats::quantile;
 
-use crate::text::number::{short};
+use super::sweep::Sweep;
 use super::*;
-use super::sweep::{Sweep};
+use crate::text::number::short;
 
 const MOST_CURVES: usize = 4;
 const PERCENTILES: [f64; 9] = [0.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.9, 99.99, 99.999];

@@ -1,9 +1,9 @@
 //! The joint that jumps most, with the boundaries of its chunks.
 
-use vlaprof_verdict::stats::{median};
+use vlaprof_verdict::stats::median;
 
-use crate::analysis::{Analysis};
 use super::*;
+use crate::analysis::Analysis;
 
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
     let (label, trace) = (analysis.summary.action_jumps.as_ref()?.label(), &analysis.jump_trace);

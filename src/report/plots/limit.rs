@@ -1,11 +1,11 @@
 //! The chart of a limit search.
 
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 
-use crate::report::pages::{axis_words};
-use crate::search::{LimitReport, Trial};
-use crate::settings::{LENGTH_AXIS};
 use super::*;
+use crate::report::pages::axis_words;
+use crate::search::{LimitReport, Trial};
+use crate::settings::LENGTH_AXIS;
 
 pub fn of_limit(found: &LimitReport) -> Option<Chart> {
     let probes = |(verdict, color): (Verdict, RGBColor)| {

@@ -1,10 +1,10 @@
 //! The robot's action queue, replayed.
 
-use vlaprof_verdict::{Mode};
+use vlaprof_verdict::Mode;
 
-use crate::analysis::{Analysis, VariantSummary};
-use crate::steps::{Field};
 use super::*;
+use crate::analysis::{Analysis, VariantSummary};
+use crate::steps::Field;
 
 /// Of the variant that leaves the robot idle most.
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {

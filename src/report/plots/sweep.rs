@@ -1,11 +1,11 @@
 //! The charts of a sweep. Those that set variants side by side share one x axis.
 
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_verdict::stats::Estimate;
 
+use super::*;
 use crate::analysis::{Analysis, Summary, VariantSummary};
 use crate::report::pages::{axis_words, metric_words};
 use crate::steps::{Field, Unit};
-use super::*;
 
 pub const RUN_CHARTS: [&str; 9] = [
     "e2e_latency",

@@ -1,11 +1,11 @@
 //! Steps in time order, with their misses marked.
 
-use vlaprof_verdict::stats::{sorted};
+use vlaprof_verdict::stats::sorted;
 
-use crate::analysis::{Analysis};
-use crate::analysis::windows::{TimeWindow};
-use crate::soak::{SoakSummary};
 use super::*;
+use crate::analysis::Analysis;
+use crate::analysis::windows::TimeWindow;
+use crate::soak::SoakSummary;
 
 struct Track<'a> {
     windows: &'a [TimeWindow],

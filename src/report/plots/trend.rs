@@ -1,10 +1,10 @@
 //! The median and the p95 of each run of a history.
 
-use vlaprof_verdict::stats::{Estimate};
+use vlaprof_verdict::stats::Estimate;
 
-use crate::compare::{ComparedRun};
-use crate::compare::trend::{Trend, TrendFigure};
 use super::*;
+use crate::compare::ComparedRun;
+use crate::compare::trend::{Trend, TrendFigure};
 
 /// No line joins the runs of two histories.
 pub fn chart(trend: &Trend, runs: &[ComparedRun], subject: &Subject) -> Option<Chart> {

@@ -8,7 +8,7 @@ mod writers;
 use clap::Parser;
 use rand::Rng;
 use vlaprof::Verdict;
-use vlaprof::internals::{Depth, Silent, review, stream};
+use vlaprof::internals::{Depth, Given, Layered, Silent, VerdictSettings, review, stream};
 use vlaprof_logs::TableOptions;
 
 use self::loops::{FAULTS, Health, Loop};
@@ -35,7 +35,9 @@ struct Answer {
 fn check(bytes: &[u8], rate_hz: f64, flags: &[String]) -> Answer {
     let words = ["check", "--explain"].into_iter().chain(flags.iter().map(String::as_str));
     let Flags { table } = Flags::try_parse_from(words).unwrap_or_else(|error| panic!("{flags:?}: {error}"));
-    let settings = serde_json::from_value(serde_json::json!({"target_hz": rate_hz})).unwrap();
+    let mut settings = VerdictSettings::defaults();
+    settings.control.target_hz = rate_hz;
+    let settings = Given::changed(&settings);
     let scratch = Scratch::new();
     scratch.write("log", bytes);
     match review(&scratch.path("log"), &table, &settings, Depth::Verdicts, &Silent) {

@@ -2,12 +2,12 @@
 
 use vlaprof_verdict::stats::{Estimate, sorted};
 
-use crate::compare::{ComparedRun};
+use crate::compare::ComparedRun;
 use crate::compare::curves::{Curve, Curves};
 use crate::report::page::{Column, Table, shown};
 use crate::report::pages::{axis_words, metric_words};
-use crate::settings::{LENGTH_AXIS};
-use crate::text::number::{plain};
+use crate::settings::LENGTH_AXIS;
+use crate::text::number::plain;
 
 enum Line {
     Point(f64),

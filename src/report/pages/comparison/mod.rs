@@ -4,20 +4,20 @@ mod curves;
 mod tables;
 mod trend;
 
-use std::ops::{Range};
+use std::ops::Range;
 
-use vlaprof_verdict::{Verdict};
+use vlaprof_verdict::Verdict;
 use vlaprof_verdict::gate::{Contrast, MIN_ROUNDS, Outcome};
 
-use crate::compare::{Against, ComparedRun, Comparison};
-use crate::report::page::{Page, Table, shown};
-use crate::text::{listed};
-use crate::text::number::{floored, percent};
-use super::{overruled};
-use super::soak::{soak_headline};
 pub use self::curves::tables as curve_tables;
 pub use self::tables::ranking;
 pub use self::trend::findings as trend_findings;
+use super::overruled;
+use super::soak::soak_headline;
+use crate::compare::{Against, ComparedRun, Comparison};
+use crate::report::page::{Page, Table, shown};
+use crate::text::listed;
+use crate::text::number::{floored, percent};
 
 const MOST_RUNS_IN_SENTENCES: usize = 8;
 

@@ -1,12 +1,12 @@
 //! What the page of a history says.
 
-use vlaprof_verdict::stats::change_points::{FEWEST_VALUES};
+use vlaprof_verdict::stats::change_points::FEWEST_VALUES;
 
-use crate::compare::{ComparedRun};
+use crate::compare::ComparedRun;
 use crate::compare::trend::{LastingChange, Outlier, Trend};
 use crate::report::page::{Column, Table, shown};
-use crate::steps::{stage_label};
-use crate::text::{listed};
+use crate::steps::stage_label;
+use crate::text::listed;
 use crate::text::number::{counted, percent, short};
 
 const SHORT_COMMIT_CHARS: usize = 8;

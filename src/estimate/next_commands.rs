@@ -58,7 +58,7 @@ impl NextCommands<'_> {
         let device = if self.backend == "cuda" { " --device cuda" } else { "" };
         match family.unwrap_or_default() {
             "act" => format!("vlaprof run --model {policy}{device}"),
-            "smolvla" | "pi0" | "pi05" => {
+            _ if self.subject.outline.as_ref().is_some_and(|outline| outline.is_in_lerobot) => {
                 format!(
                     "vlaprof run --model {policy}{device}{}{}",
                     self.precision(),

@@ -1,6 +1,6 @@
 //! Places a run's median among the estimates for its device.
 
-use vlaprof_engine::Shapes;
+use vlaprof_engine::{Axis, Shapes};
 
 use super::device::Estimator;
 use super::ranges::Fit;
@@ -58,12 +58,13 @@ pub fn place_run(summary: &Summary, manifest: &Manifest) -> Option<Placement> {
 fn as_a_preset(summary: &Summary, manifest: &Manifest) -> Option<(&'static str, Shapes)> {
     let policy = &manifest.policy;
     let preset = vlaprof_engine::full_size_preset(&policy.family, policy.parameters?).ok()??;
+    let axes = vlaprof_engine::outline(preset, &Shapes::default(), 1).ok()?.axes;
     let mut shapes = manifest.settings.policy_request().settings.shapes;
     shapes.cameras = Some(policy.cameras);
-    if ["smolvla", "pi0", "pi05"].contains(&preset) {
+    if axes.contains(&Axis::DenoiseSteps) {
         shapes.denoise_steps = policy.denoise_steps;
     }
-    if preset != "openvla-7b" {
+    if axes.contains(&Axis::ModelChunk) {
         shapes.model_chunk = shapes.model_chunk.or(summary.returned_actions.map(|actions| actions as usize));
     }
     Some((preset, shapes))

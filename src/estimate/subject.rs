@@ -41,7 +41,6 @@ impl Subject {
 /// The published name of a model that the engine does not run. LeRobot spells GR00T with letters.
 pub fn only_published(name: &str, tables: &Tables) -> Option<String> {
     let name = name.to_lowercase().replace("groot", "gr00t");
-    let is_the_engines =
-        name == "openvla" || vlaprof_engine::PRESETS.iter().any(|preset| preset.name == name);
+    let is_the_engines = vlaprof_engine::presets().any(|preset| preset.family == name || preset.name == name);
     (!is_the_engines && !tables.of_model(&name).is_empty()).then_some(name)
 }

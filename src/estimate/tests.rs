@@ -1,24 +1,25 @@
 //! The tables, and the estimates against every published latency.
 
+use vlaprof_engine::{Axis, Shapes};
+
 use super::*;
 use crate::measure::Environment;
 use crate::policy::PolicyInfo;
-use crate::settings::{Layered, PolicySettings};
 
 /// With the shapes that scripts/fit_estimates.py takes for it.
 fn estimate_for(latency: &PublishedLatency, tables: &Tables) -> Option<DeviceEstimate> {
-    let is_flow = ["smolvla", "pi0", "pi05"].contains(&latency.model.as_str());
     let tokens = latency.prompt_tokens.map(|tokens| tokens.max(1));
-    let mut settings = PolicySettings { model: latency.model.clone(), ..PolicySettings::defaults() };
-    if latency.model == "openvla" {
-        settings.model = "openvla-7b".into();
-    } else {
-        (settings.shapes.cameras, settings.shapes.model_chunk) = (latency.cameras.or(Some(2)), latency.chunk);
+    let preset =
+        vlaprof_engine::presets().find(|preset| preset.family == latency.model && preset.hub_id.is_some())?;
+    let axes = vlaprof_engine::outline(preset.name, &Shapes::default(), 1).unwrap().axes;
+    let mut shapes = Shapes::default();
+    if axes.contains(&Axis::ModelChunk) {
+        (shapes.cameras, shapes.model_chunk) = (latency.cameras.or(Some(2)), latency.chunk);
     }
-    if is_flow {
-        (settings.shapes.denoise_steps, settings.shapes.max_prompt_tokens) = (latency.denoise_steps, tokens);
+    if axes.contains(&Axis::DenoiseSteps) {
+        (shapes.denoise_steps, shapes.max_prompt_tokens) = (latency.denoise_steps, tokens);
     }
-    let subject = Subject::find(&settings.model, &settings.shapes, tokens.unwrap_or(16), tables).unwrap();
+    let subject = Subject::find(preset.name, &shapes, tokens.unwrap_or(16), tables).unwrap();
     let (fit, format) = (&Fit::read().unwrap(), latency.precision.unwrap_or(NumberFormat::Bf16));
     let device = tables.devices.iter().find(|device| device.name == latency.device).unwrap();
     let estimate = Estimator { tables, fit, subject: &subject, format, budget_ms: 100.0 }.on(device);

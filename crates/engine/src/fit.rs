@@ -7,7 +7,7 @@ use vlaprof_text::number::bytes;
 
 use super::device::Hardware;
 use super::weights::{Census, Role};
-use super::{Design, PRESETS, take_census};
+use super::{Design, presets, take_census};
 use crate::{ModelRequest, Precision};
 
 #[derive(Serialize)]
@@ -109,5 +109,5 @@ pub fn preset_sizes(free_bytes: Option<u64>, longest_tokens: usize) -> Result<Ve
             memory: Precision::value_variants().iter().map(need).collect(),
         })
     };
-    PRESETS.iter().map(size).collect()
+    presets().map(size).collect()
 }

@@ -35,7 +35,7 @@ pub use self::call::{Counts, Frame, Mark, Observation, Prediction, Stage, StageS
 pub use self::cost::StageWork;
 pub use self::design::{Design, HeadDesign};
 use self::device::{Device, Hardware, OnDevice};
-pub use self::families::{DEFAULT_MODEL, PRESETS};
+pub use self::families::{DEFAULT_MODEL, presets};
 pub use self::fit::{MemoryNeed, ModelSize, preset_sizes};
 pub use self::frontend::Vocabulary;
 pub use self::frontend::resize::resize_rgb;

@@ -5,8 +5,9 @@ use anyhow::{Result, ensure};
 use super::cost::{self, StepInputs};
 use super::frontend::{NumberGrammar, Readout};
 use super::weights::Role;
-use super::{Design, HeadDesign, PRESETS, families, fit, take_census};
-use crate::{ModelRequest, Shapes, StageWork};
+use super::{Design, HeadDesign, families, fit, presets, take_census};
+use crate::families::Preset;
+use crate::{Axis, ModelRequest, Shapes, StageWork};
 
 /// What a model would ask of any device.
 #[derive(Clone, Debug)]
@@ -15,6 +16,10 @@ pub struct ModelOutline {
     /// A scaled-down model has none, and published times of its family say nothing of it.
     pub full_size_preset: Option<&'static str>,
     pub has_weights: bool,
+    /// LeRobot has code of its own for this family.
+    pub is_in_lerobot: bool,
+    /// The settings that this model can vary.
+    pub axes: Vec<Axis>,
     pub parameters: u64,
     /// Beside the weights.
     pub working_bytes: u64,
@@ -67,6 +72,8 @@ pub fn outline(model: &str, shapes: &Shapes, instruction_tokens: usize) -> Resul
         family: design.family,
         full_size_preset: full_size_preset(design.family, parameters)?,
         has_weights,
+        is_in_lerobot: presets().any(|preset| preset.family == design.family && preset.is_in_lerobot),
+        axes: Axis::ALL.into_iter().filter(|&axis| design.clone().set(axis, 2).is_ok()).collect(),
         parameters,
         working_bytes: fit::working_bytes(&design, prompt_tokens),
         cameras: knobs.cameras,
@@ -91,8 +98,8 @@ fn returned_actions(design: &Design) -> usize {
 
 /// The preset of a published model of this family and about this size. A scaled-down model has none.
 pub fn full_size_preset(family: &str, parameters: u64) -> Result<Option<&'static str>> {
-    let name = if family == "openvla" { "openvla-7b" } else { family };
-    let Some(preset) = PRESETS.iter().find(|preset| preset.name == name) else { return Ok(None) };
+    let is_it = |preset: &&Preset| preset.family == family && preset.hub_id.is_some();
+    let Some(preset) = presets().find(is_it) else { return Ok(None) };
     let census = take_census(&(preset.design)()?)?;
     // Other code also counts the tensors that no step uses.
     let fewest = 0.9 * census.parameters(&[Role::Matrix, Role::Vector]) as f64;

@@ -7,7 +7,7 @@ use super::*;
 use strum::VariantArray;
 
 fn preset(name: &str) -> Design {
-    (PRESETS.iter().find(|preset| preset.name == name).unwrap().design)().unwrap()
+    (presets().find(|preset| preset.name == name).unwrap().design)().unwrap()
 }
 
 fn request(model: &str) -> ModelRequest {
@@ -169,4 +169,11 @@ fn every_stage_waits_for_the_device_before_it_ends() {
     let mut seen = Vec::new();
     step(&mut model, |stage| seen.push((stage, WAITS.swap(0, Ordering::Relaxed))));
     assert!(seen.into_iter().eq(Stage::VARIANTS.iter().copied().zip([1, 1, 1, 2, 1, 1])));
+}
+
+#[test]
+fn each_preset_names_the_family_of_its_design() {
+    for preset in presets() {
+        assert_eq!(preset.family, (preset.design)().unwrap().family, "{}", preset.name);
+    }
 }

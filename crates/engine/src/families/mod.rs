@@ -18,62 +18,38 @@ use super::weights::{Checkpoint, Source};
 use crate::hub::Repository;
 use crate::{Axis, ModelRequest, PaddingChoice, Progress, Silent, WeightsKind};
 
+/// A new family is a file with a `FAMILY`, and its entry here.
+const FAMILIES: &[Family] = &[openvla::FAMILY, oft::FAMILY, smolvla::FAMILY, pi::FAMILY, smolvlm::FAMILY];
+
+/// The preset that runs if no model is named.
+pub const DEFAULT_MODEL: &str = FAMILIES[0].presets[0].name;
+
+struct Family {
+    presets: &'static [Preset],
+    /// The values of `type` or `model_type` in the `config.json` of the checkpoints that `read` takes.
+    architectures: &'static [&'static str],
+    /// It opens the weights last, so that a gated tokenizer or an unsupported option costs no download.
+    read: fn(&Published) -> Result<(Design, Checkpoint)>,
+}
+
 pub struct Preset {
     pub name: &'static str,
+    /// The `family` of its design.
+    pub family: &'static str,
     pub description: &'static str,
-    /// Where its trained weights are published.
+    /// Where its trained weights are published. A scaled-down model has none.
     pub hub_id: Option<&'static str>,
+    /// Where the published weights are only those of its backbone, this turns the backbone's design into its own.
+    pub from_backbone: Option<fn(&mut Design) -> Result<()>>,
+    /// LeRobot has code of its own for it.
+    pub is_in_lerobot: bool,
     /// The published shapes, with the embedded tokenizer.
     pub design: fn() -> Result<Design>,
 }
 
-/// The preset that runs if no model is named.
-pub const DEFAULT_MODEL: &str = PRESETS[0].name;
-
-pub const PRESETS: &[Preset] = &[
-    Preset {
-        name: "openvla-nano",
-        description: "OpenVLA scaled down; shows the method",
-        hub_id: None,
-        design: openvla::nano,
-    },
-    Preset {
-        name: "openvla-7b",
-        description: "7 action tokens",
-        hub_id: Some("openvla/openvla-7b"),
-        design: openvla::full_size,
-    },
-    Preset {
-        name: "openvla-oft",
-        description: "8 actions in one parallel pass",
-        hub_id: Some("moojink/openvla-7b-oft-finetuned-libero-spatial"),
-        design: oft::full_size,
-    },
-    Preset {
-        name: "smolvla",
-        description: "50 actions by flow matching",
-        hub_id: Some("lerobot/smolvla_base"),
-        design: smolvla::full_size,
-    },
-    Preset {
-        name: "pi0",
-        description: "50 actions by flow matching",
-        hub_id: Some("lerobot/pi0_base"),
-        design: pi::pi0,
-    },
-    Preset {
-        name: "pi05",
-        description: "50 actions by flow matching",
-        hub_id: Some("lerobot/pi05_base"),
-        design: pi::pi05,
-    },
-    Preset {
-        name: "vla0-smol",
-        description: "8 actions as 225 text tokens",
-        hub_id: Some("HuggingFaceTB/SmolVLM2-500M-Video-Instruct"),
-        design: smolvlm::vla0,
-    },
-];
+pub fn presets() -> impl Iterator<Item = &'static Preset> + Clone {
+    FAMILIES.iter().flat_map(|family| family.presets)
+}
 
 /// What a family reads a published checkpoint from.
 pub struct Published<'a> {
@@ -126,12 +102,16 @@ pub fn find(
     progress: &dyn Progress,
 ) -> Result<Found> {
     let name = request.model.as_str();
-    let preset = PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name));
+    let preset = presets().find(|preset| preset.name.eq_ignore_ascii_case(name));
     let is_seeded = request.weights.map_or(preset.is_some_and(|preset| preset.hub_id.is_none()), |weights| {
         weights == WeightsKind::Seeded
     });
     let mut found = match preset {
         Some(preset) if is_seeded => {
+            ensure!(
+                request.tokenizer.is_none(),
+                "a preset with seeded weights has its own tokenizer; drop --tokenizer"
+            );
             Found { design: (preset.design)()?, source: Source::Seeded(request.seed), revision: None }
         }
         Some(preset) => {
@@ -143,8 +123,8 @@ pub fn find(
             let mut found = found.with_context(|| {
                 format!("cannot load {name} (with --weights seeded it needs no download)")
             })?;
-            if preset.name == "vla0-smol" {
-                smolvlm::act_in_text(&mut found.design)?;
+            if let Some(from_backbone) = preset.from_backbone {
+                from_backbone(&mut found.design)?;
             }
             found
         }
@@ -170,9 +150,8 @@ pub fn find(
 /// Of a preset, by its name or its hub id, or of a folder. Nothing is fetched. With it comes whether it has weights here.
 pub fn find_design(request: &ModelRequest) -> Result<(Design, bool)> {
     let name = request.model.as_str();
-    // The hub id of vla0-smol is that of its backbone, which is another model.
-    let has_hub_id = |preset: &Preset| preset.hub_id == Some(name) && preset.name != "vla0-smol";
-    let preset = PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name) || has_hub_id(preset));
+    let has_hub_id = |preset: &Preset| preset.hub_id == Some(name) && preset.from_backbone.is_none();
+    let preset = presets().find(|preset| preset.name.eq_ignore_ascii_case(name) || has_hub_id(preset));
     let (mut design, has_weights) = match preset {
         Some(preset) => ((preset.design)()?, false),
         None if std::path::Path::new(name).exists() => {
@@ -193,7 +172,7 @@ pub fn find_design(request: &ModelRequest) -> Result<(Design, bool)> {
 }
 
 fn unknown_model(name: &str) -> String {
-    let names = PRESETS.iter().map(|preset| preset.name);
+    let names = presets().map(|preset| preset.name);
     let (hint, listed) = (suggestion(name, names.clone()), names.collect::<Vec<_>>().join(", "));
     format!("--model {name:?} is not a preset, a folder or a hub id.{hint} The presets: {listed}")
 }
@@ -206,25 +185,22 @@ fn read_published(
 ) -> Result<Found> {
     let repository = Repository::open(name, progress)?;
     let config = config::Config::new(repository.json("config.json")?, "config.json");
-    // Each opens its weights last, so that a gated tokenizer or an unsupported option costs no download.
-    let read: fn(&Published) -> Result<(Design, Checkpoint)> =
-        match config.text("type").or(config.text("model_type")) {
-            Some("openvla") => oft::read_either,
-            Some("idefics3" | "smolvlm") => smolvlm::read,
-            Some("smolvla") => smolvla::read,
-            Some("pi0" | "pi05") => pi::read,
-            other if purpose == Purpose::Sizing => bail!(
-                "its architecture, {:?}, is not one that the engine knows, so it has no estimate; \
-                 measure it with `vlaprof run`",
-                other.unwrap_or("unnamed")
-            ),
-            other => bail!(
-                "its architecture, {:?}, is unsupported by the built-in engine, which runs openvla, \
-                 smolvlm, idefics3, smolvla, pi0 and pi05; \
-                 use --model transformers:{name}, lerobot:{name} or python:FILE",
-                other.unwrap_or("unnamed")
-            ),
-        };
+    let architecture = config.text("type").or(config.text("model_type")).unwrap_or("unnamed");
+    let Some(Family { read, .. }) =
+        FAMILIES.iter().find(|family| family.architectures.contains(&architecture))
+    else {
+        ensure!(
+            purpose != Purpose::Sizing,
+            "its architecture, {architecture:?}, is not one that the engine knows, so it has no estimate; \
+             measure it with `vlaprof run`"
+        );
+        let known: Vec<&str> = FAMILIES.iter().flat_map(|family| family.architectures).copied().collect();
+        bail!(
+            "its architecture, {architecture:?}, is unsupported by the built-in engine, which runs {}; \
+             use --model transformers:{name}, lerobot:{name} or python:FILE",
+            known.join(", ")
+        );
+    };
     let (design, checkpoint) = read(&Published { repository: &repository, config, request, purpose })?;
     Ok(Found {
         design,

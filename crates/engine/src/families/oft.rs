@@ -2,11 +2,25 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Published, openvla};
+use super::{Family, Preset, Published, openvla};
 use crate::Purpose;
 use crate::design::{Design, HeadDesign, Knobs};
 use crate::frontend::{Readout, Scaling};
 use crate::weights::Checkpoint;
+
+pub(super) const FAMILY: Family = Family {
+    presets: &[Preset {
+        name: "openvla-oft",
+        family: "openvla-oft",
+        description: "8 actions in one parallel pass",
+        hub_id: Some("moojink/openvla-7b-oft-finetuned-libero-spatial"),
+        from_backbone: None,
+        is_in_lerobot: false,
+        design: full_size,
+    }],
+    architectures: &[],
+    read: read_either,
+};
 
 /// Upstream keeps the chunk and the cameras in its code, by robot. These are LIBERO's.
 fn parallel(base: Design, state: Scaling) -> Design {

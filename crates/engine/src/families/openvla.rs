@@ -5,13 +5,38 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::config::{Config, LLAMA, SIGLIP_SO400M};
-use super::{ASSUMED_SIZES, Published};
+use super::{ASSUMED_SIZES, Family, Preset, Published};
 use crate::Purpose;
 use crate::design::{Design, HeadDesign, Knobs, LanguageDesign};
 use crate::frontend::*;
 use crate::kernels::Heads;
 use crate::layers::{DecoderSizes, VisionDesign, VitLayout, VitSizes};
 use crate::weights::Checkpoint;
+
+pub(super) const FAMILY: Family = Family {
+    presets: &[
+        Preset {
+            name: "openvla-nano",
+            family: "openvla",
+            description: "OpenVLA scaled down; shows the method",
+            hub_id: None,
+            from_backbone: None,
+            is_in_lerobot: false,
+            design: nano,
+        },
+        Preset {
+            name: "openvla-7b",
+            family: "openvla",
+            description: "7 action tokens",
+            hub_id: Some("openvla/openvla-7b"),
+            from_backbone: None,
+            is_in_lerobot: false,
+            design: full_size,
+        },
+    ],
+    architectures: &["openvla"],
+    read: super::oft::read_either,
+};
 
 const TOWERS: [&str; 2] = ["vision_backbone.featurizer", "vision_backbone.fused_featurizer"];
 const DINO: VitSizes =

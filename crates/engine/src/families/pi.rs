@@ -3,13 +3,38 @@
 use anyhow::Result;
 
 use super::config::{LLAMA, SIGLIP_SO400M};
-use super::{ASSUMED_SIZES, Published, lerobot};
+use super::{ASSUMED_SIZES, Family, Preset, Published, lerobot};
 use crate::Purpose;
 use crate::design::{Design, FlowKind, LanguageDesign};
 use crate::frontend::*;
 use crate::kernels::{Activation, Heads};
 use crate::layers::{DecoderSizes, NormKind, VisionDesign, VitSizes};
 use crate::weights::Checkpoint;
+
+pub(super) const FAMILY: Family = Family {
+    presets: &[
+        Preset {
+            name: "pi0",
+            family: "pi0",
+            description: "50 actions by flow matching",
+            hub_id: Some("lerobot/pi0_base"),
+            from_backbone: None,
+            is_in_lerobot: true,
+            design: pi0,
+        },
+        Preset {
+            name: "pi05",
+            family: "pi05",
+            description: "50 actions by flow matching",
+            hub_id: Some("lerobot/pi05_base"),
+            from_backbone: None,
+            is_in_lerobot: true,
+            design: pi05,
+        },
+    ],
+    architectures: &["pi0", "pi05"],
+    read,
+};
 
 const TOWER: &str = "paligemma_with_expert.paligemma.model.vision_tower";
 const LANGUAGE: &str = "paligemma_with_expert.paligemma.model.language_model";

@@ -4,12 +4,26 @@
 use anyhow::{Result, ensure};
 
 use super::config::Config;
-use super::{Published, lerobot, smolvlm};
+use super::{Family, Preset, Published, lerobot, smolvlm};
 use crate::Purpose;
 use crate::design::{Design, FlowKind};
 use crate::frontend::*;
 use crate::layers::DecoderSizes;
 use crate::weights::Checkpoint;
+
+pub(super) const FAMILY: Family = Family {
+    presets: &[Preset {
+        name: "smolvla",
+        family: "smolvla",
+        description: "50 actions by flow matching",
+        hub_id: Some("lerobot/smolvla_base"),
+        from_backbone: None,
+        is_in_lerobot: true,
+        design: full_size,
+    }],
+    architectures: &["smolvla"],
+    read,
+};
 
 const USUAL_BACKBONE: &str = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct";
 const BACKBONE_ROOT: &str = "vlm_with_expert.vlm.";

@@ -3,14 +3,28 @@
 
 use anyhow::Result;
 
-use super::Published;
 use super::config::{Config, LLAMA};
+use super::{Family, Preset, Published};
 use crate::Axis;
 use crate::design::{Design, HeadDesign, Knobs, LanguageDesign};
 use crate::frontend::*;
 use crate::kernels::Heads;
 use crate::layers::{DecoderSizes, VisionDesign, VitLayout, VitSizes};
 use crate::weights::Checkpoint;
+
+pub(super) const FAMILY: Family = Family {
+    presets: &[Preset {
+        name: "vla0-smol",
+        family: "vla0-smol",
+        description: "8 actions as 225 text tokens",
+        hub_id: Some("HuggingFaceTB/SmolVLM2-500M-Video-Instruct"),
+        from_backbone: Some(act_in_text),
+        is_in_lerobot: false,
+        design: vla0,
+    }],
+    architectures: &["smolvlm", "idefics3"],
+    read,
+};
 
 const TOWER: VitSizes = VitSizes {
     layout: VitLayout::Siglip,

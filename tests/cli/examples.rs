@@ -6,20 +6,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Two actions: the state plus the frames' mean, and twice that.
-const MAKE_ONNX_MODEL: &str = r#"
-import onnx
-onnx.save(onnx.parser.parse_model("""
-<ir_version: 8, opset_import: ["" : 17]>
-policy (float[1, N, 3, H, W] images, float[1, 2] state) => (float[2, 2] actions) {
-    mean = ReduceMean <keepdims = 0> (images)
-    first = Add (state, mean)
-    second = Add (first, first)
-    actions = Concat <axis = 0> (first, second)
-}"""), 'policy.onnx')
-from PIL import Image
-Image.new('RGB', (8, 6), 'white').save('white.png')"#;
-
 fn act(scratch: &Scratch, python: &str, example: &str, flags: &str) -> Ran {
     let file = format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR"));
     let mut command = scratch.command(&format!("act --json --state=0.5,-2 {flags}"));
@@ -31,18 +17,8 @@ fn actions(ran: Ran) -> Vec<Vec<f64>> {
 }
 
 #[test]
-fn an_onnx_model_runs_on_the_provider_that_was_asked_for() {
-    let mut scratch = Scratch::new();
-    scratch.run("run --model policy.onnx").refuses(&["examples/onnx_policy.py"]);
-    let Some(python) = python_with("onnx, PIL") else { return };
-    finish(Command::new(&python).args(["-c", MAKE_ONNX_MODEL]).current_dir(scratch.path(""))).exits(0);
-    scratch.variables.extend([("ONNX_MODEL", "policy.onnx".into()), ("ORT_DISABLE_TELEMETRY", "1".into())]);
-    assert_eq!(
-        actions(act(&scratch, &python, "onnx_policy.py", "--image white.png")),
-        [[1.5, -1.0], [3.0, -2.0]]
-    );
-    scratch.variables.push(("ONNX_PROVIDER", "TensorrtExecutionProvider".into()));
-    act(&scratch, &python, "onnx_policy.py", "").refuses(&["TensorrtExecutionProvider"]);
+fn an_onnx_file_is_pointed_to_its_example() {
+    Scratch::new().run("run --model policy.onnx").refuses(&["examples/onnx_policy.py"]);
 }
 
 #[test]

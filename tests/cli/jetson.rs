@@ -1,7 +1,6 @@
 //! A Jetson's power mode and clocks, on a made-up tree of its files.
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -25,26 +24,14 @@ fn set_clocks(scratch: &Scratch, cpu_mhz: [u64; 2], gpu_mhz: [u64; 2]) {
     }
 }
 
-/// An Orin Nano Super in its 15 W mode. Its fastest mode is not number 0.
+/// An Orin Nano Super in its 15 W mode. Its fastest mode is not number 0, and one cluster of its cores is
+/// switched off, so that its clocks cannot be read.
 fn orin_nano() -> Scratch {
     let mut scratch = Scratch::new();
     scratch.variables.push(("VLAPROF_TEST_ROOT", scratch.path("root").display().to_string()));
-    let modes = ["15W", "25W", "MAXN_SUPER", "7W"].iter().enumerate();
-    let modes: String =
-        modes.map(|(id, name)| format!("< POWER_MODEL ID={id} NAME={name} >\nGPU MIN_FREQ 0\n")).collect();
-    scratch.write("root/etc/nvpmodel.conf", format!("# < POWER_MODEL ID=9 NAME=MAXN >\n{modes}"));
-    scratch.write("root/proc/device-tree/model", "NVIDIA Jetson Orin Nano Developer Kit\0");
-    scratch.write(&format!("{CPU}/cpuinfo_max_freq"), "1728000\n");
-    // The files of a cluster that is switched off cannot be read.
-    scratch.write("root/sys/devices/system/cpu/cpufreq/policy4/scaling_governor", "");
-    scratch.write(&format!("{GPU}/available_frequencies"), "306000000 612000000 1020000000\n");
-    scratch.write("root/sys/class/devfreq/15340000.vic/cur_freq", "115000000\n");
-    for (zone, kind, temperature) in [(0, "cpu-thermal", "48000"), (1, "gpu-thermal", "52500")] {
-        scratch.write(&format!("root/sys/class/thermal/thermal_zone{zone}/type"), kind);
-        scratch.write(&format!("root/sys/class/thermal/thermal_zone{zone}/temp"), temperature);
-    }
+    scratch.copy("orin-nano", "root");
+    // The copy of nvpmodel is not executable.
     set_mode(&scratch, "15W");
-    set_clocks(&scratch, [730, 1498], [306, 612]);
     scratch
 }
 
@@ -130,21 +117,6 @@ fn a_soak_reads_the_gpu_from_sysfs() {
     assert_eq!(read(), [Some(306.0), Some(52.5)]);
     scratch.write("root/sys/class/thermal/thermal_zone1/temp", "-256000");
     assert_eq!(read(), [Some(306.0), None]);
-}
-
-#[test]
-fn a_python_policy_and_a_recorded_loop_get_the_same_description() {
-    let (Some(python), scratch) = (python_with("numpy"), orin_nano()) else { return };
-    scratch.write("policy.py", "def infer(observation):\n    return [0.0]\n");
-    let swept =
-        scratch.run(&format!("{SWEEP} --model python:policy.py --python {python} --json")).exits(0).json();
-    let source = "import vlaprof\nwith vlaprof.record('loop', target_hz=30) as loop:\n    with loop.tick():\n        pass";
-    let mut command = Command::new(python);
-    command.args(["-B", "-c", source]).current_dir(scratch.path("")).envs(scratch.variables.clone());
-    finish(command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/python"))).exits(0);
-    let recorded = scratch.run("report loop --json").exits(0).json();
-    assert_eq!(recorded["environment"]["jetson"], swept["environment"]["jetson"]);
-    assert!(low_clocks(&recorded).is_some() && low_clocks(&recorded) == low_clocks(&swept));
 }
 
 #[test]

@@ -1,24 +1,14 @@
-//! Keys are planted through every entrance, and looked for in everything that comes out.
+//! Keys are planted in logs and settings, and looked for in everything that comes out.
 
-use crate::python::with_policy;
 use crate::support::*;
 
-const VARIABLES: [(&str, &str); 6] = [
-    ("VLAPROF_API_KEY", "plantedA-1"),
-    ("HF_TOKEN", "plantedB_2"),
-    ("HUGGING_FACE_HUB_TOKEN", "plantedC3"),
-    ("AWS_SECRET_ACCESS_KEY", "plantedD/4+x"),
-    ("db_password", "plantedE5"),
-    ("OPENAI_KEY2", "plantedL6"),
-];
-const LEAKY_TEXT: &str = "refused plantedA-1 plantedB_2 plantedC3 plantedD/4+x plantedE5 https://me:plantedF@host/act \
-                          plantedD%2F4%2Bx plantedL6 https://me:a/plantedM@host/#access_token=plantedN \
-                          plantedD%2F4%2Bx plantedL6 https://me:a/plantedM@host/#access_token=plantedN \
-                          /act?token=plantedG&sig=plantedH Bearer plantedI.9 hf_plantedJabcdefghijklmnopqrstuvwxyz";
+const VARIABLES: &str = include_str!("../fixtures/keys/variables.txt");
+const LEAKY_TEXT: &str = include_str!("../fixtures/keys/text.txt").trim_ascii_end();
 const EXPORTS: &str = "--junit junit.xml --comment comment.md";
 
 fn plant(scratch: &mut Scratch) {
-    scratch.variables.extend(VARIABLES.map(|(name, value)| (name, value.to_owned())));
+    let variables = VARIABLES.lines().map(|line| line.split_once('=').unwrap());
+    scratch.variables.extend(variables.map(|(name, value)| (name, value.to_owned())));
 }
 
 /// `inputs` are the files that the test itself wrote.
@@ -35,64 +25,6 @@ fn assert_no_key(scratch: &Scratch, inputs: &[&str], printed: &[Ran]) {
         assert!(leak.is_none(), "{place}: {leak:.400?}");
     }
     assert!(texts.iter().any(|(_, text)| text.contains("[key")), "no text got through at all");
-}
-
-#[test]
-fn a_python_policys_errors_prints_and_stages_lose_their_keys() {
-    let source = format!(
-        "os.environ['LATE_TOKEN'] = 'plantedK'
-def infer(observation):
-    global calls
-    calls += 1
-    with vlaprof.stage('https://me:plantedF@host'):
-        print({LEAKY_TEXT:?})
-    if calls == 4:
-        raise ValueError({LEAKY_TEXT:?} + ' plantedK')
-    if calls == 6 and not os.path.exists('died'):
-        open('died', 'w'); os._exit(1)
-    return [0]"
-    );
-    let Some((mut scratch, model)) = with_policy(&source) else { return };
-    plant(&mut scratch);
-    scratch.write("broken.py", format!("raise ValueError({LEAKY_TEXT:?})"));
-    let python = model.split_once(' ').unwrap().1;
-    scratch.write(
-        "two.toml",
-        "model = 'python:policy.py'\nrounds = 1\n[scenario.a]\n[scenario.b]\nmodel = 'python:broken.py'",
-    );
-    let printed = [
-        scratch.run(&format!("run {model} {TINY} --out run --verbose")).exits(0),
-        scratch.run(&format!("check run {EXPORTS} --json")),
-        scratch.run("report run --trace --latex").exits(0),
-        scratch.run(&format!("run two.toml {python} {TINY} --out study")),
-        scratch.run(&format!("act --model python:broken.py {python}")).exits(2),
-    ];
-    assert_no_key(&scratch, &["policy.py", "broken.py"], &printed);
-}
-
-#[test]
-fn a_recording_stores_no_key() {
-    let scratch = Scratch::new();
-    let source = format!(
-        "
-with vlaprof.record('loop', 50) as loop:
-    ticks(loop, 20)
-    for padding in (0, 465):
-        try:
-            with loop.tick(), vlaprof.stage('get /act?token=plantedG'):
-                raise ValueError('x' * padding + ' ' + {LEAKY_TEXT:?})
-        except ValueError:
-            pass
-    loop.fail_tick({LEAKY_TEXT:?})
-    loop.action([{LEAKY_TEXT:?}])
-    ticks(loop, 20)"
-    );
-    let Some(mut command) = crate::recorder::python(&scratch, &source) else { return };
-    let recorded = finish(command.envs(VARIABLES)).exits(0);
-    // The report is made without the variables, so the recorder alone must have removed the keys.
-    let printed =
-        [recorded, scratch.run("report loop").exits(0), scratch.run(&format!("check loop {EXPORTS}"))];
-    assert_no_key(&scratch, &["robot.py"], &printed);
 }
 
 #[test]

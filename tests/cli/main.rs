@@ -1,6 +1,5 @@
 //! The real binary, driven as a user would. One test binary, since each takes long to link.
 
-mod action_jumps;
 mod advice;
 mod arithmetic;
 mod bags;
@@ -35,10 +34,9 @@ mod paper;
 mod pitfalls;
 mod plans;
 mod properties;
+mod pytest;
 mod python;
 mod readings;
-mod record_command;
-mod recorder;
 mod refill;
 mod resuming;
 mod rules;

@@ -149,26 +149,6 @@ fn junit_has_a_case_for_each_variant() {
 }
 
 #[test]
-fn the_schemas_accept_our_files_and_refuse_a_typo() {
-    let (Some(python), scratch) = (python_with("jsonschema, tomllib"), Scratch::new()) else { return };
-    ["summary", "sweep"]
-        .iter()
-        .for_each(|kind| scratch.write(kind, scratch.run(&format!("schema {kind}")).exits(0).stdout));
-    scratch.run("report @format-1/sweep --out out").exits(0);
-    let script = "
-import json, pathlib, sys, tomllib, jsonschema
-summary, sweep = (jsonschema.Draft202012Validator(json.load(open(name))) for name in ('summary', 'sweep'))
-summary.validate(json.load(open('out/reports/summary.json')))
-for path in pathlib.Path(sys.argv[1]).glob('*.toml'):
-    sweep.validate(tomllib.loads(path.read_text()))
-assert not sweep.is_valid({'sampels': 3}) and not sweep.is_valid({'mode': 'fast'}) and not summary.is_valid({'verdict': 'maybe'})";
-    finish(
-        Command::new(python).args(["-c", script, &fixture("../../variants")]).current_dir(scratch.path("")),
-    )
-    .exits(0);
-}
-
-#[test]
 fn every_command_has_examples_and_completions() {
     let scratch = Scratch::new();
     let completions = scratch.run("completions bash").exits(0).stdout;

@@ -132,19 +132,3 @@ fn folders_whose_names_differ_after_a_dot_get_their_own_reports() {
         assert!(scratch.path(&format!("{name}-report/reports/report.html")).exists());
     }
 }
-
-#[test]
-fn the_recorder_keeps_out_of_a_searchs_folder() {
-    for name in ["tuning.json", "limit-settings.json"] {
-        let scratch = Scratch::new();
-        scratch.write(&format!("search/{name}"), "{}");
-        let Some(mut command) = crate::recorder::python(&scratch, "vlaprof.record('search', 50).__enter__()")
-        else {
-            return;
-        };
-        assert!(
-            finish(&mut command).stderr.contains("never overwritten")
-                && !scratch.path("search/run.json").exists()
-        );
-    }
-}

@@ -25,56 +25,6 @@ def spend(ms):
 ";
 
 #[test]
-fn stages_end_when_the_device_has_finished() {
-    let source = "
-import types
-pending_ms = 0
-def synchronize():
-    global pending_ms
-    spend(pending_ms)
-    pending_ms = 0
-def load():
-    print('{\"error\": \"noise\"}'); os.write(1, b'more\\n')
-    sys.modules['torch'] = types.SimpleNamespace(cuda=types.SimpleNamespace(is_available=lambda: True, synchronize=synchronize,
-        reset_peak_memory_stats=lambda: None, max_memory_allocated=lambda: 3 << 20, memory_reserved=lambda: 4 << 20))
-def infer(observation):
-    global pending_ms
-    assert observation['images'][0].shape == (480, 640, 3) and observation['images'][0].dtype == np.uint8
-    print(observation['instruction'], sys.stdin.read())
-    with vlaprof.stage('prefill'):
-        with vlaprof.stage('vision'):
-            spend(2)
-        pending_ms = 30
-    with vlaprof.stage('decode'):
-        spend(5)
-    spend(11)
-    return [[1, 2], [3, len(observation['state'])]]";
-    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
-    let found = scratch.run(&format!("run {model} {TINY} --out run --json")).exits(0).json();
-    let medians = [
-        "prefill_ms",
-        "vision_ms",
-        "decode_ms",
-        "unaccounted_ms",
-        "e2e_ms",
-        "peak_gpu_memory_mb",
-        "cuda_memory_reserved_mb",
-    ];
-    assert_eq!(
-        medians.map(|name| number(&found["summary"][0][format!("{name}_median")])),
-        [32.0, 2.0, 5.0, 11.0, 48.0, 3.0, 4.0]
-    );
-    assert!(
-        found["summary"][0]["tokenize_ms_median"].is_null()
-            && found["notes"][0].as_str().unwrap().contains("approximate")
-    );
-    assert_eq!(
-        scratch.json_lines("run/outputs.jsonl")[0]["actions"],
-        serde_json::json!([[1.0, 2.0], [3.0, 8.0]])
-    );
-}
-
-#[test]
 fn each_fault_is_a_miss_with_its_cause() {
     for (fault, status, words) in [
         ("raise ValueError('gripper jammed')", "error", "gripper jammed"),

@@ -1,8 +1,7 @@
-//! Stages of any name, from Python, from Rust and from tables.
+//! Stages of any name, from Rust and from tables.
 
 use serde_json::{Value, json};
 
-use crate::python::{SCRIPTED_CLOCK, with_policy};
 use crate::support::*;
 
 #[test]
@@ -69,43 +68,6 @@ fn where_every_step_is_far_too_slow_no_stages_scatter_is_blamed() {
         Scratch::new().check("prefill_ms,decode_ms", slow, "")["remedy"]["stage_behind_misses"],
         Value::Null
     );
-}
-
-#[test]
-fn a_python_stage_may_first_appear_in_any_step_and_the_run_resumes() {
-    let source = "def infer(observation):
-    global calls
-    calls += 1
-    with vlaprof.stage('camera_read'):
-        spend(4)
-        with vlaprof.stage('=odd, name'):
-            spend(1)
-    if calls % 4 == 0:
-        with vlaprof.stage('replan'):
-            spend(200)
-    return [0]";
-    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
-    scratch.run(&format!("run {model} --lengths 8 --samples 40 --repeats 1 --warmup 0 --out run")).exits(0);
-    for (file, lines) in [("run/samples.csv", 21), ("run/outputs.jsonl", 20)] {
-        scratch.write(file, scratch.read(file).split_inclusive('\n').take(lines).collect::<String>());
-    }
-    let found = scratch.run("run --resume --out run --json").exits(0).json();
-    let row = &found["summary"][0];
-    let medians = ["camera_read", "=odd, name", "replan", "unaccounted"]
-        .map(|stage| row[format!("{stage}_ms_median")].clone());
-    assert_eq!((medians, &row["n_steps"]), ([4, 1, 200, 0].map(Value::from), &40.into()));
-    assert_eq!(
-        [&found["remedy"]["stage_behind_misses"], &found["remedy"]["largest_stage"]],
-        ["replan", "camera_read"]
-    );
-    assert_eq!(scratch.table("run/samples.csv")[0]["'=odd, name_ms"], "1");
-    assert_eq!(scratch.run(&format!("act {model} --json")).json()["camera_read_ms"], 4);
-
-    let Some((scratch, model)) = with_policy("def infer(o):\n    with vlaprof.stage('e2e'): return [0]")
-    else {
-        return;
-    };
-    scratch.run(&format!("run {model}")).refuses(&["cannot name a stage"]);
 }
 
 #[test]

@@ -44,14 +44,19 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     }
 }
 
-/// Whether a command works. If not, the calling test says that it is skipped; in CI it fails instead.
+/// Says that a test was skipped, and why. In CI it fails instead.
+pub fn report_skip(test_and_reason: &str) {
+    assert!(std::env::var_os("VLAPROF_TEST_NO_SKIPS").is_none(), "no test may skip here: {test_and_reason}");
+    // Straight to stderr, since the test harness hides what `eprintln!` prints.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test_and_reason}");
+}
+
+/// Whether a command works. If not, the calling test is reported as skipped.
 pub fn can_run(program: &str, arguments: &[&str]) -> bool {
     let works = Command::new(program).args(arguments).output().is_ok_and(|output| output.status.success());
     if !works {
-        assert!(std::env::var_os("VLAPROF_TEST_NO_SKIPS").is_none(), "{program} {arguments:?} does not work");
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        // Straight to stderr, since the test harness hides what `eprintln!` prints.
-        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs `{program} {}`", arguments.join(" "));
+        report_skip(&format!("{test}: it needs `{program} {}`", arguments.join(" ")));
     }
     works
 }

@@ -1,0 +1,3 @@
+class ThreadSafeRobot:
+    def send_action(self, action):
+        pass

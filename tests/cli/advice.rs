@@ -14,7 +14,7 @@ fn advised_flags(page: &str) -> Vec<String> {
 #[test]
 fn following_any_advice_gives_a_pass() {
     // 310 ms is 10 ticks at 30 Hz.
-    let Some((scratch, model)) = scripted_policy("310", 50) else { return };
+    let (scratch, model) = scripted_policy("310", 50);
     scratch.run(&format!("run {model} --lengths 8 --repeats 1 --target-hz 30 --out run")).exits(0);
     let remedy = &scratch.run("check run --json").json()["remedy"];
     assert_eq!(
@@ -59,7 +59,7 @@ fn a_chunk_beyond_the_models_means_retraining_and_too_few_samples_get_no_flags()
         ("310", "--until-settled", "too few calls to show"),
         ("610", "--until-settled --mode async --threshold 0.1", "too few calls to show"),
     ] {
-        let Some((scratch, model)) = scripted_policy(ms, 50) else { return };
+        let (scratch, model) = scripted_policy(ms, 50);
         let page =
             scratch.run(&format!("run {model} --lengths 8 --repeats 1 {flags} --out run")).exits(0).stdout;
         assert!(page.contains(words) && advised_flags(&page).is_empty(), "{page}");

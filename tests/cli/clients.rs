@@ -9,15 +9,16 @@ use crate::support::*;
 const BRIEF: &str = "--lengths 8 --warmup 1 --fixed-inputs --max-miss-rate 50%";
 
 /// At 2 Hz it carries two clients, with a wide margin either way.
-fn slow_server() -> Option<(Scratch, Server)> {
+fn slow_server() -> (Scratch, Server) {
     let mut scratch = Scratch::new();
     scratch.variables.push(("SERVER_DELAY_S", "0.2".into()));
-    start(&mut scratch, "openpi", "none", &[]).map(|server| (scratch, server))
+    let server = start(&mut scratch, "openpi", "none", &[]);
+    (scratch, server)
 }
 
 #[test]
 fn an_overloaded_server_fails_and_its_queue_is_not_called_network() {
-    let Some((scratch, server)) = slow_server() else { return };
+    let (scratch, server) = slow_server();
     let soak = format!("soak {} {BRIEF} --target-hz 2 --clients 5 --duration 6s --out soak", server.model);
     let page = scratch.run(&soak).exits(1).stdout;
     assert!(page.contains("behind the others"), "{page}");
@@ -36,7 +37,7 @@ fn an_overloaded_server_fails_and_its_queue_is_not_called_network() {
 
 #[test]
 fn the_search_finds_the_most_clients() {
-    let Some((scratch, server)) = slow_server() else { return };
+    let (scratch, server) = slow_server();
     let search = format!(
         "limit {} {BRIEF} --target-hz 2 --clients 2,4 --duration 10s --out search --json",
         server.model
@@ -48,7 +49,7 @@ fn the_search_finds_the_most_clients() {
 
 #[test]
 fn clients_collide_unless_they_are_staggered() {
-    let Some((scratch, server)) = slow_server() else { return };
+    let (scratch, server) = slow_server();
     // The server takes 200 ms of the budget of 350 ms, so only a call that waits behind another misses.
     let soak = format!(
         "soak {} {BRIEF} --target-hz 1 --overhead-ms 650 --clients 2 --duration 10s --json",
@@ -102,7 +103,7 @@ fn a_load_lighter_than_lerobots_own_is_no_pass() {
 
 #[test]
 fn a_search_keeps_what_it_found_before_the_server_died() {
-    let Some((scratch, mut server)) = slow_server() else { return };
+    let (scratch, mut server) = slow_server();
     let flags =
         format!("limit {} {BRIEF} --target-hz 2 --clients 1,4 --duration 4s --out search", server.model);
     let search = scratch.command(&flags).spawn().unwrap();
@@ -114,7 +115,7 @@ fn a_search_keeps_what_it_found_before_the_server_died() {
 
 #[test]
 fn losing_the_server_stops_every_client() {
-    let Some((scratch, mut server)) = slow_server() else { return };
+    let (scratch, mut server) = slow_server();
     let flags = format!("soak {} {BRIEF} --target-hz 2 --clients 2 --duration 1h --out soak", server.model);
     let soak = scratch.command(&flags).spawn().unwrap();
     let has_measured =

@@ -88,7 +88,7 @@ fn the_gate_passes_no_run_that_turns_slow_or_fails_more() {
 fn scenarios_take_turns_and_a_fast_wrong_one_stands_out() {
     let source = "def infer(observation):\n    steps = observation['denoise_steps']\n    spend(steps)\n    \
          open('turns', 'a').write(str(steps))\n    return [[0, steps]]";
-    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let (scratch, model) = with_policy(&format!("{SCRIPTED_CLOCK}{source}"));
     let scenarios = "[[scenario]]\nname = 'full'\ndenoise_steps = 8\n[[scenario]]\nname = '../half'\ndenoise_steps = \
          4\n[[scenario]]\nname = 'gone'\nimages = 'nowhere'";
     scratch.write("study.toml", format!("lengths = 8\nsamples = 8\nrepeats = 1\nwarmup = 0\n{scenarios}"));

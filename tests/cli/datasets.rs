@@ -11,8 +11,8 @@ def infer(observation):
     print(json.dumps({**observation, 'images': means, 'state': observation['state'].tolist()}), file=open('seen.jsonl', 'a'))
     return [0]";
 
-fn observations(dataset: &str, samples: usize) -> Option<Vec<Value>> {
-    let (scratch, model) = with_policy(LOGGER)?;
+fn observations(dataset: &str, samples: usize) -> Vec<Value> {
+    let (scratch, model) = with_policy(LOGGER);
     let flags = format!("--dataset @{dataset} --lengths 16 --samples {samples} --repeats 1 --warmup 0");
     let label = &scratch.run(&format!("run {model} {flags} --json")).exits(0).json()["policy"];
     let seen = scratch.json_lines("seen.jsonl");
@@ -20,15 +20,15 @@ fn observations(dataset: &str, samples: usize) -> Option<Vec<Value>> {
         [&label["cameras"], &label["state_size"]],
         ["images", "state"].map(|key| items(&seen[0][key]).len())
     );
-    Some(seen)
+    seen
 }
 
 #[test]
 fn version_3_matches_lerobot() {
-    let Some(seen) = can_run("ffmpeg", &["-version"]).then(|| observations("lerobot-dataset", 30)).flatten()
-    else {
+    if !can_run("ffmpeg", &["-version"]) {
         return;
-    };
+    }
+    let seen = observations("lerobot-dataset", 30);
     for frame in items(&read_json(fixture("lerobot-dataset/expected.json"))["frames"]) {
         let has_its_state = |seen: &&Value| {
             items(&seen["state"])
@@ -57,7 +57,7 @@ fn version_3_matches_lerobot() {
 
 #[test]
 fn version_2_with_stored_images_is_read() {
-    let Some(seen) = observations("lerobot-dataset-v2", 6) else { return };
+    let seen = observations("lerobot-dataset-v2", 6);
     assert_eq!(
         seen.iter().map(|seen| seen["state"].to_string()).collect::<std::collections::HashSet<_>>().len(),
         6

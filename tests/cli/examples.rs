@@ -4,12 +4,13 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::interpreter::python;
 use crate::support::*;
 
-fn act(scratch: &Scratch, python: &str, example: &str, flags: &str) -> Ran {
+fn act(scratch: &Scratch, example: &str, flags: &str) -> Ran {
     let file = format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR"));
     let mut command = scratch.command(&format!("act --json --state=0.5,-2 {flags}"));
-    finish(command.args(["--python", python, "--model", &format!("python:{file}")]))
+    finish(command.args(["--python", python(), "--model", &format!("python:{file}")]))
 }
 
 fn actions(ran: Ran) -> Vec<Vec<f64>> {
@@ -27,12 +28,11 @@ fn a_json_server_gets_the_observation() {
     let refusal =
         scratch.run("run --model http://me:hunter2@127.0.0.1:1/act").refuses(&["examples/http_policy.py"]);
     assert!(!refusal.stderr.contains("hunter2"));
-    let Some(python) = python_with("urllib3, PIL") else { return };
-    let Some(server) = crate::servers::start(&mut scratch, "json", "none", &[]) else { return };
+    let server = crate::servers::start(&mut scratch, "json", "none", &[]);
     scratch
         .variables
         .push(("POLICY_URL", format!("{}/act", server.model.trim_start_matches("--model json:"))));
-    assert_eq!(actions(act(&scratch, &python, "http_policy.py", "--instruction wave"))[4][6], 34.0);
+    assert_eq!(actions(act(&scratch, "http_policy.py", "--instruction wave"))[4][6], 34.0);
     let seen: &Value = &scratch.json_lines("seen.jsonl")[0];
     assert_eq!(
         [&seen["instruction"], &seen["state"], &seen["images"]["shape"]],
@@ -42,18 +42,17 @@ fn a_json_server_gets_the_observation() {
 
 #[test]
 fn a_program_in_c_answers_call_after_call() {
+    if !can_run("cc", &["--version"]) {
+        return;
+    }
     let mut scratch = Scratch::new();
-    let Some(python) = python_with("numpy").filter(|_| can_run("cc", &["--version"])) else { return };
     let examples = format!("{}/examples", env!("CARGO_MANIFEST_DIR"));
     let source = format!("{examples}/program_policy.c");
     finish(Command::new("cc").args([&source, "-o", "my_policy"]).current_dir(scratch.path(""))).exits(0);
     scratch.variables.push(("POLICY_COMMAND", "./my_policy".into()));
-    assert_eq!(
-        actions(act(&scratch, &python, "program_policy.py", "--cameras 2 --instruction été")),
-        [[0.5, -2.0]]
-    );
+    assert_eq!(actions(act(&scratch, "program_policy.py", "--cameras 2 --instruction été")), [[0.5, -2.0]]);
     let mut run = scratch.command(&format!("run {TINY} --out run"));
-    finish(run.args(["--python", &python, "--model", &format!("python:{examples}/program_policy.py")]))
+    finish(run.args(["--python", python(), "--model", &format!("python:{examples}/program_policy.py")]))
         .exits(0);
     assert!(
         scratch

@@ -10,7 +10,9 @@ const POLICY: &str = "def infer(observation):\n    return [[0.0]]\n";
 
 #[test]
 fn a_run_records_the_commit_of_its_policys_file() {
-    let Some(python) = python_with("numpy").filter(|_| can_run("git", &["--version"])) else { return };
+    if !can_run("git", &["--version"]) {
+        return;
+    }
     let scratch = Scratch::new();
     let policy = POLICY;
     scratch.write("code/policy.py", policy);
@@ -29,7 +31,7 @@ fn a_run_records_the_commit_of_its_policys_file() {
     let state_of = |out: &str, file: &str| {
         let flags = "--lengths 16 --samples 1 --repeats 1 --warmup 0";
         scratch
-            .run(&format!("run --model python:code/{file} --python {python} {flags} --out code/{out}"))
+            .run(&format!("run --model python:code/{file} --python @python {flags} --out code/{out}"))
             .exits(0);
         let manifest = read_json(scratch.path(&format!("code/{out}/run.json")));
         [manifest["source_commit"].clone(), manifest["source_is_modified"].clone()]

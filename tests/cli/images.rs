@@ -7,9 +7,7 @@ use crate::support::*;
 
 #[test]
 fn a_frame_is_turned_as_its_exif_says() {
-    let Some((scratch, model)) = with_policy("def infer(o): return list(o['images'][0].shape)") else {
-        return;
-    };
+    let (scratch, model) = with_policy("def infer(o): return list(o['images'][0].shape)");
     // TIFF with one tag: orientation 6, a quarter turn.
     let exif = b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
     let mut bytes = Vec::new();

@@ -99,7 +99,7 @@ fn a_run_that_broke_off_does_not_pass_and_one_cut_short_may() {
 
 #[test]
 fn a_chunk_that_the_policy_does_not_return_gives_no_pass() {
-    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
+    let (scratch, model) = with_policy("def infer(observation): return [0]");
     let flags = "--lengths 8 --mode async --chunk 50 --target-hz 250 --max-miss-rate 0.5 --json";
     let run = scratch.run(&format!("run {model} {flags} --samples 20 --out run")).exits(0).json();
     let soak = scratch.run(&format!("soak {model} {flags} --duration 2s")).exits(3).json();
@@ -153,7 +153,7 @@ fn lateness_that_no_backlog_explains_counts_at_every_rate() {
 
 #[test]
 fn a_paced_run_claims_nothing_about_calls_back_to_back() {
-    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
+    let (scratch, model) = with_policy("def infer(observation): return [0]");
     for (flag, claims) in [("", true), ("--paced", false)] {
         let stdout =
             scratch.run(&format!("run {model} {TINY} --target-hz 100 --verbose {flag}")).exits(0).stdout;
@@ -163,9 +163,7 @@ fn a_paced_run_claims_nothing_about_calls_back_to_back() {
 
 #[test]
 fn a_run_killed_while_loading_is_not_resumed_as_another() {
-    let Some((scratch, model)) = with_policy("open('loading', 'w').write('x'); time.sleep(600)") else {
-        return;
-    };
+    let (scratch, model) = with_policy("open('loading', 'w').write('x'); time.sleep(600)");
     let mut child = scratch.command(&format!("run {model} --out run")).spawn().unwrap();
     wait_until(|| !scratch.read_so_far("loading").is_empty());
     child.kill().and_then(|()| child.wait()).unwrap();
@@ -241,7 +239,7 @@ fn error_codes_and_times_of_zero_are_failed_steps() {
 fn a_restarted_policy_is_warmed_up_again() {
     let source = "def infer(observation):\n    global calls\n    calls += 1\n    spend(2000 if calls < 3 else 5)\n    \
          if calls == 6 and not os.path.exists('done'):\n        open('done', 'w'); os._exit(1)\n    return [0]";
-    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let (scratch, model) = with_policy(&format!("{SCRIPTED_CLOCK}{source}"));
     let found =
         scratch.run(&format!("run {model} --lengths 8 --samples 10 --repeats 1 --json")).exits(0).json();
     let row = &found["summary"][0];
@@ -253,7 +251,7 @@ fn a_restarted_policy_is_warmed_up_again() {
 fn a_restart_loop_is_named() {
     let source = "def infer(observation):\n    global calls\n    calls += 1\n    time.sleep(600 if calls == 2 else 0)\n    \
          return [0]";
-    let Some((scratch, model)) = with_policy(source) else { return };
+    let (scratch, model) = with_policy(source);
     for warmup in [0, 3] {
         scratch
             .run(&format!("run {model} --lengths 8 --timeout 200ms --first-timeout 60s --warmup {warmup}"))
@@ -340,7 +338,7 @@ fn a_wandering_log_is_unproven_and_names_its_method() {
 fn a_policy_that_hangs_for_good_does_not_pass_when_it_is_interrupted() {
     let source = "def infer(observation):\n    global calls\n    calls += 1\n    if calls > 400:\n        \
          open('hung', 'w').write('x'); time.sleep(600)\n    return [0]";
-    let Some((scratch, model)) = with_policy(source) else { return };
+    let (scratch, model) = with_policy(source);
     let flags = "--lengths 8 --samples 500 --repeats 1 --target-hz 1 --timeout 2s --out run";
     let mut child = scratch.command(&format!("run {model} {flags}")).spawn().unwrap();
     wait_until(|| !scratch.read_so_far("hung").is_empty());

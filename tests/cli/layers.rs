@@ -57,7 +57,7 @@ def infer(observation):
         spend(20 if calls <= 4 else {later_ms})
     return [0]"
         );
-        let Some((scratch, model)) = with_policy(&source) else { return };
+        let (scratch, model) = with_policy(&source);
         scratch
             .run(&format!("run {model} --lengths 8 --samples 4 --repeats 1 --warmup 0 --layers --out run"))
             .exits(0);

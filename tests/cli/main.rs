@@ -16,6 +16,7 @@ mod figures;
 mod histories;
 mod hub;
 mod images;
+mod interpreter;
 mod jetson;
 mod judge;
 mod keys;

@@ -69,7 +69,7 @@ fn a_second_report_leaves_nothing_of_the_first_with_or_without_a_ledger() {
 
 #[test]
 fn every_kind_of_folder_without_a_ledger_is_still_ours() {
-    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    let (scratch, model) = scripted_policy("10", 1);
     let small = format!("{model} --lengths 8 --samples 60 --repeats 1 --target-hz 50");
     for (first, again) in [
         (format!("limit {small} --out a"), "limit --resume --out a"),

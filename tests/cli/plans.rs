@@ -8,7 +8,7 @@ use crate::support::*;
 #[test]
 fn a_dry_run_gives_the_steps_and_their_time_and_makes_no_folder() {
     let source = "def infer(observation):\n    time.sleep(0.5)\n    return [0]";
-    let Some((scratch, model)) = with_policy(source) else { return };
+    let (scratch, model) = with_policy(source);
     let plan = scratch.run(&format!("run {model} --dry-run --json --out run")).exits(0).json();
     assert!((1560.0..1600.0).contains(&number(&plan["steps"])), "{plan}");
     assert!(number(&plan["expected_s"]) >= 0.5 * number(&plan["steps"]) && !scratch.path("run").exists());
@@ -32,7 +32,7 @@ fn a_run_stops_early_at_a_clear_fail_and_never_at_a_pass() {
         ("10", "pass", 150),
         ("(150 if calls * 7 % 20 == 3 else 10)", "inconclusive", 150),
     ] {
-        let Some((scratch, model)) = scripted_policy(ms, 1) else { return };
+        let (scratch, model) = scripted_policy(ms, 1);
         let flags = "--lengths 8 --samples 150 --repeats 1 --until-settled --out run --json";
         let found = scratch.run(&format!("run {model} {flags}")).exits(0).json();
         let status = if samples < 150 { "settled" } else { "complete" };
@@ -68,7 +68,7 @@ fn default_lengths_leave_out_those_that_the_model_would_cut() {
 
 #[test]
 fn a_chunked_mode_takes_the_chunk_that_the_policy_returns() {
-    let Some((scratch, model)) = scripted_policy("300", 50) else { return };
+    let (scratch, model) = scripted_policy("300", 50);
     let small = "--lengths 8 --repeats 1 --json";
     let in_steps = scratch.run(&format!("run {model} {small} --out run")).exits(0).json();
     assert_eq!(in_steps["verdict"], "fail");

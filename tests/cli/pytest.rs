@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::interpreter::python;
 use crate::support::*;
 
 #[test]
 fn the_python_package_passes_its_tests() {
-    let Some(python) = python_with("pytest") else { return };
     let binaries = Path::new(env!("CARGO_BIN_EXE_vlaprof")).parent().unwrap();
-    let mut pytest = Command::new(python);
+    let mut pytest = Command::new(python());
     pytest
         .args(["-B", "-m", "pytest", "-q", "-ra", "--tb=short", "--color=no", "-p", "no:cacheprovider"])
         .current_dir(env!("CARGO_MANIFEST_DIR"))

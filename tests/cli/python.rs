@@ -1,10 +1,11 @@
 //! Python policies, and the commands that need a policy with known times.
 
+use crate::interpreter::python;
 use crate::support::*;
 
 /// A scratch folder with `policy.py`, and the flags that run it.
-pub fn with_policy(source: &str) -> Option<(Scratch, String)> {
-    let (python, scratch) = (python_with("numpy")?, Scratch::new());
+pub fn with_policy(source: &str) -> (Scratch, String) {
+    let scratch = Scratch::new();
     scratch.write(
         "policy.py",
         format!(
@@ -12,7 +13,7 @@ pub fn with_policy(source: &str) -> Option<(Scratch, String)> {
          0\n{source}\n"
         ),
     );
-    Some((scratch, format!("--model python:policy.py --python {python}")))
+    (scratch, "--model python:policy.py --python @python".into())
 }
 
 /// Replaces the worker's clock with one that only `spend(ms)` moves, so that times are exact on any machine.
@@ -39,7 +40,7 @@ fn each_fault_is_a_miss_with_its_cause() {
             "def infer(observation):\n    global calls\n    calls += 1\n    if calls == 4 and not \
              os.path.exists('done'):\n        open('done', 'w'); {fault}\n    return np.zeros(7)"
         );
-        let Some((scratch, model)) = with_policy(&source) else { return };
+        let (scratch, model) = with_policy(&source);
         let timeout = if status == "timeout" { "3s" } else { "60s" };
         let found = scratch
             .run(&format!("run {model} {TINY} --timeout {timeout} --target-hz 0.01 --out run --json"))
@@ -61,7 +62,7 @@ fn a_policy_that_never_works_stops_the_run() {
         ("", "no function infer"),
         ("def infer(o): 1 / 0", "ZeroDivisionError"),
     ] {
-        let Some((scratch, model)) = with_policy(source) else { return };
+        let (scratch, model) = with_policy(source);
         scratch.run(&format!("run {model}")).refuses(&[words]);
         scratch.run(&format!("run {model} --precision int8")).refuses(&["--precision has no effect"]);
         scratch
@@ -75,7 +76,7 @@ fn a_policy_that_never_works_stops_the_run() {
 fn no_worker_outlives_a_killed_vlaprof() {
     let source = "def infer(observation):\n    open('pids', 'w').write(f'{os.getpid()} \
          {subprocess.Popen([\"sleep\", \"600\"]).pid}')\n    time.sleep(600)";
-    let Some((scratch, model)) = with_policy(source) else { return };
+    let (scratch, model) = with_policy(source);
     let mut child = scratch.command(&format!("run {model}")).spawn().unwrap();
     wait_until(|| !scratch.read_so_far("pids").is_empty());
     child.kill().and_then(|()| child.wait()).unwrap();
@@ -87,7 +88,7 @@ fn no_worker_outlives_a_killed_vlaprof() {
 
 #[test]
 fn a_tokenizer_makes_lengths_exact_and_a_limit_marks_truncation() {
-    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
+    let (scratch, model) = with_policy("def infer(observation): return [0]");
     let found = scratch.run(&format!("run {model} --lengths 16,32,64,128 --samples 1 --tokenizer @openvla --max-prompt-tokens 48 --out \
          run --json")).json();
     assert_eq!(
@@ -106,7 +107,7 @@ fn a_tokenizer_makes_lengths_exact_and_a_limit_marks_truncation() {
 fn limit_finds_the_longest_instruction_within_its_budget() {
     let source = "import re\ndef infer(observation):\n    spend(len(re.findall(r'\\w+|\\S', \
          observation['instruction'])))\n    return [0]";
-    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let (scratch, model) = with_policy(&format!("{SCRIPTED_CLOCK}{source}"));
     let limit = |flags: &str, code: i32| {
         scratch
             .run(&format!(
@@ -134,14 +135,14 @@ fn limit_finds_the_longest_instruction_within_its_budget() {
 
 #[test]
 fn a_policy_runs_in_the_environment_that_vlaprof_was_installed_in() {
-    let (Some(python), scratch) = (python_with("sys"), Scratch::new()) else { return };
+    let scratch = Scratch::new();
     let at = |program: &str| {
         let mut command = std::process::Command::new(program);
         command.current_dir(scratch.path(""));
         command
     };
     for name in ["own", "active"] {
-        finish(at(&python).args(["-m", "venv", "--without-pip", name])).exits(0);
+        finish(at(python()).args(["-m", "venv", "--without-pip", name])).exits(0);
     }
     finish(at("cp").args([env!("CARGO_BIN_EXE_vlaprof"), "own/bin/vlaprof"])).exits(0);
     scratch.write("policy.py", "");
@@ -156,7 +157,7 @@ fn a_policy_runs_in_the_environment_that_vlaprof_was_installed_in() {
 }
 
 /// A policy whose step takes `ms`, a Python expression, on the scripted clock, and returns `chunk` actions.
-pub fn scripted_policy(ms: &str, chunk: usize) -> Option<(Scratch, String)> {
+pub fn scripted_policy(ms: &str, chunk: usize) -> (Scratch, String) {
     with_policy(&format!(
         "{SCRIPTED_CLOCK}
 def infer(observation):

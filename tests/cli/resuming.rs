@@ -3,13 +3,14 @@
 use std::process::Command;
 use std::time::Duration;
 
+use crate::interpreter::python;
 use crate::python::{SCRIPTED_CLOCK, scripted_policy, with_policy};
 use crate::support::*;
 
 const SMALL: &str = "--lengths 8 --samples 60 --repeats 1 --target-hz 50";
 
 /// It imports `early` when it loads, and `late` in its tenth call.
-fn policy_with_modules() -> Option<(Scratch, String)> {
+fn policy_with_modules() -> (Scratch, String) {
     let (scratch, model) = with_policy(&format!(
         "{SCRIPTED_CLOCK}import own.early, importlib.util
 spec = importlib.util.spec_from_file_location('config', 'by_path.py')
@@ -21,17 +22,17 @@ def infer(observation):
         import late
     spend(10)
     return [0]"
-    ))?;
+    ));
     for name in ["own/early.py", "by_path.py", "late.py", "unused.py"] {
         scratch.write(name, "");
     }
-    Some((scratch, model))
+    (scratch, model)
 }
 
 #[test]
 fn every_job_refuses_to_go_on_after_its_code_has_changed() {
     for job in ["run", "run two.toml --fail-if-slower 5%", "limit", "tune --try cameras=1"] {
-        let Some((scratch, model)) = policy_with_modules() else { return };
+        let (scratch, model) = policy_with_modules();
         scratch.write("two.toml", "[scenario.a]\n[scenario.b]");
         let line = format!("{job} {model} {SMALL} --out out --resume");
         scratch.run(&line).exits(0);
@@ -50,7 +51,7 @@ fn every_job_refuses_to_go_on_after_its_code_has_changed() {
 
 #[test]
 fn a_changed_scenario_is_named_and_resuming_is_not_advised() {
-    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    let (scratch, model) = scripted_policy("10", 1);
     scratch.write("second.py", scratch.read("policy.py"));
     scratch.write(
         "two.toml",
@@ -65,7 +66,7 @@ fn a_changed_scenario_is_named_and_resuming_is_not_advised() {
 
 #[test]
 fn a_run_without_checksums_refuses_a_module_that_is_newer_than_it() {
-    let Some((scratch, model)) = policy_with_modules() else { return };
+    let (scratch, model) = policy_with_modules();
     scratch.run(&format!("run {model} {SMALL} --out run")).exits(0);
     let mut manifest = read_json(scratch.path("run/run.json"));
     manifest.as_object_mut().unwrap().remove("source_modules");
@@ -77,9 +78,7 @@ fn a_run_without_checksums_refuses_a_module_that_is_newer_than_it() {
 
 #[test]
 fn a_module_of_the_same_name_from_another_folder_is_other_code() {
-    let Some((mut scratch, model)) = with_policy("import helper\ndef infer(observation): return [0]") else {
-        return;
-    };
+    let (mut scratch, model) = with_policy("import helper\ndef infer(observation): return [0]");
     scratch.write("one/helper.py", "");
     scratch.write("two/helper.py", "# Another one.");
     scratch.variables.push(("PYTHONPATH", "one".into()));
@@ -92,7 +91,7 @@ fn a_module_of_the_same_name_from_another_folder_is_other_code() {
 #[test]
 fn a_run_without_a_measured_call_may_start_again() {
     for resume in ["", "--resume"] {
-        let Some((scratch, model)) = with_policy("def infer(observation): 1 / 0") else { return };
+        let (scratch, model) = with_policy("def infer(observation): 1 / 0");
         let line = format!("run {model} --lengths 8 --samples 2 --warmup 9 --out run --json {resume}");
         scratch.run(&line).refuses(&["ZeroDivisionError"]);
         scratch.write("policy.py", "def infer(observation): return [0]");
@@ -106,7 +105,7 @@ fn a_call_that_was_late_when_the_run_was_killed_is_a_miss() {
     // At 0.01 Hz, the kill comes early in the call.
     for (target_hz, misses) in [(10.0, 1), (0.01, 0)] {
         let hang = "(open('hung', 'w').write('x') + time.sleep(600) if calls == 9 and not os.path.exists('hung') else 10)";
-        let Some((scratch, model)) = scripted_policy(hang, 1) else { return };
+        let (scratch, model) = scripted_policy(hang, 1);
         let flags =
             format!("--lengths 8 --samples 20 --repeats 1 --target-hz {target_hz} --max-latency-ms 90000");
         let mut child = scratch.command(&format!("run {model} {flags} --out run")).spawn().unwrap();
@@ -129,7 +128,7 @@ fn a_call_that_was_late_when_the_run_was_killed_is_a_miss() {
 
 #[test]
 fn resuming_finishes_a_scenario_that_was_cut_off_or_never_marked_complete() {
-    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    let (scratch, model) = scripted_policy("10", 1);
     scratch.write("two.toml", "[scenario.a]\n[scenario.long]\nduration = '1s'\ntarget_hz = 5");
     let line = format!("run two.toml {model} --lengths 8 --samples 8 --out study --resume");
     scratch.run(&line).exits(0);
@@ -150,12 +149,13 @@ fn resuming_finishes_a_scenario_that_was_cut_off_or_never_marked_complete() {
 #[test]
 fn after_a_full_disk_each_job_advises_its_own_command_with_its_folder_quoted() {
     for job in ["run", "limit", "tune --try cameras=1"] {
-        let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+        let (scratch, model) = scripted_policy("10", 1);
+        let model = model.replace("@python", "\"$1\"");
         let script = format!(
             "trap '' XFSZ; ulimit -f 16; exec \"$0\" {job} {model} --lengths 8 --samples 2 --repeats 200 --out 'my runs'"
         );
         let mut shell = Command::new("sh");
-        shell.args(["-c", &script, env!("CARGO_BIN_EXE_vlaprof")]).current_dir(scratch.path(""));
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_vlaprof"), python()]).current_dir(scratch.path(""));
         let advice = format!("`vlaprof {} --resume --out 'my runs'`", job.split(' ').next().unwrap());
         assert_eq!(finish(&mut shell).refuses(&[&advice]).stderr.matches("--resume").count(), 1, "{job}");
     }

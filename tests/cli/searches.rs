@@ -10,7 +10,7 @@ use crate::support::*;
 const ONE_LENGTH: &str = "--lengths 8 --repeats 1";
 
 /// A policy whose step takes `ms`, a Python expression in the instruction's `tokens`.
-fn policy_by_tokens(ms: &str) -> Option<(Scratch, String)> {
+fn policy_by_tokens(ms: &str) -> (Scratch, String) {
     with_policy(&format!(
         "{SCRIPTED_CLOCK}import re
 def infer(observation):
@@ -28,7 +28,7 @@ fn status(scratch: &Scratch, folder: &str) -> Value {
 
 #[test]
 fn a_tuning_that_is_resumed_at_once_after_a_kill_finds_the_same_winner() {
-    let Some((scratch, model)) = scripted_policy("40 * cameras + linger()", 1) else { return };
+    let (scratch, model) = scripted_policy("40 * cameras + linger()", 1);
     // The first process to make a call keeps its trial's folder for two seconds.
     let linger = "def linger():\n    if not os.path.exists('began'):\n        open('began', 'w').close()\n        \
                   time.sleep(2)\n    return 0\n";
@@ -48,7 +48,7 @@ fn a_tuning_that_is_resumed_at_once_after_a_kill_finds_the_same_winner() {
 
 #[test]
 fn a_trial_that_was_not_measured_leaves_the_winner_unknown() {
-    let Some((scratch, model)) = scripted_policy("10 / (cameras == 1)", 1) else { return };
+    let (scratch, model) = scripted_policy("10 / (cameras == 1)", 1);
     let page =
         scratch.run(&format!("tune {model} --try cameras=2,1 {ONE_LENGTH} --out tuning")).exits(3).stdout;
     assert!(
@@ -59,7 +59,7 @@ fn a_trial_that_was_not_measured_leaves_the_winner_unknown() {
 
 #[test]
 fn a_scenario_waits_for_its_folder() {
-    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    let (scratch, model) = scripted_policy("10", 1);
     scratch.write("two.toml", "rounds = 1\n[scenario.a]\n[scenario.b]");
     scratch.write("study/a/.lock", "");
     let lock = File::open(scratch.path("study/a/.lock")).unwrap();
@@ -74,10 +74,7 @@ fn a_scenario_waits_for_its_folder() {
 
 #[test]
 fn scenarios_share_the_time_limit() {
-    let Some((scratch, model)) = with_policy("def infer(observation):\n    time.sleep(0.05)\n    return [0]")
-    else {
-        return;
-    };
+    let (scratch, model) = with_policy("def infer(observation):\n    time.sleep(0.05)\n    return [0]");
     scratch.write("two.toml", "[scenario.a]\n[scenario.b]");
     let flags = format!("{model} {ONE_LENGTH} --samples 1000 --time-limit 4s --json");
     let found = scratch.run(&format!("run two.toml {flags} --warmup 0")).exits(0).json();
@@ -90,7 +87,7 @@ fn scenarios_share_the_time_limit() {
 
 #[test]
 fn a_scenario_whose_baseline_is_a_soak_is_unknown_to_the_gate() {
-    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    let (scratch, model) = scripted_policy("10", 1);
     let scenarios =
         "[scenario.a]\n[scenario.b]\n[scenario.long]\nduration = '1s'\n[scenario.c]\nbaseline = 'long'";
     scratch.write("study.toml", format!("rounds = 1\n{scenarios}"));
@@ -103,7 +100,7 @@ fn a_scenario_whose_baseline_is_a_soak_is_unknown_to_the_gate() {
 
 #[test]
 fn a_limit_search_resumes_where_it_stopped() {
-    let Some((scratch, model)) = policy_by_tokens("tokens - 0.5") else { return };
+    let (scratch, model) = policy_by_tokens("tokens - 0.5");
     let flags = "--lengths 16,48 --samples 100 --repeats 1 --target-hz 25 --out search --json";
     let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 315")).exits(0).json();
     assert_eq!((&stopped["stopped_early"], &stopped["max_passing_length"]), (&json!(true), &json!(32)));
@@ -117,7 +114,7 @@ fn a_limit_search_resumes_where_it_stopped() {
 
 #[test]
 fn a_limit_search_claims_only_the_lengths_that_it_measured() {
-    let Some((scratch, model)) = policy_by_tokens("(40 if 20 < tokens < 50 else 1)") else { return };
+    let (scratch, model) = policy_by_tokens("(40 if 20 < tokens < 50 else 1)");
     let page = scratch
         .run(&format!("limit {model} --lengths 8,128 --target-hz 50"))
         .exits(0)
@@ -130,7 +127,7 @@ fn a_limit_search_claims_only_the_lengths_that_it_measured() {
 fn the_answer_is_confirmed_at_full_length() {
     // From its 300th call at one length, a long instruction stalls.
     let stalls = "(150 if tokens > 8 and seen.update([tokens]) is None and seen[tokens] > 300 else 50)";
-    let Some((scratch, model)) = policy_by_tokens(stalls) else { return };
+    let (scratch, model) = policy_by_tokens(stalls);
     scratch
         .write("policy.py", scratch.read("policy.py") + "\nimport collections\nseen = collections.Counter()");
     let flags = "--lengths 8,9 --out search --json";
@@ -147,7 +144,7 @@ fn the_answer_is_confirmed_at_full_length() {
 fn a_resumed_search_remembers_a_confirmation_that_failed() {
     // Only 32 tokens stall, and only from their 300th call.
     let ms = "(150 if tokens == 48 or (tokens == 32 and next(seen) > 300) else 50)";
-    let Some((scratch, model)) = policy_by_tokens(ms) else { return };
+    let (scratch, model) = policy_by_tokens(ms);
     scratch.write("policy.py", scratch.read("policy.py") + "\nimport itertools\nseen = itertools.count()");
     let flags = "--lengths 16,48 --out search --json";
     let stopped = scratch.run(&format!("limit {model} {flags} --max-steps 690")).exits(3).json();
@@ -162,7 +159,7 @@ fn a_resumed_search_remembers_a_confirmation_that_failed() {
 
 #[test]
 fn an_inconclusive_tuning_gives_the_reason_and_not_the_trial_that_passed() {
-    let Some((scratch, model)) = scripted_policy("(150 if calls > 150 else 50)", 1) else { return };
+    let (scratch, model) = scripted_policy("(150 if calls > 150 else 50)", 1);
     let page = scratch.run(&format!("tune {model} --try cameras=1 {ONE_LENGTH}")).exits(3).stdout;
     let page = page.replace('\n', " ");
     assert!(
@@ -174,7 +171,7 @@ fn an_inconclusive_tuning_gives_the_reason_and_not_the_trial_that_passed() {
 
 #[test]
 fn no_run_passes_while_a_pause_may_recur() {
-    let Some((scratch, model)) = scripted_policy("(500 if calls % 100 == 1 else 0.5)", 1) else { return };
+    let (scratch, model) = scripted_policy("(500 if calls % 100 == 1 else 0.5)", 1);
     for workload in ["--lengths 16 --samples 64", "--lengths 16 --repeats 1 --samples 400"] {
         let found = scratch.run(&format!("run {model} {workload} --target-hz 30 --json")).json();
         assert!(found["verdict"] != "pass" && warning_codes(&found).contains(&"queue_pops"), "{workload}");
@@ -184,7 +181,7 @@ fn no_run_passes_while_a_pause_may_recur() {
 
 #[test]
 fn no_command_writes_into_a_search() {
-    let Some((scratch, model)) = scripted_policy("10", 1) else { return };
+    let (scratch, model) = scripted_policy("10", 1);
     scratch.run(&format!("tune {model} --try cameras=1 {ONE_LENGTH} --out tuning")).exits(0);
     scratch.run(&format!("limit {model} {ONE_LENGTH} --out search")).exits(0);
     scratch.write("one.toml", "[scenario.a]");

@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::interpreter::python;
 use crate::support::*;
 
 const KINDS: [&str; 3] = ["openpi", "openvla", "gr00t"];
@@ -21,9 +22,8 @@ impl Drop for Server {
     }
 }
 
-pub fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str]) -> Option<Server> {
-    let python = python_with("openpi_server, websockets, json_numpy, fastapi, uvicorn, zmq, msgpack_numpy")?;
-    let mut command = Command::new(python);
+pub fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str]) -> Server {
+    let mut command = Command::new(python());
     command
         .arg(fixture("../servers/serve.py"))
         .args([kind, fault, "seen.jsonl"])
@@ -40,7 +40,7 @@ pub fn start(scratch: &mut Scratch, kind: &str, fault: &str, tls_files: &[&str])
         _ => "tcp",
     };
     scratch.variables.push(("VLAPROF_API_KEY", KEY.into()));
-    Some(Server { process, model: format!("--model {kind}:{scheme}://127.0.0.1:{port}") })
+    Server { process, model: format!("--model {kind}:{scheme}://127.0.0.1:{port}") }
 }
 
 fn shape(seen: &Value, pointer: &str) -> Value {
@@ -69,7 +69,7 @@ fn each_server_gets_its_observation_and_gives_its_actions() {
             "robot.toml",
             "[robot]\ncameras = ['top']\nimage_size = [64, 48]\nstate = [{ key = 'joints', size = 5 }]",
         );
-        let Some(server) = start(&mut scratch, kind, "none", &[]) else { return };
+        let server = start(&mut scratch, kind, "none", &[]);
         let row = &scratch
             .run(&format!("run {flags} {} {TINY} --out run --json", server.model))
             .exits(0)
@@ -103,7 +103,7 @@ fn each_fault_is_a_miss_with_its_cause_and_no_key_is_kept() {
             ("slow", "timed out"),
         ] {
             let mut scratch = Scratch::new();
-            let Some(server) = start(&mut scratch, kind, fault, &[]) else { return };
+            let server = start(&mut scratch, kind, fault, &[]);
             let timeout = if fault == "slow" { "1s" } else { "60s" };
             let ran =
                 scratch.run(&format!("run {} {TINY} --timeout {timeout} --out run", server.model)).exits(0);
@@ -131,7 +131,7 @@ fn each_fault_is_a_miss_with_its_cause_and_no_key_is_kept() {
 fn a_dead_server_stops_the_run_resumably() {
     for kind in KINDS {
         let mut scratch = Scratch::new();
-        let Some(server) = start(&mut scratch, kind, "die", &[]) else { return };
+        let server = start(&mut scratch, kind, "die", &[]);
         scratch
             .run(&format!("run {} {TINY} --timeout 5s --out run", server.model))
             .refuses(&["5 calls in a row", "--resume"]);
@@ -157,7 +157,7 @@ fn wss_checks_the_certificate_and_the_server_checks_the_key() {
         return;
     }
     finish(Command::new("openssl").args(request.split(' ')).current_dir(scratch.path(""))).exits(0);
-    let Some(server) = start(&mut scratch, "openpi", "none", &["certificate.pem", "key.pem"]) else { return };
+    let server = start(&mut scratch, "openpi", "none", &["certificate.pem", "key.pem"]);
     let act = format!("act {}", server.model);
     scratch.run(&act).refuses(&["certificate"]);
     scratch.variables.push(("SSL_CERT_FILE", "certificate.pem".into()));
@@ -176,7 +176,7 @@ fn wss_checks_the_certificate_and_the_server_checks_the_key() {
 #[test]
 fn a_run_whose_server_dies_for_good_does_not_pass() {
     let mut scratch = Scratch::new();
-    let Some(mut server) = start(&mut scratch, "openpi", "none", &[]) else { return };
+    let mut server = start(&mut scratch, "openpi", "none", &[]);
     let flags = "--lengths 8 --samples 20000 --repeats 1 --target-hz 0.1 --out run";
     let run = scratch.command(&format!("run {} {flags}", server.model)).spawn().unwrap();
     wait_until(|| scratch.read_so_far("run/samples.csv").lines().count() > 1000);
@@ -186,10 +186,11 @@ fn a_run_whose_server_dies_for_good_does_not_pass() {
     scratch.run("check run --max-miss-rate 20% --accept incomplete_run").exits(0);
 }
 
-fn start_in_form(kind: &str, form: &str) -> Option<(Scratch, Server)> {
+fn start_in_form(kind: &str, form: &str) -> (Scratch, Server) {
     let mut scratch = Scratch::new();
     scratch.variables.push(("SERVER_FORM", form.into()));
-    start(&mut scratch, kind, "none", &[]).map(|server| (scratch, server))
+    let server = start(&mut scratch, kind, "none", &[]);
+    (scratch, server)
 }
 
 #[test]
@@ -199,7 +200,7 @@ fn each_version_of_gr00t_gets_its_own_form() {
         ("n1.6", "N1.6", json!([1, 1, 480, 640, 3])),
         ("sim", "simulator wrapper", json!([1, 1, 480, 640, 3])),
     ] {
-        let Some((scratch, server)) = start_in_form("gr00t", form) else { return };
+        let (scratch, server) = start_in_form("gr00t", form);
         scratch.run(&format!("act {}", server.model)).refuses(&["single_arm (7)", "--robot so101"]);
         let found =
             scratch.run(&format!("run {} --robot so101 {TINY} --out run --json", server.model)).json();
@@ -214,7 +215,7 @@ fn each_version_of_gr00t_gets_its_own_form() {
 #[test]
 fn a_named_robot_suits_oft_and_plain_openvla_and_the_label_says_which_ran() {
     for (form, cameras, state_size) in [("oft", 2, 8), ("plain", 1, 0)] {
-        let Some((scratch, server)) = start_in_form("openvla", form) else { return };
+        let (scratch, server) = start_in_form("openvla", form);
         let found =
             scratch.run(&format!("run {} --robot libero {TINY} --out run --json", server.model)).json();
         assert_eq!(
@@ -230,7 +231,7 @@ fn a_named_robot_suits_oft_and_plain_openvla_and_the_label_says_which_ran() {
 
 #[test]
 fn a_missing_key_names_the_robot_that_has_it() {
-    let Some((scratch, server)) = start_in_form("openpi", "aloha") else { return };
+    let (scratch, server) = start_in_form("openpi", "aloha");
     scratch.run(&format!("act {}", server.model)).refuses(&["KeyError", "sent with --robot aloha"]);
     scratch.run(&format!("act {} --robot aloha", server.model)).exits(0);
 }
@@ -239,7 +240,7 @@ fn a_missing_key_names_the_robot_that_has_it() {
 fn gr00t_n2_gets_five_frames_and_gives_its_own_time() {
     let mut scratch = Scratch::new();
     scratch.variables.push(("SERVER_FORM", "n2".into()));
-    let Some(server) = start(&mut scratch, "gr00t", "none", &[]) else { return };
+    let server = start(&mut scratch, "gr00t", "none", &[]);
     let summary =
         scratch.run(&format!("run {} --robot so101 {TINY} --out run --json", server.model)).exits(0).json();
     assert_eq!(shape(&scratch.json_lines("seen.jsonl")[0], "/video.front"), json!([1, 5, 480, 640, 3]));
@@ -251,7 +252,7 @@ fn gr00t_n2_gets_five_frames_and_gives_its_own_time() {
 fn sglang_gets_the_cameras_that_it_lists() {
     let mut scratch = Scratch::new();
     scratch.variables.push(("SERVER_FORM", "sglang".into()));
-    let Some(server) = start(&mut scratch, "openpi", "none", &[]) else { return };
+    let server = start(&mut scratch, "openpi", "none", &[]);
     let summary = scratch.run(&format!("run {} {TINY} --out run --json", server.model)).exits(0).json();
     let seen = &scratch.json_lines("seen.jsonl")[0];
     assert_eq!((shape(seen, "/right"), shape(seen, "/state")), (json!([48, 64, 3]), json!([32])));
@@ -266,7 +267,7 @@ fn vllm_omnis_bare_actions_and_binary_errors_are_read() {
     for form in ["vllm", "vllm-parts"] {
         let mut scratch = Scratch::new();
         scratch.variables.push(("SERVER_FORM", form.into()));
-        let Some(server) = start(&mut scratch, "openpi", "error", &[]) else { return };
+        let server = start(&mut scratch, "openpi", "error", &[]);
         scratch.run(&format!("run {} {TINY} --out run", server.model)).exits(0);
         let last_action = &scratch.json_lines("run/outputs.jsonl")[0]["actions"][4];
         assert_eq!(*last_action, json!([28.0, 29.0, 30.0, 31.0, 32.0, 33.0, 34.0]), "{form}");

@@ -7,7 +7,7 @@ use crate::support::*;
 fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
     let source = "def infer(observation):\n    global calls\n    calls += 1\n    time.sleep(1.05 if calls == 5 \
          else 0)\n    return [0]";
-    let Some((scratch, model)) = with_policy(source) else { return };
+    let (scratch, model) = with_policy(source);
     let found = scratch
         .run(&format!("soak {model} --duration 3s --lengths 8 --warmup 0 --out soak --json"))
         .exits(1)
@@ -38,7 +38,7 @@ fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
 fn a_soak_of_queue_pops_does_not_pass() {
     let source = "def infer(observation):\n    global calls\n    calls += 1\n    spend(15 if calls % 20 == 0 else \
          0.1)\n    return [0]";
-    let Some((scratch, model)) = with_policy(&format!("{SCRIPTED_CLOCK}{source}")) else { return };
+    let (scratch, model) = with_policy(&format!("{SCRIPTED_CLOCK}{source}"));
     let found = scratch
         .run(&format!("soak {model} --duration 2s --target-hz 50 --max-miss-rate 0.9 --lengths 8 --json"))
         .exits(3)
@@ -48,7 +48,7 @@ fn a_soak_of_queue_pops_does_not_pass() {
 
 #[test]
 fn a_paced_run_keeps_an_absolute_schedule() {
-    let Some((scratch, model)) = with_policy("def infer(observation): return [0]") else { return };
+    let (scratch, model) = with_policy("def infer(observation): return [0]");
     scratch.run(&format!("run {model} {TINY} --paced --target-hz 20 --out run")).exits(0);
     let times = |name: &str| {
         scratch.table("run/samples.csv")[2..]

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::interpreter::python;
+
 /// A sweep of eight measured steps.
 pub const TINY: &str = "--lengths 8,16 --samples 2 --repeats 2 --warmup 1";
 
@@ -59,12 +61,6 @@ pub fn can_run(program: &str, arguments: &[&str]) -> bool {
         report_skip(&format!("{test}: it needs `{program} {}`", arguments.join(" ")));
     }
     works
-}
-
-/// An interpreter that can import `modules`.
-pub fn python_with(modules: &str) -> Option<String> {
-    let python = std::env::var("VLAPROF_TEST_PYTHON").unwrap_or("python3".into());
-    can_run(&python, &["-c", &format!("import {modules}")]).then_some(python)
 }
 
 pub struct Scratch {
@@ -156,12 +152,14 @@ impl Scratch {
         }
     }
 
-    /// Words are split at spaces, and `@name` is a fixture.
+    /// Words are split at spaces. `@python` is the tests' interpreter, and any other `@name` is a fixture.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vlaprof"));
-        command.args(
-            line.split_whitespace().map(|word| word.strip_prefix('@').map_or(word.to_owned(), fixture)),
-        );
+        command.args(line.split_whitespace().map(|word| match word.strip_prefix('@') {
+            Some("python") => python().to_owned(),
+            Some(name) => fixture(name),
+            None => word.to_owned(),
+        }));
         command.current_dir(self.folder.path()).env("HF_HOME", self.path("hub"));
         for variable in
             ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"]

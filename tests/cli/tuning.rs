@@ -10,7 +10,7 @@ const GRID: &str = "--try denoise-steps=10,8,5,2 --try cameras=4,3,2,1 --lengths
 
 #[test]
 fn the_nearest_passing_set_up_is_found_confirmed_and_written() {
-    let Some((scratch, model)) = scripted_policy(COST_MS, 5) else { return };
+    let (scratch, model) = scripted_policy(COST_MS, 5);
     let found = scratch.run(&format!("tune {model} {GRID} --out tuning --json")).exits(0).json();
     // 90 ms, three places from the preferred. All that are nearer take 108 ms or more.
     assert_eq!(found["best"], json!({"denoise_steps": 10, "cameras": 1}));
@@ -35,7 +35,7 @@ fn the_nearest_passing_set_up_is_found_confirmed_and_written() {
 fn a_lucky_pass_is_not_confirmed() {
     // Two cameras are fast only the first time that they are loaded.
     let lucky = "(50 if cameras == 1 or (cameras == 2 and os.path.getsize('loads') <= 2) else 150)";
-    let Some((scratch, model)) = scripted_policy(lucky, 1) else { return };
+    let (scratch, model) = scripted_policy(lucky, 1);
     scratch.write("policy.py", scratch.read("policy.py") + "\nopen('loads', 'a').write('x')");
     let found = scratch
         .run(&format!("tune {model} --try cameras=3,2,1 --lengths 8 --repeats 1 --json"))
@@ -51,7 +51,7 @@ fn a_lucky_pass_is_not_confirmed() {
 
 #[test]
 fn with_nothing_passing_it_says_how_far_off_the_best_was() {
-    let Some((scratch, model)) = scripted_policy(COST_MS, 5) else { return };
+    let (scratch, model) = scripted_policy(COST_MS, 5);
     let page = scratch.run(&format!("tune {model} {GRID} --target-hz 50 --out tuning")).exits(1).stdout;
     let found = read_json(scratch.path("tuning/reports/tune.json"));
     assert!(
@@ -65,14 +65,14 @@ fn with_nothing_passing_it_says_how_far_off_the_best_was() {
 
 #[test]
 fn a_trial_that_cannot_run_shows_why_and_is_no_failure() {
-    let Some((scratch, model)) = scripted_policy("150 / (cameras - 1)", 1) else { return };
+    let (scratch, model) = scripted_policy("150 / (cameras - 1)", 1);
     let found = scratch.run(&format!("tune {model} --try cameras=2,1 --lengths 8 --json")).exits(3).json();
     assert!(found["tried"][1]["error"].as_str().unwrap()[..80].contains("ZeroDivision"), "{found}");
 }
 
 #[test]
 fn it_stops_at_its_time_limit_and_resumes() {
-    let Some((scratch, model)) = scripted_policy(COST_MS, 5) else { return };
+    let (scratch, model) = scripted_policy(COST_MS, 5);
     scratch.write("policy.py", scratch.read("policy.py") + "\ntime.sleep(0.3)");
     let stopped =
         scratch.run(&format!("tune {model} {GRID} --time-limit 1s --out tuning --json")).exits(3).json();

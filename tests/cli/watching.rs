@@ -14,7 +14,7 @@ fn calls_in_phase(scratch: &Scratch, folder: &str, phase: &str) -> usize {
 }
 
 /// Its calls take `slow_ms` after a real pause of 0.3 s, and otherwise 8 ms.
-fn slow_after_a_pause(slow_ms: u32, chunk: usize) -> Option<(Scratch, String)> {
+fn slow_after_a_pause(slow_ms: u32, chunk: usize) -> (Scratch, String) {
     with_policy(&format!(
         "{SCRIPTED_CLOCK}
 last = time.monotonic()
@@ -28,7 +28,7 @@ def infer(observation):
 
 #[test]
 fn a_run_is_watched_for_a_minute_unless_its_samples_are_given() {
-    let Some((scratch, model)) = scripted_policy("50", 1) else { return };
+    let (scratch, model) = scripted_policy("50", 1);
     let found = run(&scratch, &format!("{model} --lengths 16"));
     // Three calls of 50.05 ms make a sample.
     assert_eq!(found["verdict"], "pass");
@@ -53,10 +53,7 @@ fn only_a_promising_run_doubles_its_samples() {
     for (slow_calls, samples, verdict) in
         [("(31, 32, 33)", 128, "pass"), ("(31, 32, 33, 91, 92, 93)", 64, "inconclusive")]
     {
-        let Some((scratch, model)) = scripted_policy(&format!("(510 if calls in {slow_calls} else 320)"), 1)
-        else {
-            return;
-        };
+        let (scratch, model) = scripted_policy(&format!("(510 if calls in {slow_calls} else 320)"), 1);
         let found = run(&scratch, &format!("{model} --lengths 16 --warmup 0 --target-hz 2"));
         assert_eq!(
             (&found["summary"][0]["n_samples"], &found["verdict"]),
@@ -67,21 +64,18 @@ fn only_a_promising_run_doubles_its_samples() {
 
 #[test]
 fn a_datasets_frames_are_measured_again_and_do_not_count_as_new_inputs() {
-    let Some((scratch, model)) = scripted_policy("150", 1).filter(|_| can_run("ffmpeg", &["-version"]))
-    else {
+    if !can_run("ffmpeg", &["-version"]) {
         return;
-    };
+    }
+    let (scratch, model) = scripted_policy("150", 1);
     let row = &run(&scratch, &format!("{model} --lengths 16 --dataset @lerobot-dataset"))["summary"][0];
     assert!(row["n_samples"] == 64 && number(&row["n_steps"]) > 390.0, "{row}");
 }
 
 #[test]
 fn a_run_that_is_cut_short_passes_only_with_its_paced_calls_and_can_be_resumed() {
-    let Some((scratch, model)) =
-        scripted_policy("50 + (time.sleep(3600) if calls == 400 and os.path.exists('stop') else 0)", 1)
-    else {
-        return;
-    };
+    let (scratch, model) =
+        scripted_policy("50 + (time.sleep(3600) if calls == 400 and os.path.exists('stop') else 0)", 1);
     scratch.write("stop", "");
     let mut child = scratch.command(&format!("run {model} --lengths 16 --out run")).spawn().unwrap();
     wait_until(|| scratch.read_so_far("run/samples.csv").lines().count() == 400);
@@ -99,18 +93,15 @@ fn a_run_that_is_cut_short_passes_only_with_its_paced_calls_and_can_be_resumed()
 
 #[test]
 fn a_time_limit_leaves_room_for_the_paced_calls() {
-    let Some((scratch, model)) =
-        with_policy(&format!("{SCRIPTED_CLOCK}def infer(_):\n    time.sleep(0.002)\n    return [0]"))
-    else {
-        return;
-    };
+    let (scratch, model) =
+        with_policy(&format!("{SCRIPTED_CLOCK}def infer(_):\n    time.sleep(0.002)\n    return [0]"));
     let found = run(&scratch, &format!("{model} --lengths 16 --target-hz 5 --time-limit 8s"));
     assert_eq!([&found["verdict"], &found["status"]], ["pass", "time_limit"]);
 }
 
 #[test]
 fn the_forecast_includes_the_minute_and_the_paced_calls() {
-    let Some((scratch, model)) = with_policy("def infer(observation):\n    return [0]") else { return };
+    let (scratch, model) = with_policy("def infer(observation):\n    return [0]");
     let plan =
         scratch.run(&format!("run {model} --lengths 16 --target-hz 1 --dry-run --json")).exits(0).json();
     assert_near(&plan["expected_s"], 60.0 + 12.0, 3.0);
@@ -119,7 +110,7 @@ fn the_forecast_includes_the_minute_and_the_paced_calls() {
 
 #[test]
 fn scenarios_are_watched_for_a_minute_in_turns() {
-    let Some((scratch, model)) = scripted_policy("50", 1) else { return };
+    let (scratch, model) = scripted_policy("50", 1);
     scratch.write("two.toml", "[scenario.a]\n[scenario.b]\nthreads = 1");
     let found = run(&scratch, &format!("two.toml {model} --lengths 16"));
     for compared in items(&found["runs"]) {
@@ -133,7 +124,7 @@ fn scenarios_are_watched_for_a_minute_in_turns() {
 
 #[test]
 fn a_policy_that_is_slow_after_a_pause_does_not_pass() {
-    let Some((scratch, model)) = slow_after_a_pause(600, 1) else { return };
+    let (scratch, model) = slow_after_a_pause(600, 1);
     let found = run(&scratch, &format!("{model} --lengths 16 --samples 64 --warmup 1 --target-hz 2"));
     assert!(
         found["verdict"] == "inconclusive"
@@ -149,7 +140,7 @@ fn a_policy_that_is_slow_after_a_pause_does_not_pass() {
 
 #[test]
 fn the_highest_rate_allows_for_a_pause_that_the_target_can_afford() {
-    let Some((scratch, model)) = slow_after_a_pause(200, 1) else { return };
+    let (scratch, model) = slow_after_a_pause(200, 1);
     let found = run(&scratch, &format!("{model} --lengths 16 --samples 64 --warmup 1 --target-hz 2"));
     assert_eq!((&found["verdict"], &found["slowdown_after_idle_ms"]), (&"pass".into(), &192.into()));
     assert_near(&found["max_hz"], 5.0, 0.02);
@@ -158,7 +149,7 @@ fn the_highest_rate_allows_for_a_pause_that_the_target_can_afford() {
 
 #[test]
 fn advice_to_use_a_queue_rests_on_the_pause_between_two_chunks() {
-    let Some((scratch, model)) = slow_after_a_pause(600, 200) else { return };
+    let (scratch, model) = slow_after_a_pause(600, 200);
     let found = run(&scratch, &format!("{model} --lengths 16 --samples 64 --warmup 1 --target-hz 200"));
     assert_eq!([&found["verdict"], &found["under_async"]["verdict"]], ["fail", "inconclusive"]);
 }
@@ -174,7 +165,7 @@ fn a_run_does_not_pass_where_a_paced_one_would_fail() {
         ("(150 if calls % 425 == 0 else 2)", "as often in time"),
         ("(400 if calls % 520 == 0 else 5)", "as often in time"),
     ] {
-        let Some((scratch, model)) = scripted_policy(ms, 1) else { return };
+        let (scratch, model) = scripted_policy(ms, 1);
         let flags = "--lengths 16 --samples 1500 --accept queue_pops";
         let row = &run(&scratch, &format!("{model} {flags}"))["summary"][0];
         let reason = row["verdict_reason"].as_str().unwrap();
@@ -187,7 +178,7 @@ fn a_run_does_not_pass_where_a_paced_one_would_fail() {
 
 #[test]
 fn a_slow_start_is_inconclusive_and_names_a_warm_up_that_passes() {
-    let Some((scratch, model)) = scripted_policy("(150 if calls <= 36 else 10)", 1) else { return };
+    let (scratch, model) = scripted_policy("(150 if calls <= 36 else 10)", 1);
     let flags = format!("{model} --lengths 16 --samples 64");
     let ran = scratch.run(&format!("run {flags}"));
     assert!(ran.stdout.contains("INCONCLUSIVE") && !ran.stdout.contains("retraining"), "{}", ran.stdout);
@@ -203,13 +194,13 @@ fn a_slow_start_is_inconclusive_and_names_a_warm_up_that_passes() {
     }
     let searched = scratch.run(&format!("limit {model} --lengths 16,64 --samples 64")).exits(3);
     assert!(searched.stdout.contains("--warmup"), "{}", searched.stdout);
-    let (scratch, model) = scripted_policy("(150 if calls <= 36 or calls == 150 else 10)", 1).unwrap();
+    let (scratch, model) = scripted_policy("(150 if calls <= 36 or calls == 150 else 10)", 1);
     assert_eq!(run(&scratch, &format!("{model} --lengths 16 --samples 64"))["verdict"], "inconclusive");
 
     for still_a_fail in
         ["(150 if 3 < calls <= 36 else 10)", "(150 if calls <= 36 or calls % 9 == 0 else 10)", "150"]
     {
-        let (scratch, model) = scripted_policy(still_a_fail, 1).unwrap();
+        let (scratch, model) = scripted_policy(still_a_fail, 1);
         assert_eq!(
             run(&scratch, &format!("{model} --lengths 16 --samples 64"))["verdict"],
             "fail",

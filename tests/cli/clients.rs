@@ -1,4 +1,9 @@
-//! Several robots on one server, which is openpi's own and serves one call at a time.
+//! Several robots on one server, which serves one call at a time.
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -8,24 +13,61 @@ use crate::support::*;
 /// Few calls settle a verdict, with so many misses allowed.
 const BRIEF: &str = "--lengths 8 --warmup 1 --fixed-inputs --max-miss-rate 50%";
 
-/// At 2 Hz it carries two clients, with a wide margin either way.
-fn slow_server() -> (Scratch, Server) {
+/// openpi's own server, whose calls take `delay_s`.
+fn openpi_server(delay_s: f64) -> (Scratch, Server) {
     let mut scratch = Scratch::new();
-    scratch.variables.push(("SERVER_DELAY_S", "0.2".into()));
+    scratch.variables.push(("SERVER_DELAY_S", delay_s.to_string()));
     let server = start(&mut scratch, "openpi", "none", &[]);
     (scratch, server)
 }
 
+/// Starts a server on openpi's protocol, and returns the flag that names it. It answers at once until it has more
+/// than `capacity` clients, and then takes `delay` for each call. So its clients decide a verdict, not the machine.
+fn server_for(capacity: usize, delay: Duration) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let model = format!("--model openpi:ws://{}", listener.local_addr().unwrap());
+    let (clients, turn) = (Arc::new(AtomicUsize::new(0)), Arc::new(Mutex::new(())));
+    std::thread::spawn(move || {
+        for stream in listener.incoming() {
+            let (clients, turn) = (clients.clone(), turn.clone());
+            std::thread::spawn(move || {
+                let mut socket = tungstenite::accept(stream.unwrap()).unwrap();
+                clients.fetch_add(1, SeqCst);
+                socket.send(packed(vec![])).unwrap();
+                while socket.read().is_ok_and(|request| request.is_binary()) {
+                    if clients.load(SeqCst) > capacity {
+                        let _turn = turn.lock().unwrap();
+                        std::thread::sleep(delay);
+                    }
+                    let _ = socket.send(packed(vec![("actions".into(), vec![rmpv::Value::F64(0.0)].into())]));
+                }
+                clients.fetch_sub(1, SeqCst);
+            });
+        }
+    });
+    model
+}
+
+fn packed(entries: Vec<(rmpv::Value, rmpv::Value)>) -> tungstenite::Message {
+    let mut bytes = Vec::new();
+    rmpv::encode::write_value(&mut bytes, &entries.into()).unwrap();
+    bytes.into()
+}
+
 #[test]
 fn an_overloaded_server_fails_and_its_queue_is_not_called_network() {
-    let (scratch, server) = slow_server();
+    // Five clients at 2 Hz ask for twice what it can give.
+    let (scratch, server) = openpi_server(0.2);
     let soak = format!("soak {} {BRIEF} --target-hz 2 --clients 5 --duration 6s --out soak", server.model);
     let page = scratch.run(&soak).exits(1).stdout;
     assert!(page.contains("behind the others"), "{page}");
     let found = scratch.run("check soak --json").exits(1).json();
     let shared = &found["shared_server"];
     assert_eq!(items(&shared["by_client"]).len(), 5);
-    assert!(number(&shared["queue_ms"]) > 400.0 && number(&shared["network_ms"]) < 100.0, "{shared}");
+    // The network's time is what one client alone spends outside the server, however slow this machine is.
+    let alone = scratch.run("check soak/alone --json").json();
+    assert_near(&shared["network_ms"], number(&alone["variants"][0]["transport_ms_median"]), 1e-3);
+    assert!(number(&shared["queue_ms"]) + number(&shared["network_ms"]) > 400.0, "{shared}");
 
     // Two frames of 224 x 224 x 3, and little else.
     let bytes = number(&found["link"]["sent_bytes_per_call"]);
@@ -37,11 +79,9 @@ fn an_overloaded_server_fails_and_its_queue_is_not_called_network() {
 
 #[test]
 fn the_search_finds_the_most_clients() {
-    let (scratch, server) = slow_server();
-    let search = format!(
-        "limit {} {BRIEF} --target-hz 2 --clients 2,4 --duration 10s --out search --json",
-        server.model
-    );
+    let (scratch, model) = (Scratch::new(), server_for(2, Duration::from_millis(300)));
+    let search =
+        format!("limit {model} {BRIEF} --target-hz 2 --clients 2,4 --duration 10s --out search --json");
     let found = scratch.run(&search).exits(0).json();
     assert_eq!((&found["max_passing_value"], &found["min_failing_value"]), (&2.into(), &3.into()), "{found}");
     assert_eq!(found["max_passing_length"], Value::Null);
@@ -49,14 +89,13 @@ fn the_search_finds_the_most_clients() {
 
 #[test]
 fn clients_collide_unless_they_are_staggered() {
-    let (scratch, server) = slow_server();
-    // The server takes 200 ms of the budget of 350 ms, so only a call that waits behind another misses.
+    let (scratch, model) = (Scratch::new(), server_for(1, Duration::from_millis(900)));
+    // The server takes 900 ms of the budget of 1750 ms, so only a call that waits behind another misses.
     let soak = format!(
-        "soak {} {BRIEF} --target-hz 1 --overhead-ms 650 --clients 2 --duration 10s --json",
-        server.model
+        "soak {model} --lengths 8 --warmup 1 --target-hz 0.5 --overhead-ms 250 --clients 2 --duration 8s --json"
     );
     assert!(number(&scratch.run(&soak).json()["miss_rate"]) >= 0.5);
-    scratch.run(&format!("{soak} --stagger")).exits(0);
+    assert!(number(&scratch.run(&format!("{soak} --stagger")).json()["miss_rate"]) < 0.5);
     scratch.run("soak --stagger").refuses(&["--clients"]);
 }
 
@@ -103,7 +142,7 @@ fn a_load_lighter_than_lerobots_own_is_no_pass() {
 
 #[test]
 fn a_search_keeps_what_it_found_before_the_server_died() {
-    let (scratch, mut server) = slow_server();
+    let (scratch, mut server) = openpi_server(0.0);
     let flags =
         format!("limit {} {BRIEF} --target-hz 2 --clients 1,4 --duration 4s --out search", server.model);
     let search = scratch.command(&flags).spawn().unwrap();
@@ -115,7 +154,7 @@ fn a_search_keeps_what_it_found_before_the_server_died() {
 
 #[test]
 fn losing_the_server_stops_every_client() {
-    let (scratch, mut server) = slow_server();
+    let (scratch, mut server) = openpi_server(0.0);
     let flags = format!("soak {} {BRIEF} --target-hz 2 --clients 2 --duration 1h --out soak", server.model);
     let soak = scratch.command(&flags).spawn().unwrap();
     let has_measured =

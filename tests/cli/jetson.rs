@@ -109,7 +109,7 @@ fn a_run_does_not_resume_in_another_power_mode() {
 fn a_soak_reads_the_gpu_from_sysfs() {
     let scratch = orin_nano();
     let read = || {
-        let mut command = scratch.command("soak --duration 200ms --lengths 8 --samples 2 --warmup 0 --json");
+        let mut command = scratch.command(SOAK_OF_ONE_CALL);
         let report = finish(command.env("CUDA_VISIBLE_DEVICES", "")).json();
         assert!(low_clocks(&report).is_some());
         ["min_gpu_clock_mhz", "max_gpu_temperature_c"].map(|key| report["resources"][key].as_f64())

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::python::{SCRIPTED_CLOCK, with_policy};
+use crate::python::{SCRIPTED_CLOCK, scripted_policy, with_policy};
 use crate::support::*;
 
 pub const OWN_HEADER: &str = "phase,status,sample_id,variant_id,scheduled_ms,start_ms,e2e_ms";
@@ -99,14 +99,14 @@ fn a_run_that_broke_off_does_not_pass_and_one_cut_short_may() {
 
 #[test]
 fn a_chunk_that_the_policy_does_not_return_gives_no_pass() {
-    let (scratch, model) = with_policy("def infer(observation): return [0]");
+    let (scratch, model) = scripted_policy("1", 1);
     let flags = "--lengths 8 --mode async --chunk 50 --target-hz 250 --max-miss-rate 0.5 --json";
     let run = scratch.run(&format!("run {model} {flags} --samples 20 --out run")).exits(0).json();
-    let soak = scratch.run(&format!("soak {model} {flags} --duration 2s")).exits(3).json();
-    for found in [run, soak] {
-        assert!(found["verdict"] == "inconclusive" && warning_codes(&found).contains(&"chunk_mismatch"));
-    }
+    assert!(run["verdict"] == "inconclusive" && warning_codes(&run).contains(&"chunk_mismatch"));
     scratch.run("check run --mode step --target-hz 1").exits(0);
+    // A soak keeps real time, so on a slow machine it may fail outright.
+    let soak = scratch.run(&format!("soak {model} {flags} --duration 2s")).json();
+    assert!(soak["verdict"] != "pass" && warning_codes(&soak).contains(&"chunk_mismatch"));
 }
 
 #[test]

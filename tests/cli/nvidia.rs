@@ -22,7 +22,7 @@ fn a_soak_reads_the_gpu_that_the_policy_can_see() {
     for (visible, number) in
         [(None, Some(1)), (Some("2,0"), Some(3)), (Some("GPU-second"), Some(2)), (Some(""), None)]
     {
-        let mut command = scratch.command("soak --duration 200ms --lengths 8 --samples 2 --warmup 0 --json");
+        let mut command = scratch.command(SOAK_OF_ONE_CALL);
         command
             .env_remove("CUDA_VISIBLE_DEVICES")
             .envs(visible.map(|visible| ("CUDA_VISIBLE_DEVICES", visible)));

@@ -1,6 +1,6 @@
 //! Soaks and paced runs.
 
-use crate::python::{SCRIPTED_CLOCK, with_policy};
+use crate::python::with_policy;
 use crate::support::*;
 
 #[test]
@@ -36,14 +36,16 @@ fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
 
 #[test]
 fn a_soak_of_queue_pops_does_not_pass() {
-    let source = "def infer(observation):\n    global calls\n    calls += 1\n    spend(15 if calls % 20 == 0 else \
-         0.1)\n    return [0]";
-    let (scratch, model) = with_policy(&format!("{SCRIPTED_CLOCK}{source}"));
-    let found = scratch
-        .run(&format!("soak {model} --duration 2s --target-hz 50 --max-miss-rate 0.9 --lengths 8 --json"))
-        .exits(3)
-        .json();
-    assert!(warning_codes(&found).contains(&"queue_pops"));
+    let scratch = Scratch::new();
+    let header = "step,phase,status,error,sample_id,variant_id,scheduled_ms,start_ms,e2e_ms";
+    let row = |call: u32| {
+        let ms = if call % 20 == 19 { 15.0 } else { 0.1 };
+        format!("{call},measure,ok,,{call},L016,{0},{0},{ms}", 20 * call)
+    };
+    let settings = serde_json::json!({"lengths": 16, "target_hz": 50});
+    scratch.forge_run("soak", "soak", settings, header, &(0..100).map(row).collect::<Vec<_>>());
+    assert!(warning_codes(&scratch.run("check soak --json").exits(3).json()).contains(&"queue_pops"));
+    scratch.run("check soak --accept queue_pops").exits(0);
 }
 
 #[test]

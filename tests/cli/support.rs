@@ -12,6 +12,9 @@ use crate::interpreter::python;
 
 /// A sweep of eight measured steps.
 pub const TINY: &str = "--lengths 8,16 --samples 2 --repeats 2 --warmup 1";
+/// Its budget is so long that no machine is too slow to make the call.
+pub const SOAK_OF_ONE_CALL: &str =
+    "soak --duration 200ms --target-hz 0.01 --lengths 8 --samples 2 --warmup 0 --json";
 
 pub fn fixture(name: &str) -> String {
     format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))

@@ -78,7 +78,9 @@ fn a_run_without_checksums_refuses_a_module_that_is_newer_than_it() {
 
 #[test]
 fn a_module_of_the_same_name_from_another_folder_is_other_code() {
-    let (mut scratch, model) = with_policy("import helper\ndef infer(observation): return [0]");
+    let (mut scratch, model) = with_policy(&format!(
+        "{SCRIPTED_CLOCK}import helper\ndef infer(observation):\n    spend(10)\n    return [0]"
+    ));
     scratch.write("one/helper.py", "");
     scratch.write("two/helper.py", "# Another one.");
     scratch.variables.push(("PYTHONPATH", "one".into()));

@@ -237,9 +237,13 @@ fn a_rust_policy_is_profiled_through_the_library() {
         }
     }
     let (scratch, mut policy) = (Scratch::new(), Counting(Vec::new()));
-    let report =
-        vlaprof::profile("mine", &mut policy, "lengths = 8\nsamples = 2\nwarmup = 1", scratch.path("run"))
-            .unwrap();
+    let report = vlaprof::profile(
+        "mine",
+        &mut policy,
+        "lengths = 8\nsamples = 2\nwarmup = 1\ntarget_hz = 0.01",
+        scratch.path("run"),
+    )
+    .unwrap();
     assert_eq!(report.verdict(), vlaprof::Verdict::Inconclusive);
     assert!(
         report.to_string().contains("jammed")

@@ -21,8 +21,10 @@ jobs:
           - { name: macos-x86_64, runner: macos-15-intel }
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - uses: PyO3/maturin-action@v1
@@ -32,7 +34,7 @@ jobs:
       - run: scripts/check-wheel.sh dist/*.whl
       - if: runner.os == 'Linux'
         run: scripts/check-cuda-wheel.sh dist/*.whl
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheel-${{ matrix.name }}
           path: dist

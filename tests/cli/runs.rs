@@ -27,8 +27,8 @@ fn assert_whole(scratch: &Scratch, steps: usize) {
     assert_eq!(read_json(scratch.path("run/run.json"))["status"], "complete");
 }
 
-fn start_and_get_going(scratch: &Scratch) -> Child {
-    let child = scratch.command(LONGER).spawn().unwrap();
+fn start_and_get_going(scratch: &Scratch, line: &str) -> Child {
+    let child = scratch.command(line).spawn().unwrap();
     wait_until(|| scratch.read_so_far("run/samples.csv").lines().count() > 12);
     child
 }
@@ -92,7 +92,7 @@ fn a_run_leaves_a_whole_folder() {
 #[test]
 fn a_killed_run_resumes_and_no_other_may_use_its_folder() {
     let scratch = Scratch::new();
-    let mut child = start_and_get_going(&scratch);
+    let mut child = start_and_get_going(&scratch, LONGER);
     let signal = |name: &str| {
         assert!(
             Command::new("sh")
@@ -117,12 +117,13 @@ fn a_killed_run_resumes_and_no_other_may_use_its_folder() {
 #[test]
 fn ctrl_c_reports_the_finished_samples() {
     let scratch = Scratch::new();
-    let mut child = start_and_get_going(&scratch);
+    // No machine is so fast that it finishes these before the signal.
+    let mut child = start_and_get_going(&scratch, &LONGER.replace("--samples 25", "--samples 5000"));
     Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(130));
     let (summary, samples) =
         (read_json(scratch.path("run/reports/summary.json")), measured(&scratch).len() / 4);
-    assert!(items(&summary["summary"]).iter().all(|row| row["n_steps"] == 2 * samples) && samples < 25);
+    assert!(items(&summary["summary"]).iter().all(|row| row["n_steps"] == 2 * samples) && samples < 5000);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::python::scripted_policy;
-use crate::support::*;
+use crate::support::warning_codes;
 
 /// What stands in brackets after `(--mode`.
 fn advised_flags(page: &str) -> Vec<String> {

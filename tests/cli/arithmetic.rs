@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::support::{Scratch, finish, items, number, read_json};
 
 fn on_this_cpu(scratch: &Scratch) -> Vec<String> {
     let found = scratch.run("devices --json").exits(0).json();

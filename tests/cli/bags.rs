@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use mcap::Compression;
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, number, warning_codes};
 
 const BOTH: &str = "--topic /action --from-topic /camera";
 const EPOCH_NS: u64 = 1_700_000_000_000_000_000;

@@ -9,9 +9,9 @@ mod simulation;
 #[path = "../../benches/calibration/trend.rs"]
 mod trend;
 
-use cliffs::*;
-use noise::*;
-use simulation::*;
+use cliffs::{Curve, find_cliffs};
+use noise::{NEVER, Noise};
+use simulation::{Case, coverages, verdicts};
 
 #[test]
 fn intervals_cover_the_truth_even_if_the_machines_speed_drifts() {
@@ -64,7 +64,7 @@ fn the_one_cliff_is_found_and_none_is_invented() {
 
 #[test]
 fn a_flat_history_seldom_shows_a_change_and_a_step_is_placed_on_its_run() {
-    use trend::History::*;
+    use trend::History::{Flat, OneSlowNight, Stepped};
     let [flat, one_slow_night, stepped] =
         [Flat, OneSlowNight, Stepped].map(|history| trend::find_changes(history, 200));
     println!("{flat:?} {one_slow_night:?} {stepped:?}");

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::support::{Ran, Scratch, assert_near, number};
 
 /// `line` is a file and its flags. The rate is 30 Hz unless they give one.
 fn check(line: &str) -> Ran {

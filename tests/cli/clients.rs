@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::servers::{Server, start};
-use crate::support::*;
+use crate::support::{Scratch, assert_near, items, number, read_json, wait_until};
 
 /// Few calls settle a verdict, with so many misses allowed.
 const BRIEF: &str = "--lengths 8 --warmup 1 --fixed-inputs --max-miss-rate 50%";

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::python::{SCRIPTED_CLOCK, with_policy};
-use crate::support::*;
+use crate::support::{Scratch, TINY, assert_near, items, number, read_json};
 
 #[test]
 fn a_slowdown_counts_only_beyond_the_noise_floor() {

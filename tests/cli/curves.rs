@@ -6,7 +6,7 @@ use rand::Rng;
 use rand_distr::StandardNormal;
 use vlaprof::internals::stream;
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, can_run, finish, items, number};
 
 /// Each sample has a slope of its own, the same in every run, so that only a paired interval is narrow.
 fn write_sweep(scratch: &Scratch, name: &str, ms_per_token: f64, lengths: impl Iterator<Item = u32> + Clone) {

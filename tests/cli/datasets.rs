@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::python::with_policy;
-use crate::support::*;
+use crate::support::{Scratch, assert_near, can_run, fixture, items, number, read_json};
 
 const LOGGER: &str = "
 def infer(observation):

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::*;
+use crate::support::{Scratch, read_json, warning_codes};
 
 /// A run of 300 steps that each take `step_ms`, 1,000 GFLOP of it in prefill.
 fn forged(step_ms: u32, change_manifest: impl FnOnce(&mut serde_json::Value)) -> Scratch {

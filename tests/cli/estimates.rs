@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{Scratch, fixture, items, number, read_json};
 
 fn estimate(flags: &str) -> Value {
     Scratch::new().run(&format!("estimate {flags} --json")).exits(0).json()

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::interpreter::python;
-use crate::support::*;
+use crate::support::{Ran, Scratch, TINY, can_run, finish};
 
 fn act(scratch: &Scratch, example: &str, flags: &str) -> Ran {
     let file = format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR"));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, fixture, items, number, read_json, warning_codes};
 
 fn assert_exact(found: &Value, expected: &Value) {
     for (key, value) in expected["exact"].as_object().unwrap() {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, can_run, finish, items, read_json};
 
 const POLICY: &str = "def infer(observation):\n    return [[0.0]]\n";
 

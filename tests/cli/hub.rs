@@ -10,7 +10,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::models::assert_matches_upstream;
-use crate::support::*;
+use crate::support::{Scratch, fixture};
 
 const TOKEN: &str = "hf_granted";
 

@@ -3,7 +3,7 @@
 use image::{ImageEncoder, RgbImage};
 
 use crate::python::with_policy;
-use crate::support::*;
+use crate::support::Scratch;
 
 #[test]
 fn a_frame_is_turned_as_its_exif_says() {

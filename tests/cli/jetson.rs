@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{SOAK_OF_ONE_CALL, Scratch, finish, items};
 
 const SWEEP: &str = "run --lengths 8 --samples 2 --repeats 1 --warmup 0";
 const CPU: &str = "root/sys/devices/system/cpu/cpufreq/policy0";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::python::{SCRIPTED_CLOCK, scripted_policy, with_policy};
-use crate::support::*;
+use crate::support::{Scratch, TINY, assert_near, number, read_json, wait_until, warning_codes};
 
 pub const OWN_HEADER: &str = "phase,status,sample_id,variant_id,scheduled_ms,start_ms,e2e_ms";
 

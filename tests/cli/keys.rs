@@ -1,6 +1,6 @@
 //! Keys are planted in logs and settings, and looked for in everything that comes out.
 
-use crate::support::*;
+use crate::support::{Ran, Scratch};
 
 const VARIABLES: &str = include_str!("../fixtures/keys/variables.txt");
 const LEAKY_TEXT: &str = include_str!("../fixtures/keys/text.txt").trim_ascii_end();

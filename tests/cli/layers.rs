@@ -1,7 +1,7 @@
 //! `run --layers`. scripts/check_torch.py covers torch's profiler.
 
 use crate::python::{SCRIPTED_CLOCK, with_policy};
-use crate::support::*;
+use crate::support::{Scratch, TINY, assert_near, items, number, read_json};
 
 #[test]
 fn the_engines_layers_count_all_its_work_and_are_no_measured_steps() {

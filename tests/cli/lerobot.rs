@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, items, read_json, warning_codes};
 
 /// 128 calls of a policy that predicts 50 actions, at 30 Hz.
 fn lerobot_run(latency_ms: u32, played_actions: u32, types: &[&str]) -> Scratch {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, number, read_json, warning_codes};
 
 /// 200 calls of 50 to 51 ms that send 1 MB each, at 10 Hz.
 fn server_run() -> Scratch {

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, warning_codes};
 
 fn check(scratch: &Scratch, text: impl AsRef<[u8]>, flags: &str) -> Value {
     scratch.write("log", text);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::support::{Scratch, finish, fixture, items, number, read_json, warning_codes};
 
 fn values(rows: &Value) -> Vec<f64> {
     rows.as_array().into_iter().flatten().flat_map(items).map(number).collect()

@@ -7,7 +7,7 @@ use vlaprof_logs::TableOptions;
 
 use crate::bags::bag;
 use crate::logs::gzip;
-use crate::support::*;
+use crate::support::{Scratch, fixture};
 
 const MUTATIONS: u64 = 2000;
 const FRAGMENTS: [&[u8]; 12] = [

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::*;
+use crate::support::{SOAK_OF_ONE_CALL, Scratch, finish, fixture};
 
 /// A scratch folder in which the mock is found under each of these names.
 fn with_libraries(names: &[&str]) -> Scratch {
@@ -38,7 +38,8 @@ fn a_soak_reads_the_gpu_that_the_policy_can_see() {
 
 #[cfg(feature = "cuda")]
 mod cuda {
-    use super::*;
+    use super::with_libraries;
+    use crate::support::{Scratch, assert_near, number};
 
     const HEADERS: [&str; 2] = ["cuda_runtime.h", "crt/mma.h"];
 

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use crate::support::*;
+use crate::support::{Scratch, TINY, assert_near, can_run, finish, fixture, items, read_json};
 
 pub fn with_hostile_names() -> Scratch {
     let scratch = Scratch::new();

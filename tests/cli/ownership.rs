@@ -1,7 +1,7 @@
 //! A command replaces or deletes only what vlaprof wrote, and otherwise refuses before it writes anything.
 
 use crate::python::scripted_policy;
-use crate::support::*;
+use crate::support::Scratch;
 
 const OWN_TEXT: &str = "# My notes\n\n**Keep these.**\n";
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::outputs::with_hostile_names;
-use crate::support::*;
+use crate::support::{Scratch, assert_near, can_run, finish, items, read_json};
 
 /// The text costs exactly 0.5 ms a token, under towers whose noise is far larger.
 fn noisy_towers() -> Scratch {

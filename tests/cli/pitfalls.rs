@@ -3,7 +3,7 @@
 use rand::seq::SliceRandom;
 use serde_json::Value;
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, items, number, read_json, warning_codes};
 
 /// A sweep's rows, sample by sample; `latency` gets the step's number, its length and its repeat.
 fn sweep(lengths: &[usize], latency: impl Fn(usize, usize, usize) -> f64) -> Vec<String> {

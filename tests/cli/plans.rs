@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::python::{scripted_policy, with_policy};
-use crate::support::*;
+use crate::support::{Scratch, items, number, warning_codes};
 
 #[test]
 fn a_dry_run_gives_the_steps_and_their_time_and_makes_no_folder() {

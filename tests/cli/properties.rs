@@ -9,7 +9,7 @@ use vlaprof::internals::{
 };
 
 use crate::judge::OWN_HEADER;
-use crate::support::*;
+use crate::support::{Scratch, items};
 
 #[derive(Clone, Copy)]
 struct Step {

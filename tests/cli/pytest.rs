@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::interpreter::python;
-use crate::support::*;
+use crate::support::{finish, report_skip};
 
 #[test]
 fn the_python_package_passes_its_tests() {

@@ -1,7 +1,7 @@
 //! Python policies, and the commands that need a policy with known times.
 
 use crate::interpreter::python;
-use crate::support::*;
+use crate::support::{Scratch, TINY, finish, fixture, items, number, wait_until};
 
 /// A scratch folder with `policy.py`, and the flags that run it.
 pub fn with_policy(source: &str) -> (Scratch, String) {

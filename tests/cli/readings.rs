@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::logs::lines;
-use crate::support::*;
+use crate::support::{Scratch, assert_near, warning_codes};
 
 /// At 10 Hz, with a pause of 10 s after the 200th call.
 fn start_s(row: usize) -> f64 {

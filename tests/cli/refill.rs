@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::support::Scratch;
 
 const LOOP: &str = "--target-hz 30 --mode lerobot --chunk 50";
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::interpreter::python;
 use crate::python::{SCRIPTED_CLOCK, scripted_policy, with_policy};
-use crate::support::*;
+use crate::support::{Scratch, TINY, finish, read_json, wait_until};
 
 const SMALL: &str = "--lengths 8 --samples 60 --repeats 1 --target-hz 50";
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::logs::lines;
-use crate::support::*;
+use crate::support::{Ran, Scratch, TINY, assert_near, fixture, items, warning_codes};
 
 /// `line` is a file and its flags. The rate is 30 Hz unless they give one.
 fn check(line: &str) -> Ran {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::process::{Child, Command};
 
-use crate::support::*;
+use crate::support::{Scratch, TINY, finish, items, number, read_json, wait_until, warning_codes};
 
 const LONGER: &str = "run --lengths 8,16 --samples 25 --repeats 2 --warmup 1 --out run";
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use serde_json::{Value, json};
 
 use crate::python::{SCRIPTED_CLOCK, scripted_policy, with_policy};
-use crate::support::*;
+use crate::support::{Scratch, items, number, read_json, wait_until, warning_codes};
 
 const ONE_LENGTH: &str = "--lengths 8 --repeats 1";
 

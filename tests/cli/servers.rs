@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::interpreter::python;
-use crate::support::*;
+use crate::support::{Scratch, TINY, can_run, finish, fixture, items, number, wait_until};
 
 const KINDS: [&str; 3] = ["openpi", "openvla", "gr00t"];
 const KEY: &str = "s3cr3t-k3y";

@@ -1,6 +1,6 @@
 //! The words of the terminal and of Markdown. `VLAPROF_TEST_UPDATE=1` writes the snapshots anew; read their diff.
 
-use crate::support::*;
+use crate::support::{Scratch, fixture};
 
 fn assert_snapshot(name: &str, text: &str) {
     let path = fixture(&format!("snapshots/{name}"));

@@ -1,7 +1,7 @@
 //! Soaks and paced runs.
 
 use crate::python::with_policy;
-use crate::support::*;
+use crate::support::{Scratch, TINY, number, warning_codes};
 
 #[test]
 fn a_soak_counts_the_ticks_that_a_stall_swallowed() {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{Scratch, items, number, warning_codes};
 
 #[test]
 fn a_tables_own_stages_get_every_figure_and_the_one_behind_the_misses_is_named() {

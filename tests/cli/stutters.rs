@@ -1,6 +1,6 @@
 //! What the report says of a log that stutters. python/tests/test_stutters.py has the recorded loops.
 
-use crate::support::*;
+use crate::support::{Scratch, assert_near, warning_codes};
 
 #[test]
 fn a_stage_that_outlasts_its_ticks_gives_no_pass() {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{Scratch, fixture, items, number, warning_codes};
 
 fn medians(scratch: &Scratch, text: impl AsRef<[u8]>, flags: &str) -> Vec<(String, f64)> {
     scratch.write("times.log", text);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::python::scripted_policy;
-use crate::support::*;
+use crate::support::{Scratch, assert_near, finish, items, read_json};
 
 const COST_MS: &str = "30 * cameras + 6 * steps";
 const GRID: &str = "--try denoise-steps=10,8,5,2 --try cameras=4,3,2,1 --lengths 8 --repeats 1 --warmup 1";

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::python::{SCRIPTED_CLOCK, scripted_policy, with_policy};
-use crate::support::*;
+use crate::support::{Scratch, assert_near, can_run, items, number, wait_until, warning_codes};
 
 fn run(scratch: &Scratch, flags: &str) -> Value {
     scratch.run(&format!("run {flags} --out run --json")).exits(0).json()

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use crate::support::*;
+use crate::support::{Scratch, items, number};
 
 const MODEL: &str = "--device wgpu --model @openvla";
 

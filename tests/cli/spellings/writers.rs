@@ -6,7 +6,10 @@ use rand::seq::SliceRandom;
 use serde_json::{Map, Value, json};
 
 use super::loops::{Call, Health, Loop};
-use super::vocabulary::*;
+use super::vocabulary::{
+    CLOCK_NAMES, FAILURE_LINES, LATENCY_NAMES, OTHER_LINES, OUTCOMES, Outcome, PREFIXES, SENTENCES, STAMPS,
+    UNITS, outcome_of, pick,
+};
 
 /// What the file's author knows about it.
 #[derive(Debug, Default)]

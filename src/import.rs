@@ -218,7 +218,7 @@ fn explanation(facts: &[(&str, String)], timings: &Timings) -> String {
         let start = start_ms.map(|ms| format!("started at {} ms, ", short(ms))).unwrap_or_default();
         let time =
             steps.get(Field::E2eMs, row).map_or("no time".into(), |ms| format!("took {} ms", short(ms)));
-        lines.push(format!("  {start}{time}, {}", steps.status(row).name()));
+        lines.push(format!("  {start}{time}, {}", steps.status(row)));
     }
     let body: String = lines.iter().map(|text| format!("  {}\n", line(text))).collect();
     format!("How it is read\n{body}\n")

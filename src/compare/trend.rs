@@ -29,20 +29,12 @@ pub struct History {
     pub noise: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::AsRefStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum TrendFigure {
     Median,
     P95,
-}
-
-impl TrendFigure {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Median => "median",
-            Self::P95 => "p95",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -101,7 +93,7 @@ impl Conditions {
         let policy = &manifest.policy;
         let scenario = side.name.rsplit('/').next().filter(|_| side.is_scenario);
         let steps = policy.denoise_steps.map(|steps| format!("{steps} denoising steps"));
-        let arithmetic = policy.arithmetic.map(|arithmetic| format!("{} arithmetic", arithmetic.name()));
+        let arithmetic = policy.arithmetic.map(|arithmetic| format!("{} arithmetic", arithmetic));
         let set_up = [
             scenario,
             Some(&policy.family),

@@ -39,7 +39,7 @@ impl NextCommands<'_> {
     /// No engine on a GPU, and no LeRobot policy, takes a narrower one.
     fn precision(&self) -> String {
         match self.options.precision {
-            format @ (NumberFormat::F32 | NumberFormat::F16) => format!(" --precision {}", format.name()),
+            format @ (NumberFormat::F32 | NumberFormat::F16) => format!(" --precision {}", format),
             _ => String::new(),
         }
     }

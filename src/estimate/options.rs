@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::number::parse_positive;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, strum::Display, strum::AsRefStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum NumberFormat {
     F32,
     Bf16,
@@ -18,17 +21,6 @@ pub enum NumberFormat {
 }
 
 impl NumberFormat {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::Bf16 => "bf16",
-            Self::F16 => "f16",
-            Self::Fp8 => "fp8",
-            Self::Int8 => "int8",
-            Self::Int4 => "int4",
-        }
-    }
-
     pub fn bytes(self) -> f64 {
         match self {
             Self::F32 => 4.0,

@@ -39,7 +39,7 @@ pub fn place(
         (_, Some(expected)) => among_ranges(expected, measured_ms),
         _ => among_published(&device.published, measured_ms)?,
     };
-    let precision = if device.floor_ms.is_some() { format!(" in {}", format.name()) } else { String::new() };
+    let precision = if device.floor_ms.is_some() { format!(" in {}", format) } else { String::new() };
     let mut sentence =
         format!("By the estimate for the {}{precision}, {} ms {claim}", device.name, plain(measured_ms));
     if device.fits == Some(false) {

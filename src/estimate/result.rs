@@ -47,8 +47,9 @@ impl<T> ByRuntime<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::AsRefStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Outlook {
     /// Even the floor is over the budget.
     Impossible,
@@ -57,17 +58,6 @@ pub enum Outlook {
     Borderline,
     /// All of the range is within the budget.
     Likely,
-}
-
-impl Outlook {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Impossible => "impossible",
-            Self::Unlikely => "unlikely",
-            Self::Borderline => "borderline",
-            Self::Likely => "likely",
-        }
-    }
 }
 
 /// An 80% range.

@@ -383,7 +383,7 @@ findings! {
     SlowArithmetic {
         SlowArithmetic { arithmetic: Arithmetic, time_over_f32: f64 } => Informs, warning(
             format!("On this CPU, {} arithmetic is slower than f32: a large matrix multiplication takes \
-                {time_over_f32:.2} times as long.", arithmetic.name()),
+                {time_over_f32:.2} times as long.", arithmetic),
             "Compare it with a run that has --precision in place of --arithmetic.",
         );
     }

@@ -60,8 +60,7 @@ impl Replay<'_> {
     fn row(&self, supported: &SupportedInference) -> UnderLeRobot {
         let Self { played, returned, .. } = *self;
         let inference_type = supported.inference_type;
-        let mut flags =
-            vec![format!("--fps={} --inference.type={}", self.given.target_hz, inference_type.name())];
+        let mut flags = vec![format!("--fps={} --inference.type={}", self.given.target_hz, inference_type)];
         let control = match inference_type {
             InferenceType::Sync => ControlLoop { mode: Mode::Sync, chunk: Some(played), ..self.given },
             InferenceType::Rtc => {

@@ -122,7 +122,7 @@ fn cpu_limits(precision: Precision) -> Option<DeviceLimits> {
         is_rated: false,
         time_over_f32: None,
         cpu_ceiling: Some(CpuCeiling {
-            unit: format!("{} in {}", unit.name, unit.arithmetic.name()),
+            unit: format!("{} in {}", unit.name, unit.arithmetic),
             threads: rayon::current_num_threads(),
             unprobed_units: ceiling::unprobed_units(precision).into_iter().map(str::to_owned).collect(),
         }),

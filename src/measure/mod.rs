@@ -146,7 +146,10 @@ impl<'a> Harness<'a> {
         let draw = if planned.phase == Phase::Measure { planned.repeat } else { self.next_step };
         self.noise.add(
             frames,
-            &mut stream(self.seed, &[planned.phase.name(), &sample_id, &variant.plan.id, &draw.to_string()]),
+            &mut stream(
+                self.seed,
+                &[planned.phase.as_ref(), &sample_id, &variant.plan.id, &draw.to_string()],
+            ),
         );
         if self.location != self.policy.info().location {
             self.location = self.policy.info().location;

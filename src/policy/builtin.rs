@@ -69,7 +69,7 @@ fn describe(model: &str, design: &Design, loaded: Loaded) -> PolicyInfo {
         parameters: Some(loaded.parameters),
         backend: loaded.device.backend().into(),
         device: Some(loaded.device.to_string()),
-        precision: Some(loaded.precision.name().into()),
+        precision: Some(loaded.precision.to_string()),
         arithmetic: loaded.cpu_unit.map(|(_, arithmetic)| arithmetic),
         cpu_instructions: loaded.cpu_unit.map(|(name, _)| name.into()),
         gpu: loaded.hardware.gpu,

@@ -12,7 +12,7 @@ const MOST_CELL_CHARS: usize = 400;
 
 /// `drawings` are the charts as SVG, each wide and narrow; the style sheet shows one.
 pub fn render(page: &Page, charts: &[Chart], drawings: &[[String; 2]]) -> String {
-    let (title, verdict) = (markup(&page.title), page.verdict.map_or("neutral", |verdict| verdict.name()));
+    let (title, verdict) = (markup(&page.title), page.verdict.as_ref().map_or("neutral", AsRef::as_ref));
     let mut body = format!(
         "<h1 class=\"verdict {verdict}\">{}</h1>\n<p class=\"subject\">{title}</p>\n",
         markup(&page.headline)

@@ -16,8 +16,8 @@ const MAX_ERROR_CHARS: usize = 2000;
 fn texts_after(field: Field, row: &Row) -> Vec<(&'static str, String)> {
     match field {
         Field::Step => vec![
-            ("phase", row.phase.name().into()),
-            ("status", row.status.name().into()),
+            ("phase", row.phase.to_string()),
+            ("status", row.status.to_string()),
             ("error", spreadsheet(&excerpt(&row.error, MAX_ERROR_CHARS))),
         ],
         Field::StartMs => {
@@ -79,7 +79,7 @@ pub fn write_output(line: &mut Vec<u8>, row: &Row, output: Option<&Output>) -> i
     let whole = |field: Field| row.readings[field].map(|value| value as u64);
     let record = OutputLine {
         step: whole(Field::Step),
-        phase: row.phase.name(),
+        phase: row.phase.as_ref(),
         sample_id: row.sample_id.parse().ok(),
         variant_id: &row.variant_id,
         repeat: whole(Field::Repeat),

@@ -72,7 +72,8 @@ pub fn read_inputs_and_outputs(folder: &Path) -> Result<InputsAndOutputs> {
         for_each_line(&folder.join(OUTPUTS), |line| {
             let OutputLine { phase, sample_id, variant_id, repeat, tokens, actions } =
                 serde_json::from_slice(line)?;
-            if let Some((tokens, actions)) = tokens.zip(actions).filter(|_| phase == Phase::Measure.name()) {
+            if let Some((tokens, actions)) = tokens.zip(actions).filter(|_| phase == Phase::Measure.as_ref())
+            {
                 stored.outputs.insert((variant_id, sample_id, repeat), StepOutput { tokens, actions });
             }
             Ok(())

@@ -95,11 +95,11 @@ impl Column {
                 row.readings.named_stages_ms.push((name.clone(), number(Field::E2eMs)?))
             }
             Self::Phase => {
-                let phase = Phase::ALL.into_iter().find(|phase| phase.name() == cell);
+                let phase = Phase::ALL.into_iter().find(|phase| phase.as_ref() == cell);
                 row.phase = phase.context("it is not warmup, measure or paced")?;
             }
             Self::Status => {
-                let status = Status::ALL.into_iter().find(|status| status.name() == cell);
+                let status = Status::ALL.into_iter().find(|status| status.as_ref() == cell);
                 row.status = status.context("it is not ok, error or timeout")?;
             }
             Self::Error => row.error = cell.into(),

@@ -158,7 +158,7 @@ impl<'a> Search<'a> {
         }
         let trial = plan.read_finished(&folder)?;
         if let Some(trial) = &trial {
-            progress.notice(&format!("{}: {}", trial.flags(), trial.verdict.name()));
+            progress.notice(&format!("{}: {}", trial.flags(), trial.verdict));
         }
         Ok(trial)
     }

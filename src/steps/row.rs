@@ -89,7 +89,10 @@ impl IndexMut<Field> for Readings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::AsRefStr, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "lowercase")]
 pub enum Phase {
     Warmup,
     #[default]
@@ -101,17 +104,12 @@ pub enum Phase {
 impl Phase {
     /// By discriminant.
     pub const ALL: [Self; 3] = [Self::Warmup, Self::Measure, Self::Paced];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Warmup => "warmup",
-            Self::Measure => "measure",
-            Self::Paced => "paced",
-        }
-    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::AsRefStr, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     #[default]
     Ok,
@@ -122,14 +120,6 @@ pub enum Status {
 impl Status {
     /// By discriminant.
     pub const ALL: [Self; 3] = [Self::Ok, Self::Error, Self::Timeout];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Error => "error",
-            Self::Timeout => "timeout",
-        }
-    }
 }
 
 /// One step. A table from elsewhere may name no sample or variant.

@@ -62,7 +62,7 @@ pub fn check(
         .iter()
         .filter(|other| hardware.precisions.contains(other))
         .filter(|&&other| needs(other) <= free_bytes)
-        .map(|&other| format!("--precision {} ({})", other.name(), bytes(needs(other))))
+        .map(|&other| format!("--precision {} ({})", other, bytes(needs(other))))
         .collect();
     let presets = || {
         let fits = |size: &ModelSize| {
@@ -82,7 +82,7 @@ pub fn check(
         "{} does not fit: it needs {} of memory in {}, and {} is free. What would fit: {fitting}",
         request.model,
         bytes(needs(precision)),
-        precision.name(),
+        precision,
         bytes(free_bytes)
     )
 }

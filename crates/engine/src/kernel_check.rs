@@ -89,7 +89,7 @@ pub fn are_kernels_right(device: Device, design: &Design, precision: Precision) 
         Check { cases: &check::quick_cases(&heads), precision, with_candidates: false, progress: &Silent },
     )?;
     for check in checks.iter().filter(|check| !check.matches) {
-        let subject = format!("the {} kernel in {} on {device}", check.kernel, precision.name());
+        let subject = format!("the {} kernel in {} on {device}", check.kernel, precision);
         match &check.failure {
             Some(failure) => bail!("{subject} cannot run ({failure}); see `vlaprof devices --check`"),
             None if are_wrong_kernels_ignored() => {}
@@ -109,7 +109,7 @@ pub fn checked_cpu_unit(arithmetic: Arithmetic) -> Result<&'static CpuUnit> {
         unit.matches_its_twin(),
         "the {} kernel for {} gives wrong sums on this CPU, so nothing was timed; try another --arithmetic",
         unit.name,
-        arithmetic.name()
+        arithmetic
     );
     Ok(unit)
 }

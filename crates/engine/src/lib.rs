@@ -108,8 +108,8 @@ pub fn load(
     ensure!(
         request.arithmetic == Arithmetic::F32 || precision == request.arithmetic.precision(),
         "--arithmetic {0} multiplies {0} weights, not {1}; drop --precision",
-        request.arithmetic.name(),
-        precision.name()
+        request.arithmetic,
+        precision
     );
     if purpose != Purpose::Untimed {
         hardware.check_arithmetic(request.arithmetic)?;

@@ -3,8 +3,21 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+    strum::Display,
+    strum::AsRefStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Precision {
     F32,
     F16,
@@ -13,15 +26,6 @@ pub enum Precision {
 }
 
 impl Precision {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-            Self::Int8 => "int8",
-        }
-    }
-
     /// The size of one weight.
     pub const fn bytes(self) -> u64 {
         match self {
@@ -32,8 +36,22 @@ impl Precision {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Default, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Default,
+    clap::ValueEnum,
+    strum::Display,
+    strum::AsRefStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Arithmetic {
     #[default]
     F32,
@@ -50,10 +68,6 @@ impl Arithmetic {
             Self::Bf16 => Precision::Bf16,
             Self::Int8 => Precision::Int8,
         }
-    }
-
-    pub fn name(self) -> &'static str {
-        self.precision().name()
     }
 
     /// An arithmetic narrower than f32 also sets the precision.

@@ -11,8 +11,11 @@ const REMOTE_TIMEOUT_MS: f64 = 5000.0;
 const RTC_TIMEOUT_MS: f64 = 10_000.0;
 
 /// The values of `--inference.type`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::AsRefStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum InferenceType {
     Sync,
     Rtc,
@@ -21,14 +24,6 @@ pub enum InferenceType {
 
 impl InferenceType {
     pub const ALL: [Self; 3] = [Self::Sync, Self::Rtc, Self::Remote];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sync => "sync",
-            Self::Rtc => "rtc",
-            Self::Remote => "remote",
-        }
-    }
 }
 
 /// What is known of the calls under one inference type.

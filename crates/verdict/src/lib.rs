@@ -27,8 +27,23 @@ pub use self::control_loop::{ControlLoop, Mode};
 pub use self::misses::Misses;
 
 /// Whether a policy meets its control rate; ordered from best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::AsRefStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// The miss rate is shown to be within what is allowed.
     Pass,
@@ -37,16 +52,6 @@ pub enum Verdict {
     Inconclusive,
     /// The miss rate is shown to be too high, or a gate was breached.
     Fail,
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Inconclusive => "inconclusive",
-            Self::Fail => "fail",
-        }
-    }
 }
 
 /// The criteria that calls are judged by.

@@ -13,29 +13,7 @@ use crate::cli::flags::RecordArgs;
 use crate::python_package;
 use crate::run::{Folder, FolderLock, default_folder};
 
-/// One argument may have 128 KiB on Linux, so the worker's modules stay behind.
-const MODULES: &[&str] = &[
-    "__init__",
-    "_busy_processes",
-    "_columns",
-    "_commands",
-    "_cpu_wait",
-    "_devices",
-    "_folder",
-    "_garbage",
-    "_jetson",
-    "_lerobot_commands",
-    "_lerobot_loop",
-    "_loop_thread",
-    "_record_command",
-    "_recorder",
-    "_reply",
-    "_run",
-    "_secrets",
-    "_source",
-    "_stage",
-    "_wrapping",
-];
+const START: &str = "start(dict(map(json.loads, sys.argv[2:])), '_record_command', json.loads(sys.argv[1]))";
 
 /// What Python would run.
 struct Target<'a> {
@@ -101,11 +79,11 @@ pub fn record(arguments: &RecordArgs) -> Result<Exit> {
         "folder": std::path::absolute(&folder)?.to_string_lossy(),
         "vlaprof": std::env::current_exe()?.to_string_lossy(),
     });
-    let start = json!([python_package::sources(|name| MODULES.contains(&name)), "_record_command", config]);
     let interpreter = arguments.python.as_ref().unwrap_or(&target.interpreter);
     let mut python = Command::new(interpreter);
-    python.args(["-u", "-c", &format!("{}\nstart(*json.loads(sys.argv[1]))", python_package::LOADER)]);
-    python.arg(start.to_string());
+    python.args(["-u", "-c", &format!("{}\n{START}", python_package::LOADER), &config.to_string()]);
+    // One argument may have only 128 KiB on Linux, so each module gets its own.
+    python.args(python_package::sources().map(|module| json!(module).to_string()));
     // With no process between, the keyboard, every signal and the exit status are the command's own.
     let error = std::cfg_select! {
         unix => { std::os::unix::process::CommandExt::exec(&mut python) }

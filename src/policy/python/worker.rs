@@ -125,7 +125,7 @@ impl Worker {
             replies,
             printer,
         };
-        worker.send(&json!([python_package::sources(|_| true), "_worker", launch.config]), &[]);
+        worker.send(&json!([Value::from_iter(python_package::sources()), "_worker", launch.config]), &[]);
         let greeting = worker.receive(limit.unwrap_or(Duration::MAX), progress)?;
         worker.pid = greeting["pid"].as_u64().map_or(worker.pid, |pid| pid as u32);
         Ok((worker, greeting))
@@ -163,13 +163,13 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) if !has_ended => {
                     has_ended = !matches!(self.process.try_wait(), Ok(None))
                 }
-                Err(_) => return Err(self.obituary()),
+                Err(_) => return Err(self.failure_after_exit()),
             }
         };
         if line.len() > MAX_REPLY_BYTES {
             return Err(lost("the policy's reply is oversized, beyond 16 MiB; return one chunk of actions"));
         }
-        let reply: Value = serde_json::from_slice(&line).map_err(|_| self.obituary())?;
+        let reply: Value = serde_json::from_slice(&line).map_err(|_| self.failure_after_exit())?;
         if let Some(modules) = reply.get("modules") {
             self.modules.extend(SourceModules::deserialize(modules).unwrap_or_default());
         }
@@ -182,7 +182,7 @@ impl Worker {
         }
     }
 
-    fn obituary(&mut self) -> StepFailure {
+    fn failure_after_exit(&mut self) -> StepFailure {
         self.end(Duration::from_secs(1));
         let status = self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
         let last_lines = self

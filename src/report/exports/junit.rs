@@ -21,7 +21,7 @@ pub fn junit<'a>(page: &Page, cases: &[(&str, Verdict, &str)], path: &Path) -> R
             Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
             Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
         };
-        status.set_type(verdict.name()).set_message(line(reason));
+        status.set_type(verdict.as_ref()).set_message(line(reason));
         let mut case = TestCase::new(line(name), status);
         case.set_classname("vlaprof");
         suite.add_test_case(case);

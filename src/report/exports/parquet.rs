@@ -20,8 +20,8 @@ fn write(steps: &Steps, file: &mut (dyn Write + Send)) -> Result<()> {
     let mut errors: Vec<Option<&str>> = vec![None; steps.len()];
     steps.errors.iter().for_each(|(row, text)| errors[*row] = Some(text));
     let mut columns = vec![
-        Column::new("phase".into(), rows().map(|row| steps.phase(row).name()).collect::<Vec<_>>()),
-        Column::new("status".into(), rows().map(|row| steps.status(row).name()).collect::<Vec<_>>()),
+        Column::new("phase".into(), rows().map(|row| steps.phase(row).into()).collect::<Vec<&str>>()),
+        Column::new("status".into(), rows().map(|row| steps.status(row).into()).collect::<Vec<&str>>()),
         Column::new("error".into(), errors),
         Column::new("variant_id".into(), rows().map(|row| steps.variant_id(row)).collect::<Vec<_>>()),
     ];

@@ -66,8 +66,8 @@ fn layer_slices(pass: &LayerPass, start_ms: f64) -> Vec<Value> {
 
 fn slices(steps: &Steps, row: usize, start_ms: f64, wall_ms: f64) -> Vec<Value> {
     let details = json!({
-        "phase": steps.phase(row).name(),
-        "status": steps.status(row).name(),
+        "phase": steps.phase(row).as_ref(),
+        "status": steps.status(row).as_ref(),
         "sample_id": steps.sample_id(row),
         "step": row,
     });

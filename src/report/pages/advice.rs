@@ -97,7 +97,7 @@ pub fn under_async(summary: &Summary) -> Option<String> {
         "The policy returns {chunk} actions per call. With --mode async, the budget is {} ms per call, and the \
          verdict is {}{hint}.",
         plain(budget_ms),
-        verdict.name()
+        verdict
     ))
 }
 

@@ -100,7 +100,7 @@ fn rate_verdicts(runs: &[ComparedRun]) -> String {
     let of_verdict = |verdict: Verdict| {
         let names: Vec<&str> =
             runs.iter().filter(|run| run.verdict == verdict).map(|run| run.name.as_str()).collect();
-        (!names.is_empty()).then(|| format!("{} for {}", verdict.name(), listed(&names)))
+        (!names.is_empty()).then(|| format!("{} for {}", verdict, listed(&names)))
     };
     let parts: Vec<String> =
         [Verdict::Fail, Verdict::Inconclusive, Verdict::Pass].into_iter().filter_map(of_verdict).collect();

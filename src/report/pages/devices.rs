@@ -35,11 +35,11 @@ pub fn devices_page(devices: &[DeviceStatus]) -> Page {
         ("works", &|status| Some(if status.available { "yes" } else { "no" }.into())),
         ("free memory", &|status| status.free_bytes.map(bytes)),
         ("precisions", &|status| {
-            let names: Vec<&str> = status.precisions.iter().map(|precision| precision.name()).collect();
+            let names: Vec<&str> = status.precisions.iter().map(|precision| precision.as_ref()).collect();
             status.available.then(|| names.join(", "))
         }),
         ("arithmetic", &|status| {
-            let names: Vec<&str> = status.arithmetics.iter().map(|arithmetic| arithmetic.name()).collect();
+            let names: Vec<&str> = status.arithmetics.iter().map(|arithmetic| arithmetic.as_ref()).collect();
             (!names.is_empty()).then(|| names.join(", "))
         }),
         ("details", &|status| {
@@ -115,7 +115,7 @@ fn failures(device: &str, failed: &[&KernelCheck]) -> Table {
         ("kernel", &|check| Some(check.kernel.to_owned())),
         ("candidate", &|check| check.candidate.map(str::to_owned)),
         ("sizes", &|check| Some(check.sizes.clone())),
-        ("precision", &|check| Some(check.precision.name().to_owned())),
+        ("precision", &|check| Some(check.precision.to_string())),
         ("error, in tolerances", &|check| check.share_of_tolerance.map(|share| format!("{share:.1}"))),
         ("could not run", &|check| check.failure.clone()),
     ];

@@ -60,7 +60,7 @@ pub(in crate::report) fn estimate_title(estimate: &LatencyEstimate) -> String {
         (estimate.denoise_steps, "denoising step"),
     ];
     let mut parts = vec![estimate.model.clone()];
-    parts.extend(estimate.cameras.map(|_| estimate.precision.name().to_owned()));
+    parts.extend(estimate.cameras.map(|_| estimate.precision.to_string()));
     parts.extend(counts.into_iter().filter_map(|(count, noun)| Some(counted(count?, noun))));
     format!("Estimate for {}, at {}", parts.join(", "), goal(&estimate.control_loop))
 }
@@ -74,7 +74,7 @@ fn rough(ms: f64) -> String {
 fn ranges_table(estimate: &LatencyEstimate) -> Table {
     let range = |device: &DeviceEstimate, class: RuntimeClass| {
         let &ExpectedLatency { low_ms, high_ms, outlook, .. } = device.expected.as_ref()?.get(class);
-        Some(format!("{}-{} {:10}", rough(low_ms), rough(high_ms), outlook.name()))
+        Some(format!("{}-{} {:10}", rough(low_ms), rough(high_ms), outlook))
     };
     let published = |device: &DeviceEstimate| {
         let alike: Vec<_> =
@@ -122,7 +122,7 @@ fn reading_the_ranges(estimate: &LatencyEstimate) -> Vec<String> {
     let mut sentences = Vec::from_iter(estimate.needed_memory_gb.map(|gb| {
         format!(
             "In {}, the model needs about {gb:.1} GB of memory. Loading it may take more.",
-            estimate.precision.name()
+            estimate.precision
         )
     }));
     sentences.push(format!(
@@ -142,7 +142,7 @@ fn reading_the_ranges(estimate: &LatencyEstimate) -> Vec<String> {
         sentences.push(format!(
             "These devices have no {} arithmetic, so their ranges are wider, and another --precision may be faster: \
              {}.",
-            estimate.precision.name(),
+            estimate.precision,
             listed(&lacking)
         ));
     }
@@ -174,7 +174,7 @@ fn set_up(latency: &PublishedLatency) -> String {
         (latency.denoise_steps, "denoising step"),
     ];
     let mut parts = vec![latency.runtime.clone()];
-    parts.extend(latency.precision.map(|precision| precision.name().to_owned()));
+    parts.extend(latency.precision.map(|precision| precision.to_string()));
     parts.extend(counts.into_iter().filter_map(|(count, noun)| Some(counted(count?, noun))));
     parts.join(", ")
 }

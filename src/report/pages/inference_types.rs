@@ -19,14 +19,14 @@ pub fn replaces_other_advice(summary: &Summary) -> bool {
 pub fn table(summary: &Summary) -> Table {
     let rows = &summary.under_lerobot;
     let columns: &[Column<UnderLeRobot>] = &[
-        ("--inference.type", &|row| Some(row.inference_type.name().into())),
-        ("verdict", &|row| Some(row.verdict.name().into())),
+        ("--inference.type", &|row| Some(row.inference_type.to_string())),
+        ("verdict", &|row| Some(row.verdict.to_string())),
         ("budget, ms", &|row| row.budget_ms.map(plain)),
         ("flags for lerobot-rollout", &|row| Some(row.flags.clone())),
     ];
     let mut sentences = Vec::new();
     for alike in rows.chunk_by(|a, b| a.note == b.note) {
-        let names: Vec<&str> = alike.iter().map(|row| row.inference_type.name()).collect();
+        let names: Vec<&str> = alike.iter().map(|row| row.inference_type.as_ref()).collect();
         sentences.extend(alike[0].note.as_ref().map(|note| format!("For {}: {note}.", names.join(", "))));
     }
     let is_local =

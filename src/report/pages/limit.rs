@@ -91,7 +91,7 @@ pub fn limit_page(found: &LimitReport) -> Page {
         ("median ms", &|probe| probe.e2e_ms_median.map(short)),
         ("p95 ms", &|probe| probe.e2e_ms_pooled_p95.map(short)),
         ("in the queue, ms", &|probe| probe.queue_ms.map(short)),
-        ("verdict", &|probe| Some(format!("{}: {}", probe.verdict.name(), probe.verdict_reason))),
+        ("verdict", &|probe| Some(format!("{}: {}", probe.verdict, probe.verdict_reason))),
     ];
     Page {
         title: subject(Some(&found.policy)),

@@ -125,7 +125,7 @@ fn work_of_a_step(policy: &PolicyInfo) -> Option<String> {
 
 /// `int8, with AVX-512 VNNI`.
 fn arithmetic(policy: &PolicyInfo) -> Option<String> {
-    Some(format!("{}, with {}", policy.arithmetic?.name(), policy.cpu_instructions.as_ref()?))
+    Some(format!("{}, with {}", policy.arithmetic?, policy.cpu_instructions.as_ref()?))
 }
 
 /// `CPU 730 to 1498 of 1728 MHz; GPU 612 to 612 of 1020 MHz`.

@@ -28,7 +28,7 @@ pub fn run_for_a_paper(summary: &Summary) -> Table {
         ("end to end", &|row| row.median_estimate(Field::E2eMs).as_ref().map(shown)),
         POOLED_P95,
         MISSED,
-        ("verdict", &|row| Some(row.verdict.name().into())),
+        ("verdict", &|row| Some(row.verdict.to_string())),
     ];
     let machine = summary
         .environment

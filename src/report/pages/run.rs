@@ -70,7 +70,7 @@ pub fn latency(summary: &Summary) -> Table {
         ("p99", &|row| row.pooled_p99().as_ref().map(shown)),
         ("max", &|row| row.e2e_ms_max.map(short)),
         MISSED,
-        ("verdict", &|row| Some(row.verdict.name().into())),
+        ("verdict", &|row| Some(row.verdict.to_string())),
     ];
     Table {
         key: names(summary)
@@ -179,7 +179,7 @@ fn deadline(summary: &Summary) -> Table {
         ("p50 of all times, ms", &|row| row.e2e_ms_pooled_p50.map(short)),
         ("miss rate", &|row| row.miss_rate.map(percent)),
         ("most misses in a row", &|row| Some(row.longest_miss_run?.to_string())),
-        ("why", &|row| Some(format!("{}: {}", row.verdict.name(), row.verdict_reason))),
+        ("why", &|row| Some(format!("{}: {}", row.verdict, row.verdict_reason))),
     ];
     Table::of("The deadline", &summary.variants, columns).detail()
 }

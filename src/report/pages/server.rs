@@ -90,7 +90,7 @@ pub fn by_client(shared: &SharedServer) -> Table {
         ("median ms", &|row| row.e2e_ms_pooled_p50.map(short)),
         ("due to done, p99 ms", &|row| row.response_ms_p99.map(short)),
         ("miss rate", &|row| Some(percent(row.miss_rate))),
-        ("verdict", &|row| Some(row.verdict.name().into())),
+        ("verdict", &|row| Some(row.verdict.to_string())),
     ];
     Table::of(
         format!("By client; the other tables show client {}, the worst", shared.worst_client),

@@ -33,7 +33,7 @@ fn by_variant(soak: &SoakSummary) -> Table {
         ("median ms", &|row| row.e2e_ms_pooled_p50.map(short)),
         ("p99 ms", &|row| row.e2e_ms_pooled_p99.map(short)),
         ("miss rate", &|row| row.miss_rate.map(percent)),
-        ("verdict", &|row| Some(row.verdict.name().into())),
+        ("verdict", &|row| Some(row.verdict.to_string())),
     ];
     Table {
         is_detail: soak.sweep.variants.len() == 1,

@@ -25,7 +25,7 @@ fn how_far_off(closest: &Trial) -> Option<String> {
 }
 
 fn headline(found: &Tuning) -> String {
-    let start = format!("{}: {}.", found.verdict.name().to_uppercase(), found.verdict_reason);
+    let start = format!("{}: {}.", found.verdict.as_ref().to_uppercase(), found.verdict_reason);
     match (found.tried.last(), &found.closest) {
         (Some(confirmation), _) if found.verdict == Verdict::Pass => format!(
             "{start} When it was measured again, {}.{}{}",
@@ -52,7 +52,7 @@ pub fn tuning_page(found: &Tuning) -> Page {
         ("of their range", &|trial| trial.max_action_change_share.map(percent)),
         ("equal tokens", &|trial| trial.token_match_rate.map(percent)),
         ("verdict", &|trial| {
-            Some(trial.error.as_ref().map_or(trial.verdict.name().into(), |error| excerpt(error, 80)))
+            Some(trial.error.as_ref().map_or(trial.verdict.to_string(), |error| excerpt(error, 80)))
         }),
     ];
     let measured = found.tried.iter().filter(|trial| !trial.is_confirmation && trial.error.is_none()).count();

@@ -18,7 +18,7 @@ pub fn of_limit(found: &LimitReport) -> Option<Chart> {
             ))
         };
         Series::new(
-            verdict.name(),
+            verdict.as_ref(),
             color,
             Style::Markers,
             found.probes.iter().filter(|probe| probe.verdict == verdict).filter_map(point),

@@ -19,7 +19,7 @@ pub fn chart(trend: &Trend, runs: &[ComparedRun], subject: &Subject) -> Option<C
         let figures = [(TrendFigure::P95, SKY), (TrendFigure::Median, BLUE)];
         for (figure, color) in figures {
             let (label, color) = match (place, figure) {
-                (0, _) => (figure.name(), color),
+                (0, _) => (figure.as_ref(), color),
                 (1, TrendFigure::Median) => ("other histories", GREY),
                 _ => ("", GREY),
             };

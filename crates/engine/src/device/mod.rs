@@ -53,20 +53,20 @@ impl Hardware {
     pub fn precision(&self, asked: Option<Precision>) -> Result<Precision> {
         let precision = asked.unwrap_or(self.precisions[0]);
         if !self.precisions.contains(&precision) {
-            let names: Vec<&str> = self.precisions.iter().map(|precision| precision.name()).collect();
-            bail!("this device has no {}; on it, --precision takes {}", precision.name(), names.join(", "));
+            let names: Vec<&str> = self.precisions.iter().map(|precision| precision.as_ref()).collect();
+            bail!("this device has no {}; on it, --precision takes {}", precision, names.join(", "));
         }
         Ok(precision)
     }
 
     pub fn check_arithmetic(&self, arithmetic: Arithmetic) -> Result<()> {
-        let names: Vec<&str> = self.arithmetics.iter().map(|arithmetic| arithmetic.name()).collect();
+        let names: Vec<&str> = self.arithmetics.iter().map(|arithmetic| arithmetic.as_ref()).collect();
         ensure!(
             arithmetic == Arithmetic::F32 || self.arithmetics.contains(&arithmetic),
             "vlaprof has no {name} instructions for this CPU, and emulating them would give misleading \
              times; here --arithmetic takes {}. --precision {name} changes only how the weights are stored",
             names.join(", "),
-            name = arithmetic.name()
+            name = arithmetic
         );
         Ok(())
     }

@@ -19,7 +19,7 @@ impl Cache {
         let folder = binary_stamp().map(|binary| {
             let Hardware { gpu, driver, compiler, .. } = hardware;
             let hash = format!("{:x}", Sha256::digest(format!("{gpu:?} {driver:?} {compiler:?} {binary}")));
-            user_cache().join("vlaprof/kernel-choices").join(&hash[..16]).join(precision.name())
+            user_cache().join("vlaprof/kernel-choices").join(&hash[..16]).join(precision.as_ref())
         });
         Self { folder }
     }

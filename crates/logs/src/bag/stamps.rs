@@ -4,6 +4,7 @@
 
 use std::io::Read;
 
+use prost::encoding::decode_varint;
 use serde::Deserialize;
 
 use crate::input::ZSTD_MAGIC;
@@ -62,12 +63,12 @@ fn in_json(data: &[u8]) -> Option<(u64, u64)> {
 fn in_protobuf(mut data: &[u8], depth: usize) -> Option<(u64, u64)> {
     let inner_depth = depth.checked_sub(1)?;
     loop {
-        let skipped_bytes = match take_varint(&mut data)? & 7 {
-            0 => take_varint(&mut data).map(|_| 0)?,
+        let skipped_bytes = match decode_varint(&mut data).ok()? & 7 {
+            0 => decode_varint(&mut data).ok().map(|_| 0)?,
             1 => 8,
             5 => 4,
             2 => {
-                let length = usize::try_from(take_varint(&mut data)?).ok()?;
+                let length = usize::try_from(decode_varint(&mut data).ok()?).ok()?;
                 let inner = data.get(..length)?;
                 if let Some(time) = as_timestamp(inner).or_else(|| in_protobuf(inner, inner_depth)) {
                     return Some(time);
@@ -85,17 +86,10 @@ fn as_timestamp(mut data: &[u8]) -> Option<(u64, u64)> {
     let mut take_field = |tag: u8| match data.strip_prefix(&[tag]) {
         Some(rest) => {
             data = rest;
-            take_varint(&mut data)
+            decode_varint(&mut data).ok()
         }
         None => Some(0),
     };
     let time = (take_field(1 << 3)?, take_field(2 << 3)?);
     (data.is_empty() && time != (0, 0)).then_some(time)
-}
-
-fn take_varint(data: &mut &[u8]) -> Option<u64> {
-    let length = 1 + data.iter().take(10).position(|byte| byte & 0x80 == 0)?;
-    let number = data[..length].iter().rev().fold(0, |number, byte| number << 7 | u64::from(byte & 0x7f));
-    *data = &data[length..];
-    Some(number)
 }

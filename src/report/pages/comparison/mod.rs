@@ -62,7 +62,7 @@ fn headline(comparison: &Comparison) -> String {
         let outputs = if comparison.runs.iter().any(differs) { ", and THE OUTPUTS DIFFER" } else { "" };
         return format!(
             "{}: {}{outputs}.{}",
-            gate.verdict.name().to_uppercase(),
+            gate.verdict.as_ref().to_uppercase(),
             gate.reason,
             overruled(&gate.accepted)
         );

@@ -58,7 +58,7 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
         ("action error", &|run| agreement(run)?.max_action_error.map(short)),
         ("failures", &|run| (run.failed_steps > 0).then(|| run.failed_steps.to_string())),
         ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
-        ("control rate verdict", &|run| Some(run.verdict.name().into())),
+        ("control rate verdict", &|run| Some(run.verdict.to_string())),
     ];
     let title = "Ranking: 1 + the number of runs with the same baseline that are shown to be faster [95% confidence interval]";
     let mut key = "A median's interval is for this run.".to_owned();
@@ -134,7 +134,7 @@ fn by_variant(runs: &[ComparedRun]) -> Table {
         ("KV MiB", &median("kv_cache_mb")),
         ("KV transfer ms", &median("kv_transfer_ms")),
         ("transfer, % of prefill", &median("kv_transfer_percent_of_prefill")),
-        ("control rate verdict", &|(_, variant)| Some(variant.verdict.name().into())),
+        ("control rate verdict", &|(_, variant)| Some(variant.verdict.to_string())),
     ];
     Table::of("Medians by variant", &rows, columns).detail()
 }
@@ -161,7 +161,7 @@ fn identity(runs: &[ComparedRun]) -> Table {
         ("backend", &|run| run.backend.clone()),
         ("device", &|run| run.device.clone()),
         ("precision", &|run| run.precision.clone()),
-        ("arithmetic", &|run| Some(run.arithmetic?.name().to_owned())),
+        ("arithmetic", &|run| Some(run.arithmetic?.to_string())),
         ("host", &|run| run.host.clone()),
         ("hash of the outputs", &|run| Some(run.outputs_sha256.as_ref()?[..12].to_owned())),
     ];

@@ -27,7 +27,7 @@ fn change_sentence(change: &LastingChange) -> String {
         "From {}{} on, the {} is {}: it went from {} to {} ms.",
         change.run,
         commit.unwrap_or_default(),
-        change.figure.name(),
+        change.figure,
         size(change.change),
         short(change.before_ms),
         short(change.after_ms)
@@ -131,7 +131,7 @@ pub fn table(trend: &Trend, runs: &[ComparedRun]) -> Table {
     let event = |run: &ComparedRun| {
         let change = trend.changes.iter().find(|change| change.run == run.name);
         let outlier = trend.outliers.iter().find(|outlier| outlier.run == run.name);
-        let lasting = change.map(|change| format!("{} {}", change.figure.name(), size(change.change)));
+        let lasting = change.map(|change| format!("{} {}", change.figure, size(change.change)));
         lasting.or(outlier.map(|_| "outlier".into()))
     };
     let columns: &[Column<ComparedRun>] = &[
@@ -142,7 +142,7 @@ pub fn table(trend: &Trend, runs: &[ComparedRun]) -> Table {
         ("history", &history),
         ("median ms", &|run| run.median_ms().as_ref().map(shown)),
         ("p95 ms", &|run| run.e2e_ms_pooled_p95.map(|p95| short(p95.value))),
-        ("verdict", &|run| Some(run.verdict.name().into())),
+        ("verdict", &|run| Some(run.verdict.to_string())),
         ("change", &event),
     ];
     let is_any_modified = runs.iter().any(|run| run.source_is_modified == Some(true));

@@ -40,7 +40,7 @@ pub struct EstimateOptions {
     #[arg(long, ignore_case = true, default_value = "bf16")]
     pub precision: NumberFormat,
     /// The length of the instruction, in tokens
-    #[arg(long, visible_alias = "lengths", value_name = "N", default_value_t = 16)]
+    #[arg(long, value_name = "N", default_value_t = 16)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub instruction_tokens: u32,
     /// A latency that you measured on that one device; the answer says whether it is normal

@@ -67,13 +67,12 @@ pub fn run(request: SearchRequest, settings: &Settings, options: &SearchOptions)
         None => Bisection::over_lengths(settings, options, request.progress)?,
     };
     let outcome = search.run(&mut bisection);
-    let outcome = match outcome {
-        Err(error) if search.tried.is_empty() => {
-            run::forget_empty_limit(request.folder);
-            return Err(error);
-        }
-        outcome => outcome,
-    };
+    if search.tried.is_empty()
+        && let Err(error) = outcome
+    {
+        run::forget_empty_limit(request.folder);
+        return Err(error);
+    }
     // What was found before an error is kept too.
     let found = bisection.conclude(std::mem::take(&mut search.tried))?;
     report::limit_files(&found)?.write(request.folder)?;
@@ -168,18 +167,18 @@ impl Bisection {
     }
 
     fn plan(&self, value: u32, is_short: bool) -> Plan {
-        let (name, key, settings, length) = match self.probe {
+        let (name, key, settings) = match self.probe {
             Probe::Length(_) => {
-                (length_variant_id(value.into()), "lengths", at_length(&self.settings, value), Some(value))
+                (length_variant_id(value.into()), "lengths", at_length(&self.settings, value))
             }
-            Probe::Clients(_) => (format!("clients-{value}"), "clients", self.settings.clone(), None),
+            Probe::Clients(_) => (format!("clients-{value}"), "clients", self.settings.clone()),
         };
         let keys = Overrides::from_iter([(key.to_owned(), value.into())]);
         let is_sized_by_the_user = self.options.duration.is_some() || settings.workload.samples.is_some();
         Plan {
             name,
             settings,
-            trial: Trial { settings: keys, value: Some(value), length, ..Trial::default() },
+            trial: Trial { settings: keys, value: Some(value), ..Trial::default() },
             is_short,
             full_soak_s: if is_sized_by_the_user { 0.0 } else { WATCH_S },
         }
@@ -206,7 +205,7 @@ impl Bisection {
             ..LimitReport::default()
         };
         if let Probe::Length(session) = &self.probe {
-            (found.axis, found.searched_lengths) = (LENGTH_AXIS, Some(self.ends));
+            found.axis = LENGTH_AXIS;
             (found.max_passing_length, found.min_failing_length) = (bracket.confirmed, bracket.failing);
             if probes.is_empty() {
                 found.policy = session.policy.info().clone();

@@ -20,10 +20,9 @@ pub struct LimitReport {
     pub max_passing_value: Option<u32>,
     pub min_failing_value: Option<u32>,
     pub searched_values: [u32; 2],
-    /// The same three, in a search over lengths.
+    /// The same two, in a search over lengths.
     pub max_passing_length: Option<u32>,
     pub min_failing_length: Option<u32>,
-    pub searched_lengths: Option<[u32; 2]>,
     pub target_control_hz: f64,
     pub budget_ms: f64,
     pub max_steps: usize,

@@ -18,7 +18,6 @@ pub struct Trial {
     pub settings: Overrides,
     /// In a limit search, the length or the number of clients.
     pub value: Option<u32>,
-    pub length: Option<u32>,
     pub folder: PathBuf,
     /// It measures an earlier trial's set-up again.
     pub is_confirmation: bool,

@@ -7,7 +7,7 @@ struct Idle;
 
 impl Policy for Idle {
     fn infer(&mut self, step: &mut Step<'_>) -> Result<Vec<Vec<f64>>, Error> {
-        use Stage::*;
+        use Stage::{Decode, HostToDevice, ImagePreprocess, Postprocess, Prefill, Tokenize};
         [Tokenize, ImagePreprocess, HostToDevice, Prefill, Decode, Postprocess]
             .into_iter()
             .for_each(|stage| step.end(stage));

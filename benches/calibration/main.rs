@@ -94,7 +94,7 @@ fn curves() {
 }
 
 fn histories() {
-    use trend::History::*;
+    use trend::History::{Flat, OneSlowNight, Stepped};
     println!("| history | any change | the step on its own run, and no other |\n|---|--:|--:|");
     for history in [Flat, OneSlowNight, Stepped] {
         let rates = trend::find_changes(history, RUNS);

@@ -77,7 +77,7 @@ fn mismatches(sides: &[Side], run: &ComparedRun, against: &Against) -> Vec<Findi
 /// Those that could skew a comparison. The rest concern a single run's tail, and stay in its own report.
 fn of_its_own_report(side: &Side) -> impl Iterator<Item = Warning> {
     let skews_a_comparison = |warning: &&Warning| {
-        use WarningCode::*;
+        use WarningCode::{BusyMachine, DebugBuild, FailedSteps, Gaps, IncompleteRun, LowClocks, Restarts};
         let mut doubts = side.analysis.details.iter().flat_map(|detail| &detail.doubts);
         matches!(
             warning.code,

@@ -133,25 +133,22 @@ impl Field {
     pub const COUNT: usize = Field::ALL.len();
 
     /// Summaries were released with these, so each has their figures, as null where they were not measured.
-    pub const IN_EVERY_SUMMARY: [Field; 14] = {
-        use Field::*;
-        [
-            TokenizeMs,
-            ImagePreprocessMs,
-            HostToDeviceMs,
-            PrefillMs,
-            DecodeMs,
-            PostprocessMs,
-            E2eMs,
-            VisionMs,
-            FirstTokenMs,
-            UnaccountedMs,
-            PeakGpuMemoryMb,
-            CudaMemoryReservedMb,
-            PeakHostMemoryMb,
-            KvCacheMb,
-        ]
-    };
+    pub const IN_EVERY_SUMMARY: [Field; 14] = [
+        Self::TokenizeMs,
+        Self::ImagePreprocessMs,
+        Self::HostToDeviceMs,
+        Self::PrefillMs,
+        Self::DecodeMs,
+        Self::PostprocessMs,
+        Self::E2eMs,
+        Self::VisionMs,
+        Self::FirstTokenMs,
+        Self::UnaccountedMs,
+        Self::PeakGpuMemoryMb,
+        Self::CudaMemoryReservedMb,
+        Self::PeakHostMemoryMb,
+        Self::KvCacheMb,
+    ];
 
     pub fn named(name: &str) -> Option<Field> {
         Field::ALL.iter().copied().find(|field| field.name() == name)

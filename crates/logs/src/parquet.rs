@@ -41,7 +41,7 @@ fn read_or_panic(bytes: Vec<u8>, max_rows: usize, is_wanted: &dyn Fn(&str) -> bo
 
 /// The types that this build of polars cannot read.
 fn is_left_out(dtype: &Type) -> bool {
-    use Type::*;
+    use Type::{Date32, Date64, Decimal, Duration, Time32, Time64, Timestamp};
     matches!(dtype, Timestamp(..) | Date32 | Date64 | Time32(_) | Time64(_) | Duration(_) | Decimal(..))
 }
 

@@ -10,7 +10,7 @@ use vlaprof_verdict::Verdict;
 use super::announce;
 use crate::cli::Exit;
 use crate::cli::console::Console;
-use crate::cli::flags::*;
+use crate::cli::flags::{ActArgs, MeasureArgs, SweepOrScenarios};
 use crate::cli::request::Request;
 use crate::compare::scenarios::{ScenarioOptions, Schedule};
 use crate::report::{self, json};

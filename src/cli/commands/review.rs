@@ -9,7 +9,7 @@ use super::{announce, refuse_another_runs_folder};
 use crate::analysis::{Depth, Summary};
 use crate::cli::Exit;
 use crate::cli::console::Console;
-use crate::cli::flags::*;
+use crate::cli::flags::{CheckArgs, CompareArgs, ReportArgs, SourceArgs};
 use crate::compare::Comparison;
 use crate::compare::gather::GateOptions;
 use crate::report::{self, Look, exports, json};

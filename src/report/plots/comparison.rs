@@ -2,7 +2,10 @@
 
 use vlaprof_verdict::stats::Estimate;
 
-use super::*;
+use super::{
+    BLUE, Chart, GREEN, GREY, PURPLE, Point, SKY, Scale, Series, Style, Subject, VERMILION, WeightsKind,
+    curves, trend,
+};
 use crate::compare::{ComparedRun, Comparison};
 
 pub const COMPARISON_CHARTS: [&str; 4] = ["trend", "curves", "speedup", "latency"];

@@ -3,7 +3,9 @@
 use vlaprof_verdict::stats::sorted;
 
 use super::shapes::SHAPE_COUNT;
-use super::*;
+use super::{
+    BLUE, Chart, GREEN, ORANGE, PURPLE, Point, RGBColor, Scale, Series, Shape, Style, Subject, plain,
+};
 use crate::compare::curves::{Curve, CurvePoint, Curves};
 use crate::report::pages::axis_words;
 

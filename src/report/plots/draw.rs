@@ -8,7 +8,10 @@ use plotters::prelude::*;
 
 use super::bitmap::Bitmap;
 use super::font::{FONT_NAME, register};
-use super::layout::*;
+use super::layout::{
+    AXIS_SIZE, BOTTOM_AXIS_HEIGHT, Format, LEGEND_MARK_WIDTH, LEGEND_SIZE, Layout, RIGHT_MARGIN, TICK_SIZE,
+    legend_width,
+};
 use super::marks::{Drawn, FAINT, Hover, Pen};
 use super::{Chart, Series, Shape, Style};
 use crate::text::escape::markup;

@@ -1,6 +1,8 @@
 //! Devices against the budget, on a logarithmic axis.
 
-use super::*;
+use super::{
+    BLUE, Chart, GREEN, GREY, ORANGE, PURPLE, Point, SKY, Scale, Series, Style, Subject, VERMILION, plain,
+};
 use crate::estimate::{DeviceEstimate, LatencyEstimate, RuntimeClass};
 use crate::report::page::with_interval;
 use crate::report::pages::estimate_title;

@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::stats::median;
 
-use super::*;
+use super::{BLUE, Chart, Point, Scale, Series, Style, Subject, VERMILION, plain};
 use crate::analysis::Analysis;
 
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {

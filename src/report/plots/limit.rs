@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::Verdict;
 
-use super::*;
+use super::{BLUE, Chart, GREY, Point, RGBColor, Scale, Series, Style, Subject, VERMILION};
 use crate::report::pages::axis_words;
 use crate::search::{LimitReport, Trial};
 use crate::settings::LENGTH_AXIS;

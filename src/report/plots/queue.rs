@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::Mode;
 
-use super::*;
+use super::{BLUE, Chart, GREEN, Point, Scale, Series, Style, Subject, VERMILION, plain};
 use crate::analysis::{Analysis, VariantSummary};
 use crate::steps::Field;
 

@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::stats::sorted;
 
-use super::*;
+use super::{BLUE, Chart, PURPLE, Point, RGBColor, SKY, Scale, Series, Style, Subject, VERMILION};
 use crate::analysis::Analysis;
 use crate::analysis::windows::TimeWindow;
 use crate::soak::SoakSummary;

@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::stats::Estimate;
 
-use super::*;
+use super::{BLUE, Chart, GREY, ORANGE, Point, SKY, Scale, Series, Shape, Style, Subject, VERMILION};
 use crate::compare::ComparedRun;
 use crate::compare::trend::{Trend, TrendFigure};
 

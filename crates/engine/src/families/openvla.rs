@@ -8,7 +8,9 @@ use super::config::{Config, LLAMA, SIGLIP_SO400M};
 use super::{ASSUMED_SIZES, Family, Preset, Published};
 use crate::Purpose;
 use crate::design::{Design, HeadDesign, Knobs, LanguageDesign};
-use crate::frontend::*;
+use crate::frontend::{
+    ACTION_IDS_END, Filter, ImageDesign, Prompter, Readout, Resize, Scaling, Template, Vocabulary,
+};
 use crate::kernels::Heads;
 use crate::layers::{DecoderSizes, VisionDesign, VitLayout, VitSizes};
 use crate::weights::Checkpoint;

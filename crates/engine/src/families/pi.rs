@@ -6,7 +6,9 @@ use super::config::{LLAMA, SIGLIP_SO400M};
 use super::{ASSUMED_SIZES, Family, Preset, Published, lerobot};
 use crate::Purpose;
 use crate::design::{Design, FlowKind, LanguageDesign};
-use crate::frontend::*;
+use crate::frontend::{
+    ImageDesign, Limit, Padding, Prompter, Readout, Resize, Scaling, Template, Vocabulary,
+};
 use crate::kernels::{Activation, Heads};
 use crate::layers::{DecoderSizes, NormKind, VisionDesign, VitSizes};
 use crate::weights::Checkpoint;

@@ -7,7 +7,9 @@ use super::config::Config;
 use super::{Family, Preset, Published, lerobot, smolvlm};
 use crate::Purpose;
 use crate::design::{Design, FlowKind};
-use crate::frontend::*;
+use crate::frontend::{
+    ImageDesign, Limit, Padding, Prompter, Readout, Resize, Scaling, Template, Vocabulary,
+};
 use crate::layers::DecoderSizes;
 use crate::weights::Checkpoint;
 

@@ -7,7 +7,9 @@ use super::config::{Config, LLAMA};
 use super::{Family, Preset, Published};
 use crate::Axis;
 use crate::design::{Design, HeadDesign, Knobs, LanguageDesign};
-use crate::frontend::*;
+use crate::frontend::{
+    Filter, ImageDesign, NumberGrammar, Prompter, Readout, Resize, Scaling, Template, Vocabulary,
+};
 use crate::kernels::Heads;
 use crate::layers::{DecoderSizes, VisionDesign, VitLayout, VitSizes};
 use crate::weights::Checkpoint;

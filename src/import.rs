@@ -12,7 +12,7 @@ use crate::analysis::Summary;
 use crate::run::FORMAT_VERSION;
 use crate::settings::length_variant_id;
 use crate::steps::{
-    Cadence, ColumnInfo, Due, Field, Numbers, Phase, Role, Row, Status, StepIs, StepsBuilder, Timings,
+    Cadence, ColumnInfo, Due, Field, Numbers, Phase, Role, Row, Status, StepKind, StepsBuilder, Timings,
     correct_parents,
 };
 use crate::text::escape::line;
@@ -83,9 +83,9 @@ fn timings(mut log: Log, options: &TableOptions) -> Result<Timings> {
     }
     steps.other_columns = columns;
     let step = match log.span {
-        Span::Call | Span::SumOfStages => StepIs::Call,
-        Span::Interval => StepIs::Interval { jitter: options.jitter },
-        Span::Delay => StepIs::Delay,
+        Span::Call | Span::SumOfStages => StepKind::Call,
+        Span::Interval => StepKind::Interval { jitter: options.jitter },
+        Span::Delay => StepKind::Delay,
     };
     let cadence = Cadence { due: if log.is_a_loop { Due::EveryPeriod } else { Due::Unknown }, step };
     let mut timings = Timings::new(steps.finish()?, cadence);

@@ -127,8 +127,7 @@ fn add_intervals(row: &mut VariantSummary, table: &SampleTable, settings: &Verdi
             over_samples.push(("p95", &columns.p95, &mut own.p95));
         } else if let Some(p95) = &mut own.p95 {
             let (values, samples) = table.calls(metric);
-            *p95 =
-                Estimate::new(p95.value, Pooled::allowing_for_wander(values, &samples).tail_interval(0.95));
+            *p95 = Estimate::new(p95.value, Pooled::allowing_for_drift(values, &samples).tail_interval(0.95));
         }
         for (statistic, column, estimate) in over_samples {
             let mut rng = stream(settings.seed, &[&table.variant.id, &format!("{metric}_{statistic}")]);

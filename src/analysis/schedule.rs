@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::stats::{mean, median};
 
-use crate::steps::{Cadence, Due, Field, StepIs, Steps};
+use crate::steps::{Cadence, Due, Field, StepKind, Steps};
 
 /// Timestamps are often rounded to this.
 const CLOCK_RESOLUTION_MS: f64 = 1.0;
@@ -29,7 +29,7 @@ impl<'a> Timeline<'a> {
             let near: Vec<f64> =
                 gaps_ms.into_iter().filter(|ms| (ms / usual_ms - 1.0).abs() < 0.25).collect();
             timeline.driven_interval_ms = mean(&near);
-        } else if cadence.step == StepIs::Call {
+        } else if cadence.step == StepKind::Call {
             timeline.hides_overruns = timeline.can_be_rescheduled() || !timeline.is_concurrent();
         }
         timeline
@@ -51,7 +51,7 @@ impl<'a> Timeline<'a> {
 
     /// Whether another rate changes more than the budget: a backlog, or the ticks that are due.
     pub fn depends_on_the_rate(&self) -> bool {
-        self.is_scheduled() || self.cadence.step == StepIs::Delay
+        self.is_scheduled() || self.cadence.step == StepKind::Delay
     }
 
     fn gaps_ms(&self, field: Field) -> impl Iterator<Item = f64> {

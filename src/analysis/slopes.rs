@@ -33,7 +33,7 @@ pub fn overall(tables: &[SampleTable], is_by_length: bool, settings: &VerdictSet
 
 /// What a fit needs of one variant.
 #[derive(Clone, Copy)]
-pub struct Samples<'a> {
+pub struct SlopeSamples<'a> {
     pub keys: &'a [u32],
     pub per_sample: &'a PerSample,
     pub axis_value: Option<f64>,
@@ -47,9 +47,9 @@ pub fn fit(
     is_by_length: bool,
     settings: &VerdictSettings,
 ) -> Slope {
-    let variants: Vec<Samples> = tables
+    let variants: Vec<SlopeSamples> = tables
         .iter()
-        .map(|table| Samples {
+        .map(|table| SlopeSamples {
             keys: &table.variant.sample_keys,
             per_sample: &table.per_sample,
             axis_value: table.variant.axis_value,
@@ -80,7 +80,7 @@ pub fn fit(
 /// The confidence interval of the slope of a `line` through the points of `variants`.
 pub fn interval(
     line: &Line,
-    variants: &[Samples],
+    variants: &[SlopeSamples],
     metric: &str,
     scope: &str,
     draws: usize,
@@ -92,7 +92,7 @@ pub fn interval(
 }
 
 /// A truncated sample is left out: the policy did not see the length that it stands for.
-pub fn points(variants: &[Samples], metric: &str, is_by_tokens: bool) -> Vec<Point> {
+pub fn points(variants: &[SlopeSamples], metric: &str, is_by_tokens: bool) -> Vec<Point> {
     let mut points = Vec::new();
     for variant in variants {
         let truncated = variant.per_sample.count(Field::Truncated);

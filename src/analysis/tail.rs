@@ -12,7 +12,7 @@ pub fn describe(row: &mut VariantSummary, steps: &Steps, rows: &[usize], depth: 
     let successes = rows.iter().filter_map(|&row| Some((steps.latency_ms(row)?, steps.sample(row))));
     let (latencies_ms, samples): (Vec<f64>, Vec<u32>) = successes.unzip();
     let sorted_latencies_ms = if depth == Depth::Full && !latencies_ms.is_empty() {
-        let pooled = Pooled::allowing_for_wander(latencies_ms, &samples);
+        let pooled = Pooled::allowing_for_drift(latencies_ms, &samples);
         (row.e2e_ms_pooled_p95_ci95_low, row.e2e_ms_pooled_p95_ci95_high) =
             pooled.tail_interval(0.95).unzip();
         (row.e2e_ms_pooled_p99_ci95_low, row.e2e_ms_pooled_p99_ci95_high) =

@@ -3,7 +3,7 @@
 use vlaprof_verdict::stats::{mean, median, robust_deviation};
 
 use super::schedule::Timeline;
-use crate::steps::{Cadence, Due, Field, StepIs};
+use crate::steps::{Cadence, Due, Field, StepKind};
 
 /// An interval of up to this many periods is on time, since a sleep overshoots a little.
 pub const ON_TIME_PERIODS: f64 = 1.03;
@@ -81,7 +81,7 @@ impl Pace {
             intervals_ms.iter().copied().filter(|ms| (ms - median_ms).abs() < 1.5 * resolution_ms).collect();
         let usual_ms = mean(&near_ms).unwrap_or(median_ms);
 
-        let blocks_the_loop = cadence.step != StepIs::Delay && !timeline.is_concurrent();
+        let blocks_the_loop = cadence.step != StepKind::Delay && !timeline.is_concurrent();
         let own_ms = |&row: &usize| steps.get(Field::E2eMs, row).filter(|_| blocks_the_loop).unwrap_or(0.0);
         let busy_ms: Vec<f64> = rows.iter().map(own_ms).collect();
         let call_ms = median(busy_ms.iter().copied())?;

@@ -15,7 +15,7 @@ use crate::steps::ColumnInfo;
 
 /// A machine's noise does not double the latency. Drift beyond this comes from the policy, and must not hide a
 /// slowdown.
-const MOST_WANDER: f64 = 1.0;
+const MOST_DRIFT: f64 = 1.0;
 /// Stands in for a time of 0 in a ratio.
 const LEAST_MS: f64 = 1e-9;
 
@@ -123,7 +123,7 @@ impl<'a> Pairing<'a> {
     }
 
     /// The second side less the first, and the margin for the noise between runs, which the bootstrap cannot
-    /// see. Rounds measure it; without them it is the noise floor plus the wander of the runs' own levels.
+    /// see. Rounds measure it; without them it is the noise floor plus the drift of the runs' own levels.
     /// `of_share` turns a share of the time into the values' unit.
     fn difference(
         &self,
@@ -139,11 +139,11 @@ impl<'a> Pairing<'a> {
             let interval = interval.map(|(low, high)| (low.min(value - margin), high.max(value + margin)));
             return Some((Estimate::new(value, interval), margin));
         }
-        let wander = match matched {
-            Matched::Paired(rises) => wander(rises),
-            Matched::Unpaired { before, after } => wander(before).hypot(wander(after)),
+        let drift = match matched {
+            Matched::Paired(rises) => drift_margin(rises),
+            Matched::Unpaired { before, after } => drift_margin(before).hypot(drift_margin(after)),
         };
-        let margin = of_share(self.options.noise_floor) + wander.min(of_share(MOST_WANDER));
+        let margin = of_share(self.options.noise_floor) + drift.min(of_share(MOST_DRIFT));
         Some((Estimate::new(value, interval.map(|(low, high)| (low - margin, high + margin))), margin))
     }
 
@@ -171,6 +171,6 @@ fn outcome_of(speedup: Estimate) -> Outcome {
 }
 
 /// With too few samples to show any, there is no interval to widen either.
-fn wander(samples: &BySample) -> f64 {
-    student::wander(&samples.values).unwrap_or(0.0)
+fn drift_margin(samples: &BySample) -> f64 {
+    student::drift_margin(&samples.values).unwrap_or(0.0)
 }

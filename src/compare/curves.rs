@@ -11,7 +11,7 @@ use vlaprof_verdict::stats::fit::{Line, Point};
 use super::samples::keys_in_baseline;
 use super::{Against, CompareOptions, ComparedRun, Side, VariantFigures};
 use crate::analysis::VariantSummary;
-use crate::analysis::slopes::{Samples, interval, points};
+use crate::analysis::slopes::{SlopeSamples, interval, points};
 use crate::settings::LENGTH_AXIS;
 use crate::steps::Field;
 
@@ -92,9 +92,9 @@ fn has_swept(side: &Side) -> bool {
     rows.len() > 1 && rows.is_sorted_by(|a, b| a.axis_value.is_some() && a.axis_value < b.axis_value)
 }
 
-fn samples_of(side: &Side) -> Vec<Samples<'_>> {
+fn samples_of(side: &Side) -> Vec<SlopeSamples<'_>> {
     let rows = side.analysis.summary.variants.iter().zip(&side.analysis.details);
-    rows.map(|(row, detail)| Samples {
+    rows.map(|(row, detail)| SlopeSamples {
         keys: &detail.sample_keys,
         per_sample: &detail.per_sample,
         axis_value: row.axis_value,

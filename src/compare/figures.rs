@@ -50,7 +50,7 @@ fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) ->
 /// The mean, the median and the p95 of all steps.
 fn pooled_figures(side: &Side, variants: &[usize], options: &CompareOptions) -> [Option<Estimate>; 3] {
     let (latencies_ms, samples) = pooled_steps(side, variants, None);
-    let steps = Pooled::allowing_for_wander(latencies_ms, &samples);
+    let steps = Pooled::allowing_for_drift(latencies_ms, &samples);
     let mut rng = stream(options.seed, &["pooled"]);
     let [p50, p95] = [0.5, 0.95].map(|share| {
         Some(Estimate::new(

@@ -27,7 +27,7 @@ use self::memory::PeakMemory;
 pub use self::memory::ResidentMemory;
 pub use self::memory::resident_mb;
 pub use self::order::{Order, Planned, warm_up};
-pub use self::pace::{Pace, approach};
+pub use self::pace::{Pacer, approach};
 pub use self::resources::ResourceReading;
 pub use self::resources::{ResourceProbe, host_available_mb};
 pub use self::source::source_state;

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use vlaprof_engine::Progress;
 use vlaprof_verdict::ControlLoop;
 
-pub struct Pace {
+pub struct Pacer {
     interval_seconds: f64,
     first_due: Option<Instant>,
     calls: u64,
 }
 
-impl Pace {
+impl Pacer {
     pub fn new(control: &ControlLoop) -> Self {
         Self { interval_seconds: control.call_interval_ms() / 1000.0, first_due: None, calls: 0 }
     }

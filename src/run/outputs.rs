@@ -27,7 +27,7 @@ pub struct StepOutput {
 }
 
 #[derive(Deserialize)]
-struct OutputLine {
+struct StoredOutput {
     phase: String,
     sample_id: u64,
     variant_id: String,
@@ -70,7 +70,7 @@ pub fn read_inputs_and_outputs(folder: &Path) -> Result<InputsAndOutputs> {
     }
     if folder.join(OUTPUTS).exists() {
         for_each_line(&folder.join(OUTPUTS), |line| {
-            let OutputLine { phase, sample_id, variant_id, repeat, tokens, actions } =
+            let StoredOutput { phase, sample_id, variant_id, repeat, tokens, actions } =
                 serde_json::from_slice(line)?;
             if let Some((tokens, actions)) = tokens.zip(actions).filter(|_| phase == Phase::Measure.as_ref())
             {

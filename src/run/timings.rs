@@ -8,7 +8,7 @@ use super::commands::{COMMANDS, read_commands};
 use super::folder::read_manifest;
 use super::samples::{SAMPLES, Samples, read_samples};
 use super::{Manifest, Recording, RunStatus};
-use crate::steps::{Cadence, Commands, Status, StepIs, StepsBuilder, Timings};
+use crate::steps::{Cadence, Commands, Status, StepKind, StepsBuilder, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::counted;
 
@@ -28,7 +28,7 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
             manifest: Some(manifest),
             commands,
             notes,
-            ..Timings::new(steps.finish()?, Cadence::of_a_loop(StepIs::Tick))
+            ..Timings::new(steps.finish()?, Cadence::of_a_loop(StepKind::Tick))
         });
     }
     let mut notes = Vec::new();

@@ -22,7 +22,7 @@ use self::figures::analyse_soak;
 use self::shared_server::{RoundTrips, worst_client};
 pub use self::summary::{ResourceExtremes, SoakSummary};
 use crate::analysis::{Depth, analyse};
-use crate::measure::{Order, Pace, Planned, ResourceProbe, host_available_mb};
+use crate::measure::{Order, Pacer, Planned, ResourceProbe, host_available_mb};
 use crate::run::{self, ClientCount, Folder, FolderLock, ResourceLog, RunStatus, SoakRecord};
 use crate::settings::{Given, Layered, Settings, Span, VerdictSettings, milliseconds};
 use crate::steps::Timings;
@@ -91,7 +91,7 @@ pub fn measure(
     let soak = |stepper: &mut Stepper, mut order: Order| {
         let steps = order.missing_calls(settings.workload.first_samples());
         let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
-        let outcome = Watch::new(settings, lock.folder(), plan).and_then(|watch| {
+        let outcome = ResourceMonitor::new(settings, lock.folder(), plan).and_then(|watch| {
             drive(stepper, &steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
         });
         stepper.manifest.soak = stepper.manifest.soak.map(|record| SoakRecord { calls_due, ..record });
@@ -113,7 +113,7 @@ fn drive(
     control: &ControlLoop,
     duration: Duration,
     first_due: &dyn Fn() -> Instant,
-    mut watch: Watch,
+    mut watch: ResourceMonitor,
     calls_due: &mut u64,
 ) -> Result<RunStatus> {
     let (progress, interval_ms) = (stepper.progress, control.call_interval_ms());
@@ -129,7 +129,7 @@ fn drive(
     let total_calls = calls_within(duration, control);
     progress.begin("Soaking", total_calls, ProgressUnit::Steps);
     let began = first_due();
-    let mut pace = Pace::starting_at(began, control);
+    let mut pace = Pacer::starting_at(began, control);
     // A call that is still waiting when its budget has passed has missed, and need not be made.
     let grace = Duration::from_secs_f64(control.budget_ms() / 1000.0) + MEMORY_CHECK_INTERVAL;
     for call in (0..total_calls as usize).take_while(|_| began.elapsed() <= duration + grace) {
@@ -151,7 +151,7 @@ fn drive(
 }
 
 /// Logs the machine's readings between calls, and guards its memory.
-struct Watch {
+struct ResourceMonitor {
     probe: ResourceProbe,
     log: ResourceLog,
     min_free_mb: f64,
@@ -160,7 +160,7 @@ struct Watch {
     next_reading: Duration,
 }
 
-impl Watch {
+impl ResourceMonitor {
     fn new(settings: &Settings, folder: &Path, plan: &SoakOptions) -> Result<Self> {
         let cuda_index = if let Ok(Device::Cuda(index)) = settings.policy.device.parse() { index } else { 0 };
         Ok(Self {

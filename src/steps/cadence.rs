@@ -3,7 +3,7 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cadence {
     pub due: Due,
-    pub step: StepIs,
+    pub step: StepKind,
 }
 
 /// When the steps were due. The times themselves follow from the rate that they are judged at.
@@ -18,7 +18,7 @@ pub enum Due {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum StepIs {
+pub enum StepKind {
     /// A call that its caller waits for.
     Call,
     /// The time from an observation to its action, during which the loop goes on.
@@ -31,24 +31,24 @@ pub enum StepIs {
 
 impl Cadence {
     /// Calls that vlaprof made.
-    pub const OWN_CALLS: Self = Self { due: Due::AsMade, step: StepIs::Call };
+    pub const OWN_CALLS: Self = Self { due: Due::AsMade, step: StepKind::Call };
     /// Calls that another program logged.
-    pub const LOGGED_CALLS: Self = Self { due: Due::Unknown, step: StepIs::Call };
+    pub const LOGGED_CALLS: Self = Self { due: Due::Unknown, step: StepKind::Call };
 
-    pub fn of_a_loop(step: StepIs) -> Self {
+    pub fn of_a_loop(step: StepKind) -> Self {
         Self { due: Due::EveryPeriod, step }
     }
 
     /// `None` unless a step is the time from one tick to the next.
     pub fn jitter(self) -> Option<f64> {
         match self.step {
-            StepIs::Interval { jitter } => Some(jitter),
+            StepKind::Interval { jitter } => Some(jitter),
             _ => None,
         }
     }
 
     /// Whether a step is a whole tick of a loop, and not a policy's call.
     pub fn has_whole_ticks(self) -> bool {
-        matches!(self.step, StepIs::Tick | StepIs::Interval { .. })
+        matches!(self.step, StepKind::Tick | StepKind::Interval { .. })
     }
 }

@@ -15,7 +15,7 @@ use vlaprof_logs::Unread;
 
 pub use self::aggregate::Groups;
 pub use self::builder::{Numbers, StepsBuilder, correct_parents};
-pub use self::cadence::{Cadence, Due, StepIs};
+pub use self::cadence::{Cadence, Due, StepKind};
 pub use self::column::{
     ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Unit, pieces_of_a_step, stage_label,
 };

@@ -15,7 +15,7 @@ use vlaprof_verdict::watch::{MoreSamples, PACED_CALLS, SoFar, WATCH_S, Watch};
 use super::forecast::{Announcer, Extent};
 use super::stepper::Stepper;
 use crate::analysis::{self, Analysis, Depth, pauses};
-use crate::measure::{Order, Pace, Planned, approach};
+use crate::measure::{Order, Pacer, Planned, approach};
 use crate::run::{self, Manifest, Round, RunStatus};
 use crate::settings::{MAX_ROWS, Settings, VerdictSettings};
 use crate::steps::{Phase, Timings};
@@ -63,7 +63,7 @@ pub struct Driver<'a, 'policy> {
     stop_at: StopAt,
     folder: &'a Path,
     began: Instant,
-    pace: Option<Pace>,
+    pace: Option<Pacer>,
     announcer: Announcer,
     /// When the latest call ended.
     idle_since: Instant,
@@ -89,7 +89,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
             stop_at,
             folder,
             began: Instant::now(),
-            pace: control.as_ref().map(Pace::new),
+            pace: control.as_ref().map(Pacer::new),
             announcer: Announcer::default(),
             idle_since: Instant::now(),
             covered_s: 0.0,

@@ -10,14 +10,14 @@ const COUNT: usize = 8;
 const WIDTH: i32 = 640;
 const HEIGHT: i32 = 480;
 
-struct Shape {
+struct DrawnShape {
     center: (i32, i32),
     half_size: (i32, i32),
     is_round: bool,
     color: [i32; 3],
 }
 
-impl Shape {
+impl DrawnShape {
     fn covers(&self, x: i32, y: i32) -> bool {
         let across = f64::from(x - self.center.0) / f64::from(self.half_size.0);
         let down = f64::from(y - self.center.1) / f64::from(self.half_size.1);
@@ -39,18 +39,18 @@ pub fn embedded_frames() -> Vec<NamedFrame> {
 
 fn draw(rng: &mut impl Rng) -> Frame {
     let (horizon, gripper_x) = (rng.random_range(90..170), rng.random_range(160..480));
-    let block = |center, half_size, color| Shape { center, half_size, is_round: false, color };
+    let block = |center, half_size, color| DrawnShape { center, half_size, is_round: false, color };
     let mut shapes = vec![block((WIDTH / 2, HEIGHT), (WIDTH, HEIGHT - horizon), [176, 132, 88])];
     for _ in 0..rng.random_range(4..9) {
         let center = (rng.random_range(50..WIDTH - 50), rng.random_range(horizon + 70..HEIGHT - 40));
         let (half_size, is_round) = ((rng.random_range(18..56), rng.random_range(18..48)), rng.random());
-        shapes.push(Shape {
+        shapes.push(DrawnShape {
             center: (center.0 + 9, center.1 + 7),
             half_size,
             is_round,
             color: [104, 78, 52],
         });
-        shapes.push(Shape {
+        shapes.push(DrawnShape {
             center,
             half_size,
             is_round,

@@ -173,7 +173,7 @@ impl Calls {
             chance_of_a_false_fail: ALPHA / criteria.variants as f64,
             late_calls: allowing_for(self.plain_count(budget_ms), of_misses.by_input, self.of_ranks.by_input),
             in_this_run: allowing_for(deadlines, of_misses.by_input, self.of_ranks.by_input),
-            with_wander: allowing_for(deadlines, of_misses.overall, self.of_ranks.overall),
+            with_dependence: allowing_for(deadlines, of_misses.overall, self.of_ranks.overall),
             beyond_halfway: allowing_for(near_deadlines, of_halfway.overall, self.of_ranks.by_input),
             in_stalls,
             misses_of_a_stall: in_stalls.calls_per_independent - of_misses.by_input,

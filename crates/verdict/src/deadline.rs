@@ -134,7 +134,7 @@ fn rule_on_miss_rate(
         Verdict::Inconclusive if misses.deadlines > misses.calls => Ruling::unknown(format!(
             "{seen}, because a long call misses every deadline that passes during it, so {rate}; {more}"
         )),
-        Verdict::Inconclusive if misses.wanders() => Ruling::unknown(format!(
+        Verdict::Inconclusive if misses.drifts() => Ruling::unknown(format!(
             "{seen}, but the latencies drift or are correlated, and count as only {:.0} independent ones, so {rate}; \
              {more}",
             misses.independent_calls()

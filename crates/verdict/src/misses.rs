@@ -23,7 +23,7 @@ pub struct Misses {
     /// A fail only says that this run missed too often, so it allows only for misses that share an input or a call.
     pub(super) in_this_run: MissCount,
     /// A pass predicts future calls, so it also allows for drift and autocorrelation.
-    pub(super) with_wander: MissCount,
+    pub(super) with_dependence: MissCount,
     /// With that allowance alone, a drifting machine would never pass, however fast it is. So the miss rate is also
     /// bounded by the calls that exceed a tighter budget, halfway between the median and the real budget, allowing for
     /// how those calls cluster.
@@ -46,7 +46,7 @@ impl Misses {
         let unseen_misses = UNSEEN_STALLS * self.misses_of_a_stall / factor;
         let with_unseen_stalls =
             MissCount { misses: self.in_stalls.misses + unseen_misses, ..self.in_stalls };
-        let with_drift = upper(self.with_wander).min(upper(self.beyond_halfway));
+        let with_drift = upper(self.with_dependence).min(upper(self.beyond_halfway));
         MissBounds {
             low: lower(self.late_calls).max(lower(self.in_this_run)),
             high: with_drift.max(upper(self.in_this_run)).max(upper(with_unseen_stalls)),
@@ -55,11 +55,11 @@ impl Misses {
 
     /// The effective sample size that a pass is based on.
     pub fn independent_calls(&self) -> f64 {
-        self.with_wander.calls / self.with_wander.calls_per_independent
+        self.with_dependence.calls / self.with_dependence.calls_per_independent
     }
 
     /// Whether autocorrelation or drift lowers the effective sample size.
-    pub(super) fn wanders(&self) -> bool {
-        self.with_wander.calls_per_independent > 1.1 * self.in_this_run.calls_per_independent
+    pub(super) fn drifts(&self) -> bool {
+        self.with_dependence.calls_per_independent > 1.1 * self.in_this_run.calls_per_independent
     }
 }

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use vlaprof_verdict::ControlLoop;
 
 use super::Call;
-use super::robot::Robot;
+use super::robot::RobotQueue;
 
 const REMEMBERED_CALLS: usize = 100;
 
@@ -38,9 +38,9 @@ impl Turnarounds {
 
 /// Returns the robot afterwards, and the places among `calls` of those during which its queue ran dry. The ticks
 /// count from the first chunk.
-pub fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (Robot, Vec<usize>) {
+pub fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (RobotQueue, Vec<usize>) {
     let chunk = u64::from(control.chunk_actions());
-    let (mut robot, mut turnarounds) = (Robot::new(control.period_ms(), 0), Turnarounds::default());
+    let (mut robot, mut turnarounds) = (RobotQueue::new(control.period_ms(), 0), Turnarounds::default());
     let mut starved_calls = Vec::new();
     // A request goes out as soon as it is wanted, which may be this far into a tick.
     let mut tick_share = 0.0;
@@ -91,7 +91,7 @@ mod tests {
     use super::*;
     use vlaprof_verdict::Mode;
 
-    fn run(target_hz: f64, chunk: u32, refill_s: f64, latencies_ms: &[f64]) -> (Robot, Vec<usize>) {
+    fn run(target_hz: f64, chunk: u32, refill_s: f64, latencies_ms: &[f64]) -> (RobotQueue, Vec<usize>) {
         let control = ControlLoop {
             mode: Mode::Lerobot,
             target_hz,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use vlaprof_verdict::stats::{mean, median};
 use vlaprof_verdict::{ControlLoop, Mode};
 
-use self::robot::Robot;
+use self::robot::RobotQueue;
 use super::VariantSummary;
 use super::groups::Variant;
 use crate::steps::{Field, Steps, Timings};
@@ -102,7 +102,7 @@ fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (QueueRep
     let overlaps = matches!(control.mode, Mode::Async | Mode::Rtc);
     // A robot that queues actions starts with a full queue; in step mode the first call is the first tick.
     let queued = if control.mode == Mode::Step { 0 } else { chunk };
-    let mut robot = Robot::new(control.period_ms(), queued);
+    let mut robot = RobotQueue::new(control.period_ms(), queued);
     for call in calls {
         robot.run(robot.queued.saturating_sub(control.refill_at_actions().into()));
         let periods = (call.latency_ms + control.overhead_ms) / robot.period_ms;

@@ -7,7 +7,7 @@ const TRACED_TICKS: usize = 300;
 
 /// It advances by whole spans, so a slow call costs no more than a fast one.
 #[derive(Default)]
-pub struct Robot {
+pub struct RobotQueue {
     pub replay: QueueReplay,
     pub trace: Vec<QueueTick>,
     pub period_ms: f64,
@@ -17,7 +17,7 @@ pub struct Robot {
     age_total_ms: f64,
 }
 
-impl Robot {
+impl RobotQueue {
     pub fn new(period_ms: f64, queued: u64) -> Self {
         Self { period_ms, queued, ..Self::default() }
     }

@@ -2,15 +2,15 @@
 
 use vlaprof_verdict::stats::quantile;
 
-use super::sweep::Sweep;
-use super::*;
+use super::sweep::SweepPlots;
+use super::{BLUE, Chart, GREEN, PALETTE, PURPLE, Point, SKY, Scale, Series, Style, plain};
 use crate::text::number::short;
 
 const MOST_CURVES: usize = 4;
 const PERCENTILES: [f64; 9] = [0.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.9, 99.99, 99.999];
 
 /// A histogram, in place of a curve of one point.
-pub fn of_the_only_variant(sweep: &Sweep) -> Option<Chart> {
+pub fn of_the_only_variant(sweep: &SweepPlots) -> Option<Chart> {
     let ([row], [detail]) = (&sweep.summary.variants[..], &sweep.analysis.details[..]) else { return None };
     let latencies_ms = &detail.sorted_latencies_ms;
     let (fastest_ms, slowest_ms) = (*latencies_ms.first()?, *latencies_ms.last()?);
@@ -74,7 +74,7 @@ pub fn of_the_only_variant(sweep: &Sweep) -> Option<Chart> {
 }
 
 /// Latency by percentile, on a scale that gives each tenfold rarer step the same width.
-pub fn by_percentile(sweep: &Sweep) -> Option<Chart> {
+pub fn by_percentile(sweep: &SweepPlots) -> Option<Chart> {
     const POINTS: usize = 80;
     let variants: Vec<_> = sweep.summary.variants.iter().zip(&sweep.analysis.details).collect();
     let count = variants.len().min(MOST_CURVES);

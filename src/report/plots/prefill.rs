@@ -1,7 +1,7 @@
 //! Prefill's samples, and the line through them.
 
-use super::sweep::Sweep;
-use super::*;
+use super::sweep::SweepPlots;
+use super::{BLUE, Chart, GREY, PURPLE, Point, Scale, Series, Style};
 use crate::analysis::VariantSummary;
 use crate::report::page::with_interval;
 use crate::report::pages::metric_words;
@@ -9,7 +9,7 @@ use crate::settings::LENGTH_AXIS;
 
 const MOST_DOTS: usize = 600;
 
-pub fn chart(sweep: &Sweep) -> Option<Chart> {
+pub fn chart(sweep: &SweepPlots) -> Option<Chart> {
     let metric = sweep.summary.leading_prefill_metric();
     let words = metric_words(metric);
     let mut medians = sweep.medians("median", BLUE, metric);
@@ -34,7 +34,7 @@ pub fn chart(sweep: &Sweep) -> Option<Chart> {
 }
 
 /// Also how many samples there are to a dot.
-fn samples(sweep: &Sweep, metric: &str) -> (Series, usize) {
+fn samples(sweep: &SweepPlots, metric: &str) -> (Series, usize) {
     let all = || {
         sweep.analysis.details.iter().zip(&sweep.places).flat_map(|(detail, &x)| {
             detail
@@ -51,7 +51,7 @@ fn samples(sweep: &Sweep, metric: &str) -> (Series, usize) {
 
 /// The slope's interval, as a fan about the samples' mean, and then the line. The line is fitted to the prompt's
 /// tokens, and drawn at the variants' places.
-fn fit(sweep: &Sweep, metric: &str) -> Option<[Series; 2]> {
+fn fit(sweep: &SweepPlots, metric: &str) -> Option<[Series; 2]> {
     let slope = sweep.summary.slope_of(metric).filter(|_| sweep.has_axis)?;
     let is_by_length = sweep.summary.axis == LENGTH_AXIS;
     let rise_ms = if is_by_length { slope.per_token? } else { slope.per_unit? };

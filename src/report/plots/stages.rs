@@ -1,7 +1,7 @@
 //! Where a step's time goes.
 
-use super::sweep::Sweep;
-use super::*;
+use super::sweep::SweepPlots;
+use super::{Chart, GREY, PALETTE, Point, Scale, Series, Style};
 use crate::analysis::Summary;
 use crate::steps::{ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, pieces_of_a_step};
 use crate::text::number::short;
@@ -15,7 +15,7 @@ struct Layer {
     times_ms: Vec<f64>,
 }
 
-pub fn chart(sweep: &Sweep) -> Option<Chart> {
+pub fn chart(sweep: &SweepPlots) -> Option<Chart> {
     let layers = layers(sweep.summary);
     let totals_ms = sum(&layers, sweep.places.len());
     let largest_share = |layer: &Layer| {

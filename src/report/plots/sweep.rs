@@ -2,7 +2,10 @@
 
 use vlaprof_verdict::stats::Estimate;
 
-use super::*;
+use super::{
+    BLUE, Chart, GREEN, GREY, PALETTE, PURPLE, Point, RGBColor, Scale, Series, Style, Subject, VERMILION,
+    distribution, jumps, plain, prefill, queue, stages, timeline,
+};
 use crate::analysis::{Analysis, Summary, VariantSummary};
 use crate::report::pages::{axis_words, metric_words};
 use crate::steps::{Field, Unit};
@@ -22,7 +25,7 @@ pub const RUN_CHARTS: [&str; 9] = [
 /// More variants get no names, markers or whiskers of their own: those would overlap, and swell the page.
 const MOST_MARKED_VARIANTS: usize = 48;
 
-pub struct Sweep<'a> {
+pub struct SweepPlots<'a> {
     pub analysis: &'a Analysis,
     pub summary: &'a Summary,
     pub subject: Subject,
@@ -33,7 +36,7 @@ pub struct Sweep<'a> {
 }
 
 pub fn of_run(analysis: &Analysis) -> Vec<Chart> {
-    let sweep = Sweep::new(analysis);
+    let sweep = SweepPlots::new(analysis);
     let charts = [
         distribution::of_the_only_variant(&sweep).or_else(|| sweep.latency()),
         prefill::chart(&sweep),
@@ -65,7 +68,7 @@ fn swept_axis(summary: &Summary) -> Option<(Scale, Vec<f64>)> {
         .then(|| (Scale { ticks, ..Scale::numbers(label) }, places))
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> SweepPlots<'a> {
     fn new(analysis: &'a Analysis) -> Self {
         let (summary, rows) = (&analysis.summary, &analysis.summary.variants);
         let axis = swept_axis(summary);

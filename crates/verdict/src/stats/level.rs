@@ -92,7 +92,7 @@ impl Pooled {
         Self { in_time_order, sorted, layout: Layout::new(sample_of_step), variance_factor: 1.0 }
     }
 
-    pub fn allowing_for_wander(in_time_order: Vec<f64>, sample_of_step: &[u32]) -> Self {
+    pub fn allowing_for_drift(in_time_order: Vec<f64>, sample_of_step: &[u32]) -> Self {
         let ((ranks, sorted), layout) = (ranks_and_sorted(&in_time_order), Layout::new(sample_of_step));
         let variance_factor = variance_factor(layout.visits(), layout.autocorrelation_time(&ranks));
         Self { in_time_order, sorted, layout, variance_factor }
@@ -175,7 +175,7 @@ mod tests {
             let shared: Vec<f64> = (0..samples).map(|_| normal(shared_variance)).collect();
             let steps =
                 sample_of_step.iter().map(|&sample| shared[sample as usize] + normal(1.0 - shared_variance));
-            let interval = Pooled::allowing_for_wander(steps.collect(), &sample_of_step).tail_interval(0.95);
+            let interval = Pooled::allowing_for_drift(steps.collect(), &sample_of_step).tail_interval(0.95);
             interval.map(|(low, high)| (low..=high).contains(&NORMAL_95))
         };
         let given: Vec<bool> = (0..1000).filter_map(|_| covers()).collect();

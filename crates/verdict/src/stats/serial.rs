@@ -53,7 +53,7 @@ mod tests {
 
     use super::*;
 
-    fn wandering(keep: f64, count: usize) -> Vec<f64> {
+    fn drifting(keep: f64, count: usize) -> Vec<f64> {
         let mut rng = vlaprof_seeds::stream(2, &[]);
         let mut level = 0.0;
         let mut next = |_| {
@@ -67,14 +67,14 @@ mod tests {
     #[test]
     fn equals_the_formula_with_and_without_blocks() {
         for (keep, count, expected) in [(0.5, 2000, 3.0), (0.9, 200_000, 19.0), (0.98, 200_000, 99.0)] {
-            let found = autocorrelation_time(&wandering(keep, count));
+            let found = autocorrelation_time(&drifting(keep, count));
             assert!((found / expected - 1.0).abs() < 0.2, "{found} is not {expected}");
         }
     }
 
     #[test]
     fn independent_and_equal_values_keep_their_weight() {
-        for values in [wandering(0.0, 1000), vec![0.1; 1000], vec![1.0], Vec::new()] {
+        for values in [drifting(0.0, 1000), vec![0.1; 1000], vec![1.0], Vec::new()] {
             assert_eq!(autocorrelation_time(&values), 1.0);
         }
     }

@@ -20,7 +20,7 @@ pub fn margin(values: &[f64]) -> Option<f64> {
 
 /// How far a series drifts: the 95% range of the medians of its parts. The scatter from one value to the next is
 /// subtracted, so a steady series usually gives 0. By chance it can give up to about that scatter.
-pub fn wander(in_time_order: &[f64]) -> Option<f64> {
+pub fn drift_margin(in_time_order: &[f64]) -> Option<f64> {
     let (count, stretches) = (in_time_order.len(), MOST_STRETCHES.min(in_time_order.len() / 2));
     let stretch = |index: usize| &in_time_order[index * count / stretches..(index + 1) * count / stretches];
     let levels: Vec<f64> =
@@ -36,15 +36,18 @@ pub fn wander(in_time_order: &[f64]) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_slow_spell_is_wander_and_scatter_is_not() {
+    fn a_slow_period_is_drift_and_scatter_is_not() {
         let series = |spell: f64| -> Vec<f64> {
             (0..32)
                 .map(|at| f64::from(at * 7 % 5) + if (8..16).contains(&at) { spell } else { 0.0 })
                 .collect()
         };
         // From NumPy's medians and variance, and SciPy's t.
-        assert!((super::wander(&series(6.0)).unwrap() - 5.5910).abs() < 1e-3);
-        assert_eq!([super::wander(&series(0.0)), super::wander(&[1.0, 2.0, 3.0])], [Some(0.0), None]);
+        assert!((super::drift_margin(&series(6.0)).unwrap() - 5.5910).abs() < 1e-3);
+        assert_eq!(
+            [super::drift_margin(&series(0.0)), super::drift_margin(&[1.0, 2.0, 3.0])],
+            [Some(0.0), None]
+        );
     }
 
     #[test]

@@ -11,7 +11,7 @@ use crate::settings::Robot;
 const DEFAULT_LANGUAGE_KEY: &str = "annotation.human.action.task_description";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
+pub enum RequestLayout {
     /// A batch of one, in the groups `video`, `state` and `language`.
     Grouped,
     /// A batch of one with keys such as `video.front`, under `--use-sim-policy-wrapper`.
@@ -22,7 +22,7 @@ pub enum Layout {
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
-    pub layout: Layout,
+    pub layout: RequestLayout,
     /// Arrays are `.npy` files, and not in msgpack-numpy's form, which only N1.7 has.
     pub has_npy_arrays: bool,
     pub is_n2: bool,
@@ -34,11 +34,11 @@ pub struct Dialect {
 impl Dialect {
     pub fn name(self) -> &'static str {
         match (self.layout, self.has_npy_arrays) {
-            (Layout::Bare, _) => "in N1.5's form",
-            (Layout::Grouped, true) if self.is_n2 => "in N2's form",
-            (Layout::Grouped, true) => "in N1.6's form",
-            (Layout::Grouped, false) => "in N1.7's form",
-            (Layout::SimWrapper, _) => "in the simulator wrapper's form",
+            (RequestLayout::Bare, _) => "in N1.5's form",
+            (RequestLayout::Grouped, true) if self.is_n2 => "in N2's form",
+            (RequestLayout::Grouped, true) => "in N1.6's form",
+            (RequestLayout::Grouped, false) => "in N1.7's form",
+            (RequestLayout::SimWrapper, _) => "in the simulator wrapper's form",
         }
     }
 
@@ -50,7 +50,7 @@ impl Dialect {
         let state = parts.map(|(key, values)| (key, self.packed(Array::floats(values), self.states)));
         let language_key = robot.prompt_key.as_deref().unwrap_or(DEFAULT_LANGUAGE_KEY);
         let texts = Value::Array(vec![observation.instruction.into()]);
-        let entries = if self.layout == Layout::Grouped {
+        let entries = if self.layout == RequestLayout::Grouped {
             let language = map([(language_key, Value::Array(vec![texts]))]);
             map([("video", map(video)), ("state", map(state)), ("language", language)])
         } else {
@@ -59,7 +59,7 @@ impl Dialect {
             let state = state.map(|(key, array)| (flat("state.", key), array));
             map(video.chain(state).chain([(language_key.to_owned(), texts)]))
         };
-        if self.layout == Layout::Bare {
+        if self.layout == RequestLayout::Bare {
             entries
         } else {
             map([("observation", entries), ("options", Value::Nil)])
@@ -68,7 +68,7 @@ impl Dialect {
 
     /// With the same values at each of `history` times.
     fn packed(self, array: Array, history: usize) -> Value {
-        let batch = (self.layout != Layout::Bare).then_some(1);
+        let batch = (self.layout != RequestLayout::Bare).then_some(1);
         let shape: Vec<u64> = batch.into_iter().chain([history as u64]).chain(array.shape).collect();
         let bytes = if history == 1 { array.bytes } else { array.bytes.repeat(history) };
         if self.has_npy_arrays {

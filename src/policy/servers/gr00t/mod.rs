@@ -11,13 +11,14 @@ use tokio::runtime::Runtime;
 use vlaprof_engine::Observation;
 use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
-use self::dialect::{Dialect, Layout, action_rows};
+use self::dialect::{Dialect, action_rows};
 use self::modalities::Modalities;
 use super::arrays::{entry, joined_parts, map, pack, unpack};
 use super::{Address, CONNECT_TIMEOUT, Protocol, Reply, server_error};
 use crate::policy::StepFailure;
 use crate::policy::faults::{MAX_REPLY_BYTES, lost, timed_out};
 use crate::policy::keys::api_key;
+use crate::policy::servers::gr00t::dialect::RequestLayout;
 use crate::settings::{PolicySettings, Robot, RobotChoice};
 
 pub struct Gr00t {
@@ -104,8 +105,8 @@ impl Protocol for Gr00t {
     fn try_another_form(&mut self, error: &str) -> bool {
         let wants_flat_keys = error.contains("key 'video.") && error.contains("must be in observation");
         match &mut self.dialect {
-            Some(dialect) if wants_flat_keys && dialect.layout == Layout::Grouped => {
-                dialect.layout = Layout::SimWrapper;
+            Some(dialect) if wants_flat_keys && dialect.layout == RequestLayout::Grouped => {
+                dialect.layout = RequestLayout::SimWrapper;
                 true
             }
             _ => false,

@@ -2,8 +2,9 @@
 
 use rmpv::Value;
 
-use super::dialect::{Dialect, Layout};
+use super::dialect::Dialect;
 use crate::policy::servers::arrays::{entry, to_json};
+use crate::policy::servers::gr00t::dialect::RequestLayout;
 use crate::settings::{Robot, RobotChoice, RobotName, StatePart};
 
 const MOST_HISTORY: usize = 64;
@@ -48,7 +49,7 @@ impl Modalities {
         let is_n1_5 = has_npy_arrays && of_video("as_json").is_some_and(Value::is_str);
         let history = |group: &str| self.list(group, "delta_indices").len().clamp(1, MOST_HISTORY);
         Dialect {
-            layout: if is_n1_5 { Layout::Bare } else { Layout::Grouped },
+            layout: if is_n1_5 { RequestLayout::Bare } else { RequestLayout::Grouped },
             has_npy_arrays,
             is_n2,
             frames: history("video"),

@@ -1,5 +1,6 @@
 //! The bf16 and int8 units of x86-64. An int8 word holds unsigned inputs, or signed weights.
 
+#[allow(clippy::wildcard_imports, reason = "the intrinsics have prefixes of their own")]
 use std::arch::x86_64::*;
 
 use bytemuck::cast;

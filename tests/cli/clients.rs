@@ -173,5 +173,5 @@ fn clients_need_a_server_and_a_usable_number() {
     scratch.run("soak --clients 0").refuses(&["from 1 to"]);
     scratch.run("soak --clients 1,4").refuses(&["one number"]);
     scratch.write("sweep.toml", "clients = 4");
-    scratch.run("run sweep.toml").refuses(&["one client"]);
+    scratch.run("run sweep.toml").refuses(&["does not use clients"]);
 }

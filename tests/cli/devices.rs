@@ -67,7 +67,7 @@ fn nothing_measured_on_an_emulated_gpu_passes() {
         manifest["policy"]["is_emulated"] = true.into();
         manifest["policy"]["gpu"] = "emulated GPU".into();
     });
-    for line in ["check run", "check run --accept emulated", "compare run run --fail-if-slower 50%"] {
+    for line in ["check run", "compare run run --fail-if-slower 50%"] {
         real.run(line).exits(0);
         assert!(emulated.run(line).exits(3).stdout.contains("emulated"), "{line}");
     }

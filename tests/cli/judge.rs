@@ -43,11 +43,8 @@ fn the_gate_passes_nothing_that_it_did_not_compare() {
         scratch.run(&format!("compare {runs} --fail-if-slower 5%")).exits(code).stdout
     };
     assert!(gate("before short", 3).contains("L128 of before has nothing"));
-    for code in ["missing_variant", "mismatch"] {
-        let printed = gate(&format!("before short --accept {code}"), 0);
-        assert!(printed.contains(&format!("--accept overruled {code}")));
-    }
-    gate("before short --accept other_rate,unknown_rate,light_load,unverified_checkpoint", 3);
+    assert!(gate("before short --accept missing_variant", 0).contains("--accept overruled missing_variant"));
+    gate("before short --accept mismatch,other_rate,unknown_rate,light_load,unverified_checkpoint", 3);
     gate("short before", 0);
     assert!(gate("before tail", 1).contains("the p95 of tail at L016"));
     assert!(gate("short pops", 3).contains("queue pops"));
@@ -289,7 +286,7 @@ fn a_periodic_pause_passes_once_it_is_accepted() {
         (&18.into(), &json!(["queue_pops"]))
     );
     assert!(found["headline"].as_str().unwrap().ends_with("--accept overruled queue_pops."));
-    scratch.run("check @logs/gc-pauses.csv --target-hz 30 --accept outliers").exits(3);
+    scratch.run("check @logs/gc-pauses.csv --target-hz 30 --accept truncation").exits(3);
     scratch.run("check @logs/gc-pauses.csv --accept queue_pop").refuses(&["queue_pops"]);
 }
 

@@ -44,6 +44,7 @@ mod rules;
 mod runs;
 mod searches;
 mod servers;
+mod settings;
 mod snapshots;
 mod soaks;
 mod spellings;

@@ -227,12 +227,14 @@ fn compare_shows_each_doubt_that_check_shows() {
 }
 
 #[test]
-fn mismatch_still_overrules_a_doubt_that_has_its_own_code() {
+fn accept_overrules_only_the_doubt_of_its_own_code() {
     let check = |code: &str| {
         Scratch::new().run(&format!("check @cases/much-slower-loop.csv --target-hz 30 --accept {code}"))
     };
     check("other_rate").exits(0);
-    check("mismatch").exits(0);
+    check("mismatch").exits(3);
+    check("drift").refuses(&["drift", "other_rate"]);
+    check("emulated").refuses(&["emulated"]);
     check("light_load").exits(3);
 }
 

@@ -16,7 +16,8 @@ echo "The package has $(wc -c < "$archive") bytes."
 tar -xzf "$archive" -C "$out"
 # The workspace's other crates are not on crates.io yet, so their archives stand in for it.
 patches=()
-for crate in vlaprof-logs vlaprof-text; do
+for folder in crates/*; do
+    crate=vlaprof-$(basename "$folder")
     tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$out"
     patches+=(--config "patch.crates-io.$crate.path='$out/$crate-$version'")
 done

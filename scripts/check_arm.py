@@ -73,7 +73,8 @@ def debug_build(scratch: Path) -> Iterator[bool]:
 
 
 def unit_tests(scratch: Path) -> Iterator[bool]:
-    tests = cargo("test", "--no-run", "--lib", *RELEASE)["lib"]
+    # Only the engine has code of its own for each processor.
+    tests = cargo("test", "--no-run", "--lib", "--package", "vlaprof-engine", *RELEASE)["lib"]
     for cpu in ARITHMETICS:
         ran = subprocess.run([*under_qemu(tests, cpu), "--quiet"], cwd=ROOT)
         yield report(ran.returncode == 0, f"the unit tests on {cpu}")

@@ -72,7 +72,8 @@ impl<'a> Session<'a> {
         let kind = settings.check()?;
         // The flag refuses these codes, but a stored sweep file must still open.
         for code in settings.verdict.accept.iter().filter(|code| !code.can_be_accepted()) {
-            progress.notice(&format!("accept cannot overrule {code}, so you can remove it from the sweep file."));
+            progress
+                .notice(&format!("accept cannot overrule {code}, so you can remove it from the sweep file."));
         }
         set_threads(settings);
         let before_load_mb = resident_mb(Location::ThisProcess);

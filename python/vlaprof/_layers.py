@@ -12,6 +12,7 @@ import sys
 import threading
 from typing import Any, Callable, Iterator
 
+from ._compilers import has_torch_compiled
 from ._step_clock import StepClock
 
 STAGE, MODULE = "vlaprof stage ", "vlaprof module "
@@ -88,15 +89,18 @@ def outermost_operations(events: Any) -> Iterator[tuple[str, Any]]:
             yield event.cpu_parent.name[len(MODULE) :], event
 
 
+def device_time_us(event: Any) -> float:
+    """torch renamed it in 2.4."""
+    return event.device_time_total if hasattr(event, "device_time_total") else event.cuda_time_total
+
+
 def operation_times(torch: Any, step: Callable[[], Any]) -> list[dict[str, Any]]:
     # The profiler would log every start and stop.
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     activity, is_on_cuda = torch.profiler.ProfilerActivity, torch.cuda.is_initialized()
     activities = [activity.CPU, activity.CUDA] if is_on_cuda else [activity.CPU]
     # Hooks would make a compiled model compile again, as another model.
-    dynamo = sys.modules.get("torch._dynamo.utils")
-    is_compiled = dynamo is not None and dynamo.counters["stats"]["unique_graphs"] > 0
-    hooks = contextlib.nullcontext() if is_compiled else modules_as_ranges(torch)
+    hooks = contextlib.nullcontext() if has_torch_compiled() else modules_as_ranges(torch)
     with hooks, torch.profiler.profile(activities=activities) as profile:
         step()
     events = profile.events()
@@ -108,7 +112,7 @@ def operation_times(torch: Any, step: Callable[[], Any]) -> list[dict[str, Any]]
     for module, event in outermost_operations(events):
         # What came before the first mark prepared the step.
         if place := bisect.bisect(mark_times_us, event.time_range.start):
-            elapsed_us = event.device_time_total if is_on_cuda else event.cpu_time_total
+            elapsed_us = device_time_us(event) if is_on_cuda else event.cpu_time_total
             rows[marks[place - 1][1], module, event.name].append(elapsed_us / 1000)
     keys = ("stage", "module", "operation")
     return [{**dict(zip(keys, key)), "calls": len(times), "ms": sum(times)} for key, times in rows.items()]

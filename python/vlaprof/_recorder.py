@@ -18,7 +18,7 @@ from . import _stage
 from ._busy_processes import BusyProcesses
 from ._columns import MOST_STAGES, Apart, Columns, as_cell, interruption_cells
 from ._commands import CommandColumns
-from ._devices import wait_for_devices
+from ._devices import cuda_devices, wait_for_devices
 from ._folder import CommandLine, Header, RunFolder, new_manifest
 from ._garbage import Collections
 from ._loop_thread import LoopThread
@@ -83,6 +83,7 @@ class Recorder:
         self._collections, self._thread = Collections(), LoopThread()
         self._busy_processes = BusyProcesses(self._thread, functools.partial(self._run_folder.note, "busy_processes"))
         self._stored_ticks = 0
+        self._cards: list[int] = []
         # None once a command could not be read.
         self._command_columns: CommandColumns | None = CommandColumns()
         # None at the start of an episode.
@@ -191,7 +192,8 @@ class Recorder:
                 raise RuntimeError("a tick began inside another; record one loop at a time")
             if self._is_recording:
                 if self._sync:
-                    wait_for_devices()
+                    self._cards = cuda_devices()
+                    wait_for_devices(self._cards)
                 gc_ns = self._collections.take_ns()
                 self._gc_before_ns = 0 if self._last_end_ns is None else gc_ns
                 self._thread.follow(_stage.running_task())
@@ -209,7 +211,7 @@ class Recorder:
             if stages_ns is None or not self._is_recording:
                 return
             if self._sync:
-                wait_for_devices()
+                wait_for_devices(self._cards)
             end_ns, self._stages_ns = time.perf_counter_ns(), None
             is_cut_short = error is not None and isinstance(error, (KeyboardInterrupt, SystemExit, GeneratorExit))
             if error is not None and not is_cut_short:
@@ -268,7 +270,7 @@ class Recorder:
     def _begin_stage(self, name: str) -> Any:
         try:
             if self._sync:
-                wait_for_devices()
+                wait_for_devices(self._cards)
         except Exception as fault:
             self._give_up(fault)
         return self._stages_ns, self._staged_ns, time.perf_counter_ns()
@@ -276,7 +278,7 @@ class Recorder:
     def _end_stage(self, name: str, beginning: Any) -> None:
         try:
             if self._sync:
-                wait_for_devices()
+                wait_for_devices(self._cards)
             stages_ns, staged_before_ns, start_ns = beginning
             elapsed_ns = time.perf_counter_ns() - start_ns
             is_loops_own = _stage.running_task() == self._thread.task

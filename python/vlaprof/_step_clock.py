@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import time
 
-from ._devices import cuda_devices, on_each_cuda_device, wait_for_devices
+from ._devices import cuda_devices, wait_for_devices
 
 MIB = 1 << 20
 
@@ -13,15 +14,19 @@ class StepClock:
     """One step's times. A stage inside another is taken out of it, so that nothing counts twice."""
 
     def __init__(self) -> None:
-        wait_for_devices()
-        on_each_cuda_device("reset_peak_memory_stats")
+        self.cards = cuda_devices()
+        wait_for_devices(self.cards)
+        for card in self.cards:
+            sys.modules["torch"].cuda.reset_peak_memory_stats(card)
         self.open_stages: list[str] = []
         self.laps_ns: dict[str, int] = {}
         self.first_token_ns: int | None = None
         self.start_ns = self.lap_start_ns = time.perf_counter_ns()
 
     def lap(self) -> None:
-        wait_for_devices()
+        # A policy may start CUDA in its first call.
+        self.cards = self.cards or cuda_devices()
+        wait_for_devices(self.cards)
         now_ns = time.perf_counter_ns()
         innermost = self.open_stages[-1:]
         for name in innermost:
@@ -35,9 +40,10 @@ class StepClock:
         readings = {"e2e_ms": (self.lap_start_ns - self.start_ns) / 1e6}
         if self.first_token_ns is not None:
             readings["first_token_ms"] = self.first_token_ns / 1e6
-        if cuda_devices():
-            readings["peak_gpu_memory_mb"] = sum(on_each_cuda_device("max_memory_allocated")) / MIB
-            readings["cuda_memory_reserved_mb"] = sum(on_each_cuda_device("memory_reserved")) / MIB
+        if self.cards:
+            cuda = sys.modules["torch"].cuda
+            readings["peak_gpu_memory_mb"] = sum(map(cuda.max_memory_allocated, self.cards)) / MIB
+            readings["cuda_memory_reserved_mb"] = sum(map(cuda.memory_reserved, self.cards)) / MIB
         return readings
 
     def stages_ms(self) -> list[tuple[str, float]]:

@@ -12,20 +12,23 @@ from clock import spend
 class Cuda:
     queued_ms = 0
 
-    def synchronize(self):
+    def synchronize(self, card):
         spend(self.queued_ms)
         self.queued_ms = 0
+
+    def is_current_stream_capturing(self):
+        return False
 
     def is_available(self):
         return True
 
-    def reset_peak_memory_stats(self):
+    def reset_peak_memory_stats(self, card):
         pass
 
-    def max_memory_allocated(self):
+    def max_memory_allocated(self, card):
         return 3 << 20
 
-    def memory_reserved(self):
+    def memory_reserved(self, card):
         return 4 << 20
 
 

@@ -143,6 +143,9 @@ fn scenarios(file_keys: &Overrides, flags: &Overrides) -> Result<Vec<Scenario>> 
             "the scenario {:?} is no soak, so it does not use min_free_memory_mb; remove that, or add a duration",
             entry.name
         );
+        if let Some(key) = SoakOptions::UNUSED_KEYS.iter().find(|&&key| is_soak && own.contains_key(key)) {
+            bail!("the scenario {:?} is a soak, so it does not use {key}; remove that", entry.name);
+        }
         let keys = merged([file_keys, own, flags]);
         let soak = is_soak.then(|| SoakOptions::defaults().with_own(&keys)).transpose()?;
         scenarios.push(Scenario { entry, settings: Settings::from_given(&keys)?, soak });

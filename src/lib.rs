@@ -37,7 +37,7 @@ pub use vlaprof_engine::Stage;
 use vlaprof_text::{self as text, panics};
 pub use vlaprof_verdict::Verdict;
 
-/// What this package's own benchmarks need. It is not part of the API, and may change in any release.
+/// What this package's own benchmarks and tests need. It is not part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use vlaprof_engine::Silent;

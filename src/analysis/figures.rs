@@ -14,10 +14,11 @@ use super::{
     Depth, HEADLINE_METRICS, IntervalMethod, MetricFigures, SampleColumn, Statistics, VariantSummary, cliffs,
     find_reference, queue, roofline, slopes, tail,
 };
+use crate::analysis::Summary;
 use crate::analysis::{PlotScale, VariantDetail};
-use crate::internals::{Summary, Timings};
 use crate::settings::{LENGTH_AXIS, Quantiles, VerdictSettings};
 use crate::steps::Field;
+use crate::steps::Timings;
 
 /// `summary` with the figures of `tables`, and the detail of each variant.
 pub fn describe(

@@ -6,7 +6,7 @@ use vlaprof_engine::Shapes;
 
 use super::subject::Subject;
 use super::{EstimateOptions, NumberFormat};
-use crate::internals::Layered;
+use crate::settings::Layered;
 use crate::settings::{Settings, flags_of};
 use crate::text::escape::shell;
 

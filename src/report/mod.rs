@@ -18,7 +18,11 @@ use rayon::prelude::*;
 use self::files::bytes;
 pub use self::files::{Files, Kind, write_exports};
 pub use self::page::Page;
-pub use self::pages::*;
+pub use self::pages::{
+    DeviceStatus, action_page, comment_on_a_comparison, comment_on_a_run, comparison_for_a_paper,
+    comparison_page, devices_page, estimate_page, kernel_check_page, limit_page, models_page,
+    run_for_a_paper, run_page, soak_page, tuning_page,
+};
 use self::plots::Format;
 pub use self::plots::Look;
 use crate::analysis::Analysis;

@@ -6,9 +6,10 @@ use vlaprof_verdict::stats::median;
 
 use crate::Verdict;
 use crate::findings::Warning;
-use crate::internals::{Field, Phase, WarningCode};
+use crate::findings::WarningCode;
 use crate::soak::SoakSummary;
 use crate::steps::Steps;
+use crate::steps::{Field, Phase};
 
 /// The times are medians over the calls of all clients, or `alone_`, of one before the others came.
 #[derive(Clone, Debug, Serialize)]

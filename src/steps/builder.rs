@@ -70,10 +70,6 @@ impl StepsBuilder {
         self.phases.is_empty()
     }
 
-    pub fn has_variant(&self, id: &str) -> bool {
-        self.variant_ids.numbers.contains_key(id)
-    }
-
     pub fn is_measured(&self, row: usize) -> bool {
         self.phases[row] == Phase::Measure
     }

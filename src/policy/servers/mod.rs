@@ -16,9 +16,9 @@ use vlaprof_engine::{Observation, Progress, StageSink};
 use super::counter::InstructionCounter;
 use super::faults::{Timeouts, lost};
 use super::{Policy, Readiness};
-use crate::internals::Field;
 use crate::policy::{Location, Output, PolicyInfo, PolicyKind, PolicySpec, StepFailure, TokenCounter};
 use crate::settings::{PolicySettings, Robot, RobotChoice, RobotName, VariantPlan, milliseconds};
+use crate::steps::Field;
 use crate::steps::Readings;
 use crate::text::escape::excerpt;
 

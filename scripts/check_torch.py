@@ -26,6 +26,22 @@ def infer(observation):
     with vlaprof.stage("postprocess"):
         return actions.tolist()
 """
+COMPILED_POLICY = """
+import torch, vlaprof
+graphs = []
+def backend(graph, _):
+    graphs.append(graph)
+    return graph.forward
+@torch.compile(backend=backend)
+def network(state):
+    with vlaprof.stage("prefill"):
+        hidden = state.sin()
+    with vlaprof.stage("decode"):
+        return hidden.tanh()
+def infer(observation):
+    network(torch.from_numpy(observation["state"]))
+    return [len(graphs)]
+"""
 
 
 def act(model: str, *flags: str) -> Any:
@@ -71,6 +87,12 @@ def main() -> None:
         step = act(f"python:{folder}/policy.py")
     assert step["prefill_ms"] > 0.8 * step["e2e_ms"], step
     print("a JAX stage ends when its work does")
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "policy.py").write_text(COMPILED_POLICY)
+        step = act(f"python:{folder}/policy.py")
+    assert step["actions"] == [[1]], step
+    print("a function with stages is compiled into one graph")
 
 
 if __name__ == "__main__":

@@ -164,10 +164,10 @@ pub fn profile(
     report::run_files(&analysis, report::Look::Titled)?.write(out)?;
     let page = report::run_page(&analysis.summary);
     let warnings: String =
-        page.warnings.iter().map(|warning| report::terminal::warning(warning) + "\n").collect();
+        page.other_warnings().map(|warning| report::terminal::warning(warning) + "\n").collect();
     Ok(Report {
         verdict: analysis.summary.verdict,
-        text: warnings + &report::terminal::render(&page, false, false),
+        text: report::terminal::lead(&page) + &warnings + &report::terminal::render(&page, false, false),
         json: report::json::pretty(&analysis.summary)?,
     })
 }

@@ -9,6 +9,7 @@ import os
 import platform
 import signal
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -16,11 +17,12 @@ from typing import Any, ContextManager, Hashable
 
 from . import _stage
 from ._busy_processes import BusyProcesses
-from ._columns import MOST_STAGES, Apart, Columns, as_cell, interruption_cells
+from ._columns import MOST_STAGES, Apart, Columns, as_cell, interruption_cells, stem_of
 from ._commands import CommandColumns
 from ._devices import cuda_devices, wait_for_devices
 from ._folder import CommandLine, Header, RunFolder, new_manifest
 from ._garbage import Collections
+from ._lock import watch_a_loop
 from ._loop_thread import LoopThread
 from ._secrets import scrub
 
@@ -109,6 +111,9 @@ class Recorder:
             self._thread.watch()
             if self._thread.cpu_wait is not None:
                 self._busy_processes.thread.start()
+                publish = functools.partial(self._run_folder.note, "causes")
+                arguments = (self._thread, self._busy_processes.is_stopping, publish)
+                threading.Thread(target=watch_a_loop, args=arguments, name="vlaprof lock", daemon=True).start()
         except Exception as error:
             self._thread.stop_watching()
             self._give_up(error)
@@ -129,6 +134,7 @@ class Recorder:
                 status = "failed"
             self._run_folder.note("silent_at_end_ms", self._silent_ns() / 1e6)
             self._run_folder.note("ends_in_a_tick", self._stages_ns is not None)
+            self._run_folder.note("compiled_stages", [stem_of(name) for name in sorted(_stage.compiled_stages)])
             self._busy_processes.is_stopping.set()
             self._run_folder.close(status)
         except Exception as fault:

@@ -19,6 +19,9 @@ import vlaprof
 
 from . import _stage
 from ._adapters import Transformers
+from ._compilers import compile_time_ms
+from ._devices import first_cuda_device
+from ._diagnosis import diagnose
 from ._layers import profile_layers
 from ._lerobot import LeRobot
 from ._lerobot_server import LeRobotServer
@@ -106,6 +109,7 @@ def step(
     observation = {"instruction": request["instruction"], "images": images, "state": state, **request["knobs"]}
     if hasattr(policy, "_vlaprof_prepare"):
         policy._vlaprof_prepare(observation)
+    compiled_before_ms = compile_time_ms()
     clock = _stage.timer = start_clock()
     try:
         result = policy.infer(observation)
@@ -117,7 +121,13 @@ def step(
         policy._vlaprof_confirm()
     actions = [] if reply.actions is None else to_rows(to_host(reply.actions))
     readings = {**reply.readings, **readings}
-    return {**vars(reply), "actions": actions, "readings": readings, "stages_ms": clock.stages_ms()}
+    process = {
+        "compile_ms": compile_time_ms() - compiled_before_ms,
+        "compiled_stages": sorted(map(str, _stage.compiled_stages)),
+        "threads": getattr(sys.modules.get("torch"), "get_num_threads", lambda: None)(),
+        "cuda_index": first_cuda_device(),
+    }
+    return {**vars(reply), "actions": actions, "readings": readings, "stages_ms": clock.stages_ms(), **process}
 
 
 def answer(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
@@ -127,6 +137,12 @@ def answer(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> di
         return {"count": policy.count(request["cuts"]), "cuts": policy.cuts(request["cuts"], request["state"])}
     if request.get("layers"):
         return {"layers": profile_layers(lambda clock: step(policy, request, buffers, clock))}
+    if "diagnosis" in request:
+        # A policy may change its frames in place, and every call must get the same ones.
+        def step_on_a_copy(clock: Callable[[], StepClock]) -> dict[str, Any]:
+            return step(policy, request, [buffer.copy() for buffer in buffers], clock)
+
+        return diagnose(step_on_a_copy, describe=describe, **request["diagnosis"])
     return step(policy, request, buffers, StepClock)
 
 
@@ -137,23 +153,14 @@ def describe(error: BaseException) -> str:
     return scrub(summary + "".join(traceback.format_list(frames[-6:]))).strip()
 
 
-def main(config: dict[str, Any]) -> None:
-    requests, replies = take_channel()
-    own_modules = OwnModules()
+def send_line(replies: BinaryIO, reply: dict[str, Any]) -> None:
+    replies.write(json.dumps(reply).encode() + b"\n")
+    replies.flush()
 
-    def send(reply: dict[str, Any]) -> None:
-        if new_modules := own_modules.take_new():
-            reply = {**reply, "modules": new_modules}
-        replies.write(json.dumps(reply).encode() + b"\n")
-        replies.flush()
 
-    try:
-        policy = load_policy(config, own_modules)
-    except (Exception, SystemExit) as error:
-        send({"error": describe(error)})
-        return
-    is_adapter = config["kind"] != "python"
-    send({"pid": os.getpid(), "info": policy.info if is_adapter else {"backend": f"Python {sys.version.split()[0]}"}})
+def serve(policy: Any, info: dict[str, Any], requests: io.BufferedReader, send: Callable[[Any], None]) -> None:
+    """Answers requests until vlaprof has no more."""
+    send({"pid": os.getpid(), "info": {"backend": f"Python {sys.version.split()[0]}", **info}})
     while line := requests.readline():
         request = json.loads(line)
         buffers = [bytearray(height * width * 3) for height, width, _ in request.get("images", [])]
@@ -165,5 +172,21 @@ def main(config: dict[str, Any]) -> None:
             send({"lost": scrub(str(error))})
         except Exception as error:
             send({"error": describe(error)})
+
+
+def main(config: dict[str, Any]) -> None:
+    requests, replies = take_channel()
+    own_modules = OwnModules()
+
+    def send(reply: dict[str, Any]) -> None:
+        new_modules = own_modules.take_new()
+        send_line(replies, {**reply, "modules": new_modules} if new_modules else reply)
+
+    try:
+        policy = load_policy(config, own_modules)
+    except (Exception, SystemExit) as error:
+        send({"error": describe(error)})
+        return
+    serve(policy, {} if config["kind"] == "python" else policy.info, requests, send)
     if isinstance(policy, LeRobotServer):
         policy.close()

@@ -1,5 +1,6 @@
 //! From calls to their figures, evidence, findings and verdicts. Each stage is a pure function of those before it.
 
+mod causes;
 pub mod chunked;
 pub mod cliffs;
 mod detail;
@@ -12,6 +13,7 @@ pub mod jumps;
 pub mod link;
 mod metric_figures;
 mod metrics;
+mod next_tuning;
 mod outlook;
 pub mod pauses;
 pub mod queue;
@@ -45,6 +47,7 @@ pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, V
 pub use self::summary_only::recheck;
 use self::ticks::Pace;
 use crate::findings::{self, Finding, Found};
+use crate::policy::note_on_compiled_stages;
 use crate::run::{CPU_WAIT, FORMAT_VERSION, GARBAGE_COLLECTION, Manifest, RunStatus};
 use crate::settings::{LENGTH_AXIS, Quantiles, VariantPlan, VerdictSettings};
 use crate::steps::{Field, Role, Steps, Timings};
@@ -154,6 +157,9 @@ pub fn analyse_with<Extras>(
             under_lerobot: crate::lerobot::table::verdicts(&summary, &observed, &doubts, settings),
             ..summary
         };
+        summary.causes = causes::find(&summary, timings, &found);
+        summary.tune_command =
+            timings.manifest.as_ref().and_then(|manifest| next_tuning::command(&summary, manifest));
     }
     let analysis = Analysis {
         is_settled: at_rate.has_clear_fail(&summary.variants, settings),
@@ -240,6 +246,9 @@ fn notes(summary: &Summary, timings: &Timings, timeline: Timeline, found: &[Foun
         if *status == RunStatus::Settled {
             notes.push("The run stopped as soon as its verdict was settled, so its figures are based on few samples.".into());
         }
+    }
+    if let Some(stages) = timings.recording().map(|recording| &recording.compiled_stages) {
+        notes.extend(note_on_compiled_stages(stages));
     }
     notes.extend_from_slice(&timings.notes);
     let interval_ms = summary.control_loop.call_interval_ms();

@@ -17,7 +17,7 @@ use crate::analysis::remedy::Remedy;
 use crate::analysis::roofline::StageLimit;
 use crate::analysis::slopes::Slope;
 use crate::estimate::Placement;
-use crate::findings::{Warning, WarningCode};
+use crate::findings::{Cause, Warning, WarningCode};
 use crate::lerobot::UnderLeRobot;
 use crate::measure::{DeviceLimits, Environment, ResidentMemory};
 use crate::policy::{LayerPass, PolicyInfo};
@@ -58,6 +58,11 @@ pub struct Summary {
     pub max_passing_value: Option<f64>,
     pub max_hz: Option<f64>,
     pub remedy: Option<Remedy>,
+    /// Why it is slow, the costliest first.
+    pub causes: Vec<Cause>,
+    /// After a fail, a search among the settings that could make this policy faster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tune_command: Option<String>,
     /// The fewest that a call returned.
     pub returned_actions: Option<u32>,
     pub under_async: Option<UnderAsync>,
@@ -118,6 +123,14 @@ impl Summary {
         self.verdict == Verdict::Inconclusive
             && self.variants.iter().any(|row| row.more_samples_needed.is_some())
             && vlaprof_verdict::watch::is_promising(highest_miss_rate, self.max_miss_rate)
+    }
+
+    /// By the median.
+    pub fn slowest_variant(&self) -> Option<&VariantSummary> {
+        let median_ms = |row: &VariantSummary| row.median(Field::E2eMs);
+        self.variants
+            .iter()
+            .reduce(|slowest, row| if median_ms(row) > median_ms(slowest) { row } else { slowest })
     }
 
     /// The variant that sets the verdict: the first that fails, else the one with the most doubt.

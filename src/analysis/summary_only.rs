@@ -18,6 +18,7 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
     let mut summary = Summary {
         notes: stored.notes,
         warnings: stored.warnings,
+        causes: stored.causes,
         axis: if stored.axis.is_empty() { LENGTH_AXIS.into() } else { stored.axis },
         reference_variant: stored.reference_variant,
         aggregation: stored.aggregation,

@@ -66,19 +66,18 @@ impl Console {
         Ok(())
     }
 
-    /// The page's warnings, then the page or with `as_json` the document.
+    /// The page, or with `as_json` the document. The warnings go to stderr.
     pub fn show(&self, page: &Page, document: &impl Serialize, as_json: bool) -> Result<()> {
         let page = page.brief.as_deref().filter(|_| !self.is_verbose && !as_json).unwrap_or(page);
-        for warning in &page.warnings {
-            say(&terminal::warning(warning));
+        if as_json {
+            page.warnings.iter().for_each(|warning| say(&terminal::warning(warning)));
+            return self.print(&json::pretty(document)?);
         }
+        self.print(&terminal::lead(page))?;
+        page.other_warnings().for_each(|warning| say(&terminal::warning(warning)));
         let in_color = std::io::stdout().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        self.print(&if as_json {
-            json::pretty(document)?
-        } else {
-            terminal::render(page, self.is_verbose, in_color)
-        })
+        self.print(&terminal::render(page, self.is_verbose, in_color))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What vlaprof finds in a run beside its figures: the warnings, and what they do to the verdict.
 
 mod catalog;
+mod cause;
 mod jetson;
 mod mismatch;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use vlaprof_verdict::Doubt;
 
 pub use self::catalog::{Finding, OutlierCause, WarningCode};
+pub use self::cause::{Cause, CauseCode};
 pub use self::jetson::{ClockFault, ClockRemedy};
 pub use self::mismatch::Mismatch;
 

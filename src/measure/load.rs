@@ -1,5 +1,7 @@
 //! How much of the machine other programs use while a policy is measured. Linux only.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use crate::policy::Location;
@@ -13,6 +15,7 @@ pub struct LoadWatch {
     location: Location,
     began: Instant,
     other_ticks: Option<f64>,
+    waits_ms: BTreeMap<OsString, f64>,
     /// A server on this machine cannot be told from other programs, so the load is taken before it gets work.
     before_the_run: Option<f64>,
 }
@@ -23,6 +26,7 @@ impl LoadWatch {
             location,
             began: Instant::now(),
             other_ticks: other_ticks(location),
+            waits_ms: waits_ms(location),
             before_the_run: None,
         };
         if location == Location::Server && watch.other_ticks.is_some() {
@@ -41,6 +45,12 @@ impl LoadWatch {
         }
     }
 
+    /// The longest that one of the policy's threads has waited for a core, in all.
+    pub fn cpu_wait_ms(&self, location: Location) -> Option<f64> {
+        let waited_ms = |(thread, ms): (OsString, f64)| ms - self.waits_ms.get(&thread).unwrap_or(&0.0);
+        waits_ms(location).into_iter().map(waited_ms).reduce(f64::max).filter(|_| location == self.location)
+    }
+
     fn since_start(&self) -> Option<f64> {
         let seconds = Some(self.began.elapsed().as_secs_f64()).filter(|&seconds| seconds >= MIN_SECONDS)?;
         let cores = (other_ticks(self.location)? - self.other_ticks?) / TICKS_PER_SECOND / seconds;
@@ -57,6 +67,21 @@ fn other_ticks(location: Location) -> Option<f64> {
         Location::ThisProcess | Location::Server => 0.0,
     };
     Some(busy - process_ticks("self")? - policy)
+}
+
+/// By thread. A kernel that does not count them gives zeros, which are left out.
+fn waits_ms(location: Location) -> BTreeMap<OsString, f64> {
+    let process = match location {
+        Location::Child(pid) => pid,
+        Location::ThisProcess => std::process::id(),
+        Location::Server => return BTreeMap::new(),
+    };
+    let threads = std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let wait_ms = |thread: std::fs::DirEntry| {
+        let wait_ns = *numbers(&std::fs::read_to_string(thread.path().join("schedstat")).ok()?).get(1)?;
+        (wait_ns > 0.0).then(|| (thread.file_name(), wait_ns / 1e6))
+    };
+    threads.filter_map(wait_ms).collect()
 }
 
 fn process_ticks(process: &str) -> Option<f64> {

@@ -10,6 +10,7 @@ mod order;
 mod pace;
 mod resources;
 mod source;
+mod throttling;
 
 use std::time::Instant;
 
@@ -31,7 +32,8 @@ pub use self::pace::{Pacer, approach};
 pub use self::resources::ResourceReading;
 pub use self::resources::{ResourceProbe, host_available_mb};
 pub use self::source::source_state;
-use crate::policy::{Location, Output, Policy, Readiness, SourceModules, StepFailure};
+pub use self::throttling::{ThrottleWatch, Throttling};
+use crate::policy::{Location, Output, Policy, PolicyInfo, Readiness, SourceModules, StepFailure};
 use crate::run::CallInFlight;
 use crate::settings::milliseconds;
 use crate::steps::{Field, Phase, Readings, Row, Steps};
@@ -97,6 +99,10 @@ impl<'a> Harness<'a> {
             began: Instant::now(),
             earlier_ms: earlier.len().checked_sub(1).and_then(end_ms).map_or(0.0, f64::ceil),
         }
+    }
+
+    pub fn policy_info(&self) -> &PolicyInfo {
+        self.policy.info()
     }
 
     pub fn workload(&self) -> &Workload {

@@ -28,8 +28,7 @@ pub struct ResourceReading {
 pub struct ResourceProbe {
     frequency_files: Vec<PathBuf>,
     temperature_files: Vec<PathBuf>,
-    /// With the GPU's index or UUID.
-    gpu: Option<(Nvml, String)>,
+    gpu: Option<Gpu>,
     /// On a Jetson, NVML lacks the GPU's clock and temperature.
     jetson: Option<Board>,
     earlier_oom_kills: Option<f64>,
@@ -51,11 +50,27 @@ fn labelled(file: &str, label: &str) -> Vec<f64> {
         .collect()
 }
 
-/// CUDA counts only the GPUs that a scheduler has left visible, and NVML counts them all.
-fn gpu_name(cuda_index: usize) -> Option<String> {
-    match std::env::var("CUDA_VISIBLE_DEVICES") {
-        Ok(visible) => visible.split(',').nth(cuda_index).map(|name| name.trim().to_owned()),
-        Err(_) => Some(cuda_index.to_string()),
+pub struct Gpu {
+    nvml: Nvml,
+    /// Its index or UUID.
+    name: String,
+}
+
+impl Gpu {
+    /// CUDA counts only the GPUs that a scheduler has left visible, and NVML counts them all.
+    pub fn find(cuda_index: usize) -> Option<Self> {
+        let name = match std::env::var("CUDA_VISIBLE_DEVICES") {
+            Ok(visible) => visible.split(',').nth(cuda_index)?.trim().to_owned(),
+            Err(_) => cuda_index.to_string(),
+        };
+        Some(Self { nvml: Nvml::init().ok()?, name })
+    }
+
+    pub fn device(&self) -> Option<nvml_wrapper::Device<'_>> {
+        match self.name.parse() {
+            Ok(index) => self.nvml.device_by_index(index).ok(),
+            Err(_) => self.nvml.device_by_uuid(self.name.as_str()).ok(),
+        }
     }
 }
 
@@ -78,17 +93,14 @@ impl ResourceProbe {
                 .map(|policy| policy.join("scaling_cur_freq"))
                 .collect(),
             temperature_files: zones.chain(chips).collect(),
-            gpu: Nvml::init().ok().zip(gpu_name(cuda_index)),
+            gpu: Gpu::find(cuda_index),
             jetson: Board::find(),
             earlier_oom_kills: labelled("/proc/vmstat", "oom_kill").pop(),
         }
     }
 
     pub fn read(&self, time_ms: f64) -> ResourceReading {
-        let gpu = self.gpu.as_ref().and_then(|(nvml, name)| match name.parse() {
-            Ok(index) => nvml.device_by_index(index).ok(),
-            Err(_) => nvml.device_by_uuid(name.as_str()).ok(),
-        });
+        let gpu = self.gpu.as_ref().and_then(Gpu::device);
         let gpu = gpu.as_ref();
         ResourceReading {
             time_ms,

@@ -1,6 +1,7 @@
 //! The engine's models as policies.
 
 use anyhow::{Result, anyhow, bail, ensure};
+use vlaprof_engine::device::Device;
 use vlaprof_engine::{
     Counts, Decoding, Design, HeadDesign, Loaded, Model, Observation, Operation, Prediction, Progress,
     StageSink,
@@ -74,6 +75,7 @@ fn describe(model: &str, design: &Design, loaded: Loaded) -> PolicyInfo {
         cpu_instructions: loaded.cpu_unit.map(|(name, _)| name.into()),
         gpu: loaded.hardware.gpu,
         gpu_driver: loaded.hardware.driver,
+        cuda_index: if let Device::Cuda(index) = loaded.device { Some(index) } else { None },
         gpu_compiler: loaded.hardware.compiler,
         cameras: design.knobs.cameras,
         state_size: design.state.size(),
@@ -132,7 +134,7 @@ impl Policy for Builtin {
         };
         let prediction = crate::panics::catch(|| self.model.step(observation, stages)).map_err(lost)??;
         let Prediction { input_ids, tokens, text, actions, counts } = prediction;
-        Ok(Output { input_ids, tokens, text, actions, readings: readings_of(counts) })
+        Ok(Output { input_ids, tokens, text, actions, readings: readings_of(counts), compile_ms: 0.0 })
     }
 
     fn time_layers(&mut self, observation: &Observation) -> Result<Vec<LayerTime>> {

@@ -10,6 +10,7 @@ use vlaprof_verdict::Mode;
 
 use crate::findings::Finding;
 use crate::lerobot::LeRobotPolicy;
+use crate::text::listed;
 
 /// Where a policy's work happens, which decides whose memory and CPU time are its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +76,9 @@ pub struct PolicyInfo {
     pub prompt_limit_note: Option<String>,
     #[serde(skip)]
     pub location: Location,
+    /// The NVIDIA GPU that it uses.
+    #[serde(skip)]
+    pub cuda_index: Option<usize>,
 }
 
 impl PolicyInfo {
@@ -107,4 +111,14 @@ pub struct SourceFile {
     pub path: PathBuf,
     /// The beginning of its SHA-256.
     pub revision: String,
+}
+
+pub fn note_on_compiled_stages(stages: &[String]) -> Option<String> {
+    let names: Vec<&str> = stages.iter().map(String::as_str).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "These stages are inside torch.compile, so they are not timed: {}. Mark them around the compiled call.",
+            listed(&names)
+        )
+    })
 }

@@ -13,18 +13,22 @@ mod python;
 mod servers;
 mod spec;
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
+use serde::Deserialize;
 use vlaprof_engine::{Observation, Progress, StageSink};
 
 pub use self::builtin::Builtin;
 pub use self::counter::InstructionCounter;
 pub use self::counter::TokenCounter;
 pub use self::flags::with_inputs;
-pub use self::info::{Location, PolicyInfo, SourceModules};
+pub use self::info::{Location, PolicyInfo, SourceModules, note_on_compiled_stages};
 pub use self::layers::{LayerPass, LayerTime, pool_layer_time};
 pub use self::output::{Output, StepFailure};
 pub use self::python::file_revision;
 pub use self::spec::{PolicyKind, PolicySpec, python_file};
+use crate::findings::Cause;
 use crate::settings::{PolicyRequest, VariantPlan};
 use crate::steps::Readings;
 pub use vlaprof_engine::Purpose;
@@ -35,6 +39,13 @@ pub enum Readiness {
     Ready,
     /// It was lost and has started again, so it is as cold as when it was loaded.
     Restarted,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Diagnosis {
+    pub causes: Vec<Cause>,
+    /// The error that ended it early.
+    pub failure: Option<String>,
 }
 
 pub trait Policy {
@@ -55,6 +66,16 @@ pub trait Policy {
     /// One step by module and operation, which is slower than a measured one.
     fn time_layers(&mut self, _observation: &Observation) -> Result<Vec<LayerTime>> {
         bail!("this kind of policy cannot be split by layer")
+    }
+
+    /// Looks for what makes it slow, in further calls. It has `most_time` for those beyond the first fifteen.
+    fn diagnose(
+        &mut self,
+        _observation: &Observation,
+        _usual_ms: f64,
+        _most_time: Duration,
+    ) -> Result<Diagnosis> {
+        bail!("this kind of policy cannot be diagnosed")
     }
 
     /// The user's own Python modules that it has imported so far.

@@ -14,6 +14,8 @@ pub struct Output {
     pub actions: Vec<Vec<f64>>,
     /// What only the policy knows: token counts, device memory, or times from a clock nearer the work.
     pub readings: Readings,
+    /// The part of the call that torch.compile or JAX spent on compiling.
+    pub compile_ms: f64,
 }
 
 /// Why a step gave no actions.

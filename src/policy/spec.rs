@@ -16,6 +16,8 @@ pub enum PolicyKind {
     BuiltIn,
     /// A policy of a program that uses this library.
     Rust,
+    /// A function in the Python process that started this one, through `vlaprof.measure`.
+    Function,
     Python,
     Transformers,
     Lerobot,
@@ -27,8 +29,12 @@ pub enum PolicyKind {
 }
 
 impl PolicyKind {
-    /// The first two kinds have no prefix.
-    const PREFIXES: &[&str] = Self::VARIANTS.split_at(2).1;
+    /// A user cannot name the first three kinds.
+    const PREFIXES: &[&str] = Self::VARIANTS.split_at(3).1;
+
+    pub fn runs_in_python(self) -> bool {
+        matches!(self, Self::Function | Self::Python | Self::Transformers | Self::Lerobot)
+    }
 
     pub fn serves_several_clients(self) -> bool {
         matches!(self, Self::Openpi | Self::Openvla | Self::Gr00t)
@@ -41,22 +47,22 @@ impl PolicyKind {
     /// A flag that would change nothing must not end up as the label of a run.
     pub fn refuse_unused_flags(self, settings: &PolicySettings) -> Result<()> {
         use PolicyKind::{
-            BuiltIn, Gr00t, Lerobot, LerobotServer, Openpi, Openvla, Python, Rust, Transformers,
+            BuiltIn, Function, Gr00t, Lerobot, LerobotServer, Openpi, Openvla, Python, Rust, Transformers,
         };
         for key in settings.changed_keys().keys() {
             let used_by: &[Self] = match key.as_str() {
                 "weights" | "arithmetic" | "padding" | "decode" | "decode_device" => &[BuiltIn],
                 "device" | "precision" => &[BuiltIn, Transformers, Lerobot],
                 "threads" => &[BuiltIn, Python, Transformers, Lerobot],
-                "cameras" => &[BuiltIn, Rust, Python, Transformers, Lerobot],
-                "denoise_steps" => &[BuiltIn, Python, Lerobot],
-                "model_chunk" => &[BuiltIn, Python],
-                "action_tokens" => &[BuiltIn, Python, Transformers],
+                "cameras" => &[BuiltIn, Rust, Function, Python, Transformers, Lerobot],
+                "denoise_steps" => &[BuiltIn, Function, Python, Lerobot],
+                "model_chunk" => &[BuiltIn, Function, Python],
+                "action_tokens" => &[BuiltIn, Function, Python, Transformers],
                 "unnorm_key" => &[BuiltIn, Openvla],
                 "compile" => &[Transformers, Lerobot],
-                "robot" => &[Rust, Python, Openpi, Openvla, Gr00t],
+                "robot" => &[Rust, Function, Python, Openpi, Openvla, Gr00t],
                 "deployment" => &[LerobotServer],
-                "python" if self == Rust => &[],
+                "python" if matches!(self, Rust | Function) => &[],
                 _ => continue,
             };
             ensure!(
@@ -100,7 +106,7 @@ impl<'a> PolicySpec<'a> {
              --model python:http_policy.py. For OpenVLA's server, write --model openvla:{prefix}://HOST:PORT; \
              for a model on the hub, --model owner/name"
         );
-        if !PolicyKind::PREFIXES.contains(&prefix) {
+        if !PolicyKind::PREFIXES.contains(&prefix) && prefix.parse() != Ok(PolicyKind::Function) {
             bail!(
                 "{prefix:?} is not a kind of policy; write --model KIND:LOCATION with one of {}.{}",
                 PolicyKind::PREFIXES.join(", "),

@@ -17,6 +17,9 @@ pub fn render(page: &Page, charts: &[Chart], drawings: &[[String; 2]]) -> String
         "<h1 class=\"verdict {verdict}\">{}</h1>\n<p class=\"subject\">{title}</p>\n",
         markup(&page.headline)
     );
+    body.extend(
+        page.cause_sentences().iter().map(|cause| format!("<p class=\"cause\">{}</p>\n", markup(cause))),
+    );
     body.extend(page.notes.iter().map(|note| format!("<p class=\"note\">{}</p>\n", markup(note))));
     let mut section = |title: &str, tag: &str, items: String| {
         if !items.is_empty() {
@@ -30,7 +33,7 @@ pub fn render(page: &Page, charts: &[Chart], drawings: &[[String; 2]]) -> String
         "ul",
         page.findings.iter().map(|finding| format!("<li>{}</li>\n", markup(finding))).collect(),
     );
-    let warnings = page.warnings.iter().map(|warning| {
+    let warnings = page.other_warnings().map(|warning| {
         format!(
             "<li><code>{}</code> {} {}</li>\n",
             warning.code,

@@ -50,6 +50,7 @@ pub fn check(summary: &Summary) -> Value {
         "max_hz_is_of_calls_only": summary.max_hz_is_of_calls_only,
         "calls_only": summary.calls_only,
         "status": summary.status,
+        "causes": summary.causes,
         "remedy": summary.remedy,
         "under_async": summary.under_async,
         "under_lerobot": summary.under_lerobot,

@@ -6,6 +6,7 @@ use crate::text::escape::markdown;
 
 pub fn render(page: &Page, charts: &[Chart]) -> String {
     let mut text = format!("# {}\n\n**{}**\n", markdown(&page.title), markdown(&page.headline));
+    text.extend(page.cause_sentences().iter().map(|cause| format!("\n{}\n", markdown(cause))));
     text.extend(page.notes.iter().map(|note| format!("\n> {}\n", markdown(note))));
     let mut section = |title: &str, body: String| {
         if !body.is_empty() {
@@ -13,7 +14,7 @@ pub fn render(page: &Page, charts: &[Chart]) -> String {
         }
     };
     section("Findings", page.findings.iter().map(|finding| format!("- {}\n", markdown(finding))).collect());
-    let warnings = page.warnings.iter().map(|warning| {
+    let warnings = page.other_warnings().map(|warning| {
         format!("- `{}`: {} {}\n", warning.code, markdown(&warning.message), markdown(&warning.advice))
     });
     section("Warnings", warnings.collect());

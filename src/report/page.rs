@@ -3,7 +3,7 @@
 use vlaprof_verdict::Verdict;
 use vlaprof_verdict::stats::Estimate;
 
-use crate::findings::Warning;
+use crate::findings::{Cause, Warning};
 use crate::text::number::short;
 
 #[derive(Clone, Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Page {
     pub verdict: Option<Verdict>,
     /// The result in one sentence.
     pub headline: String,
+    /// Why it is slow, the costliest first.
+    pub causes: Vec<Cause>,
     /// What the figures do and do not show.
     pub notes: Vec<String>,
     /// What follows from the figures, and what to change.
@@ -44,6 +46,23 @@ pub type Column<'a, T> = (&'a str, &'a dyn Fn(&T) -> Option<String>);
 pub const NOT_MEASURED: &str = "-";
 
 impl Page {
+    /// Each cause in words, with its rank.
+    pub fn cause_sentences(&self) -> Vec<String> {
+        let sentence = |(rank, cause): (usize, &Cause)| {
+            let title = if rank == 0 { "Main cause".into() } else { format!("Cause {}", rank + 1) };
+            let place = cause.location.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
+            format!("{title} [{}]{place}: {} {}", cause.code, cause.message, cause.advice)
+        };
+        self.causes.iter().enumerate().map(sentence).collect()
+    }
+
+    /// Those that are not among the causes too.
+    pub fn other_warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings
+            .iter()
+            .filter(|warning| self.causes.iter().all(|cause| cause.message != warning.message))
+    }
+
     pub fn main_tables(&self) -> impl Iterator<Item = &Table> {
         self.tables.iter().filter(|table| table.has_figures() && !table.is_detail)
     }

@@ -13,9 +13,14 @@ const MOST_COLUMNS: usize = 120;
 /// Room for the flags of `lerobot-rollout`, which are pasted whole.
 const MOST_CELL_CHARS: usize = 400;
 
+/// What comes first, even before the warnings.
+pub fn lead(page: &Page) -> String {
+    std::iter::once(&page.title).chain(&page.cause_sentences()).map(|text| line(text) + "\n").collect()
+}
+
+/// All that follows the warnings.
 pub fn render(page: &Page, with_details: bool, in_color: bool) -> String {
-    let mut text = line(&page.title) + "\n";
-    text.extend(page.notes.iter().map(|note| format!("Note: {}\n", line(note))));
+    let mut text: String = page.notes.iter().map(|note| format!("Note: {}\n", line(note))).collect();
     text.extend(page.main_tables().chain(page.detail_tables().filter(|_| with_details)).map(table));
     text.push('\n');
     text.extend(page.findings.iter().map(|finding| line(finding) + "\n"));

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+use vlaprof_verdict::watch::Watch;
 
 use super::Recording;
-use crate::internals::Watch;
-use crate::measure::{DeviceLimits, Environment, ResidentMemory};
+use crate::findings::Cause;
+use crate::measure::{DeviceLimits, Environment, ResidentMemory, Throttling};
 use crate::policy::{LayerPass, PolicyInfo, SourceModules};
 use crate::settings::{Layered, Overrides, Settings};
 
@@ -59,6 +60,16 @@ pub struct Manifest {
     pub environment: Environment,
     /// The average number of cores that other programs kept busy.
     pub other_busy_cores: Option<f64>,
+    /// The share of the calls' time for which the policy's busiest thread waited for a core.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_wait_share: Option<f64>,
+    #[serde(default)]
+    pub throttling: Throttling,
+    #[serde(default)]
+    pub compilations: Compilations,
+    /// What the extra calls of a Python policy showed, if they were made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Vec<Cause>>,
     pub device_limits: Option<DeviceLimits>,
     pub resident_memory: ResidentMemory,
     pub rounds: Vec<Round>,
@@ -104,4 +115,12 @@ pub struct SoakRecord {
     /// Other clients called the same server meanwhile.
     #[serde(default)]
     pub shares_its_server: bool,
+}
+
+/// The calls in which torch.compile or JAX compiled, apart from the first call of a process.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Compilations {
+    pub warm_up_calls: usize,
+    pub measured_calls: usize,
+    pub total_ms: f64,
 }

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::findings::Cause;
+
 /// Something that stops a loop's thread wherever it is. Its time is also in whatever stage it stopped.
 pub struct Interruption {
     /// It stands in for a stage in `stage_behind_misses`.
@@ -45,6 +47,11 @@ pub struct Recording {
     pub has_commands: bool,
     /// Why no more commands were recorded, as a clause.
     pub commands_fault: Option<String>,
+    /// Those that only the recorder can see.
+    #[serde(default)]
+    pub causes: Vec<Cause>,
+    #[serde(default)]
+    pub compiled_stages: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

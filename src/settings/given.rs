@@ -11,6 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::text::escape::shell;
+
 /// Some settings by key, to be laid over others. The keys are the flags' names, with `_` for `-`.
 pub type Overrides = Map<String, Value>;
 
@@ -68,7 +70,8 @@ pub fn flags_of(settings: &Overrides) -> String {
         (name, Value::Number(number)) if number.is_f64() => {
             format!("--{name} {}", number.as_f64().unwrap_or_default())
         }
-        (name, other) => format!("--{name} {}", other.to_string().trim_matches(['"', '[', ']'])),
+        (name, Value::String(text)) => format!("--{name} {}", shell(text)),
+        (name, other) => format!("--{name} {}", other.to_string().replace(['"', '[', ']'], "")),
     };
     settings.iter().map(flag).collect::<Vec<_>>().join(" ")
 }

@@ -1,6 +1,7 @@
 //! Measures a sweep into its run folder, from the start or from where it stopped.
 
 mod defaults;
+mod diagnosis;
 mod driver;
 pub mod forecast;
 mod layers;
@@ -53,6 +54,16 @@ pub struct SweepOptions {
     /// After the run, time each module and operation of each stage, in separate calls
     #[arg(long)]
     pub layers: bool,
+    /// Skip the calls after the run that look for what makes a Python policy slow
+    #[arg(long)]
+    pub no_diagnosis: bool,
+}
+
+/// The calls that follow the measured ones.
+#[derive(Clone, Copy)]
+pub struct ExtraCalls {
+    pub layers: bool,
+    pub diagnosis: bool,
 }
 
 /// A virtual machine's threads may share a core for a whole second, so probes must lie further apart than that.
@@ -79,11 +90,11 @@ pub fn run(
     folder: &Path,
     resume: bool,
     stop_at: StopAt,
-    wants_layers: bool,
+    extra: ExtraCalls,
     progress: &dyn Progress,
 ) -> Result<RunStatus> {
     let settings = &if resume { with_stored_defaults(settings, folder)? } else { settings.clone() };
-    check(settings, stop_at.until_settled, wants_layers)?;
+    check(settings, stop_at.until_settled, extra.layers)?;
     refuse_changed_code_of(settings, folder)?;
     let lock = FolderLock::take(folder, resume.then_some(Resumable::Run))?;
     refuse_changes(settings, folder)?;
@@ -99,9 +110,15 @@ pub fn run(
     if settings.workload.paced {
         settings = session.with_chunk(&settings)?;
     }
+    let was_finished = Folder::open(folder)?.manifest().is_some_and(|manifest| manifest.status.is_finished());
     let status = measure(&mut session, &settings, &lock, stop_at, progress)?;
-    if wants_layers && status.is_finished() {
+    if extra.layers && status.is_finished() {
         layers::add_to_run(&mut session, &settings, folder, progress)?;
+    }
+    // A process that made no call is cold, and would show other causes than the run had.
+    let can_diagnose = status.is_finished() && !was_finished && settings.check()?.runs_in_python();
+    if extra.diagnosis && can_diagnose && !progress.interrupted() {
+        diagnosis::add_to_run(&mut session, &settings, folder, progress)?;
     }
     Ok(status)
 }
@@ -207,6 +224,8 @@ pub fn measure(
 fn check_same_experiment(earlier: &Manifest, now: &Manifest) -> Result<()> {
     let machine = |manifest: &Manifest| {
         let Environment { cpu, threads, gpu, build_profile, tool_version, .. } = &manifest.environment;
+        // A policy's file chooses its own threads, and tells them only once it has been called.
+        let threads = threads.filter(|_| manifest.policy.family != "python");
         format!(
             "{cpu}, {} threads, {}, vlaprof {tool_version} {build_profile}",
             threads.unwrap_or(0),

@@ -8,7 +8,7 @@ use vlaprof_engine::Progress;
 use vlaprof_verdict::stats::larger;
 
 use super::same_code::{add_modules, refuse_newer_modules};
-use crate::measure::{Harness, LoadWatch, Order, Planned, resident_mb, warm_up};
+use crate::measure::{Harness, LoadWatch, Order, Planned, ThrottleWatch, resident_mb, warm_up};
 use crate::policy::{Output, Policy, Readiness, StepFailure};
 use crate::run::{Manifest, RunStatus, RunWriter, Watchdog, write_manifest};
 use crate::settings::{Settings, VerdictSettings};
@@ -55,19 +55,24 @@ pub fn record(
         returned_actions: None,
         latency_ms: None,
         has_called: false,
+        total_latency_ms: 0.0,
+        throttle_watch: ThrottleWatch::default(),
         progress,
     };
     stepper.write_inputs()?;
     let outcome = drive(&mut stepper, order);
     progress.finish();
 
-    let Stepper { writer, mut manifest, failures, has_called, .. } = stepper;
+    let Stepper { writer, mut manifest, failures, has_called, total_latency_ms, .. } = stepper;
     manifest.restarts += failures.restarts;
     let location = policy.info().location;
     policy.describe_calls(&mut manifest.policy);
     manifest.status = *outcome.as_ref().unwrap_or(&RunStatus::Failed);
     manifest.other_busy_cores = larger(manifest.other_busy_cores, load.other_busy_cores(location));
     if has_called {
+        let wait_share = load.cpu_wait_ms(location).map(|ms| (ms / total_latency_ms).min(1.0));
+        manifest.cpu_wait_share = larger(manifest.cpu_wait_share, wait_share);
+        manifest.environment.threads = manifest.policy.threads;
         manifest.resident_memory.after_run_mb = resident_mb(location);
         if let Some(round) = manifest.rounds.last_mut() {
             round.resident_memory.after_run_mb = manifest.resident_memory.after_run_mb;
@@ -92,6 +97,9 @@ pub struct Stepper<'a> {
     /// Of the latest call.
     pub latency_ms: Option<f64>,
     pub has_called: bool,
+    /// Of this process's calls.
+    total_latency_ms: f64,
+    throttle_watch: ThrottleWatch,
     pub progress: &'a dyn Progress,
 }
 
@@ -148,8 +156,10 @@ impl Stepper<'_> {
             }
             if let Ok(output) = &outcome {
                 self.returned_actions = Some(output.actions.len() as u32);
+                self.note_hindrances(row.phase, output);
             }
             (self.latency_ms, self.has_called) = (row.readings[Field::E2eMs], true);
+            self.total_latency_ms += self.latency_ms.unwrap_or(0.0);
             self.writer.append(&row, outcome.as_ref().ok())?;
             self.failures.note(row.phase, outcome.as_ref().err(), self.progress)?;
             if next.is_none() {
@@ -158,6 +168,22 @@ impl Stepper<'_> {
             }
         }
         Ok(false)
+    }
+
+    fn note_hindrances(&mut self, phase: Phase, output: &Output) {
+        let Manifest { compilations, throttling, .. } = &mut self.manifest;
+        if output.compile_ms > 0.0 && self.has_called {
+            let calls = if phase == Phase::Warmup {
+                &mut compilations.warm_up_calls
+            } else {
+                &mut compilations.measured_calls
+            };
+            *calls += 1;
+            compilations.total_ms += output.compile_ms;
+        }
+        if let Some(index) = self.harness.policy_info().cuda_index {
+            self.throttle_watch.read(index, throttling);
+        }
     }
 
     fn watched_step(

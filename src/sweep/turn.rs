@@ -121,6 +121,9 @@ pub fn serve(progress: &dyn Progress, stop: fn()) -> Result<()> {
     });
     match soak {
         Some(plan) => soak::run(&settings, &folder, &plan, progress),
-        None => sweep::run(&settings, &folder, true, stop_at, wants_layers, progress).map(drop),
+        None => {
+            let extra = sweep::ExtraCalls { layers: wants_layers, diagnosis: false };
+            sweep::run(&settings, &folder, true, stop_at, extra, progress).map(drop)
+        }
     }
 }

@@ -48,3 +48,8 @@ struct memory { unsigned version; unsigned long long total, reserved, free, used
 int nvmlDeviceGetMemoryInfo_v2(size_t handle, struct memory *memory) { memory->used = 100 * MIB * handle; return 0; }
 int nvmlDeviceGetClockInfo(size_t handle, int clock, unsigned *mhz) { *mhz = 1000 * clock + handle; return 0; }
 int nvmlDeviceGetTemperature(size_t handle, int sensor, unsigned *celsius) { *celsius = 60 + handle; return 0; }
+int nvmlDeviceGetMaxClockInfo(size_t handle, int clock, unsigned *mhz) { *mhz = 2 * (1000 * clock + handle); return 0; }
+int nvmlDeviceGetCurrentClocksThrottleReasons(size_t handle, unsigned long long *reasons) {
+    *reasons = number_from("MOCK_THROTTLE_REASONS", 0);
+    return 0;
+}

@@ -21,9 +21,11 @@ use super::{
     LayerTime, Location, Output, Policy, PolicyInfo, Readiness, SourceModules, StepFailure, TokenCounter,
     pool_layer_time,
 };
-use crate::policy::{PolicyKind, PolicySpec};
+use crate::policy::faults::lost;
+use crate::policy::{Diagnosis, PolicyKind, PolicySpec, note_on_compiled_stages};
 use crate::settings::{PolicyRequest, PolicySettings, VariantPlan};
 use crate::steps::{Field, Readings};
+use crate::text::secrets::scrub;
 
 pub struct PythonPolicy {
     launch: Launch,
@@ -37,6 +39,7 @@ pub struct PythonPolicy {
     /// The swept and the given settings of the model, passed on in the observation.
     knobs: Map<String, Value>,
     most_sent_bytes: Option<usize>,
+    compiled_stages: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +52,11 @@ struct StepReply {
     /// Each without the stages inside it.
     stages_ms: Vec<(String, f64)>,
     sent_bytes: Option<usize>,
+    compile_ms: f64,
+    compiled_stages: Vec<String>,
+    /// The size of torch's pool, whatever was asked for.
+    threads: Option<usize>,
+    cuda_index: Option<usize>,
 }
 
 pub fn file_revision(path: &Path) -> Result<String> {
@@ -63,10 +71,10 @@ impl PythonPolicy {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let settings = &request.settings;
-        let (is_adapter, is_server) = (kind != PolicyKind::Python, kind.is_server());
-        let has_own_tokenizer = is_adapter && !is_server;
+        let (is_file, is_server) = (kind == PolicyKind::Python, kind.is_server());
+        let has_own_tokenizer = matches!(kind, PolicyKind::Transformers | PolicyKind::Lerobot);
         ensure!(
-            is_adapter || Path::new(location).is_file(),
+            !is_file || Path::new(location).is_file(),
             "there is no policy file {location}; check the path after python:"
         );
         let counter = InstructionCounter::new(settings, progress)?;
@@ -84,9 +92,10 @@ impl PythonPolicy {
             "seed": request.seed,
         });
         let interpreter = settings.python.as_ref().map_or_else(default_interpreter, PathBuf::from);
-        let launch = Launch { interpreter, config, threads: *threads };
+        let launch =
+            Launch { interpreter, config, threads: *threads, is_the_caller: kind == PolicyKind::Function };
         // The file may be edited while the policy loads.
-        let revision = (!is_adapter).then(|| file_revision(location.as_ref())).transpose()?;
+        let revision = is_file.then(|| file_revision(location.as_ref())).transpose()?;
         let (worker, greeting) = Worker::start(&launch, None, progress)
             .map_err(|failure| anyhow!(failure.message))
             .with_context(|| format!("cannot load {}", settings.model))?;
@@ -115,6 +124,7 @@ impl PythonPolicy {
             timeouts: Timeouts::new(settings),
             knobs: knobs.collect(),
             most_sent_bytes: None,
+            compiled_stages: Vec::new(),
         })
     }
 
@@ -151,6 +161,11 @@ impl Policy for PythonPolicy {
                 .map(|axis| (axis.key(), variant.axis_value.into())),
         );
         if self.worker.get_mut().is_none() {
+            if self.launch.is_the_caller {
+                return Err(lost(
+                    "the function was lost, and cannot be started again; raise timeout if it hung",
+                ));
+            }
             const TIME_TO_RELOAD: Duration = Duration::from_secs(1800);
             let (worker, _) = Worker::start(&self.launch, Some(TIME_TO_RELOAD), &Silent)
                 .map_err(|failure| StepFailure { lost: true, ..failure })?;
@@ -178,12 +193,30 @@ impl Policy for PythonPolicy {
         Ok(rows)
     }
 
+    fn diagnose(
+        &mut self,
+        observation: &Observation,
+        usual_ms: f64,
+        most_time: Duration,
+    ) -> Result<Diagnosis> {
+        let mut request = self.request(observation);
+        request["diagnosis"] = json!({"usual_ms": usual_ms, "most_s": most_time.as_secs_f64()});
+        self.timeouts.start_over();
+        let timeout = self.timeouts.next() + most_time + Duration::from_secs_f64(30.0 * usual_ms / 1000.0);
+        let reply =
+            self.ask(&request, observation.images, timeout).map_err(|failure| anyhow!(failure.message))?;
+        Ok(serde_json::from_value(reply)?)
+    }
+
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
         let request = self.request(observation);
         let timeout = self.timeouts.next();
         let reply: StepReply = serde_json::from_value(self.ask(&request, observation.images, timeout)?)
             .context("the worker's reply is malformed")?;
         self.most_sent_bytes = self.most_sent_bytes.max(reply.sent_bytes);
+        self.compiled_stages = reply.compiled_stages;
+        self.info.threads = reply.threads.or(self.info.threads);
+        self.info.cuda_index = reply.cuda_index;
         let mut readings = Readings::default();
         Field::ALL
             .iter()
@@ -197,6 +230,7 @@ impl Policy for PythonPolicy {
             text: reply.text,
             actions: reply.actions,
             readings,
+            compile_ms: reply.compile_ms,
         })
     }
 
@@ -206,6 +240,9 @@ impl Policy for PythonPolicy {
 
     fn describe_calls(&self, info: &mut PolicyInfo) {
         info.sent_bytes_per_call = info.sent_bytes_per_call.max(self.most_sent_bytes);
+        info.threads = self.info.threads.or(info.threads);
+        let note = note_on_compiled_stages(&self.compiled_stages).map(|note| scrub(&note).into_owned());
+        info.notes.extend(note.filter(|note| !info.notes.contains(note)));
     }
 }
 

@@ -1,9 +1,10 @@
 //! The worker's process and its pipes.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
-use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStderr, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -27,6 +28,8 @@ pub struct Launch {
     pub interpreter: PathBuf,
     pub config: Value,
     pub threads: Option<usize>,
+    /// The Python process that started this one is the worker.
+    pub is_the_caller: bool,
 }
 
 pub struct Worker {
@@ -34,9 +37,10 @@ pub struct Worker {
     pub pid: u32,
     /// The user's own modules that it has imported so far.
     pub modules: SourceModules,
-    process: Child,
+    /// `None` for the caller of `vlaprof.measure`.
+    process: Option<Child>,
     guard: Option<Child>,
-    requests: Option<ChildStdin>,
+    requests: Option<Box<dyn Write>>,
     replies: Receiver<Vec<u8>>,
     /// Passes on what the policy prints, and ends with its last lines.
     printer: Option<JoinHandle<VecDeque<String>>>,
@@ -60,7 +64,11 @@ fn guard(_: &mut Command) -> std::io::Result<Option<Child>> {
     Ok(None)
 }
 
-fn forward_replies(stdout: ChildStdout, replies: Sender<Vec<u8>>) {
+fn has_exited(process: &mut Child) -> bool {
+    !matches!(process.try_wait(), Ok(None))
+}
+
+fn forward_replies(stdout: impl Read, replies: Sender<Vec<u8>>) {
     let (mut stdout, mut is_greeted) = (BufReader::new(stdout), false);
     loop {
         let mut line = Vec::new();
@@ -98,6 +106,33 @@ impl Worker {
         limit: Option<Duration>,
         progress: &dyn Progress,
     ) -> Result<(Self, Value), StepFailure> {
+        let mut worker = if launch.is_the_caller { Self::of_the_caller()? } else { Self::spawn(launch)? };
+        let greeting = worker.receive(limit.unwrap_or(Duration::MAX), progress)?;
+        worker.pid = greeting["pid"].as_u64().map_or(worker.pid, |pid| pid as u32);
+        Ok((worker, greeting))
+    }
+
+    fn of_the_caller() -> anyhow::Result<Self> {
+        let pipes = std::env::var("VLAPROF_FUNCTION_PIPES").unwrap_or_default();
+        let (request_pipe, reply_pipe) = pipes
+            .split_once(',')
+            .context("only vlaprof.measure can time a function; call it again in Python")?;
+        let (requests, reply_file) =
+            (File::options().write(true).open(request_pipe)?, File::open(reply_pipe)?);
+        let (sender, replies) = mpsc::channel();
+        std::thread::spawn(move || forward_replies(reply_file, sender));
+        Ok(Self {
+            pid: 0,
+            modules: SourceModules::new(),
+            process: None,
+            guard: None,
+            requests: Some(Box::new(requests)),
+            replies,
+            printer: None,
+        })
+    }
+
+    fn spawn(launch: &Launch) -> anyhow::Result<Self> {
         let mut command = Command::new(&launch.interpreter);
         command
             .args(["-u", "-B", "-c", &format!("{}\n{START}", python_package::LOADER)])
@@ -119,16 +154,14 @@ impl Worker {
         let mut worker = Self {
             pid: process.id(),
             modules: SourceModules::new(),
-            requests: process.stdin.take(),
-            process,
+            requests: process.stdin.take().map(|stdin| Box::new(stdin) as Box<dyn Write>),
+            process: Some(process),
             guard,
             replies,
             printer,
         };
         worker.send(&json!([Value::from_iter(python_package::sources()), "_worker", launch.config]), &[]);
-        let greeting = worker.receive(limit.unwrap_or(Duration::MAX), progress)?;
-        worker.pid = greeting["pid"].as_u64().map_or(worker.pid, |pid| pid as u32);
-        Ok((worker, greeting))
+        Ok(worker)
     }
 
     pub fn ask(
@@ -161,7 +194,7 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) if progress.interrupted() => return Err(lost("interrupted")),
                 // A process that the policy forked may hold the pipe open after the worker's death.
                 Err(RecvTimeoutError::Timeout) if !has_ended => {
-                    has_ended = !matches!(self.process.try_wait(), Ok(None))
+                    has_ended = self.process.as_mut().is_some_and(has_exited)
                 }
                 Err(_) => return Err(self.failure_after_exit()),
             }
@@ -184,7 +217,8 @@ impl Worker {
 
     fn failure_after_exit(&mut self) -> StepFailure {
         self.end(Duration::from_secs(1));
-        let status = self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        let Some(process) = &mut self.process else { return lost("the Python process has gone") };
+        let status = process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
         let last_lines = self
             .printer
             .take_if(|printer| printer.is_finished())
@@ -207,10 +241,11 @@ impl Worker {
             }
         };
         self.requests = None;
-        wait_until(&mut || !matches!(self.process.try_wait(), Ok(None)));
+        let Some(process) = &mut self.process else { return };
+        wait_until(&mut || has_exited(process));
         // Waiting closes the guard's stdin.
         let _ = self.guard.take().map(|mut guard| guard.wait());
-        let _ = self.process.kill().and_then(|()| self.process.wait());
+        let _ = process.kill().and_then(|()| process.wait());
         wait_until(&mut || self.printer.as_ref().is_none_or(JoinHandle::is_finished));
     }
 }

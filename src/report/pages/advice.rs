@@ -5,6 +5,7 @@ use vlaprof_verdict::{ControlLoop, Mode, Verdict};
 use crate::analysis::chunked::UnderAsync;
 use crate::analysis::remedy::Remedy;
 use crate::analysis::{Summary, VariantSummary};
+use crate::findings::{Cause, CauseCode};
 use crate::run::RunStatus;
 use crate::text::number::{counted, plain};
 
@@ -56,7 +57,15 @@ fn smallest_chunk(summary: &Summary, remedy: &Remedy) -> Option<String> {
         )
     };
     let (chunk, unknown) = (control.chunk_actions(), "If the policy returns fewer, it needs retraining.");
+    // These two only say when or where the time was lost.
+    let can_be_mended = |cause: &Cause| !matches!(cause.code, CauseCode::RegularStall | CauseCode::SlowStage);
     Some(match (summary.returned_actions, remedy.does_smallest_chunk_pass) {
+        (Some(returned), _) if least_chunk > returned && summary.causes.iter().any(can_be_mended) => {
+            format!(
+                "Mend the causes before you change the chunk. {}, and it returns {returned}.",
+                need(least_chunk)
+            )
+        }
         (Some(returned), _) if least_chunk > returned => {
             format!(
                 "{}. The policy returns {returned}, so it needs retraining, or it must become faster.",

@@ -28,9 +28,10 @@ pub fn page(summary: &Summary) -> Page {
         title: subject(summary.policy.as_ref()),
         verdict: Some(summary.verdict),
         headline: format!("{}.{}", findings::verdict_clause(summary), overruled(&summary.accepted)),
+        causes: summary.causes.clone(),
         notes: summary.notes.clone(),
         findings: lines,
-        warnings: with_minor_ones_joined(&summary.warnings),
+        warnings: with_minor_ones_joined(summary),
         tables,
         ..Page::default()
     }
@@ -39,15 +40,13 @@ pub fn page(summary: &Summary) -> Page {
 /// In the slowest variant.
 fn where_the_time_goes(summary: &Summary) -> Option<String> {
     let whole_ms = |row: &VariantSummary| row.median(Field::E2eMs).unwrap_or(0.0);
-    let row = summary
-        .variants
-        .iter()
-        .max_by(|a, b| whole_ms(a).total_cmp(&whole_ms(b)))
-        .filter(|row| whole_ms(row) > 0.0)?;
+    let row = summary.slowest_variant().filter(|row| whole_ms(row) > 0.0)?;
     let pieces = summary
         .columns
         .iter()
         .filter(|column| (column.is_stage_of_step() || column.role == Role::Rest) && !column.occasional);
+    // A policy without stages of its own has nothing to split.
+    pieces.clone().find(|piece| piece.role != Role::Rest && row.median(&piece.name).is_some())?;
     let mut stages: Vec<(&str, f64)> =
         pieces.filter_map(|piece| Some((piece.label(), row.median(&piece.name)?))).collect();
     stages.retain(|(_, ms)| *ms >= 0.01 * whole_ms(row));
@@ -66,6 +65,7 @@ fn next_action(summary: &Summary) -> String {
     let rows = || summary.variants.iter().filter(|row| row.verdict == Verdict::Inconclusive);
     let samples_needed =
         rows().filter_map(|row| Some(row.n_samples? as u64 + row.more_samples_needed?)).max();
+    let is_a_server = summary.link.is_some();
     let passes_with_lerobot = summary.under_lerobot.iter().any(|row| row.verdict == Verdict::Pass);
     let action = match (summary.verdict, samples_needed) {
         (Verdict::Fail | Verdict::Inconclusive, _) if passes_with_lerobot => {
@@ -75,7 +75,15 @@ fn next_action(summary: &Summary) -> String {
             "to look for longer or rarer stalls, run `vlaprof soak` on the same policy.".into()
         }
         (Verdict::Pass, _) => "to fail on a single slow call too, give --max-latency-ms.".into(),
-        (Verdict::Fail, _) if is_own_run => "`vlaprof tune` searches for a set-up that passes.".into(),
+        (Verdict::Fail, _) if is_own_run && !summary.causes.is_empty() => {
+            "mend the main cause, and measure again.".into()
+        }
+        (Verdict::Fail, _) if let Some(command) = &summary.tune_command => {
+            format!("search for a set-up that passes, with `{command}`.")
+        }
+        (Verdict::Fail, _) if is_own_run && !is_a_server && summary.layers.is_none() => {
+            "measure again with --layers, to see the slowest operations.".into()
+        }
         (Verdict::Fail, _) => "the timeline plot of `vlaprof report` shows when the misses happened.".into(),
         // --samples would turn off the minute of watching.
         (Verdict::Inconclusive, Some(_)) if is_own_run && summary.watched_s.is_some_and(|s| s < WATCH_S) => {
@@ -91,9 +99,15 @@ fn next_action(summary: &Summary) -> String {
     action + " --verbose prints every table."
 }
 
-fn with_minor_ones_joined(warnings: &[Warning]) -> Vec<Warning> {
-    let (minor, mut shown): (Vec<Warning>, Vec<Warning>) =
-        warnings.iter().cloned().partition(|warning| MINOR_WARNINGS.contains(&warning.code));
+fn with_minor_ones_joined(summary: &Summary) -> Vec<Warning> {
+    let is_no_cause =
+        |warning: &&Warning| summary.causes.iter().all(|cause| cause.message != warning.message);
+    let (minor, mut shown): (Vec<Warning>, Vec<Warning>) = summary
+        .warnings
+        .iter()
+        .filter(is_no_cause)
+        .cloned()
+        .partition(|warning| MINOR_WARNINGS.contains(&warning.code));
     let [first, others @ ..] = &minor[..] else { return shown };
     let mut joined = first.clone();
     if !others.is_empty() {

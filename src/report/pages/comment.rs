@@ -4,7 +4,7 @@ use vlaprof_engine::WeightsKind;
 use vlaprof_verdict::Verdict;
 
 use super::comparison::{sentence, trend_findings};
-use super::{findings, stutters};
+use super::findings;
 use crate::analysis::Summary;
 use crate::compare::{Against, ComparedRun, Comparison};
 use crate::report::page::shown;
@@ -13,6 +13,7 @@ use crate::text::listed;
 use crate::text::number::{percent, short};
 
 const MOST_RUNS: usize = 3;
+const MOST_CAUSES: usize = 2;
 
 pub fn comment_on_a_run(summary: &Summary) -> Vec<String> {
     let slowest = summary
@@ -26,15 +27,10 @@ pub fn comment_on_a_run(summary: &Summary) -> Vec<String> {
             summary.place_of(&row.variant_id)
         ))
     });
-    let mut points = vec![figures];
-    if let Some(remedy) = &summary.remedy {
-        points.extend([
-            stutters::regular_stall(summary, remedy),
-            findings::stage_behind_misses(remedy),
-            findings::largest_stage(summary, remedy),
-        ]);
-    }
-    points.into_iter().flatten().collect()
+    let causes =
+        summary.causes.iter().take(MOST_CAUSES).map(|cause| format!("{} {}", cause.message, cause.advice));
+    let largest_stage = summary.remedy.as_ref().and_then(|remedy| findings::largest_stage(summary, remedy));
+    figures.into_iter().chain(causes).chain(largest_stage).collect()
 }
 
 pub fn comment_on_a_comparison(comparison: &Comparison, headline: &str) -> Vec<String> {

@@ -60,18 +60,12 @@ pub enum Extent {
 
 pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     let is_full = extent == Extent::Full;
-    let slowest = summary.variants.iter().reduce(|slowest, row| {
-        if row.median(Field::E2eMs) > slowest.median(Field::E2eMs) { row } else { slowest }
-    });
     let advises_on_modes = !super::inference_types::replaces_other_advice(summary);
     let mut findings: Vec<Option<String>> =
         slopes(summary).into_iter().take(if is_full { usize::MAX } else { 1 }).map(Some).collect();
     if let Some(remedy) = &summary.remedy {
         let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id);
         findings.extend([
-            super::stutters::regular_stall(summary, remedy),
-            // Collections and waits for a core have warnings of their own.
-            stage_behind_misses(remedy).filter(|_| summary.interruption_behind_misses().is_none()),
             // The brief page has a line of its own on where the time goes.
             largest_stage(summary, remedy).filter(|_| is_full),
             advice::on_chunks(summary, remedy)
@@ -98,7 +92,7 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
         growth(summary, &stretch.slope, &format!(", from {} to {}", stretch.from_variant, stretch.to_variant))
     };
     findings.extend(summary.slopes_between_cliffs.iter().filter(|_| is_full).map(stretch));
-    findings.extend(slowest.into_iter().flat_map(|row| {
+    findings.extend(summary.slowest_variant().into_iter().flat_map(|row| {
         [
             rates(summary, row).filter(|_| is_full),
             robot(summary, row).filter(|_| is_full || summary.control_loop.mode != Mode::Step),
@@ -171,15 +165,6 @@ fn growth(summary: &Summary, slope: &Slope, scope: &str) -> Option<String> {
             "{more} may add {rise} ms to {metric}{scope}; there is no confidence interval to confirm it."
         ),
     })
-}
-
-pub fn stage_behind_misses(remedy: &Remedy) -> Option<String> {
-    let (stage, growth) =
-        (stage_label(remedy.stage_behind_misses.as_ref()?), short(remedy.stage_behind_misses_growth_ms?));
-    Some(format!(
-        "The stage that causes the misses is {stage}. When a deadline was missed, it took {growth} ms more than \
-         usual, on average."
-    ))
 }
 
 pub fn largest_stage(summary: &Summary, remedy: &Remedy) -> Option<String> {

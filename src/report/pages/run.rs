@@ -32,6 +32,7 @@ pub fn run_page(summary: &Summary) -> Page {
         title: subject(summary.policy.as_ref()),
         verdict: Some(summary.verdict),
         headline: findings::headline(summary),
+        causes: summary.causes.clone(),
         notes: summary.notes.clone(),
         findings: findings::all(summary, findings::Extent::Full),
         brief: Some(Box::new(super::brief::page(summary))),

@@ -100,6 +100,7 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         ),
     ]);
     Page {
+        causes: Vec::new(),
         title: format!("Soak of {}", subject(soak.sweep.policy.as_ref())),
         verdict: Some(soak.sweep.verdict),
         headline: soak_headline(soak),

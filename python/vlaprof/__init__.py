@@ -1,4 +1,6 @@
-"""Times a robot's control loop, and reads the results. It needs only the standard library.
+"""Times a policy or a robot's control loop, and reads the results. Only `measure` needs NumPy.
+
+print(vlaprof.measure(infer, target_hz=30))
 
 with vlaprof.record("runs/loop", target_hz=30) as loop:
     while running:
@@ -10,9 +12,10 @@ with vlaprof.record("runs/loop", target_hz=30) as loop:
 print(vlaprof.load("runs/loop").verdict)
 """
 
+from ._measure import measure
 from ._recorder import Recorder, record
 from ._reply import Reply
 from ._run import Run, load
 from ._stage import stage
 
-__all__ = ["Recorder", "Reply", "Run", "load", "record", "stage"]
+__all__ = ["Recorder", "Reply", "Run", "load", "measure", "record", "stage"]

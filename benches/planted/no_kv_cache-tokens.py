@@ -1,0 +1,13 @@
+"""Decodes without a cache."""
+
+from typing import Any
+
+import torch
+from models import TokenVla, pixels_of
+
+model = TokenVla().eval()
+
+
+@torch.inference_mode()
+def infer(observation: dict[str, Any]) -> Any:
+    return model(pixels_of(observation), uses_cache=False)

@@ -84,3 +84,14 @@ def test_a_jupyter_kernel_is_usable_after_ctrl_c(monkeypatch):
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
+
+
+@pytest.mark.parametrize("result", [None, [], [float("-inf")], "text", [0.0] * 5_000_000], ids=range(5))
+def test_a_function_that_needs_no_argument_may_return_anything(result):
+    run = vlaprof.measure(lambda own=result: own, samples=1, repeats=1, warmup=0, no_diagnosis=True)
+    assert run.summary["summary"][0]["failed_steps"] == 0
+
+
+def test_a_sleep_is_called_a_sleep():
+    causes = vlaprof.measure(lambda: time.sleep(0.02), target_hz=1000, **FEW).summary["causes"]
+    assert any("asleep or waiting" in cause["message"] for cause in causes)

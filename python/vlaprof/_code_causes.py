@@ -21,7 +21,6 @@ LEAST_SHARE_IN_A_MODEL = 0.4
 LEAST_TINY_OPERATIONS = 400
 LEAST_HOST_READS = 8
 LEAST_GROWING_PASSES = 3
-READ_ONCE = "Keep the values in a tensor, and read them once after the loop."
 
 
 class Profile(NamedTuple):
@@ -41,6 +40,8 @@ def by_function(values: Mapping[Place, float]) -> dict[CodeType, float]:
 def python_ms(profile: Profile, usual_ms: float) -> dict[Place, float]:
     sampler, operations = profile
     times_ms = collections.defaultdict(float, sampler.interpreted_ms)
+    for place, waiting_ms in sampler.waiting_ms.items():
+        times_ms[place] += waiting_ms
     if operations is not None and operations.products:
         for place, native_ms in sampler.native_ms.items():
             times_ms[place] += native_ms
@@ -50,7 +51,7 @@ def python_ms(profile: Profile, usual_ms: float) -> dict[Place, float]:
             if counts[place.function] >= LEAST_TINY_OPERATIONS and place.function.co_name != "forward":
                 times_ms[place] += tiny_ms
     # Watching slows Python down, so the parts are scaled until they fit into a measured call.
-    watched_ms = sum(sampler.interpreted_ms.values()) + sum(sampler.native_ms.values())
+    watched_ms = sum(sum(own.values()) for own in (sampler.interpreted_ms, sampler.native_ms, sampler.waiting_ms))
     scale = usual_ms / max(usual_ms, watched_ms + (operations.total_ms if operations else 0))
     return {place: scale * own_ms for place, own_ms in times_ms.items()}
 
@@ -70,13 +71,24 @@ def python_code(profiles: list[Profile], usual_ms: float) -> Iterator[Cause]:
             continue
         busiest = max(places, key=lambda place: sum(call.get(place, 0) for call in calls))
         reads = by_function(operations.host_reads).get(function, 0) if operations else 0
-        spent = f"{function.co_name}() spends about {ms(cost_ms)} of each call outside any large tensor operation"
-        if reads >= LEAST_HOST_READS:
-            message = f"{spent}, and reads tensors into Python {reads:.0f} times. On a GPU, each read also waits."
-            yield Cause("device_waits", cost_ms, str(busiest), message, READ_ONCE)
-        else:
-            advice = "Replace loops with operations on whole arrays, and move what never changes out of the call."
-            yield Cause("python_code", cost_ms, str(busiest), f"{spent}, most of all on this line.", advice)
+        code, activity, advice = describe_activity(profiles, busiest, round(reads))
+        message = f"{function.co_name}() spends about {ms(cost_ms)} of each call {activity}."
+        yield Cause(code, cost_ms, str(busiest), message, advice)
+
+
+def describe_activity(profiles: list[Profile], place: Place, reads: int) -> tuple[str, str, str]:
+    """The cause's code, what the line mostly does, and the advice."""
+    interpreted_ms = sum(profile.sampler.interpreted_ms.get(place, 0) for profile in profiles)
+    if reads >= LEAST_HOST_READS:
+        activity = f"in Python code that reads tensors {reads} times. On a GPU, each read also waits"
+        return "device_waits", activity, "Keep the values in a tensor, and read them once after the loop."
+    if sum(profile.sampler.waiting_ms.get(place, 0) for profile in profiles) > interpreted_ms:
+        return "python_code", "asleep or waiting", "Remove that wait, or start what it waits for before the call."
+    if sum(profile.sampler.native_ms.get(place, 0) for profile in profiles) > interpreted_ms:
+        advice = "Unless that is a part of the model, give it less data, or move it out of the call."
+        return "python_code", "in native code that is no torch operation", advice
+    advice = "Replace loops with operations on whole arrays, and move what never changes out of the call."
+    return "python_code", "in Python code, outside any large tensor operation", advice
 
 
 def no_kv_cache(operations: Operations, usual_ms: float) -> Iterator[Cause]:

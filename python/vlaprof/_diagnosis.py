@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import random
 import sys
 import time
 from typing import Any, Callable, ContextManager, Iterator
@@ -49,12 +48,11 @@ def random_state_restorer() -> Callable[[], None]:
     import numpy
 
     torch = sys.modules.get("torch")
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    numpy_state = numpy.random.get_state()
     torch_state = torch and torch.get_rng_state()
     card_states = {card: torch.cuda.get_rng_state(card) for card in cuda_devices()} if torch else {}
 
     def restore() -> None:
-        random.setstate(python_state)
         numpy.random.set_state(numpy_state)
         if torch is not None:
             torch.set_rng_state(torch_state)
@@ -80,7 +78,6 @@ class Diagnosis:
         if self.calls >= FREE_CALLS and began_s + self.longest_call_s > self.ends_at_s:
             raise OutOfTime
         self.calls += 1
-        self.restore_random_state()
         with contextlib.ExitStack() as stack:
             for context in contexts:
                 stack.enter_context(context)
@@ -88,11 +85,12 @@ class Diagnosis:
         self.longest_call_s = max(self.longest_call_s, time.monotonic() - began_s)
         return Outcome(reply["readings"]["e2e_ms"], reply["actions"])
 
-    def call_with(self, trial: Trial) -> Outcome:
-        with trial.applied():
+    def call_with(self, trial: Trial | None) -> Outcome:
+        with trial.applied() if trial else contextlib.nullcontext():
             # A pool of another size is cold in its first call.
-            if trial.cause.code == "threads":
+            if trial and trial.cause.code == "threads":
                 self.call()
+            self.restore_random_state()
             return self.call()
 
     def profile(self) -> Profile:
@@ -128,12 +126,13 @@ class Diagnosis:
             yield from gpu_causes(card, self.usual_ms, has_tf32, str(reads[0][0]) if reads else None)
 
     def trials(self, operations: Operations | None, held_lock: Cause | None) -> Iterator[Trial]:
-        if operations and operations.first_with_gradients and not operations.uses_gradients:
+        if operations and operations.records_gradients_in_vain():
             yield _trials.without_autograd(self.torch, str(operations.first_with_gradients))
         if held_lock is not None:
             yield _trials.shorter_switch_interval(held_lock)
-        elif not cuda_devices():
-            uses_torch = self.torch is not None and (operations is None or bool(operations.products))
+        # Another number of threads would make a compiled model compile again.
+        elif not cuda_devices() and not has_torch_compiled():
+            uses_torch = operations is not None and bool(operations.products)
             if pool := _trials.torch_pool(self.torch) if uses_torch else _trials.blas_pool():
                 yield from _trials.other_thread_counts(pool)
 
@@ -144,7 +143,7 @@ class Diagnosis:
         rounds: list[list[Outcome]] = []
         with contextlib.suppress(OutOfTime):
             while len(rounds) < self.repeats:
-                rounds.append([self.call(), *[self.call_with(trial) for trial in trials]])
+                rounds.append([self.call_with(trial) for trial in [None, *trials]])
         plain, *tried = map(list, zip(*rounds))
         conclude = functools.partial(_trials.conclude, plain=plain, usual_ms=self.usual_ms)
         causes = [cause for trial, own in zip(trials, tried) if (cause := conclude(trial, tried=own))]

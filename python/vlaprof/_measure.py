@@ -14,6 +14,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+import types
 from pathlib import Path
 from typing import IO, Any, Callable
 
@@ -21,11 +23,15 @@ from . import _stage
 from ._program import as_arguments, find_command
 from ._reply import Reply
 from ._run import Run, read_run
-from ._worker import GREETING, send_line, serve, to_host
+from ._worker import GREETING, send_line, serve, to_host, to_rows
 
 # The names of the two pipes, for the command.
 PIPES_VARIABLE = "VLAPROF_FUNCTION_PIPES"
 STOPPING_PATIENCE_S = 10
+# The command must have seen the signal before its pipes close, or it would count a failed call.
+SIGNAL_DELAY_S = 0.3
+# A larger result is no chunk of actions.
+MOST_ACTION_VALUES = 10_000
 REFUSED_FLAGS = {
     "model": "the function is the model",
     "resume": "a function may have changed since the stored calls",
@@ -38,23 +44,29 @@ class Function:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+        self.reply = Reply()
         try:
-            inspect.signature(function).bind("an observation")
-            self.takes_an_observation = True
-        except (TypeError, ValueError):
+            inspect.signature(getattr(function, "forward", function)).bind()
             self.takes_an_observation = False
+        except TypeError:
+            self.takes_an_observation = True
 
     def infer(self, observation: dict[str, Any]) -> Any:
-        if self.takes_an_observation:
-            return self.function(observation)
-        result = self.function()
-        if inspect.isawaitable(result) or inspect.isgenerator(result):
+        result = self.function(observation) if self.takes_an_observation else self.function()
+        if isinstance(result, (types.CoroutineType, types.GeneratorType)):
+            result.close()
             raise TypeError("the function returned before it had done its work; give one that waits for the result")
-        # Such a function may be any piece of work, so it need not return actions.
-        try:
-            return result if isinstance(result, Reply) else to_host(result)
-        except (ValueError, RuntimeError):
-            return Reply(None)
+        if self.takes_an_observation:
+            return result
+        self.reply = Reply(result)
+        return self.reply
+
+    def _vlaprof_confirm(self) -> None:
+        """Runs after the clock. A function with no argument may be any piece of work, and need not return actions."""
+        result, self.reply.actions = self.reply.actions, None
+        with contextlib.suppress(ValueError, RuntimeError):
+            if (actions := to_host(result)).size <= MOST_ACTION_VALUES:
+                self.reply.actions = to_rows(actions)
 
 
 def unused_folder(wanted: object) -> Path:
@@ -108,6 +120,7 @@ def run_command(command: list[str], policy: Function) -> str:
             serve(policy, info, requests, functools.partial(send_line, replies))
         except (KeyboardInterrupt, SystemExit):
             program.send_signal(signal.SIGINT)
+            time.sleep(SIGNAL_DELAY_S)
             raise
         finally:
             requests.close()
@@ -125,7 +138,7 @@ def run_command(command: list[str], policy: Function) -> str:
 def measure(function: Callable[..., Any], **flags: object) -> Run:
     """Times a function in this process, with the verdict and the diagnosis of `vlaprof run`.
 
-    The function takes an observation, as `infer` in a policy's file does, or nothing. Keyword arguments are the flags
+    The function needs one argument, the observation, or none. Keyword arguments are the flags
     of `vlaprof run`, as in `measure(infer, target_hz=30, mode="async", lengths=[16, 64])`.
     """
     if importlib.util.find_spec("numpy") is None:

@@ -8,6 +8,7 @@ import time
 from types import FrameType
 from typing import Any, Callable, ContextManager, NamedTuple
 
+from ._cause import LEAST_SHARE
 from ._frames import Owner, Place, outwards, owner_of, place_of, responsible_place
 
 WEIGHT_PRODUCTS = {"linear", "matmul", "__matmul__", "mm", "addmm"}
@@ -79,7 +80,13 @@ class Operations:
         # By the weight's address.
         self.passes: dict[int, Passes] = collections.defaultdict(Passes)
         self.first_with_gradients: Place | None = None
+        self.with_gradients_ms = 0.0
         self.uses_gradients = False
+
+    def records_gradients_in_vain(self) -> bool:
+        """A small head that records them costs nothing."""
+        products_ms = sum(products.total_ms for products in self.products.values())
+        return not self.uses_gradients and self.with_gradients_ms > LEAST_SHARE * products_ms
 
     def watching(self) -> ContextManager[Any]:
         operations = self
@@ -110,8 +117,9 @@ class Operations:
         output = result[0] if isinstance(result, tuple) and result else result
         if name in PRODUCTS and isinstance(output, self.torch.Tensor):
             self.products[output.device.type, output.dtype].add(call)
-            if output.requires_grad and self.first_with_gradients is None:
-                self.first_with_gradients = call.place
+            if output.requires_grad:
+                self.first_with_gradients = self.first_with_gradients or call.place
+                self.with_gradients_ms += call.elapsed_ms
         if name in WEIGHT_PRODUCTS and len(tensors) >= 2:
             tokens, weight = tensors[1:3] if name == "addmm" else tensors[:2]
             if weight.dim() == 2 and not (tokens.is_nested or weight.is_sparse):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from typing import Iterable
 
 # Each takes several values as one argument, with commas. Any other flag is repeated.
 LIST_FLAGS = {"lengths"}
@@ -27,7 +28,7 @@ def as_arguments(flags: dict[str, object]) -> list[str]:
     arguments = []
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
-        items: list[object] = list(value) if isinstance(value, (list, tuple, range)) else [value]
+        items: list[object] = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         if name in LIST_FLAGS and value is not None:
             items = [",".join(map(str, items))]
         for item in items:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import html
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -126,9 +127,12 @@ def load(folder: str | os.PathLike[str] | Iterable[float], **flags: object) -> R
     if not isinstance(folder, (str, os.PathLike)):
         if flags.get("unit") is None:
             raise ValueError('a list of latencies needs its unit, as in load(latencies, unit="ms")')
+        latencies = [float(value) for value in folder]
+        if not latencies or not all(0 <= latency < math.inf for latency in latencies):
+            raise ValueError("give at least one latency, and none that is negative, infinite or NaN")
         with tempfile.TemporaryDirectory() as scratch:
             log = Path(scratch, "latencies.csv")
-            log.write_text("latency\n" + "".join(f"{float(value)!r}\n" for value in folder))
+            log.write_text("latency\n" + "".join(f"{latency!r}\n" for latency in latencies))
             return judge(log, flags, None)
     path = Path(folder).absolute()
     if not path.exists():

@@ -11,9 +11,9 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Iterator
+from typing import Any, Iterator
 
-from ._frames import Owner, Place, outwards, owner_of, package_of, place_of, responsible_place
+from ._frames import Owner, Place, outwards, owner_of, package_of, responsible_place
 
 INTERVAL_S = 0.00025
 # Python handles a signal only between two instructions. One that comes this late had to wait for native code.
@@ -32,9 +32,11 @@ class Sampler:
         self.interpreted_ms: dict[Place, float] = collections.defaultdict(float)
         # In native code that a line calls directly, or through NumPy. That may be the model itself.
         self.native_ms: dict[Place, float] = collections.defaultdict(float)
-        # The part of that on lines with a product of NumPy arrays in float64.
+        # Asleep, or blocked in a system call.
+        self.waiting_ms: dict[Place, float] = collections.defaultdict(float)
+        # On lines with a product of NumPy arrays in float64.
         self.float64_ms: dict[Place, float] = collections.defaultdict(float)
-        self.armed_at_s = 0.0
+        self.armed_at_s = self.cpu_time_s = 0.0
         self.is_running = False
 
     @contextlib.contextmanager
@@ -54,27 +56,32 @@ class Sampler:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
     def arm(self) -> None:
-        self.armed_at_s = time.perf_counter()
+        self.armed_at_s, self.cpu_time_s = time.perf_counter(), time.thread_time()
         if self.is_running:
             signal.setitimer(signal.ITIMER_REAL, INTERVAL_S)
 
     def take_sample(self, _: int, frame: FrameType | None) -> None:
         elapsed_s = time.perf_counter() - self.armed_at_s
         was_native = elapsed_s > INTERVAL_S + NATIVE_DELAY_S
+        # A signal ends a sleep at once, so that sample comes on time and has used no core.
+        was_waiting = not was_native and time.thread_time() - self.cpu_time_s < elapsed_s / 2
         # After an operator, the signal is handled only when the next function begins.
         if was_native and frame is not None and frame.f_lineno == frame.f_code.co_firstlineno:
             frame = frame.f_back
         if frame is not None and owner_of(frame) in (Owner.USER, Owner.OTHER_LIBRARY) and not is_watching(frame):
-            self.add(frame, 1000 * elapsed_s, was_native)
+            self.add(frame, 1000 * elapsed_s, was_native, was_waiting)
         self.arm()
 
-    def add(self, frame: FrameType, elapsed_ms: float, was_native: bool) -> None:
+    def add(self, frame: FrameType, elapsed_ms: float, was_native: bool, was_waiting: bool) -> None:
         place, package = responsible_place(frame), package_of(frame.f_code.co_filename)
         if place is None:
             return
         is_native = package == "numpy" or (was_native and package is None)
-        (self.native_ms if is_native else self.interpreted_ms)[place] += elapsed_ms
-        if is_native and package is None and multiplies_in_float64(frame):
+        if not is_native:
+            (self.waiting_ms if was_waiting else self.interpreted_ms)[place] += elapsed_ms
+        elif not has_a_product(place) and not any(map(is_a_scripted_function, named_values(frame))):
+            self.native_ms[place] += elapsed_ms
+        elif any(map(is_a_float64_matrix, named_values(frame))):
             self.float64_ms[place] += elapsed_ms
 
 
@@ -87,11 +94,15 @@ def has_a_product(place: Place) -> bool:
     return PRODUCT.search(linecache.getline(place.function.co_filename, place.line)) is not None
 
 
-def multiplies_in_float64(frame: FrameType) -> bool:
-    """NumPy's operations cannot be watched, so this looks at the arrays that the line names."""
-    if not has_a_product(place_of(frame)):
-        return False
+def named_values(frame: FrameType) -> list[Any]:
+    """Native operations cannot be watched, so the variables on the frame's line have to tell what they work on."""
     names = re.findall(r"\w+", linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0))
-    values = [frame.f_locals.get(name, frame.f_globals.get(name)) for name in names]
-    ndarray = sys.modules["numpy"].ndarray
-    return any(isinstance(value, ndarray) and value.ndim > 1 and value.dtype == "float64" for value in values)
+    return [frame.f_locals.get(name, frame.f_globals.get(name)) for name in names]
+
+
+def is_a_scripted_function(value: Any) -> bool:
+    return type(value).__name__ == "ScriptFunction"
+
+
+def is_a_float64_matrix(value: Any) -> bool:
+    return isinstance(value, sys.modules["numpy"].ndarray) and value.ndim > 1 and value.dtype == "float64"

@@ -123,7 +123,9 @@ def conclude(trial: Trial, plain: list[Outcome], tried: list[Outcome], usual_ms:
     is_clear = sum(own > 0 for own in gains_ms) >= 0.8 * len(gains_ms)
     if not trial.is_certain and not (is_clear and matters(gain_ms, usual_ms)):
         return None
-    if not plain[0].actions or not all(are_alike(plain[0].actions, other.actions) for other in plain):
+    if not plain[0].actions:
+        actions = "There were no actions to compare."
+    elif not all(are_alike(plain[0].actions, other.actions) for other in plain):
         actions = "The actions could not be compared, since the policy does not repeat them for the same input."
     elif all(are_alike(plain[0].actions, other.actions) for other in tried):
         actions = "The actions stayed the same."

@@ -74,6 +74,7 @@ pub trait Policy {
         _observation: &Observation,
         _usual_ms: f64,
         _most_time: Duration,
+        _progress: &dyn Progress,
     ) -> Result<Diagnosis> {
         bail!("this kind of policy cannot be diagnosed")
     }

@@ -24,7 +24,7 @@ pub fn add_to_run(
     progress: &dyn Progress,
 ) -> Result<()> {
     progress.notice("Looking for causes, in a few more calls...");
-    let Diagnosis { mut causes, failure } = diagnose(session, settings, folder)
+    let Diagnosis { mut causes, failure } = diagnose(session, settings, folder, progress)
         .unwrap_or_else(|error| Diagnosis { causes: Vec::new(), failure: Some(format!("{error:#}")) });
     for cause in &mut causes {
         for text in [&mut cause.message].into_iter().chain(&mut cause.location) {
@@ -41,7 +41,12 @@ pub fn add_to_run(
 }
 
 /// In the slowest variant.
-fn diagnose(session: &mut Session, settings: &Settings, folder: &Path) -> Result<Diagnosis> {
+fn diagnose(
+    session: &mut Session,
+    settings: &Settings,
+    folder: &Path,
+    progress: &dyn Progress,
+) -> Result<Diagnosis> {
     let (workload, _) = session.plan(settings)?;
     let timings = run::load_timings(folder)?;
     let (steps, rows) = (&timings.steps, timings.steps.measured(0..timings.steps.len()));
@@ -54,5 +59,5 @@ fn diagnose(session: &mut Session, settings: &Settings, folder: &Path) -> Result
     };
     session.policy.prepare(&workload.variants[variant].plan).map_err(|failure| anyhow!(failure.message))?;
     let most_time = Duration::from_secs_f64(MOST_SHARE_OF_THE_RUN * watched_s(&timings));
-    session.policy.diagnose(&workload.observation(0, variant), usual_ms, most_time)
+    session.policy.diagnose(&workload.observation(0, variant), usual_ms, most_time, progress)
 }

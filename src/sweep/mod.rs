@@ -27,6 +27,7 @@ pub use self::session::{Session, set_threads};
 use self::stepper::{Stepper, record};
 use crate::analysis::check_reference;
 use crate::measure::{Environment, Order, raise_cpu_limits};
+use crate::policy::PolicyKind;
 use crate::report;
 use crate::run::{self, Folder, FolderLock, Manifest, Resumable, Round, RunStatus};
 use crate::settings::Settings;
@@ -211,8 +212,8 @@ pub fn measure(
         {
             raise_cpu_limits(limits, settings.policy.asked_precision());
         }
-        // A scenario or a search's trial is resumed through its own command.
-        if stop_at.is_part_of_a_job() {
+        // A scenario or a search's trial is resumed through its own command, and a function cannot be resumed.
+        if stop_at.is_part_of_a_job() || settings.check()? == PolicyKind::Function {
             return outcome;
         }
         outcome.context(Stopped("the run stopped".into()))

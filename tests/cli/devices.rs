@@ -85,7 +85,7 @@ fn an_arithmetic_that_is_slower_than_f32_is_named() {
             manifest["policy"]["arithmetic"] = "bf16".into();
             manifest["device_limits"]["time_over_f32"] = ratio.into();
         });
-        scratch.run("check run").stderr
+        scratch.run("check run").stdout
     };
     assert!(
         shown(1.4)

@@ -51,8 +51,13 @@ fn a_sweep_of_eight_lengths_prints_at_most_30_lines_unless_it_is_verbose() {
     let scratch = Scratch::new();
     let ran = scratch.run("run --samples 6 --repeats 1 --target-hz 1 --out run").exits(0);
     // Whether the machine is busy or drifts depends on the other tests.
-    let on_stderr = ran.stderr.lines().filter(|line| !line.starts_with("warning")).count();
-    assert!(ran.stdout.lines().count() + on_stderr <= 27, "{}{}", ran.stderr, ran.stdout);
+    let is_steady = |line: &&str| !line.starts_with("warning") && !line.contains("[busy_machine]");
+    assert!(
+        ran.stdout.lines().chain(ran.stderr.lines()).filter(is_steady).count() <= 27,
+        "{}{}",
+        ran.stderr,
+        ran.stdout
+    );
     for words in ["L128", "Where the time goes", "100 more tokens", "Next: measure again without --samples"] {
         assert!(ran.stdout.contains(words), "{words}: {}", ran.stdout);
     }

@@ -176,8 +176,9 @@ fn a_debug_build_and_a_busy_machine_are_warned_of_everywhere() {
     let mut manifest = read_json(scratch.path("run/run.json"));
     (manifest["environment"]["build_profile"], manifest["other_busy_cores"]) = ("debug".into(), 1.5.into());
     scratch.write("run/run.json", manifest.to_string());
-    let stderr = scratch.run("report run").exits(0).stderr;
-    for text in [stderr, scratch.read("run/reports/report.md"), scratch.read("run/reports/report.html")] {
+    let ran = scratch.run("report run").exits(0);
+    let markdown = scratch.read("run/reports/report.md");
+    for text in [ran.stdout + &ran.stderr, markdown, scratch.read("run/reports/report.html")] {
         assert!(text.contains("debug_build") && text.contains("busy_machine"));
     }
 }

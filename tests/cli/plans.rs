@@ -74,7 +74,8 @@ fn a_chunked_mode_takes_the_chunk_that_the_policy_returns() {
     assert_eq!(in_steps["verdict"], "fail");
     assert_eq!(in_steps["under_async"], json!({"chunk": 50, "budget_ms": 2500, "verdict": "pass"}));
     assert_eq!(scratch.run("check run --mode async --json").exits(0).json()["budget_ms"], 2500);
-    for command in [format!("run {small}"), format!("limit {small}"), "soak --duration 1s --lengths 8".into()]
+    for command in
+        [format!("run {small}"), format!("limit {small}"), "soak --duration 1s --lengths 8 --json".into()]
     {
         assert_eq!(scratch.run(&format!("{command} {model} --mode async")).json()["budget_ms"], 2500);
     }

@@ -9,7 +9,9 @@ use crate::text::number::short;
 
 /// `None` if they cost too little to name, and `Some(None)` if their cost is not known.
 pub fn cost_of_other_programs_ms(manifest: &Manifest, usual_ms: f64) -> Option<Option<f64>> {
-    match manifest.cpu_wait_share {
+    // A policy with too many threads waits for its own, so others cost at most the share of the cores that they took.
+    let taken_share = manifest.other_busy_cores? / manifest.environment.cpu_cores as f64;
+    match manifest.cpu_wait_share.map(|share| share.min(taken_share)) {
         Some(share) => matters(share * usual_ms, usual_ms).then_some(Some(share * usual_ms)),
         None => Some(None),
     }

@@ -137,8 +137,10 @@ impl PythonPolicy {
     /// A worker that is lost is ended at once, so that it cannot answer a later request.
     fn ask(&self, request: &Value, images: &[Frame], timeout: Duration) -> Result<Value, StepFailure> {
         let mut worker = self.worker.borrow_mut();
-        let reply =
-            worker.as_mut().context("the Python worker is not running")?.ask(request, images, timeout);
+        let reply = worker
+            .as_mut()
+            .context("the Python worker is not running")?
+            .ask(request, images, timeout, &Silent);
         worker.take_if(|_| reply.as_ref().is_err_and(|failure| failure.lost));
         reply
     }
@@ -198,13 +200,17 @@ impl Policy for PythonPolicy {
         observation: &Observation,
         usual_ms: f64,
         most_time: Duration,
+        progress: &dyn Progress,
     ) -> Result<Diagnosis> {
         let mut request = self.request(observation);
         request["diagnosis"] = json!({"usual_ms": usual_ms, "most_s": most_time.as_secs_f64()});
         self.timeouts.start_over();
         let timeout = self.timeouts.next() + most_time + Duration::from_secs_f64(30.0 * usual_ms / 1000.0);
-        let reply =
-            self.ask(&request, observation.images, timeout).map_err(|failure| anyhow!(failure.message))?;
+        // It is many calls in one request, so Ctrl-C must not have to wait for the reply.
+        let mut worker = self.worker.take().context("the Python worker is not running")?;
+        let reply = worker.ask(&request, observation.images, timeout, progress);
+        let reply = reply.map_err(|failure| anyhow!(failure.message))?;
+        self.worker = Some(worker).into();
         Ok(serde_json::from_value(reply)?)
     }
 

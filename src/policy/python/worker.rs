@@ -169,9 +169,10 @@ impl Worker {
         request: &Value,
         images: &[Frame],
         timeout: Duration,
+        progress: &dyn Progress,
     ) -> Result<Value, StepFailure> {
         self.send(request, images);
-        self.receive(timeout, &vlaprof_engine::Silent)
+        self.receive(timeout, progress)
     }
 
     /// A worker that cannot be written to has died, and waiting for its reply finds out how.

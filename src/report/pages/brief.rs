@@ -65,7 +65,8 @@ fn next_action(summary: &Summary) -> String {
     let rows = || summary.variants.iter().filter(|row| row.verdict == Verdict::Inconclusive);
     let samples_needed =
         rows().filter_map(|row| Some(row.n_samples? as u64 + row.more_samples_needed?)).max();
-    let is_a_server = summary.link.is_some();
+    // Only the engine and torch tell their threads, and only they have layers to show.
+    let has_layers = summary.policy.as_ref().is_some_and(|policy| policy.threads.is_some());
     let passes_with_lerobot = summary.under_lerobot.iter().any(|row| row.verdict == Verdict::Pass);
     let action = match (summary.verdict, samples_needed) {
         (Verdict::Fail | Verdict::Inconclusive, _) if passes_with_lerobot => {
@@ -76,12 +77,14 @@ fn next_action(summary: &Summary) -> String {
         }
         (Verdict::Pass, _) => "to fail on a single slow call too, give --max-latency-ms.".into(),
         (Verdict::Fail, _) if is_own_run && !summary.causes.is_empty() => {
-            "mend the main cause, and measure again.".into()
+            let search =
+                summary.tune_command.as_ref().map(|command| format!(" If it still fails, run `{command}`."));
+            format!("mend the main cause, and measure again.{}", search.unwrap_or_default())
         }
         (Verdict::Fail, _) if let Some(command) = &summary.tune_command => {
             format!("search for a set-up that passes, with `{command}`.")
         }
-        (Verdict::Fail, _) if is_own_run && !is_a_server && summary.layers.is_none() => {
+        (Verdict::Fail, _) if has_layers && summary.layers.is_none() => {
             "measure again with --layers, to see the slowest operations.".into()
         }
         (Verdict::Fail, _) => "the timeline plot of `vlaprof report` shows when the misses happened.".into(),

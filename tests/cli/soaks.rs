@@ -5,7 +5,7 @@ use crate::support::{Scratch, TINY, number, warning_codes};
 
 #[test]
 fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
-    let source = "def infer(observation):\n    global calls\n    calls += 1\n    time.sleep(1.05 if calls == 5 \
+    let source = "def infer(observation):\n    global calls\n    calls += 1\n    time.sleep(1.05 if calls == 15 \
          else 0)\n    return [0]";
     let (scratch, model) = with_policy(source);
     let found = scratch

@@ -8,13 +8,16 @@ pub fn free_host_bytes() -> Option<u64> {
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
     let pid = Pid::from_u32(std::process::id());
-    let no_details = ProcessRefreshKind::nothing().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, no_details);
+    let only_memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, only_memory);
     let cgroups = [system.cgroup_limits(), system.process(pid).and_then(|process| process.cgroup_limits())];
     // A cgroup's own count of free memory leaves out the page cache, which it would give up.
     let free_bytes =
         cgroups.into_iter().flatten().map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(free_bytes.fold(system.available_memory(), u64::min)).filter(|_| system.total_memory() > 0)
+    let own_bytes = system.process(pid).map_or(0, |process| process.memory());
+    let of_the_job = super::slurm::allocated_bytes().map(|bytes| bytes.saturating_sub(own_bytes));
+    Some(free_bytes.chain(of_the_job).fold(system.available_memory(), u64::min))
+        .filter(|_| system.total_memory() > 0)
 }
 
 /// Has the allocator keep freed activations, so that the next step need not fault their pages in again.

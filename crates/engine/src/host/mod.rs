@@ -4,3 +4,4 @@ pub(crate) mod cache;
 pub mod http;
 pub mod memory;
 pub mod python;
+pub mod slurm;

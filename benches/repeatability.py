@@ -43,7 +43,7 @@ def main() -> None:
             for run in runs:
                 vlaprof("run", folder / "one.toml", "--samples", samples, "--out", run)
             report(f"single, {samples} samples", runs, folder / "out")
-        vlaprof("run", folder / "many.toml", "--out", folder / "study")
+        vlaprof("run", folder / "many.toml", "--take-turns", "--out", folder / "study")
         report("in four rounds, 64 samples", [folder / f"study/s{index}" for index in range(SCENARIOS)], folder / "out")
 
 

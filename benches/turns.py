@@ -42,7 +42,7 @@ def take_turns(scratch: Path, common: dict[str, Any], scenarios: dict[str, dict[
     folder = Path(tempfile.mkdtemp(dir=scratch))
     tables = [f"[scenario.{name}]\n{as_toml(keys)}" for name, keys in scenarios.items()]
     (folder / "sweep.toml").write_text(as_toml(common) + "".join(tables))
-    skipped = vlaprof("run", folder / "sweep.toml", "--out", folder / "runs")["skipped"]
+    skipped = vlaprof("run", folder / "sweep.toml", "--take-turns", "--out", folder / "runs")["skipped"]
     if skipped:
         sys.exit(f"some set-ups did not run: {skipped}")
 

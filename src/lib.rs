@@ -45,7 +45,7 @@ pub mod internals {
     pub use vlaprof_verdict::ControlLoop;
 
     pub use crate::analysis::{Depth, Summary, analyse};
-    pub use crate::compare::{CompareOptions, Side, compare};
+    pub use crate::compare::{CompareOptions, GateOptions, Side, compare};
     pub use crate::findings::WarningCode;
     pub use crate::review::review;
     pub use crate::run::load_timings;

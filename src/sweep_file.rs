@@ -6,7 +6,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use schemars::schema_for;
 use serde_json::{Value, json};
 
+use crate::compare::grid;
 use crate::compare::scenarios::ScenarioOptions;
+use crate::report::exports::CiFiles;
 use crate::search::limit::SearchOptions;
 use crate::search::tune::TuneOptions;
 use crate::settings::{Layered, Overrides, RunOptions, Settings, WorkloadSettings};
@@ -18,7 +20,7 @@ use crate::text::{self, MIB, suggestion};
 pub const SCENARIOS: &str = "scenario";
 /// What `vlaprof init` writes.
 pub const TEMPLATE: &str = include_str!("../variants/default.toml");
-const SCENARIO_KEYS: [&str; 4] = ["name", "baseline", "duration", "min_free_memory_mb"];
+const SCENARIO_KEYS: [&str; 5] = ["name", "baseline", "duration", "min_free_memory_mb", "env"];
 /// The keys whose values are words from a fixed list, in any letter case.
 const WORD_KEYS: &[&str] = &[
     "weights",
@@ -39,6 +41,7 @@ fn command_keys() -> Overrides {
         schema_for!(RunOptions),
         schema_for!(ScenarioOptions),
         schema_for!(SweepOptions),
+        schema_for!(CiFiles),
         schema_for!(TuneOptions),
         schema_for!(SearchOptions),
         schema_for!(SoakOptions),
@@ -98,6 +101,32 @@ pub fn parse(text: &str, base: &Path) -> Result<Overrides> {
     Ok(keys)
 }
 
+/// Parses the value as a sweep file would, except that a word needs no quotes.
+pub fn parse_setting(key: &str, value: &str) -> Result<(String, Value)> {
+    let quoted = |text: &str| toml::Value::from(text.trim()).to_string();
+    let is_literal = value.trim().parse::<toml::Value>().is_ok();
+    let line = format!("{} = {}", quoted(key), if is_literal { value.into() } else { quoted(value) });
+    let (key, value) =
+        parse(&line, &std::env::current_dir()?)?.into_iter().next().context("it names no setting")?;
+    ensure!(Settings::defaults().to_overrides().contains_key(&key), "{key} is not a setting of a run");
+    Ok((key, value))
+}
+
+/// Each layer overrides those before it. Only a policy's parameters add up.
+pub fn merged<const N: usize>(layers: [&Overrides; N]) -> Overrides {
+    let mut keys = Overrides::new();
+    for (key, value) in layers.into_iter().flatten() {
+        match (keys.get_mut(key), value) {
+            (Some(Value::Array(known)), Value::Array(more)) if key == "param" => {
+                known.retain(|parameter| !more.contains(parameter));
+                known.extend(more.iter().cloned());
+            }
+            _ => drop(keys.insert(key.clone(), value.clone())),
+        }
+    }
+    keys
+}
+
 /// Keys may be spelled as flags are, and in any letter case.
 fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Overrides> {
     let settings = Settings::defaults().to_overrides();
@@ -116,7 +145,12 @@ fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Ove
             toml::Value::String(word) if WORD_KEYS.contains(&key.as_str()) => {
                 word.trim().to_lowercase().into()
             }
-            toml::Value::String(name) if key == "only" || key == "try" => json!([name.trim()]),
+            toml::Value::String(name) if ["only", "try", "param"].contains(&key.as_str()) => {
+                json!([name.trim()])
+            }
+            toml::Value::Table(own) if key == "param" => {
+                own.iter().map(|(name, value)| format!("{name}={}", json!(value))).collect()
+            }
             toml::Value::String(codes) if key == "accept" => codes.split(',').map(str::trim).collect(),
             toml::Value::String(text) if text.ends_with('%') && key != "name" => {
                 parse_share(&text).map_or(text.into(), Value::from)
@@ -131,7 +165,7 @@ fn normalise(table: toml::Table, other_keys: &[&str], base: &Path) -> Result<Ove
         );
     }
     anchor_paths(&mut keys, base)?;
-    Settings::defaults().with_own(&keys)?;
+    grid::expand(&keys)?;
     Ok(keys)
 }
 
@@ -172,6 +206,7 @@ pub fn json_schema() -> Value {
         scenario["properties"][key] =
             schema["properties"].get(key).cloned().unwrap_or(json!({"type": "string"}));
     }
+    scenario["properties"]["env"] = json!({"type": "object"});
     schema["properties"][SCENARIOS] = json!({"type": "array", "items": scenario});
     (schema["title"], schema["required"]) = ("vlaprof sweep file".into(), json!([]));
     schema["description"] = "The keys are the flags' names, with `_` for `-`.".into();

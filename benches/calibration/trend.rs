@@ -42,6 +42,7 @@ fn side(number: usize, level_ms: f64, settings: &VerdictSettings, rng: &mut impl
         is_scenario: false,
         analysis,
         timings,
+        swept: Default::default(),
         stored: Default::default(),
     }
 }
@@ -49,8 +50,7 @@ fn side(number: usize, level_ms: f64, settings: &VerdictSettings, rng: &mut impl
 pub fn find_changes(history: History, count: u64) -> TrendRates {
     let settings = VerdictSettings { bootstrap: 1, ..VerdictSettings::defaults() };
     let options = CompareOptions {
-        noise_floor: 0.1,
-        fail_if_slower: None,
+        gate: vlaprof::internals::GateOptions::defaults(),
         is_trend: true,
         accept: &[],
         draws: 1,

@@ -38,7 +38,8 @@ def usable_cores() -> int:
     with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
         quota, period = map(int, file.read().split())
         cores = min(cores, max(1, round(quota / period)))
-    return cores
+    allocated = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(cores, int(allocated)) if allocated else cores
 
 
 @contextlib.contextmanager

@@ -45,7 +45,18 @@ def take_channel() -> tuple[io.BufferedReader, BinaryIO]:
     return requests, replies
 
 
-def load_file(path: str, own_modules: OwnModules) -> Any:
+def as_keywords(parameters: list[str]) -> dict[str, Any]:
+    """Each is NAME=VALUE. A value that is no number, truth value or list in JSON stays text."""
+    keywords: dict[str, Any] = {}
+    for name, _, value in (parameter.partition("=") for parameter in parameters):
+        try:
+            keywords[name.strip()] = json.loads(value.lower() if value in ("True", "False") else value)
+        except ValueError:
+            keywords[name.strip()] = value
+    return keywords
+
+
+def load_file(path: str, parameters: list[str], own_modules: OwnModules) -> Any:
     sys.argv = [path]
     own_modules.folder = Path(os.path.abspath(path)).parent
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
@@ -60,7 +71,9 @@ def load_file(path: str, own_modules: OwnModules) -> Any:
     if not callable(getattr(module, "infer", None)):
         raise AttributeError(f"{path} has no function infer(observation); add one that returns the actions")
     if callable(getattr(module, "load", None)):
-        module.load()
+        module.load(**as_keywords(parameters))
+    elif parameters:
+        raise AttributeError(f"{path} has no function load() that could take --param; add one with those keywords")
     return module
 
 
@@ -68,7 +81,7 @@ def load_policy(config: dict[str, Any], own_modules: OwnModules) -> Any:
     if importlib.util.find_spec("numpy") is None:
         raise ImportError(f"{sys.executable} has no NumPy; install it, or choose another interpreter with --python")
     if config["kind"] == "python":
-        return load_file(config["location"], own_modules)
+        return load_file(config["location"], config["parameters"], own_modules)
     return ADAPTERS[config["kind"]](config)
 
 

@@ -52,7 +52,7 @@ impl<'a> Metric<'a> {
         }
         let is_full = depth == Depth::Full;
         let mut metrics: Vec<Self> = names.iter().copied().map(Self::column).collect();
-        if is_full && !names.contains(&PREFILL_WITHOUT_VISION_MS) {
+        if !names.contains(&PREFILL_WITHOUT_VISION_MS) {
             let formula = Formula::Without { whole: Field::PrefillMs, part: Field::VisionMs };
             metrics.push(Self { name: PREFILL_WITHOUT_VISION_MS, formula });
         }

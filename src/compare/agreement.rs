@@ -10,6 +10,8 @@ pub struct Agreement {
     pub steps: usize,
     pub token_match_rate: Option<f64>,
     pub max_action_error: Option<f64>,
+    /// The largest error of a dimension, as a share of that dimension's range in the baseline.
+    pub action_error_share: Option<f64>,
     /// From the lowest of the baseline's values to the highest.
     pub action_range: Option<f64>,
     /// Equal tokens, and actions within a thousandth of their dimension's range.
@@ -20,6 +22,20 @@ pub struct Agreement {
 const SHARE_OF_RANGE: f64 = 1e-3;
 /// A dimension that hardly moves may still differ in the last digits of an f32.
 const SHARE_OF_SIZE: f64 = 1e-6;
+/// A narrower number format changes an action by up to about this share of its range.
+const SHARE_OF_ROUNDING: f64 = 0.01;
+
+impl Agreement {
+    /// Whether the difference is more than another number format explains.
+    pub fn differs_much(&self) -> bool {
+        !self.agrees && self.error_for_the_gate() > SHARE_OF_ROUNDING
+    }
+
+    /// Outputs without comparable actions are either the same, or infinitely far apart.
+    pub fn error_for_the_gate(&self) -> f64 {
+        self.action_error_share.unwrap_or(if self.agrees { 0.0 } else { f64::INFINITY })
+    }
+}
 
 /// One dimension of the actions. Each has its own tolerance, so that a gripper with a range of 255 does not hide an
 /// error in a joint with a range of 0.01.
@@ -39,9 +55,10 @@ impl Dimension {
         self.max_error = self.max_error.max((baseline - other).abs());
     }
 
-    fn agrees(&self) -> bool {
+    fn error_share(&self) -> f64 {
         let size = self.lowest.abs().max(self.highest.abs());
-        self.max_error <= SHARE_OF_RANGE * (self.highest - self.lowest) + SHARE_OF_SIZE * size
+        let range = self.highest - self.lowest + size * SHARE_OF_SIZE / SHARE_OF_RANGE;
+        if self.max_error == 0.0 { 0.0 } else { self.max_error / range }
     }
 }
 
@@ -78,11 +95,13 @@ pub fn between(baseline: &InputsAndOutputs, other: &InputsAndOutputs) -> Option<
     let max_action_error = dimensions.iter().map(|dimension| dimension.max_error).reduce(f64::max);
     let lowest = dimensions.iter().map(|dimension| dimension.lowest).reduce(f64::min);
     let highest = dimensions.iter().map(|dimension| dimension.highest).reduce(f64::max);
+    let error_share = dimensions.iter().map(Dimension::error_share).reduce(f64::max);
     Some(Agreement {
+        action_error_share: error_share.filter(|share| same_shape && share.is_finite()),
         action_range: highest.zip(lowest).map(|(highest, lowest)| highest - lowest),
         steps,
         token_match_rate: (tokens > 0).then(|| matching as f64 / tokens as f64),
         max_action_error: max_action_error.filter(|_| same_shape),
-        agrees: same_shape && matching == tokens && dimensions.iter().all(Dimension::agrees),
+        agrees: same_shape && matching == tokens && error_share.is_none_or(|share| share <= SHARE_OF_RANGE),
     })
 }

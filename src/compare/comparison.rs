@@ -13,6 +13,7 @@ use super::trend::Trend;
 use crate::compare::agreement::Agreement;
 use crate::findings::{Mismatch, Warning, WarningCode};
 use crate::measure::ResidentMemory;
+use crate::settings::Overrides;
 use crate::soak::SoakSummary;
 use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
 
@@ -30,6 +31,8 @@ pub struct Against {
     pub run_to_run_noise: &'static str,
     /// In how many the two runs took turns; 0 if they did not.
     pub rounds: usize,
+    /// They were loaded together, and took turns at every call.
+    pub is_call_by_call: bool,
     /// That allowance, as a share of the time.
     pub noise_margin: f64,
     #[serde(flatten)]
@@ -41,6 +44,16 @@ pub struct Against {
     pub resident_difference_mb: Option<f64>,
     /// How the two workloads or machines differ.
     pub mismatches: Vec<Mismatch>,
+    /// Of the baseline and of this run.
+    #[serde(skip)]
+    pub very_slow_calls: [VerySlowCalls; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct VerySlowCalls {
+    pub count: usize,
+    /// What they add to an average call.
+    pub ms_per_call: f64,
 }
 
 /// Medians over samples, by metric.
@@ -49,6 +62,8 @@ pub type Estimates = BTreeMap<String, Estimate>;
 #[derive(Clone, Debug, Serialize)]
 pub struct VariantFigures {
     pub variant_id: String,
+    pub axis_value: Option<f64>,
+    pub n_samples: usize,
     pub verdict: Verdict,
     pub medians: Estimates,
 }
@@ -60,6 +75,12 @@ pub struct ComparedRun {
     pub rank: usize,
     pub verdict: Verdict,
     pub verdict_reason: String,
+    pub target_control_hz: f64,
+    /// Its values in a grid, by key.
+    #[serde(skip_serializing_if = "Overrides::is_empty")]
+    pub swept: Overrides,
+    #[serde(skip)]
+    pub is_finished: bool,
     pub accepted: Vec<WarningCode>,
     pub watched_s: Option<f64>,
     pub run_id: Option<String>,
@@ -129,9 +150,16 @@ pub struct NamedSoak {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Gate {
-    pub max_slowdown: f64,
+    pub max_slowdown: Option<f64>,
+    pub max_action_error: Option<f64>,
     pub verdict: Verdict,
     pub reason: String,
+    /// Only the noise stands in the way of a verdict, so more rounds may give one.
+    #[serde(skip)]
+    pub is_undecided: bool,
+    /// Only its medians are undecided, so repeats of the study can decide it.
+    #[serde(skip)]
+    pub needs_only_its_medians: bool,
     pub accepted: Vec<WarningCode>,
 }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use vlaprof_seeds::stream;
-use vlaprof_verdict::gate::{Contrast, MIN_ROUNDS, Outcome};
+use vlaprof_verdict::gate::{CONFIDENCE_OF_A_LOOK, Contrast, MIN_ROUNDS, Outcome};
 use vlaprof_verdict::stats::level::Pooled;
 use vlaprof_verdict::stats::{Estimate, median, student};
 
+use super::comparison::VerySlowCalls;
 use super::pairing::Pairing;
 use super::samples::{by_sample, places, pooled_steps};
 use crate::analysis::difference::{BySample, Matched};
@@ -34,12 +35,31 @@ impl<'a> Pairing<'a> {
         Some((overall, noise_margin, by_variant))
     }
 
+    /// A call is very slow if it takes half as long again as the baseline's p95 in its variant.
+    pub fn very_slow_calls(&self) -> [VerySlowCalls; 2] {
+        const LEAST_FACTOR: f64 = 1.5;
+        [0, 1].map(|side| {
+            let (mut found, mut calls) = (VerySlowCalls::default(), 0);
+            for places in &self.variants {
+                let p95_ms =
+                    self.sides[0].analysis.summary.variants[places[0]].e2e_ms_pooled_p95.unwrap_or(0.0);
+                let (latencies_ms, _) = pooled_steps(self.sides[side], &[places[side]], None);
+                calls += latencies_ms.len();
+                for ms in latencies_ms.into_iter().filter(|&ms| ms > LEAST_FACTOR * p95_ms) {
+                    found.count += 1;
+                    found.ms_per_call += ms - p95_ms;
+                }
+            }
+            VerySlowCalls { ms_per_call: found.ms_per_call / calls as f64, ..found }
+        })
+    }
+
     pub fn outcome(&self) -> Option<Outcome> {
         self.speedup(&self.log_times(&self.variants), "").map(|(speedup, _)| outcome_of(speedup))
     }
 
     /// Paired values have the baseline's keys.
-    fn values(&self, variants: &[[usize; 2]], metric: &str) -> [BySample; 2] {
+    pub fn values(&self, variants: &[[usize; 2]], metric: &str) -> [BySample; 2] {
         let [before, after] =
             [0, 1].map(|side| by_sample(&self.sides[side].analysis, &places(variants, side), metric));
         match &self.keys_in_baseline {
@@ -143,7 +163,7 @@ impl<'a> Pairing<'a> {
             Matched::Paired(rises) => drift_margin(rises),
             Matched::Unpaired { before, after } => drift_margin(before).hypot(drift_margin(after)),
         };
-        let margin = of_share(self.options.noise_floor) + drift.min(of_share(MOST_DRIFT));
+        let margin = of_share(self.options.gate.noise_floor) + drift.min(of_share(MOST_DRIFT));
         Some((Estimate::new(value, interval.map(|(low, high)| (low - margin, high + margin))), margin))
     }
 
@@ -157,7 +177,8 @@ impl<'a> Pairing<'a> {
             median(rises.pairs().filter(|(key, _)| round_of(*key) == Some(round)).map(|(_, rise)| rise))
         };
         let medians: Vec<f64> = (1..=self.round_starts.len()).filter_map(in_round).collect();
-        student::margin(&medians).filter(|_| medians.len() >= MIN_ROUNDS)
+        let confidence = if self.options.gate.is_set() { CONFIDENCE_OF_A_LOOK } else { 0.95 };
+        student::margin_at(&medians, confidence).filter(|_| medians.len() >= MIN_ROUNDS)
     }
 }
 

@@ -27,6 +27,9 @@ pub struct Curves {
 pub struct Curve {
     pub name: String,
     pub budget_ms: f64,
+    pub target_control_hz: f64,
+    /// The fewest of any point.
+    pub n_samples: usize,
     /// In the order of the axis.
     pub points: Vec<CurvePoint>,
     /// Of the whole step, and of the part of prefill that shows the axis's effect best.
@@ -54,7 +57,7 @@ impl Curve {
     }
 }
 
-/// `None` unless two runs swept the axis of the first that swept any.
+/// `None` unless two runs swept the axis of the first that swept any, or the only run swept one.
 pub fn find(sides: &[Side], runs: &[ComparedRun], options: &CompareOptions) -> Option<Curves> {
     let first = &sides.iter().find(|side| has_swept(side))?.analysis.summary;
     let is_on_the_axis = |side: &Side| has_swept(side) && side.analysis.summary.axis == first.axis;
@@ -76,6 +79,8 @@ pub fn find(sides: &[Side], runs: &[ComparedRun], options: &CompareOptions) -> O
         Curve {
             name: side.name.clone(),
             budget_ms: side.analysis.summary.budget_ms,
+            target_control_hz: run.target_control_hz,
+            n_samples: run.variants.iter().map(|variant| variant.n_samples).min().unwrap_or(0),
             points: side.analysis.summary.variants.iter().zip(&run.variants).filter_map(point).collect(),
             slopes: metrics.iter().filter_map(|metric| slope(side, against, metric, options)).collect(),
         }
@@ -84,7 +89,11 @@ pub fn find(sides: &[Side], runs: &[ComparedRun], options: &CompareOptions) -> O
         sides.iter().zip(runs).filter(|(side, _)| is_on_the_axis(side)).map(curve).collect();
     let is_logarithmic = first.plot.x_scale == "log"
         && curves.iter().flat_map(|curve| &curve.points).all(|point| point.axis_value > 0.0);
-    (curves.len() > 1).then(|| Curves { axis: first.axis.clone(), is_logarithmic, runs: curves })
+    (curves.len() > 1 || sides.len() == 1).then(|| Curves {
+        axis: first.axis.clone(),
+        is_logarithmic,
+        runs: curves,
+    })
 }
 
 fn has_swept(side: &Side) -> bool {

@@ -7,11 +7,12 @@ use vlaprof_verdict::stats::{Estimate, mean, median, quantile, student};
 use super::samples::{by_sample, pooled_steps};
 use super::{Against, CompareOptions, ComparedRun, Estimates, Side, VariantFigures, agreement};
 use crate::analysis::{Analysis, VariantSummary};
-use crate::run::Round;
-use crate::steps::Field;
+use crate::run::{Round, RunStatus};
+use crate::steps::{Field, PREFILL_WITHOUT_VISION_MS};
 use crate::text::number::counted;
 
-const RATIOS: [&str; 2] = ["decode_tokens_per_sec", "kv_transfer_percent_of_prefill"];
+const DERIVED: [&str; 3] =
+    [PREFILL_WITHOUT_VISION_MS, "decode_tokens_per_sec", "kv_transfer_percent_of_prefill"];
 
 /// The median of one value for each sample, and how many independent samples it rests on if drift widened it.
 fn median_of(
@@ -42,7 +43,7 @@ fn medians(analysis: &Analysis, variants: &[usize], options: &CompareOptions) ->
         .columns
         .iter()
         .map(|column| column.name.as_str())
-        .chain(RATIOS)
+        .chain(DERIVED)
         .filter_map(estimate)
         .collect()
 }
@@ -91,6 +92,8 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
     ];
     let variant = |(index, row): (usize, &VariantSummary)| VariantFigures {
         variant_id: row.variant_id.clone(),
+        axis_value: row.axis_value,
+        n_samples: row.n_samples.unwrap_or(0),
         verdict: row.verdict,
         medians: if all_variants.len() == 1 {
             overall.clone()
@@ -103,6 +106,9 @@ pub fn describe(side: &Side, rank: usize, against: Option<Against>, options: &Co
         rank,
         verdict: summary.verdict,
         verdict_reason: summary.reason(),
+        target_control_hz: summary.target_control_hz,
+        swept: side.swept.clone(),
+        is_finished: summary.status.is_none_or(RunStatus::is_finished),
         accepted: summary.accepted.clone(),
         watched_s: summary.watched_s,
         run_id: manifest.map(|manifest| format!("{}-{}", manifest.created_utc, side.name)),

@@ -4,34 +4,16 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use vlaprof_engine::Silent;
 use vlaprof_logs::TableOptions;
 
-use super::{CompareOptions, Comparison, NamedSoak, Side, Skipped};
+use super::{CompareOptions, Comparison, GateOptions, NamedSoak, Side, Skipped};
 use crate::analysis::Depth;
 use crate::review::{Review, review};
 use crate::run::{self, Folder, InputsAndOutputs, Manifest, ScenarioEntry};
 use crate::settings::{Given, Layered, VerdictSettings};
 use crate::soak::{self, SoakSummary};
-use crate::text::number::parse_share;
 use crate::threads;
-
-#[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
-pub struct GateOptions {
-    /// Exit with 1 if a run is shown to be slower than its baseline by more than this, as in 5%
-    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
-    #[schemars(with = "Value", extend("type" = ["number", "string"]))]
-    pub fail_if_slower: Option<f64>,
-    /// How much two steady runs of the same set-up may differ by chance, if they did not take turns
-    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value = "10%")]
-    // A higher default would hide most real regressions. A noisy machine's own drift is added to it.
-    #[schemars(with = "Value", extend("type" = ["number", "string"]))]
-    pub noise_floor: f64,
-}
 
 /// Files up to this size are read two at a time. Larger ones take turns, to spare memory.
 const MOST_BYTES_READ_TOGETHER: u64 = 512 << 20;
@@ -151,6 +133,7 @@ impl Gathered {
                     name,
                     baseline: scenario.and_then(|entry| entry.baseline.clone()).filter(|_| !self.is_trend),
                     is_scenario: scenario.is_some(),
+                    swept: scenario.map(|entry| entry.swept.clone()).unwrap_or_default(),
                     analysis,
                     timings,
                     stored,
@@ -167,12 +150,12 @@ fn put_in_time_order(sides: &mut [Side]) {
     }
 }
 
-fn name_of(path: &Path) -> String {
+pub fn name_of(path: &Path) -> String {
     let shown = std::path::absolute(run::folder_of(path).unwrap_or(path)).unwrap_or_else(|_| path.to_owned());
     shown.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn scenarios_in(path: &Path) -> Result<Option<Vec<ScenarioEntry>>> {
+pub fn scenarios_in(path: &Path) -> Result<Option<Vec<ScenarioEntry>>> {
     match Folder::open(path)? {
         Folder::Scenarios(entries) => Ok(Some(entries)),
         _ => Ok(None),
@@ -187,11 +170,7 @@ pub fn compare(
     gate: &GateOptions,
     is_trend: bool,
 ) -> Result<Comparison> {
-    let &GateOptions { noise_floor, fail_if_slower } = gate;
-    ensure!(
-        noise_floor >= 0.0 && fail_if_slower.is_none_or(|share| share >= 0.0),
-        "--noise-floor and --fail-if-slower cannot be negative"
-    );
+    gate.check()?;
     let settings = flags.over(&VerdictSettings::defaults())?;
     let mut gathered = Gathered { is_trend, ..Gathered::default() };
     let mut paths = gathered.runs_among(paths);
@@ -251,8 +230,7 @@ pub fn compare(
         soaks,
         skipped,
         &CompareOptions {
-            noise_floor,
-            fail_if_slower,
+            gate: *gate,
             is_trend,
             accept: &settings.accept,
             draws: settings.bootstrap,

@@ -5,27 +5,32 @@ mod comparison;
 mod contrast;
 pub mod curves;
 mod figures;
+mod gate;
 pub mod gather;
+pub mod grid;
 mod pairing;
+pub mod repeats;
 mod samples;
 pub mod scenarios;
+pub mod schedule;
 pub mod trend;
 mod warnings;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 use vlaprof_engine::WeightsKind;
-use vlaprof_verdict::Ruling;
-use vlaprof_verdict::gate::{self, GateCriteria, GatedRun, Outcome, RunPair};
+use vlaprof_verdict::gate::Outcome;
 
 pub use self::comparison::{
     Against, ComparedRun, Comparison, Estimates, Gate, NamedSoak, Skipped, VariantFigures,
 };
+pub use self::gate::GateOptions;
 use self::pairing::Pairing;
 use crate::analysis::Analysis;
 use crate::compare::pairing::PairDoubt;
-use crate::findings::{WarningCode, overruled};
+use crate::findings::WarningCode;
 use crate::run::{FORMAT_VERSION, InputsAndOutputs, Manifest};
+use crate::settings::Overrides;
 use crate::steps::Timings;
 
 /// One run, analysed.
@@ -35,6 +40,7 @@ pub struct Side {
     pub baseline: Option<String>,
     /// A sweep file set it up, so it differs from the other scenarios on purpose.
     pub is_scenario: bool,
+    pub swept: Overrides,
     pub analysis: Analysis,
     pub timings: Timings,
     pub stored: InputsAndOutputs,
@@ -42,9 +48,7 @@ pub struct Side {
 
 #[derive(Clone, Copy, Debug)]
 pub struct CompareOptions<'a> {
-    /// How far apart two steady single runs of the same thing may be, as a share.
-    pub noise_floor: f64,
-    pub fail_if_slower: Option<f64>,
+    pub gate: GateOptions,
     /// The runs are a history, in their order.
     pub is_trend: bool,
     pub accept: &'a [WarningCode],
@@ -86,21 +90,13 @@ pub fn compare(
     let mut warnings = warnings::of_runs(sides, &runs);
     let of_pairs = doubts.iter().flatten().filter(|doubt| doubt.run.is_none());
     warnings.extend(of_pairs.map(|doubt| doubt.finding.warning()));
-    let gate = options.fail_if_slower.map(|max_slowdown| {
-        let gated = (0..runs.len()).filter(|&run| baselines[run] != run);
-        let pairs: Vec<RunPair> = gated
-            .map(|run| run_pair(&runs[run], &runs[baselines[run]], &doubts[run], options.accept))
-            .collect();
-        let skipped: Vec<&str> = skipped.iter().map(|skipped| skipped.name.as_str()).collect();
-        let criteria =
-            GateCriteria { max_slowdown, noise_floor: options.noise_floor, is_trend: options.is_trend };
-        let Ruling { verdict, reason } = gate::judge(&pairs, &without_baseline(sides), &skipped, &criteria);
-        let accepted = overruled(doubts.iter().flatten().map(|doubt| &doubt.finding), options.accept);
-        Gate { max_slowdown, verdict, reason, accepted }
-    });
+    let gated = (0..runs.len()).filter(|&run| baselines[run] != run);
+    let pairs: Vec<_> = gated.map(|run| (&runs[run], &runs[baselines[run]], &doubts[run][..])).collect();
+    let gate =
+        options.gate.is_set().then(|| gate::judge(&pairs, &without_baseline(sides), &skipped, options));
     Ok(Comparison {
         format_version: FORMAT_VERSION,
-        noise_floor: options.noise_floor,
+        noise_floor: options.gate.noise_floor,
         gate,
         warnings,
         explanation: sides.iter().filter_map(explanation).collect(),
@@ -113,40 +109,10 @@ pub fn compare(
     })
 }
 
-fn run_pair<'a>(
-    run: &'a ComparedRun,
-    baseline: &'a ComparedRun,
-    doubts: &[PairDoubt],
-    accept: &[WarningCode],
-) -> RunPair<'a> {
-    let gated = |run: &'a ComparedRun| GatedRun {
-        name: &run.name,
-        failed_calls: run.failed_steps + run.calls_never_started,
-        calls: run.n_steps + run.calls_never_started,
-    };
-    let named = |own: &PairDoubt| {
-        let mut doubt = own.finding.doubt();
-        if let Some(run) = &own.run {
-            doubt.reason = format!("in {run}, {}", doubt.reason);
-        }
-        doubt
-    };
-    let against = run.against.as_ref();
-    RunPair {
-        run: gated(run),
-        baseline: gated(baseline),
-        has_several_variants: run.variants.len() > 1,
-        contrasts: against.map(|against| (&against.overall, &against.variants[..])),
-        rounds: against.map_or(0, |against| against.rounds),
-        noise_margin: against.map_or(0.0, |against| against.noise_margin),
-        doubts: doubts.iter().filter(|doubt| !doubt.finding.is_overruled_by(accept)).map(named).collect(),
-    }
-}
-
 /// Only the gate needs any.
 fn baselines_in_a_history(sides: &[Side], options: &CompareOptions) -> Vec<usize> {
     let mut baselines: Vec<usize> = (0..sides.len()).collect();
-    if options.fail_if_slower.is_some() {
+    if options.gate.is_set() {
         for (latest, baseline) in trend::gated_pairs(sides, options.accept) {
             baselines[latest] = baseline;
         }
@@ -282,7 +248,10 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Ag
         noise_margin,
         overall,
         variants,
-        agreement: agreement::between(&baseline.stored, &side.stored).filter(|_| pairing.is_paired()),
+        agreement: agreement::between(&baseline.stored, &side.stored)
+            .filter(|_| pairing.has_the_same_inputs()),
+        is_call_by_call: pairing.is_call_by_call,
+        very_slow_calls: pairing.very_slow_calls(),
         load_time_difference_ms: difference(|manifest| manifest.load_time_ms),
         resident_difference_mb: difference(|manifest| manifest.resident_memory.after_load_mb),
         mismatches: pairing.mismatches.clone(),

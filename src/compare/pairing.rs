@@ -1,5 +1,8 @@
 //! What two runs have in common, and how they differ.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use vlaprof_verdict::gate::MIN_ROUNDS;
 
 use super::samples::{keys_in_baseline, places, share_samples};
@@ -7,6 +10,7 @@ use super::{CompareOptions, Side};
 use crate::analysis::VariantSummary;
 use crate::findings::{Finding, Mismatch, WarningCode};
 use crate::run::{Manifest, Round};
+use crate::steps::Field;
 
 pub struct Pairing<'a> {
     pub sides: [&'a Side; 2],
@@ -15,6 +19,7 @@ pub struct Pairing<'a> {
     pub variants: Vec<[usize; 2]>,
     /// The first sample of each round, if the two runs took turns.
     pub round_starts: Vec<usize>,
+    pub is_call_by_call: bool,
     /// By the second run's sample key; `None` if the samples are not paired.
     pub keys_in_baseline: Option<Vec<Option<u32>>>,
     pub mismatches: Vec<Mismatch>,
@@ -34,6 +39,7 @@ impl<'a> Pairing<'a> {
             options,
             variants: Vec::new(),
             round_starts: Vec::new(),
+            is_call_by_call: false,
             keys_in_baseline: None,
             mismatches: Vec::new(),
         };
@@ -43,7 +49,7 @@ impl<'a> Pairing<'a> {
         }
         pairing.match_samples();
         pairing.compare_prompts_and_budgets();
-        if let [Some(a), Some(b)] = pairing.sides.map(|side| side.timings.manifest.as_ref()) {
+        if let Some([a, b]) = pairing.manifests() {
             pairing.compare_manifests(a, b);
         }
         Some(pairing)
@@ -51,6 +57,19 @@ impl<'a> Pairing<'a> {
 
     pub fn is_paired(&self) -> bool {
         self.keys_in_baseline.is_some()
+    }
+
+    pub fn has_the_same_inputs(&self) -> bool {
+        self.is_paired() && !self.mismatches.iter().any(|mismatch| matches!(mismatch, Mismatch::Inputs))
+    }
+
+    fn manifests(&self) -> Option<[&'a Manifest; 2]> {
+        let [a, b] = self.sides.map(|side| side.timings.manifest.as_ref());
+        Some([a?, b?])
+    }
+
+    fn are_scenarios(&self) -> bool {
+        self.sides.iter().all(|side| side.is_scenario)
     }
 
     pub fn has_rounds(&self) -> bool {
@@ -92,10 +111,19 @@ impl<'a> Pairing<'a> {
         let run_through_variants = [0, 1]
             .into_iter()
             .all(|side| share_samples(&self.sides[side].analysis, &places(&self.variants, side)));
-        if are_alike && run_through_variants && !inputs_differ {
+        // Two samples that were measured at the same time share the machine's state, even if their inputs differ.
+        let were_side_by_side = self.manifests().is_some_and(|[a, b]| {
+            let had_rounds =
+                a.rounds.len() >= MIN_ROUNDS && took_turns(&a.rounds, &b.rounds, self.are_scenarios());
+            a.host == b.host && (had_rounds || !measured_together(&a.rounds, &b.rounds).is_empty())
+        });
+        if are_alike && run_through_variants && (were_side_by_side || !inputs_differ) {
             self.keys_in_baseline = Some(keys);
-        } else {
-            self.mismatches.push(if inputs_differ { Mismatch::Inputs } else { Mismatch::UnknownInputs });
+        }
+        if inputs_differ {
+            self.mismatches.push(Mismatch::Inputs);
+        } else if !self.is_paired() {
+            self.mismatches.push(Mismatch::UnknownInputs);
         }
     }
 
@@ -116,28 +144,40 @@ impl<'a> Pairing<'a> {
         let host = |manifest: &Manifest| {
             format!("{} ({})", manifest.host.as_deref().unwrap_or("unnamed"), manifest.environment.cpu)
         };
+        let together = measured_together(&a.rounds, &b.rounds);
         if host(a) != host(b) {
             self.mismatches.push(Mismatch::Hosts(host(b), host(a)));
-        } else if self.is_paired()
-            && took_turns(&a.rounds, &b.rounds, self.sides.iter().all(|side| side.is_scenario))
-        {
+        } else if self.is_paired() && !together.is_empty() {
+            self.keep_samples(|id| together.iter().any(|(samples, _)| samples.contains(&id)));
+            self.cut_into_rounds(together.iter().map(|(_, rounds)| *rounds).max().unwrap_or(1));
+        } else if self.is_paired() && took_turns(&a.rounds, &b.rounds, self.are_scenarios()) {
             self.round_starts = a.rounds.iter().map(|round| round.first_sample).collect();
-            self.leave_out_added_samples(a);
+            self.keep_samples(|id| id < a.settings.workload.first_samples());
         }
         if a.settings.workload.paced != b.settings.workload.paced {
             self.mismatches.push(Mismatch::Pacing);
         }
     }
 
-    /// A scenario that doubles its samples does so alone, so their differences would include the machine's drift.
-    fn leave_out_added_samples(&mut self, baseline: &Manifest) {
-        let workload = &baseline.settings.workload;
+    /// A scenario may add samples alone, and their differences would include the machine's drift.
+    fn keep_samples(&mut self, is_kept: impl Fn(usize) -> bool) {
         let ids = &self.sides[0].timings.steps.sample_ids;
-        let is_added =
-            |key: &mut u32| ids[*key as usize].parse().is_ok_and(|id: usize| id >= workload.first_samples());
         for key in self.keys_in_baseline.iter_mut().flatten() {
-            key.take_if(is_added);
+            key.take_if(|key| ids[*key as usize].parse().is_ok_and(|id| !is_kept(id)));
         }
+    }
+
+    /// Calls that took turns one by one have no rounds of their own, so each round is an equal part of their samples.
+    fn cut_into_rounds(&mut self, rounds: usize) {
+        let [before, after] = self.values(&self.variants, Field::E2eMs.name());
+        let in_baseline: HashSet<u32> = before.keys.into_iter().collect();
+        let ids = &self.sides[0].timings.steps.sample_ids;
+        let paired = after.keys.into_iter().filter(|key| in_baseline.contains(key));
+        let mut samples: Vec<usize> = paired.filter_map(|key| ids[key as usize].parse().ok()).collect();
+        samples.sort_unstable();
+        let rounds = rounds.min(samples.len());
+        self.round_starts = (0..rounds).map(|round| samples[round * samples.len() / rounds]).collect();
+        self.is_call_by_call = true;
     }
 
     /// Why the second run may be slower than it looks beside the first.
@@ -175,13 +215,28 @@ impl<'a> Pairing<'a> {
     }
 }
 
+/// The samples that both measured while they were loaded together, each with the rounds that were planned by then.
+fn measured_together(a: &[Round], b: &[Round]) -> Vec<(Range<usize>, usize)> {
+    let samples = |rounds: &[Round], place: usize| {
+        rounds[place].first_sample..rounds.get(place + 1).map_or(usize::MAX, |next| next.first_sample)
+    };
+    let shared = |(place, round): (usize, &Round)| {
+        let together = round.together?;
+        let ours = samples(a, place);
+        let theirs = samples(b, b.iter().position(|other| other.together == Some(together))?);
+        Some((ours.start.max(theirs.start)..ours.end.min(theirs.end), together.rounds))
+    };
+    a.iter().enumerate().filter_map(shared).collect()
+}
+
 /// Whether each round had the same samples, and neither run began a round before the other's last.
 /// Any two runs have one round, which counts only for scenarios.
 fn took_turns(a: &[Round], b: &[Round], are_scenarios: bool) -> bool {
     let follows = |a: &[Round], b: &[Round]| {
         a[1..].iter().zip(b).all(|(next, previous)| next.started_unix_ms > previous.started_unix_ms)
     };
-    a.len() >= if are_scenarios { 1 } else { 2 }
+    a.iter().chain(b).all(|round| round.together.is_none())
+        && a.len() >= if are_scenarios { 1 } else { 2 }
         && a.iter().map(|round| round.first_sample).eq(b.iter().map(|round| round.first_sample))
         && follows(a, b)
         && follows(b, a)

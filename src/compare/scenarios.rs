@@ -1,7 +1,7 @@
-//! Several set-ups of one sweep. Each round of each runs in a process of its own, so that load time and
-//! memory are its own, and the scenarios take turns, so that drift does not pick the winner.
+//! Several set-ups of one sweep. Each runs in a process of its own, so that load time and memory are its own, and
+//! they take turns, so that drift does not pick the winner.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -11,17 +11,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use vlaprof_engine::Progress;
-use vlaprof_verdict::watch::WATCH_S;
 
-use super::gather::GateOptions;
+use super::GateOptions;
+use super::schedule::{Measuring, Schedule, take_turns};
 use crate::report;
 use crate::review::review_folder;
 use crate::run::{self, Folder, ScenarioEntry, scenario_folder};
 use crate::settings::{Given, Settings, Span};
 use crate::soak::{self, SoakOptions};
 use crate::sweep::forecast::{Forecast, dry_run};
-use crate::sweep::turn::{Turn, TurnFailure};
-use crate::sweep::{self, StopAt, SweepOptions};
+use crate::sweep::turn::TurnFailure;
+use crate::sweep::{self, StopAt};
 use crate::text::suggestion;
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]
@@ -31,9 +31,12 @@ pub struct ScenarioOptions {
     #[arg(long, value_name = "NAME")]
     #[schemars(with = "Value", extend("type" = ["string", "array"]))]
     pub only: Vec<String>,
-    /// How many rounds to measure; in each round, every scenario has one turn
-    #[arg(long, value_name = "N", default_value_t = 4)]
-    pub rounds: usize,
+    /// How many rounds the samples are divided into; an undecided gate adds more [default: 8, or 4 with --take-turns]
+    #[arg(long, value_name = "N")]
+    pub rounds: Option<usize>,
+    /// Load one scenario at a time, for a whole round, instead of keeping all loaded and taking turns call by call
+    #[arg(long)]
+    pub take_turns: bool,
     /// The duration of each scenario that is a soak
     #[arg(long, value_name = "SPAN")]
     #[schemars(with = "Value", extend("type" = ["string", "number"]))]
@@ -49,21 +52,14 @@ pub struct Scenario {
     pub settings: Settings,
     /// A scenario with a duration is a soak, and runs once, after the rounds.
     pub soak: Option<SoakOptions>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Schedule {
-    pub rounds: usize,
-    pub only: Vec<String>,
-    pub resume: bool,
-    pub time: Option<Duration>,
-    pub options: SweepOptions,
+    /// Its environment variables.
+    pub variables: BTreeMap<String, String>,
 }
 
 /// The forecast leaves out the time to load each scenario, and to warm it up again in each round.
 pub fn forecast(scenarios: &[Scenario], only: &[String], progress: &dyn Progress) -> Result<Forecast> {
     let mut all = Forecast::default();
-    for Scenario { entry, settings, soak } in scenarios {
+    for Scenario { entry, settings, soak, .. } in scenarios {
         if !only.is_empty() && !only.contains(&entry.name) {
             continue;
         }
@@ -82,20 +78,20 @@ pub fn forecast(scenarios: &[Scenario], only: &[String], progress: &dyn Progress
 }
 
 /// Returns the names of the scenarios that did not run, because time ran out or their folder was in use.
+/// `is_undecided` tells whether the gate needs more rounds.
 pub fn run(
     scenarios: &[Scenario],
     study: &Path,
     schedule: &Schedule,
+    is_undecided: &dyn Fn() -> bool,
     progress: &dyn Progress,
 ) -> Result<Vec<String>> {
     let chosen = choose(scenarios, study, schedule)?;
     let entries: Vec<ScenarioEntry> = scenarios.iter().map(|scenario| scenario.entry.clone()).collect();
     run::write_scenarios(study, &entries)?;
-    let (began, mut failures) = (Instant::now(), HashMap::new());
-    let (mut sweeps, mut soaks): (Vec<_>, Vec<_>) = plan_turns(&chosen, study, schedule)
-        .into_iter()
-        .filter(|(_, turn)| !turn.is_done())
-        .partition(|(_, turn)| turn.soak.is_none());
+    let (sweeps, soaks): (Vec<&Scenario>, Vec<&Scenario>) = chosen.iter().partition(|own| own.soak.is_none());
+    let soaks = soaks.into_iter().map(|scenario| schedule.turn(scenario, study, StopAt::default()));
+    let mut soaks: Vec<_> = soaks.filter(|(_, turn)| !turn.is_done()).collect();
     // A soak that is cut short is another test, so its time is set aside first, or else it does not start.
     let soak_time: Duration = soaks.iter().filter_map(|(_, turn)| Some(turn.soak.as_ref()?.duration.0)).sum();
     let mut sweep_time = schedule.time;
@@ -104,13 +100,12 @@ pub fn run(
         Some(_) => soaks.clear(),
         None => {}
     }
-    // Each further pass shares out the time that the quicker scenarios have left.
-    let passes = if sweep_time.is_some() { chosen.len() } else { 1 };
-    for _ in 0..passes {
-        let time_left = sweep_time.map(|time| time.saturating_sub(began.elapsed()));
-        failures.extend(take_turns(&mut sweeps, study, time_left, progress)?);
-        sweeps.retain(|(name, turn)| !failures.contains_key(name) && !turn.is_done());
-    }
+    let ends_at = sweep_time.map(|time| Instant::now() + time);
+    let measuring = Measuring { sweeps, study, schedule, ends_at, progress };
+    let mut failures = match measuring.call_by_call(is_undecided)? {
+        Some(failures) => failures,
+        None => measuring.in_turns()?,
+    };
     failures.extend(take_turns(&mut soaks, study, None, progress)?);
     write_reports(&chosen, study)?;
     let got_no_chance = |name: &&str| match failures.get(name) {
@@ -124,81 +119,6 @@ pub fn run(
         .filter(got_no_chance)
         .map(String::from)
         .collect())
-}
-
-/// Returns each turn with its scenario's name.
-fn plan_turns<'a>(chosen: &[&'a Scenario], study: &Path, schedule: &Schedule) -> Vec<(&'a str, Turn)> {
-    // Under a time limit, the early rounds watch for less, so that the later ones still take place.
-    let watch_s =
-        schedule.time.map_or(WATCH_S, |time| WATCH_S.min(time.as_secs_f64() / (2 * chosen.len()) as f64));
-    let turn = |scenario: &'a Scenario, round: Option<[usize; 2]>| {
-        let Scenario { entry, settings, soak } = scenario;
-        let share = round.map_or(1.0, |[_, end]| end as f64 / settings.workload.first_samples() as f64);
-        let turn = Turn {
-            settings: settings.clone(),
-            folder: scenario_folder(study, &entry.name),
-            stop_at: StopAt {
-                round,
-                watch_s: if share < 1.0 { share * watch_s } else { WATCH_S },
-                until_settled: schedule.options.until_settled,
-                ..StopAt::default()
-            },
-            soak: soak.clone(),
-            wants_layers: schedule.options.layers,
-        };
-        (entry.name.as_str(), turn)
-    };
-    let (mut sweeps, soaks): (Vec<&Scenario>, Vec<&Scenario>) =
-        chosen.iter().partition(|scenario| scenario.soak.is_none());
-    let mut turns = Vec::new();
-    for round in 1..=schedule.rounds {
-        for &scenario in &sweeps {
-            let samples_after =
-                |round: usize| scenario.settings.workload.first_samples() * round / schedule.rounds;
-            if samples_after(round) > samples_after(round - 1) {
-                turns.push(turn(scenario, Some([samples_after(round - 1), samples_after(round)])));
-            }
-        }
-        // Forwards, then backwards: a steady drift then falls evenly on all.
-        sweeps.reverse();
-    }
-    turns.extend(soaks.into_iter().map(|scenario| turn(scenario, None)));
-    turns
-}
-
-/// Each scenario gets an equal share of `time`. Returns those that were given up.
-fn take_turns<'a>(
-    turns: &mut [(&'a str, Turn)],
-    study: &Path,
-    time: Option<Duration>,
-    progress: &dyn Progress,
-) -> Result<HashMap<&'a str, TurnFailure>> {
-    let names: HashSet<&str> = turns.iter().map(|(name, _)| *name).collect();
-    let share = time.map(|time| time / names.len().max(1) as u32);
-    let (mut used, mut failures) = (HashMap::<&str, Duration>::new(), HashMap::new());
-    for &mut (name, ref mut turn) in turns {
-        let used = used.entry(name).or_default();
-        turn.stop_at.time = share.map(|share| share.saturating_sub(*used));
-        let has_time = turn.stop_at.time != Some(Duration::ZERO);
-        if !has_time || progress.interrupted() || failures.contains_key(name) || turn.is_done() {
-            continue;
-        }
-        progress.notice(&match turn.stop_at.round {
-            Some([_, end]) => {
-                format!("Scenario {name}: up to sample {end} of {}", turn.settings.workload.first_samples())
-            }
-            None => format!("Scenario {name}: soaking"),
-        });
-        let began = Instant::now();
-        let failure = turn.take(progress)?;
-        *used += began.elapsed();
-        run::write_skip(study, name, failure.as_ref().map(TurnFailure::reason))?;
-        if let Some(failure) = failure {
-            progress.notice(&format!("Scenario {name} is skipped: {}", failure.reason()));
-            failures.insert(name, failure);
-        }
-    }
-    Ok(failures)
 }
 
 /// One that measured nothing has no report of its own; the comparison says why.
@@ -218,11 +138,9 @@ fn write_reports(chosen: &[&Scenario], study: &Path) -> Result<()> {
 
 /// The scenarios to run here. Mistakes in any of them are found before the first one starts.
 fn choose<'a>(scenarios: &'a [Scenario], study: &Path, schedule: &Schedule) -> Result<Vec<&'a Scenario>> {
-    ensure!(
-        (1..=1000).contains(&schedule.rounds),
-        "--rounds is {}; give a number from 1 to 1000",
-        schedule.rounds
-    );
+    if let Some(rounds) = schedule.rounds {
+        ensure!((1..=1000).contains(&rounds), "--rounds is {rounds}; give a number from 1 to 1000");
+    }
     let names = || scenarios.iter().map(|scenario| scenario.entry.name.as_str());
     let named =
         schedule.only.iter().chain(scenarios.iter().filter_map(|scenario| scenario.entry.baseline.as_ref()));

@@ -62,7 +62,7 @@ fn outputs_differ(against: &Against) -> Option<Finding> {
     Some(Finding::OutputsDiffer {
         baseline: against.baseline.clone(),
         token_match_rate: agreement.token_match_rate,
-        action_error: agreement.max_action_error,
+        action_error: agreement.action_error_share,
     })
 }
 

@@ -462,7 +462,7 @@ findings! {
         // A comparison puts the names of the runs before this message and the next.
         OutputsDiffer { baseline: String, token_match_rate: Option<f64>, action_error: Option<f64> } => Informs, {
             let tokens = token_match_rate.map(|rate| format!("{} of its tokens match", percent(rate)));
-            let actions = action_error.map(|error| format!("its actions are off by up to {}", short(error)));
+            let actions = action_error.map(|error| format!("an action is off by {} of its range", percent(error)));
             let how = tokens.into_iter().chain(actions).reduce(|a, b| format!("{a}, and {b}"));
             warning(
                 format!(" does not give the outputs of {baseline}: {}.",

@@ -36,6 +36,15 @@ impl LoadWatch {
         watch
     }
 
+    pub fn leaving_out<T>(&mut self, pause: impl FnOnce() -> T) -> T {
+        let (began, before) = (Instant::now(), other_ticks(self.location));
+        let result = pause();
+        let meanwhile = other_ticks(self.location).zip(before).map(|(after, before)| after - before);
+        self.other_ticks = self.other_ticks.zip(meanwhile).map(|(at_first, meanwhile)| at_first + meanwhile);
+        self.began += began.elapsed();
+        result
+    }
+
     /// The average number of cores that other programs kept busy; `None` if the worker was replaced.
     pub fn other_busy_cores(&self, location: Location) -> Option<f64> {
         if location == Location::Server {

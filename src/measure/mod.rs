@@ -12,7 +12,7 @@ mod resources;
 mod source;
 mod throttling;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use vlaprof_engine::Observation;
 use vlaprof_seeds::stream;
@@ -99,6 +99,10 @@ impl<'a> Harness<'a> {
             began: Instant::now(),
             earlier_ms: earlier.len().checked_sub(1).and_then(end_ms).map_or(0.0, f64::ceil),
         }
+    }
+
+    pub fn leave_out(&mut self, pause: Duration) {
+        self.began += pause;
     }
 
     pub fn policy_info(&self) -> &PolicyInfo {

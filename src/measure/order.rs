@@ -60,9 +60,13 @@ impl Order {
         self.calls_of_sample.len()
     }
 
+    pub fn measured_calls(&self) -> usize {
+        self.calls_of_sample.iter().sum()
+    }
+
     /// A sample that was measured again counts again.
     pub fn measured_samples(&self) -> usize {
-        self.calls_of_sample.iter().sum::<usize>() / (self.variants * self.repeats)
+        self.measured_calls() / (self.variants * self.repeats)
     }
 
     /// The calls that finish an unfinished sample, and those of each sample before `end` that has none.

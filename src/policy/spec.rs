@@ -7,7 +7,7 @@ use strum::VariantNames;
 
 use super::servers::Address;
 use crate::settings::{Layered, PolicySettings};
-use crate::text::secrets::has_credentials;
+use crate::text::secrets::{has_credentials, scrub};
 use crate::text::suggestion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -61,6 +61,7 @@ impl PolicyKind {
                 "unnorm_key" => &[BuiltIn, Openvla],
                 "compile" => &[Transformers, Lerobot],
                 "robot" => &[Rust, Function, Python, Openpi, Openvla, Gr00t],
+                "param" => &[Python],
                 "deployment" => &[LerobotServer],
                 "python" if matches!(self, Rust | Function) => &[],
                 _ => continue,
@@ -125,6 +126,13 @@ impl<'a> PolicySpec<'a> {
             "LeRobot's server needs --deployment NAME, with the name that lerobot-policy-server was given"
         );
         spec.kind.refuse_unused_flags(settings)?;
+        for parameter in &settings.param {
+            ensure!(parameter.contains('='), "--param needs a value; write it like --param layers=12");
+            ensure!(
+                scrub(parameter) == *parameter,
+                "--param is stored with the run, so it cannot contain a key; put that in an environment variable"
+            );
+        }
         let names = [
             ("model", Some(&settings.model)),
             ("tokenizer", settings.tokenizer.as_ref()),

@@ -30,7 +30,7 @@ impl Kind {
                 "reports/per_sample.csv",
                 "reports/soak.json",
             ],
-            Self::Comparison => &["reports/comparison.json"],
+            Self::Comparison => &["reports/comparison.json", "reports/comparison.csv"],
             Self::Limit => &["limit.json"],
             Self::Tuning => &["reports/tune.json", super::WINNER],
             Self::Estimate => &["reports/estimate.json"],

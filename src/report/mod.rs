@@ -21,12 +21,13 @@ pub use self::page::Page;
 pub use self::pages::{
     DeviceStatus, action_page, comment_on_a_comparison, comment_on_a_run, comparison_for_a_paper,
     comparison_page, devices_page, estimate_page, kernel_check_page, limit_page, models_page,
-    run_for_a_paper, run_page, soak_page, tuning_page,
+    repeats_for_a_paper, repeats_page, run_for_a_paper, run_page, soak_page, tuning_page,
 };
 use self::plots::Format;
 pub use self::plots::Look;
 use crate::analysis::Analysis;
 use crate::compare::Comparison;
+use crate::compare::repeats::Repeats;
 use crate::estimate::LatencyEstimate;
 use crate::search::LimitReport;
 use crate::search::tune::Tuning;
@@ -85,6 +86,17 @@ pub fn comparison_files<'a>(comparison: &Comparison, look: Look) -> Result<Files
     let charts = plots::of_comparison(comparison);
     let mut files = page_files(Kind::Comparison, &comparison_page(comparison), &charts, look)?;
     files.add("reports/comparison.json", bytes(json::pretty(comparison)?));
+    files.add("reports/comparison.csv", bytes(tabular::comparison_csv(&[("", comparison)])?));
+    Ok(files)
+}
+
+pub fn repeats_files<'a>(found: &Repeats, look: Look) -> Result<Files<'a>> {
+    let chart = plots::of_repeats(found);
+    let mut files = page_files(Kind::Comparison, &repeats_page(found), chart.as_slice(), look)?;
+    let comparisons: Vec<_> =
+        found.repeats.iter().map(|repeat| (repeat.name.as_str(), &repeat.comparison)).collect();
+    files.add("reports/comparison.json", bytes(json::pretty(found)?));
+    files.add("reports/comparison.csv", bytes(tabular::comparison_csv(&comparisons)?));
     Ok(files)
 }
 

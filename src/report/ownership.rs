@@ -80,6 +80,7 @@ fn looks_like_ours(out: &Path, name: &str) -> bool {
         ["json", "trace"] => TRACE.describes(&path),
         ["csv", "summary"] => Form::Begins("variant_id,axis_value,target_L_instr,").describes(&path),
         ["csv", "per_sample"] => Form::Begins("variant_id,sample_id,n_steps,").describes(&path),
+        ["csv", "comparison"] => Form::Begins("set_up,repeat,host,machine,").describes(&path),
         ["csv", "layers"] => Form::Begins("stage,module,operation,calls,ms,").describes(&path),
         ["json", _] => {
             let has_key = |key| Form::Contains(key).describes(&path);

@@ -1,13 +1,16 @@
-//! `summary.csv`, `layers.csv` and `per_sample.csv`. An empty cell is a figure that was not measured.
+//! `summary.csv`, `comparison.csv`, `layers.csv` and `per_sample.csv`. An empty cell is a figure that was not measured.
 
 use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use rayon::prelude::*;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use vlaprof_engine::WeightsKind;
 
 use crate::analysis::{Analysis, PerSample, SampleColumn, Summary, VariantDetail};
+use crate::compare::{Comparison, VariantFigures};
 use crate::policy::{LayerPass, LayerTime};
 use crate::text::escape::spreadsheet;
 use crate::text::number::write_exact;
@@ -35,17 +38,55 @@ pub fn summary_csv(summary: &Summary) -> Result<Vec<u8>> {
         .filter(|(_, value)| !value.is_array())
         .map(|(key, _)| key)
         .collect();
-    let cell = |value: Option<&Value>| match value {
-        None | Some(Value::Null) => String::new(),
-        Some(Value::String(text)) => spreadsheet(text),
-        Some(other) => spreadsheet(&other.to_string()),
-    };
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(columns.iter().map(|key| spreadsheet(key)))?;
     for row in &rows {
         writer.write_record(columns.iter().map(|key| cell(row.get(*key))))?;
     }
     Ok(writer.into_inner()?)
+}
+
+/// A row for each set-up, repeat, variant and stage. Each comparison comes with the name of its repeat.
+pub fn comparison_csv(comparisons: &[(&str, &Comparison)]) -> Result<Vec<u8>> {
+    const OF_A_RUN: [&str; 6] =
+        ["set_up", "repeat", "host", "machine", "seeded_weights", "target_control_hz"];
+    const OF_A_STAGE: [&str; 8] =
+        ["variant_id", "axis_value", "n_samples", "verdict", "stage", "median_ms", "ci95_low", "ci95_high"];
+    let runs = || comparisons.iter().flat_map(|(repeat, own)| own.runs.iter().map(move |run| (repeat, run)));
+    let swept: IndexSet<&str> = runs().flat_map(|(_, run)| run.swept.keys()).map(String::as_str).collect();
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(OF_A_RUN.iter().chain(&swept).chain(&OF_A_STAGE).map(|name| spreadsheet(name)))?;
+    for (repeat, run) in runs() {
+        let is_seeded = run.weights.map(|weights| weights == WeightsKind::Seeded);
+        let of_the_run = json!([run.name, repeat, run.host, run.machine, is_seeded, run.target_control_hz]);
+        let swept = json!(swept.iter().map(|&key| run.swept.get(key)).collect::<Vec<_>>());
+        for VariantFigures { variant_id, axis_value, n_samples, verdict, medians } in &run.variants {
+            for (stage, ms) in medians.iter().filter_map(|(name, ms)| Some((name.strip_suffix("_ms")?, ms))) {
+                let of_the_stage = json!([
+                    variant_id,
+                    axis_value,
+                    n_samples,
+                    verdict,
+                    stage,
+                    ms.value,
+                    ms.ci95_low,
+                    ms.ci95_high
+                ]);
+                let parts = super::json::to_value(&[&of_the_run, &swept, &of_the_stage])?;
+                let values = parts.as_array().into_iter().flatten().filter_map(Value::as_array).flatten();
+                writer.write_record(values.map(|value| cell(Some(value))))?;
+            }
+        }
+    }
+    Ok(writer.into_inner()?)
+}
+
+fn cell(value: Option<&Value>) -> String {
+    match value {
+        None | Some(Value::Null) => String::new(),
+        Some(Value::String(text)) => spreadsheet(text),
+        Some(other) => spreadsheet(&other.to_string()),
+    }
 }
 
 pub fn layers_csv(pass: &LayerPass) -> Result<Vec<u8>> {

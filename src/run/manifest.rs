@@ -104,6 +104,16 @@ pub struct Round {
     pub load_time_ms: Option<f64>,
     #[serde(default)]
     pub resident_memory: ResidentMemory,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub together: Option<Together>,
+}
+
+/// The processes that have this in common were loaded together, and took turns call by call.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Together {
+    pub started_unix_ms: u64,
+    /// How many rounds their samples are cut into, with those that were measured before.
+    pub rounds: usize,
 }
 
 /// What marks a run folder as a soak's.

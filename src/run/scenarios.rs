@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::atomic::write_atomically;
 use super::folder::{Folder, SCENARIOS};
+use crate::settings::Overrides;
 use crate::text::escape;
 
 /// `scenarios.json`: the scenarios of a study, each in the subfolder of its name.
@@ -15,6 +16,12 @@ pub struct ScenarioEntry {
     pub name: String,
     /// The scenario that it is compared against, if not the first.
     pub baseline: Option<String>,
+    /// Its values in a grid, by key.
+    #[serde(default, skip_serializing_if = "Overrides::is_empty")]
+    pub swept: Overrides,
+    /// Its environment variables may be secret, and a study must still not go on with others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env_sha256: Option<String>,
 }
 
 pub fn scenario_folder(study: &Path, name: &str) -> PathBuf {

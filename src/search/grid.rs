@@ -3,26 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::settings::{Layered, Overrides, Settings};
-use crate::sweep_file;
+use crate::settings::{Overrides, Settings};
+use crate::sweep_file::parse_setting;
 
 const MAX_COMBINATIONS: usize = 10_000;
 
 /// Each key, with its values from most to least preferred.
 pub struct Grid(Vec<(String, Vec<Value>)>);
-
-/// Parses the value as a sweep file would, except that a word needs no quotes.
-fn parse_setting(key: &str, value: &str) -> Result<(String, Value)> {
-    let quoted = |text: &str| toml::Value::from(text.trim()).to_string();
-    let is_literal = value.trim().parse::<toml::Value>().is_ok();
-    let line = format!("{} = {}", quoted(key), if is_literal { value.into() } else { quoted(value) });
-    let (key, value) = sweep_file::parse(&line, &std::env::current_dir()?)?
-        .into_iter()
-        .next()
-        .context("it names no setting")?;
-    ensure!(Settings::defaults().to_overrides().contains_key(&key), "{key} is not a setting of a run");
-    Ok((key, value))
-}
 
 impl Grid {
     pub fn parse(tries: &[String]) -> Result<Self> {

@@ -151,6 +151,7 @@ impl<'a> Search<'a> {
             watch_s: if plan.is_short { 0.0 } else { WATCH_S },
             until_settled: plan.is_short && !plan.settings.workload.paced,
             is_trial: true,
+            ..StopAt::default()
         };
         if let Some(error) = strategy.measure(plan, &folder, stop_at, progress)? {
             progress.notice(&format!("It could not be measured: {error}"));

@@ -163,7 +163,14 @@ impl Strategy for Tuner {
         if let Some(stored) = sweep::stored_settings(folder)? {
             settings.verdict.seed = stored.verdict.seed;
         }
-        let turn = Turn { settings, folder: folder.to_owned(), stop_at, soak: None, wants_layers: false };
+        let turn = Turn {
+            settings,
+            folder: folder.to_owned(),
+            stop_at,
+            soak: None,
+            wants_layers: false,
+            variables: Default::default(),
+        };
         Ok(turn.take(progress)?.map(|failure| failure.reason().to_owned()))
     }
 }

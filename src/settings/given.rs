@@ -70,6 +70,11 @@ pub fn flags_of(settings: &Overrides) -> String {
         (name, Value::Number(number)) if number.is_f64() => {
             format!("--{name} {}", number.as_f64().unwrap_or_default())
         }
+        (name, Value::Array(items)) if name == "param" => {
+            let each =
+                items.iter().map(|item| format!("--param {}", shell(item.as_str().unwrap_or_default())));
+            each.collect::<Vec<_>>().join(" ")
+        }
         (name, Value::String(text)) => format!("--{name} {}", shell(text)),
         (name, other) => format!("--{name} {}", other.to_string().replace(['"', '[', ']'], "")),
     };

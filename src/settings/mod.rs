@@ -2,6 +2,7 @@
 
 mod axis;
 mod given;
+mod image_size;
 mod lengths;
 mod policy;
 mod robot;
@@ -18,6 +19,7 @@ use vlaprof_engine::Axis;
 
 pub use self::axis::{LENGTH_AXIS, Sweep, VariantPlan};
 pub use self::given::{Given, Layered, Overrides, flags_of};
+pub use self::image_size::ImageSize;
 pub use self::lengths::{Lengths, MAX_VARIANTS, length_variant_id};
 pub use self::policy::{PolicyRequest, PolicySettings};
 pub use self::robot::{Robot, RobotChoice, RobotName, StatePart};

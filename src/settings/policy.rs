@@ -51,6 +51,10 @@ pub struct PolicySettings {
     /// The interpreter of Python policies [default: that of vlaprof's own environment, or the active one]
     #[arg(long, value_name = "PATH")]
     pub python: Option<String>,
+    /// A keyword for the load() of a python: policy; repeat it for each
+    #[arg(long, value_name = "NAME=VALUE")]
+    #[schemars(with = "Value", extend("type" = ["string", "array", "object"]))]
+    pub param: Vec<String>,
     /// Run a transformers: or lerobot: model through torch.compile
     #[arg(long)]
     pub compile: bool,

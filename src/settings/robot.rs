@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-const MAX_IMAGE_SIDE: u32 = 8192;
+use super::image_size::MAX_IMAGE_SIDE;
 const MAX_STATE_SIZE: usize = 65_536;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

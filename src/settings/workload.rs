@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{LENGTH_AXIS, Lengths, Sweep, VariantPlan, length_variant_id};
+use super::{ImageSize, LENGTH_AXIS, Lengths, Sweep, VariantPlan, length_variant_id};
 
 /// A few more than the 59 that a pass needs.
 const FEWEST_SAMPLES: usize = 64;
@@ -19,9 +19,9 @@ pub struct WorkloadSettings {
     #[arg(long, default_value = "16:128:16")]
     #[schemars(with = "Value", extend("type" = ["string", "integer", "array"]))]
     pub lengths: Lengths,
-    /// Vary cameras, denoise-steps, model-chunk or action-tokens instead of the length
-    #[arg(long, value_name = "AXIS=VALUES")]
-    #[schemars(with = "Option<String>")]
+    /// The settings to vary, each as KEY=A,B,C. A run itself varies at most one, and only an axis of the model
+    #[arg(skip)]
+    #[schemars(with = "Value", extend("type" = ["string", "array"]))]
     pub sweep: Option<Sweep>,
     /// Distinct inputs per variant; a pass at 5% misses needs 59 [default: enough for 60 s, and at least 64]
     #[arg(long, value_name = "N")]
@@ -35,6 +35,10 @@ pub struct WorkloadSettings {
     /// An image, or a folder of them [default: embedded frames]
     #[arg(long, value_name = "PATH")]
     pub images: Option<PathBuf>,
+    /// The frames' size in pixels, as in 224 or 640x480 [default: by policy]
+    #[arg(long, value_name = "SIZE")]
+    #[schemars(with = "Value", extend("type" = ["string", "integer"]))]
+    pub image_size: Option<ImageSize>,
     /// Base instructions: one on each line, or CSV or JSON with an instruction column [default: embedded]
     #[arg(long, value_name = "FILE")]
     pub instructions: Option<PathBuf>,

@@ -12,11 +12,12 @@ use vlaprof_verdict::Verdict;
 use vlaprof_verdict::settling::is_time_to_look;
 use vlaprof_verdict::watch::{MoreSamples, PACED_CALLS, SoFar, WATCH_S, Watch};
 
+use super::baton;
 use super::forecast::{Announcer, Extent};
 use super::stepper::Stepper;
 use crate::analysis::{self, Analysis, Depth, pauses};
 use crate::measure::{Order, Pacer, Planned, approach};
-use crate::run::{self, Manifest, Round, RunStatus};
+use crate::run::{self, Manifest, Round, RunStatus, Together};
 use crate::settings::{MAX_ROWS, Settings, VerdictSettings};
 use crate::steps::{Phase, Timings};
 
@@ -38,18 +39,30 @@ pub struct StopAt {
     pub until_settled: bool,
     /// Only its own verdict is used, and none of its advice.
     pub is_trial: bool,
+    /// It waits for its parent before each measured call. The waits count neither as time used nor as time watched.
+    pub together: Option<Together>,
+    /// An undecided gate asks for more samples than the settings do.
+    pub least_samples: usize,
 }
 
 impl Default for StopAt {
     fn default() -> Self {
-        Self { time: None, round: None, watch_s: WATCH_S, until_settled: false, is_trial: false }
+        Self {
+            time: None,
+            round: None,
+            watch_s: WATCH_S,
+            until_settled: false,
+            is_trial: false,
+            together: None,
+            least_samples: 0,
+        }
     }
 }
 
 impl StopAt {
     /// Such a run is resumed by the command of its study or search.
     pub fn is_part_of_a_job(&self) -> bool {
-        self.round.is_some() || self.is_trial
+        self.round.is_some() || self.together.is_some() || self.is_trial
     }
 }
 
@@ -71,6 +84,10 @@ pub struct Driver<'a, 'policy> {
     covered_s: f64,
     /// The time limit is so near that the paced calls were made already, or found needless.
     has_used_its_reserve: bool,
+    /// This process's share of the run, until its first measured call stores it.
+    round: Option<Round>,
+    /// With those of earlier processes.
+    measured_calls: usize,
 }
 
 impl<'a, 'policy> Driver<'a, 'policy> {
@@ -84,6 +101,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         let control = settings.workload.paced.then(|| settings.verdict.control_loop()).transpose()?;
         Ok(Self {
             stepper,
+            measured_calls: order.measured_calls(),
+            round: None,
             order,
             settings,
             stop_at,
@@ -104,11 +123,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         let first_calls = self.order.missing_calls(end);
         round.first_sample = first_calls.first().map_or(first, |planned| planned.sample);
         round.started_unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let outcome = self.measure(&first_calls, end == first_samples);
-        if self.covered_s > 0.0 || !first_calls.is_empty() {
-            self.stepper.manifest.rounds.push(round);
-        }
-        match outcome? {
+        self.round = Some(round);
+        match self.measure(&first_calls, end == first_samples)? {
             Flow::Break(status) => Ok(status),
             Flow::Continue(()) => self.stepper.complete(),
         }
@@ -178,6 +194,9 @@ impl<'a, 'policy> Driver<'a, 'policy> {
     /// With the samples to choose from; `None` means new ones.
     fn more_samples(&mut self, is_last_round: bool) -> Result<Option<(MoreSamples, Option<Range<usize>>)>> {
         let workload = &self.settings.workload;
+        if let Some(samples @ 1..) = self.stop_at.least_samples.checked_sub(self.order.measured_samples()) {
+            return Ok(Some((MoreSamples { samples, most_s: f64::INFINITY }, None)));
+        }
         // Each pass may double the calls, and a run must stay readable.
         let is_too_long = 3 * self.order.measured_samples() * workload.calls_per_sample() > MAX_ROWS;
         if workload.samples.is_some() || is_too_long {
@@ -233,7 +252,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
 
     /// `measured` counts the samples, with this one.
     fn measure_sample(&mut self, calls: &[Planned], measured: usize) -> Result<Flow> {
-        let began = Instant::now();
+        let before = self.began.elapsed();
         let flow = self.make_calls(calls)?;
         if flow.is_break() {
             return Ok(flow);
@@ -246,7 +265,9 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         {
             return Ok(Flow::Break(RunStatus::Settled));
         }
-        if !self.has_used_its_reserve && self.is_near_the_time_limit(began.elapsed()) {
+        if !self.has_used_its_reserve
+            && self.is_near_the_time_limit(self.began.elapsed().saturating_sub(before))
+        {
             self.has_used_its_reserve = true;
             return self.make_paced_calls();
         }
@@ -306,11 +327,14 @@ impl<'a, 'policy> Driver<'a, 'policy> {
 
     /// Without `due`, the call follows the run's schedule if there is one.
     fn make_call(&mut self, planned: Planned, due: Option<Instant>) -> Result<Flow> {
-        let (began, progress) = (Instant::now(), self.stepper.progress);
-        if self.stop_at.time.is_some_and(|time| due.unwrap_or(began) - self.began >= time) {
+        if self.stop_at.time.is_some_and(|time| due.unwrap_or_else(Instant::now) - self.began >= time) {
             return Ok(Flow::Break(RunStatus::TimeLimit));
         }
         let is_measured = planned.phase == Phase::Measure;
+        if is_measured && !self.begin_measured_call(planned)? {
+            return Ok(Flow::Break(RunStatus::Interrupted));
+        }
+        let (began, progress) = (Instant::now(), self.stepper.progress);
         let due = match &mut self.pace {
             Some(pace) if is_measured => Some(pace.approach_next(progress)),
             _ => due.map(|due| approach(due, progress)),
@@ -325,10 +349,31 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         }
         let returned_actions = self.stepper.returned_actions;
         self.settings.verdict.with_usable_chunk(returned_actions)?;
-        if let Some(sentence) = self.announcer.after_call(seconds, self.settings, returned_actions) {
+        if let Some(sentence) = self.announcer.after_call(seconds, self.settings, returned_actions)
+            && self.stop_at.together.is_none()
+        {
             progress.notice(&sentence);
         }
         Ok(Flow::Continue(()))
+    }
+
+    /// Returns whether the call may be made.
+    fn begin_measured_call(&mut self, planned: Planned) -> Result<bool> {
+        if self.stop_at.together.is_some() {
+            let (per_sample, asked_at) = (self.settings.workload.calls_per_sample(), Instant::now());
+            let place = [self.measured_calls / per_sample, self.measured_calls % per_sample];
+            if !self.stepper.while_idle(|policy| baton::wait(place, policy)) {
+                return Ok(false);
+            }
+            self.began += asked_at.elapsed();
+        }
+        self.measured_calls += 1;
+        if let Some(round) = self.round.take() {
+            let first_sample = if round.together.is_some() { planned.sample } else { round.first_sample };
+            self.stepper.manifest.rounds.push(Round { first_sample, ..round });
+            run::write_manifest(self.folder, &self.stepper.manifest)?;
+        }
+        Ok(true)
     }
 
     /// The calls on disk, so that `check` later gives the same verdict, as if the run ended here.

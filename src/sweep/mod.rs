@@ -1,5 +1,6 @@
 //! Measures a sweep into its run folder, from the start or from where it stopped.
 
+mod baton;
 mod defaults;
 mod diagnosis;
 mod driver;
@@ -8,6 +9,7 @@ mod layers;
 pub mod same_code;
 mod session;
 pub mod stepper;
+pub mod together;
 pub mod turn;
 
 use std::path::Path;
@@ -177,7 +179,13 @@ pub fn measure(
     let folder = lock.folder();
     let (workload, mut manifest) = session.plan(settings)?;
     let Manifest { load_time_ms, resident_memory, .. } = manifest;
-    let round = Round { first_sample: 0, started_unix_ms: 0, load_time_ms, resident_memory };
+    let round = Round {
+        first_sample: 0,
+        started_unix_ms: 0,
+        load_time_ms,
+        resident_memory,
+        together: stop_at.together,
+    };
     // Until the policy has loaded, its settings stay in the folder for another --resume.
     run::remove_if_unmeasured(folder)?;
     if let Some(mut earlier) = Folder::open(folder)?.manifest() {
@@ -191,6 +199,13 @@ pub fn measure(
             && (earlier.source_commit != manifest.source_commit || manifest.source_is_modified == Some(true))
         {
             earlier.source_is_modified = Some(true);
+        }
+        if earlier.host != manifest.host {
+            let host = manifest.host.as_deref().unwrap_or("an unnamed host");
+            earlier
+                .notes
+                .push(format!("The run was resumed on {host}, so its calls come from more than one host."));
+            earlier.notes.dedup();
         }
         let is_next_round = stop_at.round.is_some() && earlier.status == RunStatus::TimeLimit;
         if earlier.status != RunStatus::Complete

@@ -5,6 +5,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::Result;
 use vlaprof_engine::device::Device;
 use vlaprof_engine::host::memory::keep_freed_memory;
+use vlaprof_engine::host::slurm::allocated_cores;
 use vlaprof_engine::{Progress, ProgressUnit};
 
 use crate::measure::{self, DeviceLimits, ResidentMemory, device_limits, resident_mb};
@@ -28,7 +29,7 @@ pub struct Session<'a> {
 pub fn set_threads(settings: &Settings) {
     // With this thread in the pool, a small kernel costs no hand-over to another thread.
     let _ = rayon::ThreadPoolBuilder::new()
-        .num_threads(settings.policy.threads.unwrap_or(0))
+        .num_threads(settings.policy.threads.or_else(allocated_cores).unwrap_or(0))
         .use_current_thread()
         .build_global();
 }
@@ -108,7 +109,8 @@ impl<'a> Session<'a> {
 
     /// The workload for `settings`, and the manifest of a run that is about to measure it.
     pub fn plan(&self, settings: &Settings) -> Result<(Workload, Manifest)> {
-        let info = self.policy.info();
+        let image_size = settings.workload.image_size.map(|size| size.0).or(self.policy.info().image_size);
+        let info = &PolicyInfo { image_size, ..self.policy.info().clone() };
         let workload = Workload::build(
             &self.inputs,
             &settings.workload,

@@ -9,7 +9,7 @@ use vlaprof_verdict::stats::larger;
 
 use super::same_code::{add_modules, refuse_newer_modules};
 use crate::measure::{Harness, LoadWatch, Order, Planned, ThrottleWatch, resident_mb, warm_up};
-use crate::policy::{Output, Policy, Readiness, StepFailure};
+use crate::policy::{Location, Output, Policy, Readiness, StepFailure};
 use crate::run::{Manifest, RunStatus, RunWriter, Watchdog, write_manifest};
 use crate::settings::{Settings, VerdictSettings};
 use crate::steps::{Field, Phase, Row, Status};
@@ -42,8 +42,8 @@ pub fn record(
     let (writer, done) = RunWriter::open(folder, &manifest)?;
     let order = Order::new(&settings.workload, settings.verdict.seed).after(&done);
     workload.grow_to(order.distinct_samples(), policy.counter())?;
-    let load = LoadWatch::start(policy.info().location);
     let mut stepper = Stepper {
+        load: LoadWatch::start(policy.info().location),
         warm_up: warm_up(&workload, settings.workload.warmup),
         harness: Harness::new(policy, &mut workload, settings.verdict.seed, &done),
         writer,
@@ -63,7 +63,7 @@ pub fn record(
     let outcome = drive(&mut stepper, order);
     progress.finish();
 
-    let Stepper { writer, mut manifest, failures, has_called, total_latency_ms, .. } = stepper;
+    let Stepper { writer, mut manifest, failures, has_called, total_latency_ms, load, .. } = stepper;
     manifest.restarts += failures.restarts;
     let location = policy.info().location;
     policy.describe_calls(&mut manifest.policy);
@@ -100,12 +100,21 @@ pub struct Stepper<'a> {
     /// Of this process's calls.
     total_latency_ms: f64,
     throttle_watch: ThrottleWatch,
+    load: LoadWatch,
     pub progress: &'a dyn Progress,
 }
 
 impl Stepper<'_> {
     pub fn workload(&self) -> &Workload {
         self.harness.workload()
+    }
+
+    /// The time in `wait` is left out of the run's clock, and what runs meanwhile is no load on this policy.
+    pub fn while_idle<T>(&mut self, wait: impl FnOnce(Location) -> T) -> T {
+        let (began, location) = (Instant::now(), self.harness.policy_info().location);
+        let result = self.load.leaving_out(|| wait(location));
+        self.harness.leave_out(began.elapsed());
+        result
     }
 
     fn write_inputs(&self) -> Result<()> {

@@ -92,7 +92,7 @@ fn scenarios_take_turns_and_a_fast_wrong_one_stands_out() {
     let scenarios = "[[scenario]]\nname = 'full'\ndenoise_steps = 8\n[[scenario]]\nname = '../half'\ndenoise_steps = \
          4\n[[scenario]]\nname = 'gone'\nimages = 'nowhere'";
     scratch.write("study.toml", format!("lengths = 8\nsamples = 8\nrepeats = 1\nwarmup = 0\n{scenarios}"));
-    let ran = scratch.run(&format!("run study.toml {model} --out study")).exits(0);
+    let ran = scratch.run(&format!("run study.toml {model} --take-turns --out study")).exits(0);
     assert_eq!(scratch.read("turns"), "8844448888444488");
     assert!(
         ran.stdout.ends_with(

@@ -54,7 +54,7 @@ fn the_gate_passes_nothing_that_it_did_not_compare() {
     for (name, shift) in [("scattered", 0), ("alike", 5)] {
         write_table(&scratch, name, "e2e_ms", (0..12).map(|row| (10 << ((row + shift) * 5 % 6)).to_string()));
     }
-    assert!(gate("scattered alike", 3).contains("scatter so widely"));
+    assert!(gate("scattered alike", 3).contains("may take up to"));
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn scenarios_are_watched_for_a_minute_in_turns() {
             "{compared}"
         );
     }
-    assert_eq!(found["runs"][1]["against"]["rounds"], 4);
+    assert_eq!(found["runs"][1]["against"]["rounds"], 8);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `--fail-if-slower`: whether a run is slower than its baseline by more than is allowed.
+//! The gate: whether a run is slower than its baseline, or gives other outputs, by more than is allowed.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,9 @@ use crate::stats::binomial::ALPHA;
 
 /// The fewest rounds that measure the noise between runs. With fewer, Student's t is so wide that the noise floor says more.
 pub const MIN_ROUNDS: usize = 3;
+/// An undecided gate doubles its rounds this often. So it looks up to three times, which needs a wider interval.
+pub const MOST_DOUBLINGS: u32 = 2;
+pub const CONFIDENCE_OF_A_LOOK: f64 = 0.97;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,8 +39,14 @@ pub struct Contrast {
     pub differences_ms: BTreeMap<String, Estimate>,
 }
 
+#[derive(Clone, Copy)]
 pub struct GateCriteria {
+    /// Infinite where only the outputs are gated.
     pub max_slowdown: f64,
+    /// Without them, only the tail of the latency is judged.
+    pub judges_medians: bool,
+    /// As a share of an action's range.
+    pub max_action_error: Option<f64>,
     /// How far apart two steady runs of the same thing may be, as a share.
     pub noise_floor: f64,
     /// Only the latest runs of a history are judged.
@@ -49,6 +58,10 @@ pub struct GatedRun<'a> {
     /// Both counts include the calls that were due and never made.
     pub failed_calls: usize,
     pub calls: usize,
+    /// Those that took far longer than the baseline's slow calls do, and the time that they add to an average call.
+    pub very_slow_calls: usize,
+    pub very_slow_ms: f64,
+    pub mean_ms: f64,
 }
 
 /// One run against its baseline.
@@ -62,6 +75,8 @@ pub struct RunPair<'a> {
     pub rounds: usize,
     /// What the intervals allow for the noise between runs, as a share.
     pub noise_margin: f64,
+    /// The largest error as a share of its action's range; `None` if no outputs could be compared.
+    pub action_error: Option<f64>,
     pub doubts: Vec<Doubt>,
 }
 
@@ -74,9 +89,11 @@ pub fn judge(
 ) -> Ruling {
     let mut rulings: Vec<Ruling> = Vec::new();
     for pair in pairs {
+        // A doubt comes first, since more samples would not remove it.
+        rulings.extend((!pair.doubts.is_empty()).then(|| rule_on_doubts(&pair.doubts)));
         rulings.extend(rule_on_speed(pair, criteria));
+        rulings.extend(criteria.max_action_error.map(|limit| rule_on_outputs(pair, limit)));
         rulings.push(rule_on_failures(pair));
-        rulings.push(rule_on_doubts(&pair.doubts));
     }
     for name in skipped {
         rulings.push(Ruling::unknown(format!("{name} was not run to its end")));
@@ -101,18 +118,13 @@ impl GateCriteria {
         1.0 + self.max_slowdown
     }
 
-    fn most_ratio_with_noise(&self) -> f64 {
-        self.most_ratio() * (1.0 + self.noise_floor)
-    }
-
     fn passed(&self) -> Ruling {
         Ruling::pass(format!(
-            "{} more than {} slower in the median, and any further slowdown of a variant or of the p95 is within the \
-             noise",
+            "{} more than {} slower in the median, over its whole confidence interval",
             if self.is_trend {
                 "compared with the runs just before it, the latest run is not"
             } else {
-                "no run was"
+                "no run is"
             },
             percent(self.max_slowdown)
         ))
@@ -126,6 +138,11 @@ impl RunPair<'_> {
         variant_id.map(|id| format!(" at {id}")).unwrap_or_default()
     }
 
+    /// The noise floor guards a fail. It is no measurement, so it does not stand in the way of a pass.
+    fn assumed_margin(&self, criteria: &GateCriteria) -> f64 {
+        if self.rounds < MIN_ROUNDS { criteria.noise_floor } else { 0.0 }
+    }
+
     fn slower(&self, contrast: &Contrast, criteria: &GateCriteria) -> String {
         format!(
             "{} takes {} longer than {}{}, which is more than the {} allowed",
@@ -137,16 +154,31 @@ impl RunPair<'_> {
         )
     }
 
+    fn advice(&self) -> &'static str {
+        match self.rounds {
+            0 => "measure more samples, and measure both runs as scenarios, which take turns",
+            rounds if rounds < MIN_ROUNDS => "measure more samples, in at least three rounds (--rounds)",
+            _ => "measure more samples, in more rounds (--rounds)",
+        }
+    }
+
     fn within_noise(&self, finding: &str) -> Ruling {
-        let advice = match self.rounds {
-            0 => "and measure both runs as scenarios, which take turns",
-            rounds if rounds < MIN_ROUNDS => "in at least three rounds (--rounds)",
-            _ => "in more rounds (--rounds)",
-        };
         Ruling::unknown(format!(
-            "{finding}, but its confidence interval and the {} of noise between runs leave that uncertain; measure \
-             more samples, {advice}",
-            percent(self.noise_margin)
+            "{finding}, but its confidence interval and the {} of noise between runs leave that uncertain; {}",
+            percent(self.noise_margin),
+            self.advice()
+        ))
+    }
+
+    fn too_wide(&self, contrast: &Contrast, worst_slowdown: f64, criteria: &GateCriteria) -> Ruling {
+        Ruling::unknown(format!(
+            "{} may take up to {} longer than {}{}, and {} is allowed; {}",
+            self.run.name,
+            percent(worst_slowdown),
+            self.baseline.name,
+            self.place(contrast),
+            percent(criteria.max_slowdown),
+            self.advice()
         ))
     }
 
@@ -166,44 +198,34 @@ fn rule_on_speed(pair: &RunPair, criteria: &GateCriteria) -> Vec<Ruling> {
             pair.run.name, pair.baseline.name
         ))];
     };
-    let mut rulings = vec![rule_on_median(pair, overall, criteria)];
-    rulings.extend(variants.iter().map(|variant| rule_on_variant(pair, variant, criteria)));
-    rulings
-        .extend([overall].into_iter().chain(variants).map(|contrast| rule_on_tail(pair, contrast, criteria)));
-    rulings
-}
-
-fn rule_on_median(pair: &RunPair, overall: &Contrast, criteria: &GateCriteria) -> Ruling {
-    let Some((worst_speedup, _)) = overall.speedup.interval() else { return pair.without_interval(overall) };
-    let is_beyond = overall.speedup.value < 1.0 / criteria.most_ratio();
-    // The noise between runs is in every interval. What remains is the scatter of the samples.
-    let worst_sampled_ratio = 1.0 / worst_speedup / (1.0 + pair.noise_margin);
-    if is_beyond && overall.outcome == Outcome::Slower {
-        Ruling::fail(pair.slower(overall, criteria))
-    } else if is_beyond {
-        pair.within_noise(&pair.slower(overall, criteria))
-    } else if worst_sampled_ratio > criteria.most_ratio_with_noise() {
-        Ruling::unknown(format!(
-            "the samples of {} scatter so widely that it may take {} longer than {}; measure more of them",
-            pair.run.name,
-            percent(worst_sampled_ratio - 1.0),
-            pair.baseline.name
-        ))
-    } else {
-        criteria.passed()
+    if criteria.max_slowdown.is_infinite() {
+        return Vec::new();
     }
+    let contrasts = || [overall].into_iter().chain(variants);
+    let medians = contrasts()
+        .filter(|_| criteria.judges_medians)
+        .map(|contrast| rule_on_median(pair, contrast, criteria));
+    let tails = contrasts().map(|contrast| rule_on_tail(pair, contrast, criteria));
+    medians.chain(tails).chain([rule_on_very_slow_calls(pair, criteria)]).collect()
 }
 
-/// A single variant fails only if it is certainly beyond the limit, because among many variants one may look slow by
-/// chance.
-fn rule_on_variant(pair: &RunPair, variant: &Contrast, criteria: &GateCriteria) -> Ruling {
-    let Some((_, best_speedup)) = variant.speedup.interval() else { return pair.without_interval(variant) };
-    let ratio = 1.0 / variant.speedup.value;
-    let is_shown_slower = variant.outcome == Outcome::Slower && ratio > criteria.most_ratio();
-    if best_speedup < 1.0 / criteria.most_ratio() {
-        Ruling::fail(pair.slower(variant, criteria))
-    } else if is_shown_slower || ratio > criteria.most_ratio_with_noise() {
-        pair.within_noise(&pair.slower(variant, criteria))
+fn rule_on_median(pair: &RunPair, contrast: &Contrast, criteria: &GateCriteria) -> Ruling {
+    let Some((worst_speedup, best_speedup)) = contrast.speedup.interval() else {
+        return pair.without_interval(contrast);
+    };
+    let is_beyond = |speedup: f64| 1.0 / speedup > criteria.most_ratio();
+    // Among many variants, one may look slow by chance, so a single one fails only if it is certainly beyond the limit.
+    let fails = match contrast.variant_id {
+        Some(_) => is_beyond(best_speedup),
+        None => is_beyond(contrast.speedup.value) && contrast.outcome == Outcome::Slower,
+    };
+    let worst_measured_speedup = worst_speedup * (1.0 + pair.assumed_margin(criteria));
+    if fails {
+        Ruling::fail(pair.slower(contrast, criteria))
+    } else if is_beyond(contrast.speedup.value) {
+        pair.within_noise(&pair.slower(contrast, criteria))
+    } else if is_beyond(worst_measured_speedup) {
+        pair.too_wide(contrast, 1.0 / worst_measured_speedup - 1.0, criteria)
     } else {
         criteria.passed()
     }
@@ -222,16 +244,95 @@ fn rule_on_tail(pair: &RunPair, contrast: &Contrast, criteria: &GateCriteria) ->
             percent(criteria.max_slowdown)
         ),
     };
-    // The p95 of one variant rests on a few steps, so it counts only where it is sure.
-    let measured_ratio = if contrast.variant_id.is_some() { least_ratio } else { contrast.p95_ratio.value };
     let noise = criteria.noise_floor.max(pair.noise_margin);
+    // The p95 of one variant rests on a few calls, so only that of all calls counts by its estimate.
+    let is_far_beyond =
+        contrast.variant_id.is_none() && contrast.p95_ratio.value > criteria.most_ratio() * (1.0 + noise);
     if least_ratio > criteria.most_ratio() * (1.0 + noise) {
         Ruling::fail(finding)
-    } else if measured_ratio > criteria.most_ratio_with_noise() {
+    } else if least_ratio > criteria.most_ratio() || is_far_beyond {
         pair.within_noise(&finding)
     } else {
         criteria.passed()
     }
+}
+
+/// Calls that are too rare for the p95 count by the time that they add.
+fn rule_on_very_slow_calls(pair: &RunPair, criteria: &GateCriteria) -> Ruling {
+    let RunPair { run, baseline, .. } = pair;
+    let slowdown = (run.very_slow_ms - baseline.very_slow_ms) / baseline.mean_ms;
+    if slowdown <= criteria.max_slowdown {
+        return criteria.passed();
+    }
+    let finding = format!(
+        "{} of the {} calls of {} are very slow, against {} of {} in {}. That adds {} to the mean, which is more than the \
+         {} allowed",
+        run.very_slow_calls,
+        run.calls,
+        run.name,
+        baseline.very_slow_calls,
+        baseline.calls,
+        baseline.name,
+        percent(slowdown),
+        percent(criteria.max_slowdown)
+    );
+    let count = |run: &GatedRun| MissCount::independent(run.very_slow_calls, run.calls);
+    // Without rounds, one busy moment of the machine may have hit only one of the runs.
+    if pair.rounds >= MIN_ROUNDS && count(run).lower_bound(ALPHA) > count(baseline).upper_bound() {
+        Ruling::fail(finding)
+    } else {
+        Ruling::unknown(format!("{finding}; {}", pair.advice()))
+    }
+}
+
+fn rule_on_outputs(pair: &RunPair, limit: f64) -> Ruling {
+    let (run, baseline, allowed) = (pair.run.name, pair.baseline.name, percent(limit));
+    match pair.action_error {
+        None => Ruling::unknown(format!(
+            "the outputs of {run} and {baseline} cannot be compared; measure both with the same inputs"
+        )),
+        Some(f64::INFINITY) => Ruling::fail(format!("{run} does not give the outputs of {baseline}")),
+        Some(error) if error > limit => Ruling::fail(format!(
+            "an action of {run} differs from that of {baseline} by {} of its range, which is more than the {allowed} allowed",
+            percent(error)
+        )),
+        Some(_) => Ruling::pass(format!("no action differs by more than {allowed} of its range")),
+    }
+}
+
+/// A set-up's speed-up, pooled over repeats of its study.
+pub fn judge_pooled(name: &str, speedup: Option<Estimate>, max_slowdown: f64) -> Ruling {
+    let Some((speedup, (worst, best))) =
+        speedup.and_then(|speedup| Some((speedup.value, speedup.interval()?)))
+    else {
+        return Ruling::unknown(format!("{name} was compared with its baseline in fewer than two repeats"));
+    };
+    let ([slowdown, worst_slowdown], allowed) =
+        ([speedup, worst].map(|own| 1.0 / own - 1.0), percent(max_slowdown));
+    if slowdown > max_slowdown && best < 1.0 {
+        Ruling::fail(format!(
+            "{name} takes {} longer, which is more than the {allowed} allowed",
+            percent(slowdown)
+        ))
+    } else if worst_slowdown > max_slowdown {
+        Ruling::unknown(format!(
+            "{name} may take up to {} longer, and {allowed} is allowed; measure more repeats",
+            percent(worst_slowdown)
+        ))
+    } else {
+        Ruling::pass(format!("over the repeats, no run is more than {allowed} slower"))
+    }
+}
+
+/// `own` has what the gate of each repeat says, by its name, unless only noise leaves that undecided. `absent` names
+/// the repeats that are missing or unfinished.
+pub fn judge_repeats(pooled: Vec<Ruling>, own: Vec<(&str, Ruling)>, absent: &[&str]) -> Ruling {
+    let in_repeat =
+        |(name, ruling): (&str, Ruling)| Ruling { reason: format!("in {name}, {}", ruling.reason), ..ruling };
+    let absent = absent
+        .iter()
+        .map(|name| Ruling::unknown(format!("{name} is missing, unfinished or unlike the others")));
+    Ruling::of_all(pooled.into_iter().chain(own.into_iter().map(in_repeat)).chain(absent))
 }
 
 /// A run fails if its calls certainly fail more often than the baseline's, or if it has failures and the baseline has

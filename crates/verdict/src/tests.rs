@@ -83,7 +83,13 @@ fn missing_evidence_is_never_a_pass() {
             &[],
             &[],
             &[],
-            &gate::GateCriteria { max_slowdown: 0.05, noise_floor: 0.1, is_trend: false }
+            &gate::GateCriteria {
+                max_slowdown: 0.05,
+                judges_medians: true,
+                max_action_error: None,
+                noise_floor: 0.1,
+                is_trend: false
+            }
         )
         .verdict,
         Inconclusive

@@ -12,7 +12,8 @@ use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::{ActArgs, MeasureArgs, SweepOrScenarios};
 use crate::cli::request::Request;
-use crate::compare::scenarios::{ScenarioOptions, Schedule};
+use crate::compare::scenarios::ScenarioOptions;
+use crate::compare::schedule::Schedule;
 use crate::report::{self, json};
 use crate::run::Folder;
 use crate::search::SearchRequest;
@@ -40,11 +41,13 @@ pub fn run(arguments: &MeasureArgs<SweepOrScenarios>, console: &Console) -> Resu
     crate::sweep::run(settings, folder, control.resume, stop_at, extra, console)
         .map_err(|error| with_advice_to_resume(error, folder))?;
     let analysis = crate::review::review_folder(folder)?.analysis;
-    report::run_files(&analysis, report::Look::Titled)?.write(folder)?;
+    let page = report::run_page(&analysis.summary);
+    let exports = own.ci_files.of_a_run(&page, &analysis.summary)?;
+    report::run_files(&analysis, report::Look::Titled)?.write_with(folder, exports, &[])?;
     announce(folder, console);
     let mut document = json::to_value(&analysis.summary)?;
     document["run_folder"] = folder.to_string_lossy().into();
-    console.show(&report::run_page(&analysis.summary), &document, control.json)?;
+    console.show(&page, &document, control.json)?;
     Ok(Exit::Done)
 }
 
@@ -83,23 +86,33 @@ fn dry_run(request: &Request<SweepOrScenarios>, console: &Console) -> Result<Exi
 
 fn run_scenarios(request: &Request<SweepOrScenarios>, console: &Console) -> Result<Exit> {
     let Request { control, folder, own, scenarios, .. } = request;
-    let ScenarioOptions { only, rounds, gate, .. } = own.scenarios.clone();
+    let ScenarioOptions { only, rounds, take_turns, gate, .. } = own.scenarios.clone();
+    gate.check()?;
     let time = control.time_limit.map(|span| span.0);
-    let schedule = Schedule { rounds, only, resume: control.resume, time, options: own.sweep };
-    let unmeasured = crate::compare::scenarios::run(scenarios, folder, &schedule, console)?;
+    let schedule =
+        Schedule { rounds, takes_turns: take_turns, only, resume: control.resume, time, options: own.sweep };
     // Each scenario keeps its own criteria, but the gate needs to know what the whole study accepts.
     let accepted = request.settings.verdict.only_accept();
-    let comparison = crate::compare::gather::compare(
-        std::slice::from_ref(folder),
-        &Default::default(),
-        &accepted,
-        &gate,
-        false,
-    )?;
+    let compare = || {
+        crate::compare::gather::compare(
+            std::slice::from_ref(folder),
+            &Default::default(),
+            &accepted,
+            &gate,
+            false,
+        )
+    };
+    let is_undecided =
+        || gate.is_set() && compare().is_ok_and(|found| found.gate.is_some_and(|gate| gate.is_undecided));
+    let unmeasured = crate::compare::scenarios::run(scenarios, folder, &schedule, &is_undecided, console)?;
+    let comparison = compare()?;
+    let exports = own.ci_files.of_a_comparison(&comparison)?;
     // Shares of one study may finish at the same moment, so joining them is left to `compare`.
     if schedule.only.is_empty() {
-        report::comparison_files(&comparison, report::Look::Titled)?.write(folder)?;
+        report::comparison_files(&comparison, report::Look::Titled)?.write_with(folder, exports, &[])?;
         announce(folder, console);
+    } else {
+        report::write_exports(exports, &[])?;
     }
     let exit = super::review::show_comparison(&comparison, control.json, console)?;
     if unmeasured.is_empty() || !matches!(exit, Exit::Done) {
@@ -114,6 +127,8 @@ fn run_scenarios(request: &Request<SweepOrScenarios>, console: &Console) -> Resu
 
 /// A failure goes to stdout, where the process that started this one reads it.
 pub fn scenario_turn(console: &Console) -> Result<Exit> {
+    // A scheduler signals every process of a job, and the death of a Python worker must not count as a failed call.
+    console.stop_gently();
     match crate::sweep::turn::serve(console, Console::interrupt) {
         Ok(()) => Ok(Exit::Done),
         Err(error) => console.print(&format!("{error:#}")).map(|()| Exit::Error),

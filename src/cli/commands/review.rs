@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use vlaprof_verdict::Verdict;
 
 use super::{announce, refuse_another_runs_folder};
-use crate::analysis::{Depth, Summary};
+use crate::analysis::Depth;
 use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::{CheckArgs, CompareArgs, ReportArgs, SourceArgs};
-use crate::compare::Comparison;
-use crate::compare::gather::GateOptions;
+use crate::compare::{Comparison, GateOptions, repeats};
 use crate::report::{self, Look, exports, json};
 use crate::review::{Review, review, review_over_link};
 use crate::run::{self, Folder, default_folder};
@@ -120,38 +118,21 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
 
 pub fn check(arguments: &CheckArgs, console: &Console) -> Result<Exit> {
     let as_json = &arguments.source.json;
-    let conclude = |page: report::Page,
-                    summary: &Summary,
-                    document: serde_json::Value,
-                    cases: &[(&str, Verdict, &str)]| {
-        let mut exports = Vec::new();
-        if let Some(file) = &arguments.comment {
-            exports.push(exports::comment(&page, &report::comment_on_a_run(summary), file));
-        }
-        if let Some(file) = &arguments.junit {
-            exports.push(exports::junit(&page, cases, file)?);
-        }
-        report::write_exports(exports, &inputs(&arguments.source))?;
-        console.show(&page, &document, *as_json)?;
-        Ok(page.verdict.unwrap_or_default().into())
+    let (page, document, exports) = if let Some(soak) = soak_of(&arguments.source)? {
+        let (page, cases) =
+            (report::soak_page(&soak), [("soak", soak.sweep.verdict, soak.verdict_reason.as_str())]);
+        let exports = arguments.ci_files.exports(&page, &cases, &report::comment_on_a_run(&soak.sweep))?;
+        (page, json::to_value(&soak)?, exports)
+    } else {
+        let Review { analysis, timings } = review_source(&arguments.source, console)?;
+        console.explain(&timings.map(|timings| timings.explanation).unwrap_or_default(), *as_json)?;
+        let page = report::run_page(&analysis.summary);
+        let exports = arguments.ci_files.of_a_run(&page, &analysis.summary)?;
+        (page, json::check(&analysis.summary), exports)
     };
-    if let Some(soak) = soak_of(&arguments.source)? {
-        return conclude(
-            report::soak_page(&soak),
-            &soak.sweep,
-            json::to_value(&soak)?,
-            &[("soak", soak.sweep.verdict, &soak.verdict_reason)],
-        );
-    }
-    let Review { analysis, timings } = review_source(&arguments.source, console)?;
-    console.explain(&timings.map(|timings| timings.explanation).unwrap_or_default(), *as_json)?;
-    let summary = analysis.summary;
-    let cases: Vec<_> = summary
-        .variants
-        .iter()
-        .map(|row| (row.variant_id.as_str(), row.verdict, row.verdict_reason.as_str()))
-        .collect();
-    conclude(report::run_page(&summary), &summary, json::check(&summary), &cases)
+    report::write_exports(exports, &inputs(&arguments.source))?;
+    console.show(&page, &document, *as_json)?;
+    Ok(page.verdict.unwrap_or_default().into())
 }
 
 pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
@@ -168,26 +149,30 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
         .or(study_folder.map(Path::to_owned))
         .unwrap_or_else(|| default_folder("comparison"));
     refuse_another_runs_folder(&out, study_folder)?;
+    let look = if arguments.bare { Look::Bare } else { Look::Titled };
+    let latex =
+        arguments.latex.clone().map(|file| file.unwrap_or_else(|| out.join("reports/comparison.tex")));
+    let inputs: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
+    if !arguments.trend
+        && let Some(repeats) = repeats::pool(paths, table, judge, gate)?
+    {
+        let page = report::repeats_page(&repeats);
+        let rates =
+            repeats.runs.iter().map(|run| (run.name.as_str(), run.verdict, "the worst of its repeats"));
+        let cases =
+            repeats.gate.as_ref().map_or_else(|| rates.collect(), |gate| vec![exports::case_of_a_gate(gate)]);
+        let mut exports = arguments.ci_files.exports(&page, &cases, &page.findings)?;
+        exports.extend(latex.map(|file| exports::latex_tables(&report::repeats_for_a_paper(&page), &file)));
+        report::repeats_files(&repeats, look)?.write_with(&out, exports, &inputs)?;
+        announce(&out, console);
+        console.show(&page, &repeats, arguments.json)?;
+        return Ok(page.verdict.map_or(Exit::Done, Exit::from));
+    }
     let comparison = crate::compare::gather::compare(paths, table, judge, gate, arguments.trend)?;
-    let mut exports = Vec::new();
-    if let Some(file) = &arguments.junit {
-        exports.push(exports::comparison_junit(&comparison, file)?);
-    }
-    if let Some(file) = &arguments.latex {
-        let file = file.clone().unwrap_or_else(|| out.join("reports/comparison.tex"));
-        exports.push(exports::latex_tables(&report::comparison_for_a_paper(&comparison), &file));
-    }
-    if let Some(file) = &arguments.comment {
-        let page = report::comparison_page(&comparison);
-        exports.push(exports::comment(
-            &page,
-            &report::comment_on_a_comparison(&comparison, &page.headline),
-            file,
-        ));
-    }
-    let files =
-        report::comparison_files(&comparison, if arguments.bare { Look::Bare } else { Look::Titled })?;
-    files.write_with(&out, exports, &paths.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+    let mut exports = arguments.ci_files.of_a_comparison(&comparison)?;
+    exports
+        .extend(latex.map(|file| exports::latex_tables(&report::comparison_for_a_paper(&comparison), &file)));
+    report::comparison_files(&comparison, look)?.write_with(&out, exports, &inputs)?;
     announce(&out, console);
     show_comparison(&comparison, arguments.json, console)
 }

@@ -9,13 +9,13 @@ use vlaprof_logs::TableOptions;
 use vlaprof_verdict::ControlLoop;
 
 use crate::analysis::link::LinkOptions;
-use crate::compare::gather::GateOptions;
+use crate::compare::GateOptions;
 use crate::compare::scenarios::ScenarioOptions;
 use crate::estimate::EstimateOptions;
+use crate::report::exports::CiFiles;
 use crate::search::limit::SearchOptions;
 use crate::search::tune::TuneOptions;
-use crate::settings::Layered;
-use crate::settings::{DEFAULT_SEED, Given, PolicySettings, RunOptions, Settings, VerdictSettings};
+use crate::settings::{DEFAULT_SEED, Given, Layered, PolicySettings, RunOptions, Settings, VerdictSettings};
 use crate::soak::SoakOptions;
 use crate::sweep::SweepOptions;
 
@@ -27,6 +27,9 @@ pub struct MeasureArgs<Own: CommandOptions> {
     pub sweep_file: Option<PathBuf>,
     #[command(flatten)]
     pub settings: Given<Settings>,
+    /// Vary a setting, as in cameras=1,2,3 or param.NAME=A,B. With `run`, several of these and --lengths make a grid
+    #[arg(long, value_name = "KEY=A,B,C", help_heading = "The workload")]
+    pub sweep: Vec<String>,
     #[command(flatten)]
     pub options: Given<RunOptions>,
     #[command(flatten)]
@@ -48,6 +51,9 @@ pub struct SweepOrScenarios {
     #[command(flatten)]
     #[serde(flatten)]
     pub scenarios: ScenarioOptions,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub ci_files: CiFiles,
 }
 
 impl CommandOptions for SweepOrScenarios {
@@ -107,12 +113,8 @@ pub struct ReportArgs {
 
 #[derive(Args)]
 pub struct CheckArgs {
-    /// Also write a JUnit file, with a test case for each variant
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Also write a few lines of Markdown, for a pull request or a job's summary
-    #[arg(long, value_name = "FILE")]
-    pub comment: Option<PathBuf>,
+    #[command(flatten)]
+    pub ci_files: CiFiles,
     #[command(flatten)]
     pub source: SourceArgs,
 }
@@ -128,12 +130,8 @@ pub struct CompareArgs {
     /// Print one JSON document
     #[arg(long)]
     pub json: bool,
-    /// Also write a JUnit file, with a test case for --fail-if-slower, or else one for each run's control rate
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Also write a few lines of Markdown, for a pull request or a job's summary
-    #[arg(long, value_name = "FILE")]
-    pub comment: Option<PathBuf>,
+    #[command(flatten)]
+    pub ci_files: CiFiles,
     /// Treat the runs as a history, in the order of their start times, and find where it changed
     #[arg(long, conflicts_with = "latex")]
     pub trend: bool,

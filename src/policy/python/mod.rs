@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use vlaprof_engine::host::python::default_interpreter;
+use vlaprof_engine::host::slurm::allocated_cores;
 use vlaprof_engine::{Axis, Frame, Observation, Progress, Silent, StageSink};
 
 use self::worker::{Launch, Worker};
@@ -79,6 +80,7 @@ impl PythonPolicy {
         );
         let counter = InstructionCounter::new(settings, progress)?;
         let PolicySettings { device, precision, threads, compile, shapes, .. } = settings;
+        let threads = threads.or(allocated_cores().filter(|_| std::env::var_os("OMP_NUM_THREADS").is_none()));
         let config = json!({
             "kind": kind.to_string(),
             "location": location,
@@ -89,11 +91,11 @@ impl PythonPolicy {
             "cameras": shapes.cameras,
             "denoise_steps": shapes.denoise_steps,
             "deployment": settings.deployment,
+            "parameters": settings.param,
             "seed": request.seed,
         });
         let interpreter = settings.python.as_ref().map_or_else(default_interpreter, PathBuf::from);
-        let launch =
-            Launch { interpreter, config, threads: *threads, is_the_caller: kind == PolicyKind::Function };
+        let launch = Launch { interpreter, config, threads, is_the_caller: kind == PolicyKind::Function };
         // The file may be edited while the policy loads.
         let revision = is_file.then(|| file_revision(location.as_ref())).transpose()?;
         let (worker, greeting) = Worker::start(&launch, None, progress)

@@ -24,7 +24,7 @@ use vlaprof_verdict::watch::longest_covered_stall_s;
 use vlaprof_verdict::{ControlLoop, Mode};
 
 pub use self::comment::{comment_on_a_comparison, comment_on_a_run};
-pub use self::comparison::comparison_page;
+pub use self::comparison::{comparison_page, repeats_for_a_paper, repeats_page};
 pub use self::devices::{DeviceStatus, devices_page, kernel_check_page};
 pub use self::estimate::estimate_page;
 pub(super) use self::estimate::estimate_title;

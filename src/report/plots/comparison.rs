@@ -6,12 +6,32 @@ use super::{
     BLUE, Chart, GREEN, GREY, PURPLE, Point, SKY, Scale, Series, Style, Subject, VERMILION, WeightsKind,
     curves, trend,
 };
+use crate::compare::curves::{Curve, Curves};
+use crate::compare::repeats::Repeats;
 use crate::compare::{ComparedRun, Comparison};
 
 pub const COMPARISON_CHARTS: [&str; 4] = ["trend", "curves", "speedup", "latency"];
 
-pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
-    let runs = &comparison.runs;
+/// The curves of every kind of machine.
+pub fn of_repeats(found: &Repeats) -> Option<Chart> {
+    let mut all =
+        Curves { runs: Vec::new(), ..found.machines.iter().find_map(|machine| machine.curves.clone())? };
+    for machine in &found.machines {
+        for curve in machine.curves.iter().flat_map(|curves| &curves.runs) {
+            let host = machine.hosts.first().filter(|_| found.machines.len() > 1);
+            let name = host.map_or(curve.name.clone(), |host| format!("{}, like {host}", curve.name));
+            all.runs.push(Curve { name, ..curve.clone() });
+        }
+    }
+    let chart = curves::chart(&all, &subject_of(&found.repeats.first()?.comparison.runs))?;
+    Some(
+        chart.captioned(
+            "Each set-up's median latency, with its 95% t-interval over the repeats, and the budget.",
+        ),
+    )
+}
+
+fn subject_of(runs: &[ComparedRun]) -> Subject {
     let seeded: Vec<&str> = runs
         .iter()
         .filter(|run| run.weights == Some(WeightsKind::Seeded))
@@ -24,7 +44,12 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
         .filter(|(_, names)| !names.is_empty());
     let labels: Vec<String> =
         labelled.map(|(label, names)| format!("{label}: {}", crate::text::listed(names))).collect();
-    let subject = Subject::new(labels.join(". "), !seeded.is_empty(), !emulated.is_empty());
+    Subject::new(labels.join(". "), !seeded.is_empty(), !emulated.is_empty())
+}
+
+pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
+    let runs = &comparison.runs;
+    let subject = subject_of(runs);
     if let Some(found) = &comparison.trend {
         return Vec::from_iter(trend::chart(found, runs, &subject));
     }

@@ -24,7 +24,7 @@ mod trend;
 use plotters::style::RGBColor;
 use vlaprof_engine::WeightsKind;
 
-pub use self::comparison::{COMPARISON_CHARTS, of_comparison};
+pub use self::comparison::{COMPARISON_CHARTS, of_comparison, of_repeats};
 pub use self::draw::{png, svg};
 pub use self::estimate::of_estimate;
 pub use self::font::{font_style, with_font};

@@ -6,16 +6,20 @@ use super::{mean, median, robust_deviation};
 
 const MOST_STRETCHES: usize = 8;
 
-/// The sample variance, and the two-sided 95% point of t; `None` for fewer than two values.
-fn variance_and_t(values: &[f64]) -> Option<(f64, f64)> {
+/// The sample variance, and the two-sided point of t; `None` for fewer than two values.
+fn variance_and_t(values: &[f64], confidence: f64) -> Option<(f64, f64)> {
     let (mean, freedom) = (mean(values)?, values.len() as f64 - 1.0);
-    let t = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975);
+    let t = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.5 + confidence / 2.0);
     Some((values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom, t))
 }
 
 /// Half the width of the 95% confidence interval of the mean.
 pub fn margin(values: &[f64]) -> Option<f64> {
-    variance_and_t(values).map(|(variance, t)| t * (variance / values.len() as f64).sqrt())
+    margin_at(values, 0.95)
+}
+
+pub fn margin_at(values: &[f64], confidence: f64) -> Option<f64> {
+    variance_and_t(values, confidence).map(|(variance, t)| t * (variance / values.len() as f64).sqrt())
 }
 
 /// How far a series drifts: the 95% range of the medians of its parts. The scatter from one value to the next is
@@ -25,7 +29,7 @@ pub fn drift_margin(in_time_order: &[f64]) -> Option<f64> {
     let stretch = |index: usize| &in_time_order[index * count / stretches..(index + 1) * count / stretches];
     let levels: Vec<f64> =
         (0..stretches).filter_map(|index| median(stretch(index).iter().copied())).collect();
-    let (variance, t) = variance_and_t(&levels)?;
+    let (variance, t) = variance_and_t(&levels, 0.95)?;
     let changes: Vec<f64> = in_time_order.array_windows().map(|[a, b]| b - a).collect();
     let scatter_variance = robust_deviation(&changes, 0.0)?.powi(2) / 2.0;
     // The variance of a median of m values is pi / 2m times the variance of the values.

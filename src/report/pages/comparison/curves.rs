@@ -1,6 +1,6 @@
 //! The table of lengths by runs, and what their slopes show.
 
-use vlaprof_verdict::stats::{Estimate, sorted};
+use vlaprof_verdict::stats::sorted;
 
 use crate::compare::ComparedRun;
 use crate::compare::curves::{Curve, Curves};
@@ -13,6 +13,8 @@ enum Line {
     Point(f64),
     Slope(&'static str),
     Difference(&'static str),
+    TargetRate,
+    Samples,
 }
 
 impl Line {
@@ -21,17 +23,21 @@ impl Line {
             Self::Point(axis_value) => plain(axis_value),
             Self::Slope(metric) => format!("slope of {}", metric_words(metric)),
             Self::Difference(_) => "difference in slope".into(),
+            Self::TargetRate => "target rate, Hz".into(),
+            Self::Samples => "samples".into(),
         }
     }
 
-    fn of(&self, curve: &Curve) -> Option<Estimate> {
-        match *self {
+    fn of(&self, curve: &Curve) -> Option<String> {
+        Some(match *self {
             Self::Point(axis_value) => {
-                Some(curve.points.iter().find(|point| point.axis_value == axis_value)?.e2e_ms_median)
+                shown(&curve.points.iter().find(|point| point.axis_value == axis_value)?.e2e_ms_median)
             }
-            Self::Slope(metric) => Some(curve.slope_of(metric)?.slope_ms),
-            Self::Difference(metric) => curve.slope_of(metric)?.difference_ms,
-        }
+            Self::Slope(metric) => shown(&curve.slope_of(metric)?.slope_ms),
+            Self::Difference(metric) => shown(&curve.slope_of(metric)?.difference_ms?),
+            Self::TargetRate => plain(curve.target_control_hz),
+            Self::Samples => curve.n_samples.to_string(),
+        })
     }
 }
 
@@ -55,10 +61,11 @@ pub fn tables(curves: &Curves, runs_side_by_side: usize) -> Vec<Table> {
             .flatten()
             .flat_map(|slope| [Line::Slope(slope.metric), Line::Difference(slope.metric)]),
     );
+    lines.retain(|line| curves.runs.iter().any(|curve| line.of(curve).is_some()));
+    lines.extend([Line::TargetRate, Line::Samples]);
     let axis = axis_words(&curves.axis);
     let table = |runs: &[Curve]| {
-        let cells: Vec<_> =
-            runs.iter().map(|curve| move |line: &Line| line.of(curve).as_ref().map(shown)).collect();
+        let cells: Vec<_> = runs.iter().map(|curve| move |line: &Line| line.of(curve)).collect();
         let first: Column<Line> = (&axis, &|line| Some(line.name()));
         let others = runs.iter().zip(&cells).map(|(curve, cell)| -> Column<Line> { (&curve.name, cell) });
         let columns: Vec<Column<Line>> = [first].into_iter().chain(others).collect();

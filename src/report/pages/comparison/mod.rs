@@ -1,6 +1,7 @@
 //! The page of a comparison.
 
 mod curves;
+mod repeats;
 mod tables;
 mod trend;
 
@@ -10,10 +11,12 @@ use vlaprof_verdict::Verdict;
 use vlaprof_verdict::gate::{Contrast, MIN_ROUNDS, Outcome};
 
 pub use self::curves::tables as curve_tables;
+pub use self::repeats::{repeats_for_a_paper, repeats_page};
 pub use self::tables::ranking;
 pub use self::trend::findings as trend_findings;
 use super::overruled;
 use super::soak::soak_headline;
+use crate::compare::agreement::Agreement;
 use crate::compare::{Against, ComparedRun, Comparison};
 use crate::report::page::{Page, Table, shown};
 use crate::text::listed;
@@ -31,10 +34,7 @@ fn outcome_words(contrast: &Contrast) -> &'static str {
 }
 
 fn differs(run: &ComparedRun) -> bool {
-    run.against
-        .as_ref()
-        .and_then(|against| against.agreement.as_ref())
-        .is_some_and(|agreement| !agreement.agrees)
+    run.against.as_ref().and_then(|against| against.agreement.as_ref()).is_some_and(Agreement::differs_much)
 }
 
 pub fn sentence(run: &ComparedRun) -> Option<String> {
@@ -139,7 +139,15 @@ pub fn noise(comparison: &Comparison) -> impl Iterator<Item = String> {
         )
     };
     let in_rounds = widest(MIN_ROUNDS..usize::MAX).map(|margin| {
-        format!("Where runs took turns, the confidence intervals cover the spread between their rounds, up to {margin}.")
+        let how = if comparison.runs.iter().filter_map(|run| run.against.as_ref()).any(|own| own.is_call_by_call) {
+            " call by call"
+        } else {
+            ""
+        };
+        let level = if comparison.gate.is_some() { " For the gate, that margin has a confidence of 97%." } else { "" };
+        format!(
+            "Where runs took turns{how}, the confidence intervals cover the spread between their rounds, up to {margin}.{level}"
+        )
     });
     let in_few_rounds = widest(1..MIN_ROUNDS).map(|margin| {
         format!(

@@ -43,6 +43,14 @@ fn largest_changes(runs: &[&ComparedRun]) -> Table {
 
 const NAME: Column<'static, ComparedRun> = ("run", &|run| Some(run.name.clone()));
 
+fn agreement_word(agreement: &Agreement) -> &'static str {
+    match (agreement.agrees, agreement.differs_much()) {
+        (true, _) => "agree",
+        (false, false) => "close",
+        (false, true) => "DIFFER",
+    }
+}
+
 pub fn ranking(runs: &[ComparedRun]) -> Table {
     fn agreement(run: &ComparedRun) -> Option<&Agreement> {
         run.against.as_ref()?.agreement.as_ref()
@@ -53,9 +61,9 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
         ("median ms", &|run| run.median_ms().as_ref().map(shown)),
         ("speed-up", &|run| Some(shown(&run.against.as_ref()?.overall.speedup))),
         ("against", &|run| Some(run.against.as_ref()?.baseline.clone())),
-        ("outputs", &|run| Some(if agreement(run)?.agrees { "agree" } else { "DIFFER" }.into())),
+        ("outputs", &|run| agreement(run).map(|found| agreement_word(found).into())),
         ("tokens equal", &|run| agreement(run)?.token_match_rate.map(percent)),
-        ("action error", &|run| agreement(run)?.max_action_error.map(short)),
+        ("error, of the range", &|run| agreement(run)?.action_error_share.map(percent)),
         ("failures", &|run| (run.failed_steps > 0).then(|| run.failed_steps.to_string())),
         ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
         ("control rate verdict", &|run| Some(run.verdict.to_string())),

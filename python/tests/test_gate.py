@@ -1,0 +1,116 @@
+"""Scenarios that take turns call by call, and the gate on them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import FAIL, INCONCLUSIVE, PASS, TESTS, model, read, refusal, run, run_json, table
+
+FLAGS = f"{model(TESTS / 'policies/scripted.py')} --lengths 8 --samples 16 --repeats 1 --warmup 0 --out out"
+
+
+@pytest.fixture(autouse=True)
+def with_the_scripted_clock(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+
+
+def study(base, change):
+    Path("study.toml").write_text(f"[scenario.base]\n{base}\n[scenario.change]\n{change}\n")
+    return f"run study.toml {FLAGS}"
+
+
+def against(found):
+    return found["runs"][1]["against"]
+
+
+def test_both_get_the_same_input_one_after_the_other_in_a_random_order():
+    found = run_json(study("param.ms = 20", "param.ms = 40"))
+    calls = [line.split() for line in read("calls.log").splitlines()]
+    pairs = list(zip(calls[::2], calls[1::2]))
+    assert len(pairs) == 16 and all(first[1] == second[1] for first, second in pairs)
+    assert {(first[0], second[0]) for first, second in pairs} == {("20", "40"), ("40", "20")}
+    assert (against(found)["is_call_by_call"], against(found)["rounds"]) == (True, 8)
+    assert len(json.loads(read("out/change/run.json"))["rounds"]) == 1
+
+
+def test_the_time_of_another_scenario_is_not_watched_time():
+    Path("sleeps.py").write_text("import time\ndef infer(observation):\n    time.sleep(0.2)\n    return [0]\n")
+    Path("idle.py").write_text("def infer(observation):\n    return [0]\n")
+    command = study('model = "python:idle.py"', 'model = "python:sleeps.py"')
+    found = run_json(command.replace(model(TESTS / "policies/scripted.py").split(" --python")[0], ""))
+    assert found["runs"][0]["watched_s"] < 0.5 * found["runs"][1]["watched_s"]
+
+
+def test_scenarios_that_do_not_fit_together_take_turns_and_say_so():
+    ran = run(study("param.only_alone = true", "param.only_alone = true") + " --json")
+    found = json.loads(ran.stdout)
+    assert "do not fit in memory together" in ran.stderr
+    assert (found["skipped"], against(found)["is_call_by_call"], against(found)["rounds"]) == ([], False, 4)
+
+
+def test_the_memory_and_the_threads_of_a_slurm_job_count(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "40")
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert "do not fit in memory together" in run(study("", "")).stderr
+    assert {line.split()[3] for line in read("calls.log").splitlines()} == {"3"}
+
+
+def test_an_undecided_gate_adds_rounds_and_never_passes_on_the_estimate():
+    command = study("param.swing = -0.3", "param.swing = 0.3")
+    found = run_json(f"{command} --fail-if-slower 5%", INCONCLUSIVE)
+    assert against(found)["rounds"] == 32
+    assert [compared["n_steps"] for compared in found["runs"]] == [64, 64]
+
+
+@pytest.mark.parametrize(("ms", "status"), [(20.4, PASS), (22, FAIL)])
+def test_the_gate_is_one_command(ms, status):
+    run(study("", f"param.ms = {ms}") + " --fail-if-slower 5% --junit junit.xml --comment comment.md", status)
+    assert ("<failure" in read("junit.xml")) == ("FAIL" in read("comment.md")) == (status == FAIL)
+    assert len(table("out/change/samples.csv")) == 16
+
+
+@pytest.mark.parametrize("flag", ["", "--take-turns"])
+def test_rounds_count_when_the_inputs_differ(flag):
+    found = run_json(f"{study('cameras = 1', 'cameras = 2')} {flag}")
+    assert (against(found)["run_to_run_noise"], against(found)["agreement"]) == ("rounds", None)
+    run("compare out --latex")
+    assert "did not take turns" not in read("out/reports/comparison.tex")
+
+
+@pytest.mark.parametrize(
+    ("scale", "word", "status"), [(1, "agree", PASS), (1.008, "close", PASS), (-1, "DIFFER", FAIL)]
+)
+def test_outputs_differ_by_a_share_of_their_range(scale, word, status):
+    ran = run(f"{study('', f'param.scale = {scale}')} --fail-if-outputs-differ 1%", status)
+    states = [float(line.split()[1]) for line in read("calls.log").splitlines()]
+    expected = abs(scale - 1) * max(map(abs, states)) / (max(states) - min(states))
+    found = json.loads(read("out/reports/comparison.json"))
+    assert against(found)["agreement"]["action_error_share"] == pytest.approx(expected, rel=0.01)
+    assert f" {word} " in ran.stdout
+
+
+def test_a_scenarios_variables_reach_it_are_not_stored_and_cannot_change():
+    command = study("", 'env = { SLOWNESS = 2, MY_TOKEN = "planted-secret-value" }')
+    assert against(run_json(command))["speedup"]["value"] == pytest.approx(0.5, abs=0.02)
+    assert not any(b"planted-secret" in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+    assert "other scenarios" in refusal(study("", "env = { SLOWNESS = 3 }") + " --resume")
+
+
+def write_log(name, latency_ms):
+    Path(name).write_text("sample_id,e2e_ms\n" + "".join(f"{row},{latency_ms(row)}\n" for row in range(400)))
+
+
+@pytest.mark.parametrize(
+    ("latency_ms", "status"),
+    [
+        (lambda row: 50 + row * 7 % 11 / 10, PASS),
+        (lambda row: 1000 if row % 50 == 7 else 50 + row % 11 / 10, INCONCLUSIVE),
+        # It drifts by 8% around a median that is 1% slower.
+        (lambda row: 51 + (row // 50 % 2 * 2 - 1) * 4, INCONCLUSIVE),
+    ],
+)
+def test_separate_runs_pass_only_if_they_are_steady_and_equal(latency_ms, status):
+    write_log("old.csv", lambda row: 50 + row % 11 / 10)
+    write_log("new.csv", latency_ms)
+    run("compare old.csv new.csv --fail-if-slower 5%", status)

@@ -49,7 +49,9 @@ impl Hub {
                 (401, "x-error-code: GatedRepo\r\n".into(), Vec::new())
             }
             ("unknown", _) => (401, "x-error-code: RepoNotFound\r\n".into(), Vec::new()),
-            ("busy", _) if earlier_tries < 2 => (429, "retry-after: 0\r\n".into(), Vec::new()),
+            ("busy", _) if earlier_tries < 2 => {
+                ([429, 408][earlier_tries], "retry-after: 0\r\n".into(), Vec::new())
+            }
             ("limited", _) if earlier_tries == 0 && path.ends_with("/main/config.json") => {
                 (429, "ratelimit: \"api\";r=0;t=2\r\nretry-after: 0\r\n".into(), Vec::new())
             }

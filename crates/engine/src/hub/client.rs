@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::Response;
-use ureq::{Agent, Body, RequestBuilder};
+use ureq::{Agent, Body, RequestBuilder, Timeout};
 
 use super::environment;
 use crate::Progress;
@@ -102,7 +102,7 @@ fn with_retries(
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     for retry in 0..retries {
         match request() {
-            Ok(response) if matches!(response.status().as_u16(), 429 | 500 | 502 | 503 | 504) => {
+            Ok(response) if matches!(response.status().as_u16(), 408 | 429 | 500 | 502 | 503 | 504) => {
                 let pause = asked_pause(&response).unwrap_or(usual_pause(retry));
                 wait(&format!("The hub answered {}", response.status()), pause, progress)?;
             }
@@ -113,6 +113,9 @@ fn with_retries(
                 ) =>
             {
                 wait("The connection to the hub broke", usual_pause(retry), progress)?;
+            }
+            Err(ureq::Error::Timeout(phase)) if !matches!(phase, Timeout::Resolve | Timeout::Connect) => {
+                wait("The hub did not answer in time", usual_pause(retry), progress)?;
             }
             outcome => return Ok(outcome?),
         }

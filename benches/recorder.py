@@ -18,7 +18,7 @@ from typing import Any, Callable, Iterator
 
 import vlaprof
 
-MOST_STAGE_US, MOST_TICK_US, MOST_GROWTH_MIB = 5, 10, 5
+MOST_STAGE_US, MOST_TICK_US, MOST_TICK_WITH_CAMERAS_US, MOST_GROWTH_MIB = 5, 10, 15, 5
 TICKS, ROUNDS = 50_000, 5
 STAGES = ["camera", "preprocess", "policy", "send"]
 
@@ -46,6 +46,18 @@ def whole_recording() -> Iterator[Any]:
 def recorded_us(names: list[str]) -> float:
     with whole_recording() as loop:
         return us_per_tick(loop.tick, vlaprof.stage, names)
+
+
+def with_two_cameras_us() -> float:
+    """Every frame is new, which costs the most."""
+    with whole_recording() as loop:
+        began_s = time.perf_counter()
+        for _ in range(TICKS):
+            with loop.tick():
+                captured_s = time.perf_counter()
+                loop.frame("front", captured_s)
+                loop.frame("wrist", captured_s)
+        return (time.perf_counter() - began_s) / TICKS * 1e6
 
 
 def by_hand_us(names: list[str]) -> float:
@@ -77,8 +89,12 @@ def main() -> None:
     stage_us, peer_stage_us = (whole_us - tick_us) / len(STAGES), (peer_whole_us - peer_tick_us) / len(STAGES)
     print(f"a tick: {tick_us:.2f} us (goal {MOST_TICK_US}), {tick_us / peer_tick_us:.1f} times the peer")
     print(f"a stage: {stage_us:.2f} us (goal {MOST_STAGE_US}), {stage_us / peer_stage_us:.1f} times the peer")
+    cameras_us = statistics.median(with_two_cameras_us() for _ in range(ROUNDS))
+    goal = f"goal {MOST_TICK_WITH_CAMERAS_US}"
+    print(f"a tick with two cameras: {cameras_us:.2f} us ({goal}), {cameras_us / peer_tick_us:.1f} times the peer")
     print(f"memory over a million ticks: {grown_mib:+.1f} MiB (goal {MOST_GROWTH_MIB})")
-    sys.exit(tick_us > MOST_TICK_US or stage_us > MOST_STAGE_US or grown_mib > MOST_GROWTH_MIB)
+    is_slow = tick_us > MOST_TICK_US or stage_us > MOST_STAGE_US or cameras_us > MOST_TICK_WITH_CAMERAS_US
+    sys.exit(is_slow or grown_mib > MOST_GROWTH_MIB)
 
 
 if __name__ == "__main__":

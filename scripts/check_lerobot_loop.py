@@ -74,12 +74,17 @@ def main() -> None:
         make_act(folder / "act")
         act = [f"--policy.path={folder / 'act'}", "--fps=10", "--duration=20"]
 
-        steady = record(folder, "steady", *act)
+        steady = record(folder, "steady", *act, "--duration=60")
         assert steady["verdict"] == "pass", steady["summary"][0]["verdict_reason"]
         ticks, jumps = steady["summary"][0]["n_steps"], steady["action_jumps"]
         assert jumps["boundaries"] == ticks // 7 and jumps["name"].endswith(".pos"), (ticks, jumps)
         stalling = record(folder, "stalling", *act, "--robot.stall_s=0.25")
         assert (stalling["verdict"], stalling["remedy"]["stage_behind_misses"]) == ("fail", "observe"), stalling
+        stale = record(folder, "stale", *act, "--robot.second_camera_fps=3")
+        stale_ticks = {camera["name"]: camera["stale_ticks"] > 0 for camera in stale["cameras"]}
+        assert (stale["verdict"], stale_ticks) == ("fail", {"camera1": False, "camera2": True}), stale["cameras"]
+        # The last of a chunk's 7 actions is sent 6 ticks after its observation.
+        assert 600 < steady["action_age_ms_max"] < 700, steady["action_age_ms_max"]
 
         # At this rate a chunk is over before the next has come.
         rtc = ["--inference.type=rtc", "--fps=250", "--duration=10"]
@@ -88,7 +93,7 @@ def main() -> None:
         assert starving["verdict"] == "fail" and row["failed_steps"] > 0 and row["infer_background_ms_median"], row
         with open(folder / "starving/commands.csv") as commands:
             assert {command["new_chunk"] for command in csv.DictReader(commands)} == {"0", "1"}
-    print("A steady loop passes, a stalling camera is named, starved ticks are misses, and chunks are told apart.")
+    print("A steady loop passes, a stalling or slow camera is named, and starved ticks are misses.")
 
 
 if __name__ == "__main__":

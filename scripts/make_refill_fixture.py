@@ -1,4 +1,4 @@
-"""Runs LeRobot's own chunk scheduler on a simulated clock, for the test of `--mode lerobot`'s replay.
+"""Runs LeRobot's own chunk scheduler on a simulated clock, for the test of the replay of its queues.
 
 pip install lerobot==0.7.1 && python scripts/make_refill_fixture.py
 """
@@ -17,14 +17,18 @@ from lerobot.inference.execution import ChunkRuntime
 
 FIXTURE = Path(__file__).resolve().parent.parent / "tests/fixtures/statistics/lerobot-refill.json"
 NEVER_S = 1e6
+# The background thread may see this late that a chunk is wanted.
+POLLING_S = 0.01
 
 
 @dataclass
 class Episode:
+    inference_type: str
     target_hz: float
     chunk: int
-    refill_s: float
     latencies_ms: list[float]
+    refill_s: float | None = None
+    queue_threshold: int | None = None
     ticks: int = 0
     idle_ticks: int = 0
     starved_calls: list[int] = field(default_factory=list)
@@ -32,15 +36,15 @@ class Episode:
 
 
 class Client:
-    """What LeRobot's remote engine does around its scheduler, with threads that take no time."""
+    """What LeRobot's engines do around their scheduler, with threads that take no time."""
 
     def __init__(self, episode: Episode) -> None:
         self.episode, self.now_s = episode, 0.0
         self.runtime = ChunkRuntime(
-            mode=ExecutionMode.CHUNK,
-            chunk_merge="aligned",
+            mode=ExecutionMode.RTC_GUIDED if episode.inference_type == "rtc" else ExecutionMode.CHUNK,
+            chunk_merge="aligned" if episode.inference_type == "remote" else "append",
             action_interval=1 / episode.target_hz,
-            refill_seconds=episode.refill_s,
+            refill_seconds=episode.refill_s or (episode.queue_threshold or 0) / episode.target_hz,
             max_observation_age_s=NEVER_S,
             action_timeout_s=NEVER_S,
             startup_timeout_s=NEVER_S,
@@ -67,7 +71,7 @@ class Client:
                 self.episode.first_queue_lengths.append(self.runtime.queue.qsize())
 
     def ask_if_wanted(self) -> None:
-        if self.request is None and (request := self.runtime.begin(self.observation)):
+        if self.request is None and self.observation and (request := self.runtime.begin(self.observation)):
             self.request, self.reply_due_s = request, self.now_s + self.episode.latencies_ms[self.calls_made] / 1000
             self.calls_made += 1
 
@@ -80,6 +84,8 @@ class Client:
             # The engine resumes once the server has finished the call that was given up.
             self.runtime.complete_starvation_invalidation(self.runtime.generation)
             self.runtime.release_hold(self.runtime.generation)
+            if self.episode.inference_type != "remote":
+                self.observation = None
 
     def run(self) -> None:
         tick = 0
@@ -91,24 +97,32 @@ class Client:
             else:
                 self.now_s, tick = tick / self.episode.target_hz, tick + 1
                 self.tick()
+                self.now_s += 0 if self.episode.inference_type == "remote" else POLLING_S
             self.ask_if_wanted()
             assert self.runtime.failure is None, self.runtime.failure
 
 
-def draw_episode(rng: random.Random, calls: int) -> Episode:
+def draw_episode(rng: random.Random, inference_type: str, calls: int) -> Episode:
     """From latencies far below a tick to beyond half the chunk, steady or with spikes."""
     hz, chunk = rng.choice([10, 30, 50]), rng.choice([8, 16, 50, 100])
     usual_ms = 1000 / hz * chunk * rng.choice([0.01, 0.1, 0.25, 0.4, 0.55])
+    usual_ms *= 2 if inference_type == "rtc-unguided" else 1
     spread, spike_share = rng.choice([0.02, 0.3]), rng.choice([0, 0.1])
     factors = [rng.lognormvariate(0, spread) * (3 if rng.random() < spike_share else 1) for _ in range(calls)]
-    return Episode(hz, chunk, rng.choice([0.1, 0.5, 1.0]), [round(usual_ms * factor, 3) for factor in factors])
+    episode = Episode(inference_type, hz, chunk, [round(usual_ms * factor, 3) for factor in factors])
+    if inference_type == "remote":
+        episode.refill_s = rng.choice([0.1, 0.5, 1.0])
+    else:
+        # With a full queue, a call of a whole chunk's length would end the run instead of starving it.
+        episode.queue_threshold = min(rng.choice([3, 15, 30]), chunk - (inference_type == "rtc"))
+    return episode
 
 
 def main() -> None:
     rng = random.Random(7)
-    episodes = [draw_episode(rng, 30) for _ in range(40)]
+    episodes = [draw_episode(rng, name, 30) for name in ("remote", "rtc", "rtc-unguided") for _ in range(30)]
     # A slow call is remembered for 100 calls, so the second spike is ridden out and the third is not.
-    episodes.append(Episode(30, 50, 0.5, [101, 510, *[101] * 98, 560, *[101] * 100, 560, 101]))
+    episodes.append(Episode("remote", 30, 50, [101, 510, *[101] * 98, 560, *[101] * 100, 560, 101], refill_s=0.5))
     for episode in episodes:
         Client(episode).run()
     FIXTURE.write_text("[\n" + ",\n".join(json.dumps(vars(episode)) for episode in episodes) + "\n]\n")

@@ -9,7 +9,7 @@ use vlaprof_logs::{Content, Kind, Log, Names, Span, TableOptions};
 use vlaprof_verdict::stats::median;
 
 use crate::analysis::Summary;
-use crate::run::FORMAT_VERSION;
+use crate::run::{FORMAT_VERSION, FRAME_AGE_MS};
 use crate::settings::length_variant_id;
 use crate::steps::{
     Cadence, ColumnInfo, Due, Field, Numbers, Phase, Role, Row, Status, StepKind, StepsBuilder, Timings,
@@ -25,7 +25,10 @@ const EXPLAINED_CALLS: usize = 5;
 
 static NAMES: LazyLock<Names> = LazyLock::new(|| {
     let stages = Field::ALL.iter().filter(|field| field.info().is_stage_of_step());
-    Names::new(Field::ALL.iter().map(|field| field.name()), stages.map(|field| field.name()).collect())
+    Names::new(
+        Field::ALL.iter().map(|field| field.name()).chain([FRAME_AGE_MS]),
+        stages.map(|field| field.name()).collect(),
+    )
 });
 
 pub enum Source {
@@ -130,7 +133,8 @@ fn checked_columns(log: &mut Log) -> Result<Vec<Numbers>> {
 
 /// The other times become stages if all the stages then add up to the call. What is left is unaccounted.
 fn find_stages(columns: &mut Vec<Numbers>) {
-    let is_undecided = |info: &ColumnInfo| info.field().is_none() && info.role == Role::Measure;
+    let is_undecided =
+        |info: &ColumnInfo| info.field().is_none() && info.role == Role::Measure && info.name != FRAME_AGE_MS;
     let Some(total) = columns.iter().position(|column| column.info.role == Role::Total) else { return };
     let rests_ms = |columns: &[Numbers], with_undecided: bool| -> Vec<f64> {
         let is_counted =

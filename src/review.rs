@@ -10,6 +10,7 @@ use vlaprof_verdict::Mode;
 use crate::analysis::link::LinkOptions;
 use crate::analysis::{self, Analysis, Depth, Summary};
 use crate::import::{self, Source};
+use crate::lerobot::LeRobotPolicy;
 use crate::run;
 use crate::settings::{Given, Layered, VerdictSettings};
 use crate::steps::Timings;
@@ -42,7 +43,7 @@ pub fn review(
             if flags.keys().contains_key("quantiles") {
                 progress.notice("--quantiles does not change a summary, because it contains no calls.");
             }
-            let settings = layered(&judged_with(&summary), flags, progress)?;
+            let settings = layered(&judged_with(&summary), flags, None, progress)?;
             Ok(Review { analysis: analysis::recheck(*summary, &settings)?, timings: None })
         }
     }
@@ -74,10 +75,10 @@ fn settings_for(
         .manifest
         .as_ref()
         .map_or_else(VerdictSettings::defaults, |manifest| manifest.settings.verdict.clone());
-    let settings = layered(&stored, flags, progress)?;
+    let settings = layered(&stored, flags, timings.lerobot(), progress)?;
     ensure!(
-        timings.recording().is_none() || settings.control.mode == Mode::Step,
-        "a recorded loop is judged by its real ticks, so no execution mode is simulated; drop --mode"
+        timings.recording().is_none() || settings.control.resolved().mode == Mode::Step,
+        "a recorded loop is judged by its real ticks, so no execution mode is simulated; drop --mode or --inference-type"
     );
     Ok(settings)
 }
@@ -85,20 +86,23 @@ fn settings_for(
 fn layered(
     stored: &VerdictSettings,
     flags: &Given<VerdictSettings>,
+    lerobot: Option<&LeRobotPolicy>,
     progress: &dyn Progress,
 ) -> Result<VerdictSettings> {
     let settings = flags.over(stored)?;
+    // In LeRobot's table, some row uses each of these.
+    let has_rows = lerobot.is_some_and(|lerobot| lerobot.judged_type(&settings.control).is_some());
     let used_by = [
         ("threshold", &[Mode::Async][..]),
         ("horizon", &[Mode::Rtc]),
         ("refill_s", &[Mode::Lerobot]),
+        ("queue_threshold", &[]),
         ("max_pause_ms", &[Mode::Sync]),
         ("slack_ticks", &[Mode::Async, Mode::Rtc, Mode::Lerobot]),
     ];
-    for (key, _) in used_by
-        .iter()
-        .filter(|(key, modes)| flags.keys().contains_key(*key) && !modes.contains(&settings.control.mode))
-    {
+    for (key, _) in used_by.iter().filter(|(key, modes)| {
+        !has_rows && flags.keys().contains_key(*key) && !modes.contains(&settings.control.mode)
+    }) {
         progress.notice(&format!("--{} does not change the budget in this --mode.", key.replace('_', "-")));
     }
     settings.validate().map(|()| settings)

@@ -53,11 +53,12 @@ def test_a_folder_that_holds_a_run_is_refused_without_a_word_of_resuming():
     assert "--resume" not in message
 
 
-def test_an_unknown_version_or_program_runs_nothing(monkeypatch):
-    monkeypatch.setenv("STAND_IN_VERSION", "0.8.0")
+def test_a_version_without_the_hooks_or_another_program_runs_nothing(monkeypatch):
+    monkeypatch.setenv("STAND_IN_VERSION", "0.6.1")
+    Path("site/lerobot/utils/cycle_timer.py").unlink()
 
     message = refusal("record --out loop -- ./lerobot-rollout")
-    assert "LeRobot 0.8.0" in message
+    assert "LeRobot 0.6.1" in message
     assert "nothing was run" in message
     assert "not a Python program" in refusal("record --out loop -- touch ran")
     assert "no command" in refusal("record --out loop -- lerobot-absent")
@@ -71,3 +72,16 @@ def test_the_policys_commands_and_the_boundaries_of_its_chunks_are_recorded(kind
 
     jumps = summary()["action_jumps"]
     assert (jumps["name"], jumps["ratio"], jumps["boundaries"]) == ("elbow.pos", 6, 19)
+    # In sync, a chunk's last command comes 19 ticks of 20 ms after its observation. A queued one states its own.
+    assert summary()["action_age_ms_max"] == pytest.approx(
+        380 if kind == "sync" else 5020, abs=0.1 + 50 * (kind != "sync")
+    )
+
+
+def test_a_slow_camera_is_named_in_any_version_that_has_the_hooks(monkeypatch):
+    monkeypatch.setenv("STAND_IN_VERSION", "0.7.2")
+    run(f"record --out loop -- {PYTHON} site/cameras.py")
+
+    # Its frames are 2, 22, ... 302 ms old, and 11 of each 16 are over 100 ms.
+    assert {camera["name"]: camera["stale_ticks"] for camera in summary()["cameras"]} == {"wrist": 0, "wrist 1": 220}
+    assert summary()["verdict"] == "fail"

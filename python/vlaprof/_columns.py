@@ -13,14 +13,17 @@ MOST_STAGES = 64
 OVERFLOW = "further stages"
 # These columns mean something else in a run folder.
 RESERVED = {"start", "e2e", "gc", "cpu_wait", "scheduled", "unaccounted", "first_token", "max_token_gap"}
-APART_SUFFIXES = ("_background", "_between_ticks")
+APART_SUFFIXES = ("_background", "_between_ticks", "frame_age", "frame_interval", "action_age")
 
 
 class Apart(NamedTuple):
-    """A stage that is no part of a tick's own time."""
+    """A time that is no part of a tick's own."""
 
     name: Hashable
     suffix: str
+
+
+FRAME_AGE, ACTION_AGE = Apart(None, "frame_age"), Apart(None, "action_age")
 
 
 def as_cell(text: str) -> str:
@@ -38,6 +41,8 @@ def interruption_cells(in_tick_ns: int, before_tick_ns: int) -> str:
 
 
 def stem_of(key: Hashable) -> str:
+    if isinstance(key, Apart) and key in (FRAME_AGE, ACTION_AGE):
+        return key.suffix
     name = scrub(str(key.name if isinstance(key, Apart) else key), is_a_name=True)[:80].strip() or "unnamed"
     if name in RESERVED or name.endswith(APART_SUFFIXES):
         name += " stage"
@@ -57,9 +62,10 @@ class Columns:
         """Gives each of these a column, or once there are too many, pools them. Returns whether there was room."""
         had_room = True
         for key in [key for key in stages_ns if key not in self.cells_by_key]:
-            if len(self.cells_by_key) >= MOST_STAGES:
+            if len(self.cells_by_key) >= MOST_STAGES and key not in (FRAME_AGE, ACTION_AGE):
                 pooled: Hashable = Apart(OVERFLOW, key.suffix) if isinstance(key, Apart) else OVERFLOW
-                stages_ns[pooled] = stages_ns.pop(key) + stages_ns.get(pooled, 0)
+                pool = max if isinstance(key, Apart) else sum
+                stages_ns[pooled] = pool([stages_ns.pop(key), stages_ns.get(pooled, 0)])
                 key, had_room = pooled, False
             if key not in self.cells_by_key:
                 stem = stem_of(key)

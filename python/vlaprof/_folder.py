@@ -70,7 +70,7 @@ def new_manifest(name: str, target_hz: float, backend: str) -> dict[str, Any]:
         "environment": {**describe_machine(backend), "model_id": name},
         "resident_memory": {},
         "rounds": [],
-        "recording": {"silent_at_end_ms": 0, "has_cpu_wait": True},
+        "recording": {"silent_at_end_ms": 0, "has_cpu_wait": True, "has_ages": True},
     }
 
 

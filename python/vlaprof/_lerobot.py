@@ -12,6 +12,7 @@ from ._adapters import confirm_compiled, describe, mark, set_up_torch
 from ._lerobot_inputs import STATE, Inputs
 from ._lerobot_loading import load_config, load_policy, load_processors
 from ._lerobot_rollout import Rollout, apply_before_loading, compile_policy
+from ._lerobot_rtc import GuidedPrediction
 from ._lerobot_types import locate, policy_type
 
 
@@ -59,7 +60,8 @@ class LeRobot:
         self.set_denoise_steps(settings.get("denoise_steps"))
 
         # Before compiling, which hides the signature that tells of RTC.
-        rollout = Rollout(self.policy, self.kind, settings, saves_compile).describe()
+        rollout = Rollout(self.policy, self.kind, settings, saves_compile)
+        self.guided = GuidedPrediction(self.torch, self.policy, self.before, self.device) if rollout.is_guided else None
         if self.is_compiled:
             compile_policy(self.torch, self.policy)
         # A mark inside compiled code would break its graph, and so change what is timed.
@@ -74,20 +76,24 @@ class LeRobot:
             "family": self.config.type,
             "denoise_steps": self.denoise_steps(),
             "notes": self.notes(unloaded, saves_compile),
-            "lerobot": rollout,
+            "lerobot": rollout.describe(),
             "takes_no_text": self.kind.takes_no_text,
         }
         if self.kind.has_own_precision:
             self.info["precision"] += " weights"
         elif self.autocast_type is not None:
             self.info["precision"] = f"autocast to {'f16' if self.autocast_type is self.torch.float16 else 'bf16'}"
-        elif self.device.type == "cuda" and self.torch.cuda.get_device_capability(self.device)[0] >= 8:
+        elif self.uses_tf32():
             self.info["precision"] = self.info["precision"].replace("f32", "f32 with TF32")
         if unloaded:
             self.info["weights"] = None
 
+    def uses_tf32(self) -> bool:
+        is_allowed = self.device.type == "cuda" and self.torch.backends.cuda.matmul.allow_tf32
+        return is_allowed and self.torch.cuda.get_device_capability(self.device)[0] >= 8
+
     def notes(self, unloaded: list[str], saves_compile: bool) -> list[str]:
-        notes = []
+        notes = ["The calls include the guidance of real-time chunking."] if self.guided else []
         if saves_compile and not self.is_compiled:
             notes.append(
                 "The checkpoint has compile_model, which lerobot-rollout ignores, so it ran eager. LeRobot's server "
@@ -192,16 +198,23 @@ class LeRobot:
         first = self.policy.select_action(batch)
         return self.torch.stack([first, *getattr(self.policy, "_queues", {}).get("action", [])], dim=1)
 
+    def postprocess(self, chunk: Any) -> Any:
+        self.open_stage.close()
+        self.open_stage.enter_context(vlaprof.stage("postprocess"))
+        return self.after(chunk)
+
     def infer(self, observation: dict[str, Any]) -> vlaprof.Reply:
         autocast = self.torch.autocast(self.device.type, self.autocast_type, enabled=self.autocast_type is not None)
-        with self.torch.inference_mode(), autocast:
+        with self.guided.context() if self.guided else self.torch.inference_mode(), autocast:
             batch = self.batch(observation)
             ids, is_text = (batch.get(f"observation.language.{part}") for part in ("tokens", "attention_mask"))
             with self.open_stage:
                 self.open_stage.enter_context(vlaprof.stage("prefill" if self.is_split else "predict"))
-                chunk = self.predict(batch)
-            with vlaprof.stage("postprocess"):
-                reply = vlaprof.Reply(self.after(chunk).float().cpu())
+                if self.guided:
+                    actions = self.guided.predict(batch, self.postprocess)
+                else:
+                    actions = self.postprocess(self.predict(batch))
+                reply = vlaprof.Reply(actions.float().cpu())
                 if self.is_split:
                     reply.readings["decode_passes"] = self.passes - self.kind.prefill_passes
                 if self.tokenizing is not None and ids is not None and is_text is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import time
 from typing import Any, Callable
 
 from ._wrapping import wrap
@@ -14,6 +15,9 @@ class CommandWatcher:
         self.last_sent: Any = None
         self.request_id: object = None
         self.has_new_chunk = False
+        # When the loop last began to observe the robot, and when it did so for the chunk that it plays.
+        self.latest_observed_s: float | None = None
+        self.chunk_observed_s: float | None = None
 
     def attach(self) -> None:
         """Without these, the loop's timing is still recorded."""
@@ -27,7 +31,8 @@ class CommandWatcher:
         """The policy's queue gets shorter, unless it was filled anew."""
         queued_before = engine._policy.count_queued_actions()
         action = original(engine, *arguments, **keywords)
-        self.has_new_chunk |= action is not None and engine._policy.count_queued_actions() != queued_before - 1
+        if action is not None and engine._policy.count_queued_actions() != queued_before - 1:
+            self.has_new_chunk, self.chunk_observed_s = True, self.latest_observed_s
         return action
 
     def on_queued_action(self, original: Callable[..., Any], runtime: Any) -> Any:
@@ -37,6 +42,7 @@ class CommandWatcher:
             _, provenance = queued
             self.has_new_chunk |= provenance.request_id != self.request_id
             self.request_id = provenance.request_id
+            self.chunk_observed_s = time.perf_counter_ns() / 1e9 - (time.monotonic() - provenance.capture_time)
         return queued
 
     def on_send(self, original: Callable[..., Any], robot: Any, action: Any) -> Any:

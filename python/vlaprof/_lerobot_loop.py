@@ -8,12 +8,12 @@ import math
 import time
 from typing import Any, Callable
 
+from ._lerobot_cameras import CameraWatcher
 from ._lerobot_commands import CommandWatcher
 from ._recorder import Recorder
 from ._stage import stage
 from ._wrapping import wrap
 
-KNOWN_VERSIONS = ["0.7.1"]
 # LeRobot itself waits this long for an action before it gives up.
 MOST_RESTART_S = 1.0
 STARVED = "starved: there was no action to send."
@@ -22,14 +22,16 @@ STARVED = "starved: there was no action to send."
 class Section:
     """LeRobot's own section, and a stage."""
 
-    def __init__(self, section: Any, name: str) -> None:
-        self.section, self.stage = section, stage(name)
+    def __init__(self, section: Any, name: str, on_end: Callable[[], None] | None) -> None:
+        self.section, self.stage, self.on_end = section, stage(name), on_end
 
     def __enter__(self) -> None:
         self.section.__enter__()
         self.stage.__enter__()
 
     def __exit__(self, *failure: Any) -> Any:
+        if self.on_end is not None:
+            self.on_end()
         self.stage.__exit__(*failure)
         return self.section.__exit__(*failure)
 
@@ -38,7 +40,7 @@ class LoopWatcher:
     def __init__(self, folder: str, command_name: str, version: str) -> None:
         self.folder, self.command_name, self.version = folder, command_name, version
         self.recorder: Recorder | None = None
-        self.commands = CommandWatcher()
+        self.commands, self.cameras = CommandWatcher(), CameraWatcher()
         # The timer whose ticks are being recorded.
         self.timer: Any = None
         self.is_in_tick = self.is_starved = self.has_asked_policy = self.drives_a_policy = self.has_acted = False
@@ -50,7 +52,7 @@ class LoopWatcher:
         wrap(timer, "__init__", self.on_new_timer)
         wrap(timer, "tick", self.on_tick)
         wrap(timer, "wait", self.on_wait)
-        wrap(timer, "section", lambda original, own, name: Section(original(own, name), name))
+        wrap(timer, "section", self.on_section)
         wrap(timer, "note_starved_tick", self.on_starved_tick)
         wrap(timer, "restart", self.on_pause)
         wrap(timer, "log_episode_summary", self.on_pause)
@@ -63,6 +65,7 @@ class LoopWatcher:
         rtc: Any = importlib.import_module("lerobot.inference.rtc")
         rtc.predict_chunk = stage("infer")(rtc.predict_chunk)
         self.commands.attach()
+        self.cameras.attach()
         # Without LeRobot's remote extra there is no remote inference.
         with contextlib.suppress(ImportError):
             client = importlib.import_module("lerobot.remote_inference.client").RemoteClient
@@ -91,6 +94,16 @@ class LoopWatcher:
                 self.pause()
         original(timer, *arguments, **keywords)
 
+    def on_section(self, original: Callable[..., Any], timer: Any, name: str) -> Section:
+        if name != "observe":
+            return Section(original(timer, name), name, None)
+        self.commands.latest_observed_s = time.perf_counter_ns() / 1e9
+        return Section(original(timer, name), name, self.record_frames)
+
+    def record_frames(self) -> None:
+        if self.recorder is not None and self.is_in_tick:
+            self.cameras.record_frames(self.recorder)
+
     def on_wait(self, original: Callable[..., None], timer: Any) -> None:
         self.end_tick()
         original(timer)
@@ -115,7 +128,7 @@ class LoopWatcher:
     def record_command(self, interpolator: Any) -> None:
         """The commands that are interpolated between the policy's own would spread a jump over several ticks."""
         if self.recorder is not None and self.is_in_tick and interpolator.emitted_policy_action:
-            self.recorder.action(*self.commands.take())
+            self.recorder.action(*self.commands.take(), observed_s=self.commands.chunk_observed_s)
 
     def on_compile_warm_up(self, original: Callable[..., bool], *arguments: Any, **keywords: Any) -> bool:
         was_starved, self.is_starved = self.is_starved, True

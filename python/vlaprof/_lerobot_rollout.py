@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import importlib.util
 from typing import Any
 
 from ._adapters import allow_recompiling
 from ._lerobot_types import PolicyType
 
+INFERENCE_TYPES = ["sync", "rtc", "rtc-unguided", "remote"]
+
+
+def has_inference_types() -> bool:
+    """They came with LeRobot 0.7, as did TF32 in lerobot-rollout."""
+    return importlib.util.find_spec("lerobot.inference") is not None
+
 
 def apply_before_loading(torch: Any, config: Any, wants_compile: bool) -> bool:
     """Returns the checkpoint's own compile_model, which only LeRobot's server obeys."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+    if has_inference_types():
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
     saved = bool(getattr(config, "compile_model", False))
     if hasattr(config, "compile_model"):
         config.compile_model = wants_compile
@@ -23,19 +32,21 @@ def compile_policy(torch: Any, policy: Any) -> None:
     allow_recompiling(torch)
 
 
-def supported_types(policy: Any) -> list[str]:
-    """None before LeRobot 0.7, whose flags are others."""
-    if not hasattr(policy, "chunk_inference_spec"):
-        return []
+def refusal(policy: Any, inference_type: str) -> str | None:
+    """Why LeRobot does not run this policy in that way."""
     from lerobot.inference.rtc import supports_rtc_inference
 
+    if inference_type == "sync":
+        return None
+    refuses = f"LeRobot runs this {policy.config.type} policy only with sync inference"
     try:
-        takes_history = not policy.chunk_inference_spec().current_observation_only
-    except (ValueError, NotImplementedError):
-        return ["sync"]
-    if takes_history:
-        return ["sync"]
-    return ["sync", "rtc", "remote"] if supports_rtc_inference(policy) else ["sync", "remote"]
+        if not policy.chunk_inference_spec().current_observation_only:
+            return f"{refuses}, because it needs earlier observations"
+    except (ValueError, NotImplementedError) as error:
+        return f'{refuses} ("{str(error).rstrip(".")}")'
+    if inference_type == "rtc" and not supports_rtc_inference(policy):
+        return f"LeRobot's {policy.config.type} has no guidance for real-time chunking"
+    return None
 
 
 class Rollout:
@@ -45,14 +56,21 @@ class Rollout:
         self.policy, self.config, self.kind = policy, policy.config, kind
         self.settings, self.saves_compile = settings, saves_compile
         self.denoise_key = (kind.denoise_steps or "").partition("config.")[2]
+        types = INFERENCE_TYPES if has_inference_types() else []
+        self.refusals = {name: refusal(policy, name) for name in types}
+        self.is_guided = settings["wants_rtc_guidance"] and "rtc" in types and self.refusals["rtc"] is None
 
     def describe(self) -> dict[str, Any]:
         supported = [
-            {"inference_type": name, "flags": self.flags(name), "difference": self.difference(name)}
-            for name in supported_types(self.policy)
+            {"inference_type": name, "flags": self.flags(name), "difference": self.difference(name), "refusal": reason}
+            for name, reason in self.refusals.items()
         ]
-        played = getattr(self.config, "n_action_steps", None)
-        return {"played_actions": played, "runs_in_lerobot": True, "supported": supported}
+        return {
+            "played_actions": getattr(self.config, "n_action_steps", None),
+            "runs_in_lerobot": True,
+            "has_rtc_guidance": self.is_guided,
+            "supported": supported,
+        }
 
     def flags(self, inference_type: str) -> list[str]:
         if inference_type == "remote":

@@ -9,7 +9,7 @@ import sys
 from importlib import metadata
 from typing import Any, NoReturn
 
-from ._lerobot_loop import KNOWN_VERSIONS, LoopWatcher
+from ._lerobot_loop import LoopWatcher
 
 
 def refuse(message: str) -> NoReturn:
@@ -17,18 +17,12 @@ def refuse(message: str) -> NoReturn:
     sys.exit(2)
 
 
-def known_version() -> str:
+def lerobot_version() -> str:
     try:
         import lerobot
     except ImportError as error:
         refuse(f"{sys.executable} cannot import LeRobot ({error}), so nothing was run; name its Python with --python")
-    version = getattr(lerobot, "__version__", "of no stated version")
-    if version not in KNOWN_VERSIONS:
-        refuse(
-            f"vlaprof does not know the loop of LeRobot {version}, so nothing was run. It knows "
-            f"{' and '.join(KNOWN_VERSIONS)}; for another, put vlaprof.record in the loop yourself"
-        )
-    return version
+    return getattr(lerobot, "__version__", "of no stated version")
 
 
 def run_command(kind: str, target: str) -> None:
@@ -49,11 +43,14 @@ def main(config: dict[str, Any]) -> None:
     sys.argv = [target, *config["arguments"]]
     if kind != "module":
         sys.path[0] = os.path.dirname(os.path.abspath(target))
-    watcher = LoopWatcher(folder, os.path.basename(target), known_version())
+    watcher = LoopWatcher(folder, os.path.basename(target), lerobot_version())
     try:
         watcher.attach()
     except (ImportError, AttributeError) as error:
-        refuse(f"this LeRobot's loop differs from what vlaprof expects ({error}), so nothing was run")
+        refuse(
+            f"the loop of LeRobot {watcher.version} lacks what vlaprof watches ({error}), so nothing was run; "
+            "use LeRobot 0.7, or put vlaprof.record in the loop yourself"
+        )
     own_pid, failure = os.getpid(), None
     try:
         run_command(kind, target)

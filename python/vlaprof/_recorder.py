@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, ContextManager, Hashable
 
 from . import _stage
+from ._ages import Ages, moment_ns
 from ._busy_processes import BusyProcesses
 from ._columns import MOST_STAGES, Apart, Columns, as_cell, interruption_cells, stem_of
 from ._commands import CommandColumns
@@ -85,6 +86,7 @@ class Recorder:
         self._collections, self._thread = Collections(), LoopThread()
         self._busy_processes = BusyProcesses(self._thread, functools.partial(self._run_folder.note, "busy_processes"))
         self._stored_ticks = 0
+        self._ages = Ages()
         self._cards: list[int] = []
         # None once a command could not be read.
         self._command_columns: CommandColumns | None = CommandColumns()
@@ -154,13 +156,31 @@ class Recorder:
         """Counts the current tick (between ticks, the next one) as a miss, for example if it has no action to send."""
         self._failure = reason or "failed"
 
-    def action(self, values: Any, new_chunk: bool = False) -> None:
+    def frame(self, name: str, captured_s: float) -> None:
+        """Says that this tick (between ticks, the next one) uses a frame of this camera.
+
+        `captured_s` is the `time.perf_counter()` at which the frame was taken. Call it for a repeated frame too.
+        """
+        try:
+            now_ns = time.perf_counter_ns()
+            self._ages.frames[name] = moment_ns(captured_s, now_ns), now_ns
+        except Exception as fault:
+            self._note_unreadable_time("captured_s of loop.frame", fault)
+
+    def action(self, values: Any, new_chunk: bool = False, *, observed_s: float | None = None) -> None:
         """Records the command that this tick sent: a list, an array, a tensor, or a dictionary of joints.
 
-        Give `new_chunk=True` with the first command that comes from a new chunk.
+        Give `new_chunk=True` with the first command that comes from a new chunk. `observed_s` is the
+        `time.perf_counter()` of the observation that the command came from, and holds for the rest of its chunk.
         """
+        if values is None or not self._is_recording:
+            return
+        try:
+            self._ages.note_command(observed_s, new_chunk, time.perf_counter_ns())
+        except Exception as fault:
+            self._note_unreadable_time("observed_s of loop.action", fault)
         columns = self._command_columns
-        if columns is None or values is None or not self._is_recording:
+        if columns is None:
             return
         try:
             is_first, cells = not columns.names, columns.cells(values)
@@ -176,6 +196,14 @@ class Recorder:
             reason = scrub(f"one could not be read ({fault})")[:MOST_ERROR_CHARS]
             self._run_folder.note("commands_fault", reason)
             self._warn(f"no more commands are recorded, since {reason}; give loop.action the numbers of one command")
+
+    def _note_unreadable_time(self, argument: str, fault: Exception) -> None:
+        if came_from_a_signal_handler(fault):
+            raise fault
+        if "age_fault" not in self._run_folder.notes:
+            reason = scrub(f"{argument} could not be read ({fault})")[:MOST_ERROR_CHARS]
+            self._run_folder.note("age_fault", reason)
+            self._warn(f"{reason}; give a time from time.perf_counter(), in seconds")
 
     def _detach(self) -> None:
         _stage.timer, self._is_recording = None, False
@@ -238,6 +266,7 @@ class Recorder:
 
     def _drop_tick(self) -> None:
         self._stages_ns, self._failure = None, ""
+        self._ages.move_into({}, 0)
 
     def _store(self, stages_ns: dict[Hashable, int], elapsed_ns: int) -> None:
         waits_ms, thread = ",,", self._thread
@@ -247,6 +276,7 @@ class Recorder:
             waits_ms = interruption_cells(wait_ns, self._wait_before_ns)
         if self._apart:
             self._add_stages_apart(stages_ns)
+        self._ages.move_into(stages_ns, self._start_ns)
         columns = self._columns
         if not stages_ns.keys() <= columns.cells_by_key.keys():
             self._add_columns(stages_ns)

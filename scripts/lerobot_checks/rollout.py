@@ -80,6 +80,7 @@ def ours(wants_compile: bool) -> tuple[dict[str, Any], dict[str, list[str]]]:
     """The settings, and the flags that are advised for each inference type."""
     sys.path.insert(0, str(PACKAGE))
     asked = {"location": str(CHECKPOINT), "device": "cpu", "precision": None, "threads": 1, "seed": 7}
+    asked["wants_rtc_guidance"] = False
     with noting_compilation() as compiled:
         adapter = importlib.import_module("vlaprof._lerobot").LeRobot({**asked, "compile": wants_compile})
         state = torch.tensor(ROBOT.state()).numpy()
@@ -87,7 +88,7 @@ def ours(wants_compile: bool) -> tuple[dict[str, Any], dict[str, list[str]]]:
         adapter._vlaprof_prepare(observation)
         found = settings_during(adapter.policy, lambda: adapter.infer(observation))
     stated = adapter.info["lerobot"]
-    flags = {entry["inference_type"]: entry["flags"] for entry in stated["supported"]}
+    flags = {entry["inference_type"]: entry["flags"] for entry in stated["supported"] if not entry["refusal"]}
     return {**found, "compiled": compiled, "actions played": stated["played_actions"]}, flags
 
 

@@ -8,10 +8,10 @@ use vlaprof_verdict::back_to_back::{self, BackToBack};
 use vlaprof_verdict::deadline::{self, Evidence, Judgement};
 use vlaprof_verdict::{Calls, ControlLoop, Criteria, Doubt, Misses, Mode, Verdict, settling};
 
-use super::VariantSummary;
 use super::groups::Variant;
 use super::schedule::Timeline;
 use super::ticks::{GapCause, Gaps, Loop, Pace};
+use super::{VariantSummary, queue};
 use crate::settings::VerdictSettings;
 use crate::steps::Groups;
 
@@ -24,6 +24,9 @@ pub struct Observed<'a> {
     pub pace: Option<Pace>,
     pub variants: &'a [Variant],
     pub groups: &'a Groups,
+    /// The ticks that used too old a frame.
+    pub stale_rows: Vec<usize>,
+    pub needs_action_ages: bool,
     /// The calls that fell due after the last step.
     pub never_made: usize,
     pub back_to_back: Option<Arc<BackToBack>>,
@@ -37,7 +40,10 @@ pub struct AtRate {
     pub as_loop: Option<Loop>,
     /// One for each of the loop's gaps.
     pub gap_causes: Vec<GapCause>,
-    pub starved_rows: HashSet<usize>,
+    /// The queue ran dry during their calls.
+    starved_rows: HashSet<usize>,
+    /// The rows that missed even within the budget: the starved ones, and those whose frame was too old.
+    other_misses: HashSet<usize>,
     /// The ticks that look late by less than their clock's rounding. They do not count as misses.
     pub late_by_rounding: usize,
     control: ControlLoop,
@@ -47,6 +53,11 @@ pub struct AtRate {
 impl AtRate {
     fn criteria(&self, settings: &VerdictSettings) -> Criteria {
         Criteria { budget_ms: self.budget_ms, ..settings.criteria(&self.control, self.calls.len()) }
+    }
+
+    /// For calls that were counted anew, and so have no ages.
+    fn criteria_on_time(&self, settings: &VerdictSettings) -> Criteria {
+        Criteria { max_action_age_ms: None, ..self.criteria(settings) }
     }
 
     /// Whether the fail of any variant is clear enough to stop a run on.
@@ -60,8 +71,13 @@ impl AtRate {
         back_to_back::is_slow_after_idle(&self.calls[variant], &self.criteria(settings))
     }
 
-    pub fn is_miss(&self, row: usize) -> bool {
+    /// Whether it missed by its time.
+    pub fn is_late(&self, row: usize) -> bool {
         self.responses_ms[row] > self.budget_ms || self.starved_rows.contains(&row)
+    }
+
+    pub fn is_miss(&self, row: usize) -> bool {
+        self.is_late(row) || self.other_misses.contains(&row)
     }
 }
 
@@ -88,10 +104,16 @@ impl Observed<'_> {
                 }
             }
         } else {
-            starved_rows = super::queue::starved_rows(timeline.steps, self.variants, control);
+            starved_rows = queue::starved_rows(timeline.steps, self.variants, control);
         }
+        let other_misses: HashSet<usize> = starved_rows.iter().chain(&self.stale_rows).copied().collect();
         let loop_gaps = as_loop.as_ref().map(|found| &found.gaps);
-        let calls = self.calls(&responses_ms, loop_gaps, 0, &starved_rows, budget_ms);
+        let mut calls = self.calls(&responses_ms, loop_gaps, 0, &other_misses, budget_ms);
+        if self.needs_action_ages {
+            for (calls, variant) in calls.iter_mut().zip(self.variants) {
+                calls.oldest_action_ms = queue::oldest_action_ms(timeline, variant, control);
+            }
+        }
         let gap_causes = self.pace.as_ref().map(|pace| pace.gap_causes(gaps, period_ms)).unwrap_or_default();
         let control = *control;
         AtRate {
@@ -102,6 +124,7 @@ impl Observed<'_> {
             as_loop,
             gap_causes,
             starved_rows,
+            other_misses,
             late_by_rounding,
         }
     }
@@ -117,12 +140,12 @@ impl Observed<'_> {
         let own_gaps = at_rate.as_loop.as_ref().map(|found| &found.gaps);
         let gaps = gaps.or(own_gaps);
         let all =
-            self.calls(&at_rate.responses_ms, gaps, more_misses, &at_rate.starved_rows, at_rate.budget_ms);
+            self.calls(&at_rate.responses_ms, gaps, more_misses, &at_rate.other_misses, at_rate.budget_ms);
         let verdict = |calls: &Calls| {
             // Nothing says that the further misses did not come in a row.
             let evidence =
                 Evidence { calls, doubts: &[], is_scheduled: false, miss_run_in_loop: Some(more_misses) };
-            deadline::judge(evidence, &at_rate.criteria(settings)).ruling.verdict
+            deadline::judge(evidence, &at_rate.criteria_on_time(settings)).ruling.verdict
         };
         vlaprof_verdict::worst(all.iter().map(verdict))
     }
@@ -133,7 +156,7 @@ impl Observed<'_> {
         responses_ms: &[f64],
         gaps: Option<&Gaps>,
         more_misses: usize,
-        starved_rows: &HashSet<usize>,
+        other_misses: &HashSet<usize>,
         budget_ms: f64,
     ) -> Vec<Calls> {
         // A loop's gaps already have the ticks that passed during its calls. A benchmark's gaps do not.
@@ -150,7 +173,7 @@ impl Observed<'_> {
             let mut busy_ms = Vec::new();
             let mut unseen_inputs = variant.sample_keys.len() as u32..;
             for (row, &sample) in variant.rows_in_time_order.iter().zip(&variant.sample_of_step) {
-                if starved_rows.contains(row) {
+                if other_misses.contains(row) {
                     starved.push(own_ms.len());
                 }
                 own_ms.push(responses_ms[*row]);
@@ -166,7 +189,7 @@ impl Observed<'_> {
                     busy_ms.resize(own_ms.len(), 0.0);
                 }
             }
-            let mut calls = Calls::with_starved(own_ms, &inputs, never_made, &starved, budget_ms);
+            let mut calls = Calls::with_other_misses(own_ms, &inputs, never_made, &starved, budget_ms);
             calls.busy_ms = busy_ms;
             calls.back_to_back.clone_from(&self.back_to_back);
             calls
@@ -211,9 +234,10 @@ impl Observed<'_> {
         let Timeline { steps, rows, .. } = self.timeline;
         let samples: Vec<u32> = rows.iter().map(|&row| steps.sample(row)).collect();
         let starved: Vec<usize> =
-            (0..rows.len()).filter(|&place| at_rate.starved_rows.contains(&rows[place])).collect();
+            (0..rows.len()).filter(|&place| at_rate.other_misses.contains(&rows[place])).collect();
         let responses_ms = rows.iter().map(|&row| at_rate.responses_ms[row]).collect();
-        let calls = Calls::with_starved(responses_ms, &samples, self.never_made, &starved, at_rate.budget_ms);
+        let calls =
+            Calls::with_other_misses(responses_ms, &samples, self.never_made, &starved, at_rate.budget_ms);
         let mut misses = calls.misses(&Criteria { variants: 1, ..at_rate.criteria(settings) });
         misses.longest_run = self.miss_runs(at_rate).into_iter().max().unwrap_or(0);
         misses
@@ -247,8 +271,8 @@ impl Observed<'_> {
 
     /// The smallest budget that passes where no call waits for the one before, and none starves.
     pub fn smallest_passing_budget_ms(&self, at_rate: &AtRate, settings: &VerdictSettings) -> Option<f64> {
-        let criteria = at_rate.criteria(settings);
-        if !self.timeline.is_scheduled() && at_rate.starved_rows.is_empty() && at_rate.as_loop.is_none() {
+        let criteria = at_rate.criteria_on_time(settings);
+        if !self.timeline.is_scheduled() && at_rate.other_misses.is_empty() && at_rate.as_loop.is_none() {
             return deadline::smallest_passing_budget_ms(&at_rate.calls, &criteria);
         }
         // At another rate, other ticks would pass during a long call.
@@ -270,7 +294,8 @@ impl Observed<'_> {
         let passes = |target_hz: f64| {
             self.verdict_at(&ControlLoop { target_hz, ..*control }, &[], settings) == Verdict::Pass
         };
-        let calls_interact = self.timeline.depends_on_the_rate() || control.mode == Mode::Lerobot;
+        let calls_interact =
+            self.timeline.depends_on_the_rate() || control.mode == Mode::Lerobot || self.needs_action_ages;
         if !calls_interact || passes(without_backlog_hz) {
             return Some(without_backlog_hz);
         }

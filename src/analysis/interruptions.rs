@@ -42,7 +42,7 @@ pub fn find(
     let before_ms = |row: usize| before_tick.get(row).map_or(0.0, |ms| ms.max(0.0));
 
     let (mut misses, mut misses_caused, mut causes_ms_by_place) = (0, 0, BTreeMap::new());
-    for (place, &row) in rows.iter().enumerate().filter(|&(_, &row)| at_rate.is_miss(row)) {
+    for (place, &row) in rows.iter().enumerate().filter(|&(_, &row)| at_rate.is_late(row)) {
         misses += 1;
         if at_rate.responses_ms[row] - inside_ms(row) <= at_rate.budget_ms {
             misses_caused += 1;

@@ -51,6 +51,12 @@ pub fn analyse_over_link(
     let pings = log.map(|log| &log.round_trips_ms[..]);
     let sent_bytes = request_bytes(measured, options)?;
     let (round_trips_ms, mut timings) = with_round_trips(measured, options, pings, settings)?;
+    // The other types run on the robot, where there is no link.
+    if let Some(lerobot) = timings.manifest.as_mut().and_then(|manifest| manifest.policy.lerobot.as_mut())
+        && lerobot.support_of(InferenceType::Remote).is_some()
+    {
+        lerobot.supported.retain(|supported| supported.inference_type == InferenceType::Remote);
+    }
     timings.unread.extend(log.and_then(|log| log.unread.clone()));
     let crossed = |bytes: Option<usize>| {
         let sending_ms =
@@ -86,8 +92,6 @@ pub fn analyse_over_link(
         let first_failing = first_holding(0, SIZE_STEPS, |step| !passes_with(bytes * step / SIZE_STEPS));
         link.passing_bytes = Some(bytes * (first_failing - 1) / SIZE_STEPS);
     }
-    // The other types run on the robot, where there is no link.
-    summary.under_lerobot.retain(|row| row.inference_type == InferenceType::Remote);
     Ok((analysis, timings))
 }
 

@@ -1,5 +1,6 @@
 //! From calls to their figures, evidence, findings and verdicts. Each stage is a pure function of those before it.
 
+pub mod ages;
 mod causes;
 pub mod chunked;
 pub mod cliffs;
@@ -47,6 +48,7 @@ pub use self::summary::{BootstrapSettings, IntervalMethod, PlotScale, Summary, V
 pub use self::summary_only::recheck;
 use self::ticks::Pace;
 use crate::findings::{self, Finding, Found};
+use crate::lerobot::table;
 use crate::policy::note_on_compiled_stages;
 use crate::run::{CPU_WAIT, FORMAT_VERSION, GARBAGE_COLLECTION, Manifest, RunStatus};
 use crate::settings::{LENGTH_AXIS, Quantiles, VariantPlan, VerdictSettings};
@@ -87,7 +89,26 @@ pub fn analyse_with<Extras>(
     depth: Depth,
     extras: impl FnOnce(&Observed, AtRate) -> Extras,
 ) -> Result<(Analysis, Extras)> {
-    let settings = &with_played_chunk(timings, settings)?;
+    let returned_actions = fewest_actions(&timings.steps);
+    let judged = table::with_best_refill(timings, settings.for_policy(timings.lerobot(), returned_actions)?)?;
+    let (mut analysis, extras) = analyse_as_set(timings, &judged, depth, extras)?;
+    if depth == Depth::Full {
+        analysis.summary.under_lerobot = table::rows(timings, settings, returned_actions);
+    }
+    Ok((analysis, extras))
+}
+
+/// For settings that already have their inference type and their chunk.
+pub fn verdicts_as_set(timings: &Timings, settings: &VerdictSettings) -> Result<Summary> {
+    Ok(analyse_as_set(timings, settings, Depth::Verdicts, |_, _| ())?.0.summary)
+}
+
+fn analyse_as_set<Extras>(
+    timings: &Timings,
+    settings: &VerdictSettings,
+    depth: Depth,
+    extras: impl FnOnce(&Observed, AtRate) -> Extras,
+) -> Result<(Analysis, Extras)> {
     let control = settings.control_loop()?;
     let steps = &timings.steps;
     let all_rows = steps.time_order();
@@ -104,6 +125,8 @@ pub fn analyse_with<Extras>(
         pace: Pace::of(timeline, timings.clock_resolution_ms),
         variants: &variants,
         groups: &groups,
+        stale_rows: ages::stale_rows(steps, &rows, settings.frame_age_limit_ms()),
+        needs_action_ages: settings.max_action_age_ms.is_some(),
         never_made: calls_never_made(timings, rows.len()),
         back_to_back: pauses::evidence(timeline, &variants, &summary.variants).map(Arc::new),
     };
@@ -111,6 +134,7 @@ pub fn analyse_with<Extras>(
     let clock_ms = timeline.clock_ms(timeline.is_scheduled() || at_rate.as_loop.is_some());
     let windows = windows::find(timeline, &at_rate, &clock_ms, control.call_interval_ms());
     let summary = with_pace(summary, timings, &observed, &at_rate, &clock_ms);
+    let summary = ages::with_ages(summary, timeline, settings.frame_age_limit_ms());
 
     let (stall, jumps) = match depth {
         Depth::Full => (stalls::find(&observed, &at_rate), jumps::find(timings, settings)),
@@ -154,19 +178,22 @@ pub fn analyse_with<Extras>(
             max_hz,
             remedy,
             under_async: chunked::under_async(&summary, &observed, &standing, settings),
-            under_lerobot: crate::lerobot::table::verdicts(&summary, &observed, &doubts, settings),
             ..summary
         };
         summary.causes = causes::find(&summary, timings, &found);
         summary.tune_command =
             timings.manifest.as_ref().and_then(|manifest| next_tuning::command(&summary, manifest));
     }
+    let is_ruled_out = standing.iter().flatten().any(|doubt| doubt.at_best == Verdict::Fail);
+    // A comparison asks only whether the times can be trusted.
+    let on_the_times =
+        |doubts: Vec<Finding>| doubts.into_iter().filter(|own| !own.code().is_about_lerobot()).collect();
     let analysis = Analysis {
-        is_settled: at_rate.has_clear_fail(&summary.variants, settings),
+        is_settled: is_ruled_out || at_rate.has_clear_fail(&summary.variants, settings),
         details: details
             .into_iter()
             .zip(doubts)
-            .map(|(detail, doubts)| VariantDetail { doubts, ..detail })
+            .map(|(detail, doubts)| VariantDetail { doubts: on_the_times(doubts), ..detail })
             .collect(),
         summary,
         sample_ids: steps.sample_ids.clone(),
@@ -182,15 +209,6 @@ pub fn analyse_with<Extras>(
 pub fn watched_s(timings: &Timings) -> f64 {
     let rows = timings.steps.measured(timings.steps.time_order());
     Timeline::new(&timings.steps, timings.cadence, &rows).watched_ms() / 1000.0
-}
-
-/// A chunked mode without `--chunk` takes the actions that the robot plays of a call.
-fn with_played_chunk(timings: &Timings, settings: &VerdictSettings) -> Result<VerdictSettings> {
-    let played = |returned: u32| match &timings.manifest {
-        Some(manifest) => manifest.policy.played_actions(settings.control.mode, returned),
-        None => returned,
-    };
-    settings.with_usable_chunk(fewest_actions(&timings.steps).map(played))
 }
 
 fn fewest_actions(steps: &Steps) -> Option<u32> {
@@ -277,6 +295,7 @@ fn judged_summary(settings: &VerdictSettings, control: &ControlLoop) -> Summary 
         max_miss_rate: settings.max_miss_rate,
         max_latency_ms: settings.max_latency_ms,
         max_consecutive_misses: settings.max_consecutive_misses,
+        max_action_age_ms: settings.max_action_age_ms,
         fixed_inputs: settings.fixed_inputs,
         control_loop: *control,
         ..Summary::default()

@@ -20,7 +20,9 @@ pub fn command(summary: &Summary, manifest: &Manifest) -> Option<String> {
     let mut tries = Vec::new();
     match kind {
         PolicyKind::BuiltIn if is_f32 => tries.push(("precision", "f32,bf16,int8".to_owned())),
-        PolicyKind::Transformers | PolicyKind::Lerobot if is_f32 => {
+        PolicyKind::Transformers | PolicyKind::Lerobot
+            if is_f32 && summary.control_loop.inference_type.is_none() =>
+        {
             tries.push(("precision", "f32,bf16".to_owned()))
         }
         PolicyKind::BuiltIn | PolicyKind::Transformers | PolicyKind::Lerobot | PolicyKind::Python => {}

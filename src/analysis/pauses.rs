@@ -56,13 +56,16 @@ pub fn to_measure(summary: &Summary) -> Option<Pause> {
         summary.variants.iter().filter(|row| row.verdict == Verdict::Pass).collect();
     let control = if rows.is_empty() {
         rows.extend(&summary.variants);
-        advised_loop(summary)?
+        advised_loop(summary)
     } else {
-        given
+        Some(given)
     };
+    let passing = summary.under_lerobot.iter().filter(|row| row.verdict == Verdict::Pass);
+    let intervals_ms =
+        passing.filter_map(|row| row.call_interval_ms).chain(control.map(|own| own.call_interval_ms()));
     let times_ms = rows.into_iter().filter_map(|row| Some((row, row.median(Field::E2eMs)?)));
     let (slowest, usual_ms) = times_ms.max_by(|a, b| a.1.total_cmp(&b.1))?;
-    let interval_ms = control.call_interval_ms().min(usual_ms + LONGEST_PAUSE_MS);
+    let interval_ms = intervals_ms.reduce(f64::max)?.min(usual_ms + LONGEST_PAUSE_MS);
     Some(Pause {
         variant_id: slowest.variant_id.clone(),
         interval_ms,
@@ -72,7 +75,6 @@ pub fn to_measure(summary: &Summary) -> Option<Pause> {
 
 fn advised_loop(summary: &Summary) -> Option<ControlLoop> {
     let passes_with_a_queue = summary.under_async.is_some_and(|found| found.verdict == Verdict::Pass)
-        || summary.under_lerobot.iter().any(|row| row.verdict == Verdict::Pass)
         || summary.remedy.as_ref().is_some_and(|remedy| remedy.passing_thresholds.is_some());
     let queued = summary.returned_actions.and_then(|chunk| summary.control_loop.in_async_mode(chunk));
     let slower = summary.max_hz.map(|target_hz| ControlLoop { target_hz, ..summary.control_loop });

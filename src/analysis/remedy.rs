@@ -52,7 +52,9 @@ impl Remedy {
     pub fn smallest_loop(&self, given: &ControlLoop) -> Option<ControlLoop> {
         let chunk = Some(self.smallest_chunk?);
         Some(match (self.smallest_chunk_refill_s, self.smallest_chunk_horizon) {
-            (Some(refill_s), _) => ControlLoop { chunk: chunk.max(given.chunk), refill_s, ..*given },
+            (Some(refill_s), _) => {
+                ControlLoop { chunk: chunk.max(given.chunk), refill_s: Some(refill_s), ..*given }
+            }
             (None, Some(horizon)) => ControlLoop { chunk, horizon: Some(horizon), ..*given },
             (None, None) => ControlLoop { mode: Mode::Async, chunk, ..*given },
         })
@@ -98,7 +100,7 @@ pub fn find(summary: &Summary, explains_any_miss: bool, passing_budget_ms: Optio
         smallest_chunk_horizon: holding.and_then(|control| control.horizon),
         smallest_chunk_refill_s: holding
             .filter(|control| control.mode == Mode::Lerobot)
-            .map(|control| control.refill_s),
+            .map(|control| control.refill_s()),
         ..Remedy::default()
     })
 }
@@ -110,11 +112,11 @@ pub fn name_stage_behind_misses(remedy: &mut Remedy, observed: &Observed, at_rat
         return;
     };
     let successes = variant.rows_in_time_order.iter().copied().filter(|&row| steps.latency_ms(row).is_some());
-    let (mut missed, mut usual): (Vec<usize>, Vec<usize>) = successes.partition(|&row| at_rate.is_miss(row));
+    let (mut missed, mut usual): (Vec<usize>, Vec<usize>) = successes.partition(|&row| at_rate.is_late(row));
     // A few slow steps do not explain a run that mostly failed, or lost its ticks between steps.
     let failed = variant.rows_in_time_order.len() - missed.len() - usual.len();
     let gaps = at_rate.gap_causes.iter();
-    let is_between_steps = |cause: &&GapCause| !at_rate.is_miss(observed.timeline.rows[cause.place]);
+    let is_between_steps = |cause: &&GapCause| !at_rate.is_late(observed.timeline.rows[cause.place]);
     let (other_misses, all_missed) = (failed + gaps.filter(is_between_steps).count(), missed.len());
     if other_misses > all_missed {
         return;
@@ -165,7 +167,7 @@ fn smallest_holding_loop(control: &ControlLoop, needed_ms: f64) -> Option<Contro
     // Rounded up to a hundredth, so that it can be typed.
     let needed_s =
         (f64::from(ticks.saturating_add(control.slack_ticks)) * control.period_ms() / 10.0).ceil() / 100.0;
-    let refill_s = control.refill_s.max(needed_s);
+    let refill_s = Some(control.refill_s().max(needed_s));
     let candidates = (2..=LONGEST_CHUNK).map(|chunk| ControlLoop {
         mode,
         horizon,

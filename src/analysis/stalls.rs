@@ -45,7 +45,7 @@ pub fn find(observed: &Observed, at_rate: &AtRate) -> Option<RegularStall> {
     let clock_ms = timeline.clock_ms(true);
     let length_ms = |stall: &Stall| {
         let (first_row, span_ms) = (timeline.rows[stall.start], clock_ms[stall.end] - clock_ms[stall.start]);
-        if at_rate.is_miss(first_row) {
+        if at_rate.is_late(first_row) {
             // A step may outlast the start of the next, where the log's times are those of a schedule.
             span_ms.max(timeline.steps.latency_ms(first_row).unwrap_or(0.0))
         } else {
@@ -71,7 +71,7 @@ pub fn find(observed: &Observed, at_rate: &AtRate) -> Option<RegularStall> {
 }
 
 fn all_stalls(timeline: Timeline, at_rate: &AtRate) -> Vec<Stall> {
-    let mut has_missed: Vec<bool> = timeline.rows.iter().map(|&row| at_rate.is_miss(row)).collect();
+    let mut has_missed: Vec<bool> = timeline.rows.iter().map(|&row| at_rate.is_late(row)).collect();
     for cause in &at_rate.gap_causes {
         has_missed[cause.place] = true;
     }

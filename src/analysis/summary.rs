@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use vlaprof_verdict::ControlLoop;
 use vlaprof_verdict::stats::Estimate;
 
+use super::ages::CameraFigures;
 use super::interruptions::Interruptions;
 use super::jumps::ActionJumps;
 use super::server::Link;
@@ -37,6 +38,14 @@ pub struct Summary {
     pub max_miss_rate: f64,
     pub max_latency_ms: Option<f64>,
     pub max_consecutive_misses: Option<usize>,
+    pub max_action_age_ms: Option<f64>,
+    /// The time from an observation to the sending of an action that came from it, as recorded or as replayed. Each
+    /// is that of the worst variant.
+    pub action_age_ms_mean: Option<f64>,
+    pub action_age_ms_max: Option<f64>,
+    /// Those whose frames a recorded loop reported.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cameras: Vec<CameraFigures>,
     pub fixed_inputs: bool,
     /// The warnings that would have turned a pass into inconclusive, but that `--accept` overruled.
     pub accepted: Vec<WarningCode>,
@@ -114,6 +123,11 @@ impl Summary {
     pub fn interruption_behind_misses(&self) -> Option<(&'static Interruption, Interruptions)> {
         let behind_most = self.interruptions().filter(|(_, found)| found.is_behind_most_misses());
         behind_most.max_by_key(|(_, found)| found.misses_caused)
+    }
+
+    /// The row of LeRobot's table that is the verdict.
+    pub fn judged_row(&self) -> Option<&UnderLeRobot> {
+        self.under_lerobot.iter().find(|row| Some(row.inference_type) == self.control_loop.inference_type)
     }
 
     /// Whether more samples are likely to turn its inconclusive verdict into a pass.

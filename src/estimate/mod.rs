@@ -14,7 +14,6 @@ mod tables;
 mod tests;
 
 use anyhow::{Context, Result, bail, ensure};
-use vlaprof_verdict::Mode;
 
 use self::device::Estimator;
 use self::next_commands::NextCommands;
@@ -29,6 +28,7 @@ pub use self::result::{
 use self::subject::Subject;
 pub use self::tables::PublishedLatency;
 use self::tables::{RatedDevice, Tables};
+use crate::lerobot::LeRobotPolicy;
 use crate::policy::{PolicyKind, PolicySpec};
 use crate::settings::Settings;
 
@@ -39,15 +39,16 @@ pub fn estimate(settings: &Settings, options: &EstimateOptions) -> Result<Latenc
         matches!(kind, PolicyKind::BuiltIn | PolicyKind::Lerobot),
         "an estimate needs a model's shapes, which a {kind}: policy does not state; give a preset or a checkpoint's folder"
     );
+    // The engine would take a folder that is named like a preset for that preset.
+    let folder = format!("./{model}");
+    let model = if kind == PolicyKind::Lerobot && !model.contains(['/', '\\']) { &folder } else { model };
     let (tables, fit) = (Tables::read()?, Fit::read()?);
     let subject =
         Subject::find(model, &settings.policy.shapes, options.instruction_tokens as usize, &tables)?;
     let outline = subject.outline.as_ref();
-    let chunk = outline.map(|outline| match (settings.verdict.control.mode, outline.played_actions) {
-        (Mode::Sync | Mode::Lerobot, Some(played)) => played.min(outline.returned_actions),
-        _ => outline.returned_actions,
-    });
-    let control_loop = settings.verdict.with_usable_chunk(chunk)?.control_loop()?;
+    let lerobot = outline.and_then(|outline| outline.played_actions).map(LeRobotPolicy::on_the_engine);
+    let returned_actions = outline.map(|outline| outline.returned_actions);
+    let control_loop = settings.verdict.for_policy(lerobot.as_ref(), returned_actions)?.control_loop()?;
     if let Some((asked, outline)) = control_loop.chunk.zip(outline) {
         let returned = outline.returned_actions;
         ensure!(

@@ -4,9 +4,11 @@ use vlaprof_engine::Arithmetic;
 use vlaprof_logs::Unread;
 use vlaprof_verdict::Verdict;
 use vlaprof_verdict::back_to_back::SLOW_AFTER_IDLE;
+use vlaprof_verdict::lerobot::InferenceType;
 
 use super::words::{Words, detail, doubt, findings, warning};
 use super::{ClockFault, ClockRemedy, Effect, Mismatch};
+use crate::analysis::ages::CameraFigures;
 use crate::run::RunStatus;
 use crate::text::escape::excerpt;
 use crate::text::number::{counted, percent, plain, short};
@@ -163,12 +165,42 @@ findings! {
             "Measure on a real GPU.",
         ).because("the GPU is emulated");
     }
-    /// In `--mode rtc`, [LeRobot's code](../guides/lerobot.md) was timed without RTC's guidance.
+    /// [LeRobot](../guides/lerobot.md) refuses this inference type for the policy, or would end the episode.
+    LerobotStops {
+        LeRobotStops { reason: String } => Fails,
+            warning(format!("{}.", capitalised(&reason)), "Choose another --inference-type.").because(reason);
+    }
+    /// [LeRobot](../guides/lerobot.md) would run something other than what was timed.
+    UnlikeLerobot {
+        OtherSetUp { difference: String } => VoidsMisses,
+            doubt(difference, "If you run LeRobot in the way that was timed, give --accept unlike_lerobot.");
+        OtherServerRate { server_hz: f64, target_hz: f64 } => WithholdsPass, doubt(
+            format!("the server is set to {server_hz} Hz; restart it with --execution.action_fps={target_hz}"),
+            "It refuses a robot with another rate.",
+        );
+        TimedWithGuidance { inference_type: InferenceType } => VoidsAFail, warning(
+            format!("The calls were timed with RTC's guidance, and {inference_type} inference is faster without it."),
+            format!("For its own times, measure with --inference-type {inference_type}."),
+        ).because(format!("the calls were timed with RTC's guidance; measure with --inference-type {inference_type}"));
+    }
+    /// `rtc` is judged, but [LeRobot's code](../guides/lerobot.md) was timed without RTC's guidance.
     UntimedGuidance {
         UntimedGuidance => WithholdsPass, doubt(
-            "the calls were timed without the guidance that LeRobot's RTC adds to each denoising step",
-            "Record the real loop with `vlaprof record -- lerobot-rollout ...`.",
+            "the calls were timed without RTC's guidance; measure with --inference-type rtc",
+            "The guidance adds work to each denoising step.",
         );
+    }
+    /// A recorded loop used [old frames](../guides/loops.md#old-frames-and-old-actions), and each such tick is a miss.
+    /// There is no pass if too many of a camera's frames were old, or if their ages could not be read.
+    StaleFrames {
+        StaleFrames { camera: CameraFigures, limit_ms: f64 } => Informs, stale_frames(&camera, limit_ms);
+        MostlyStaleFrames { camera: CameraFigures, limit_ms: f64 } => WithholdsPass, stale_frames(&camera, limit_ms);
+        UnknownFrameAges => WithholdsPass, doubt(
+            "--max-frame-age-ms is set, and the age of the frames is not known",
+            "Call loop.frame in each tick that uses a frame.",
+        );
+        UnreadableAge { fault: String } => WithholdsPass,
+            doubt(excerpt(&fault, 300), "Give a time from time.perf_counter(), in seconds, and record again.");
     }
     /// A [modelled link](../guides/policies.md#a-modelled-link) has fewer pings than calls (or more, under
     /// `--max-consecutive-misses`).
@@ -488,6 +520,28 @@ findings! {
             "Sleep after `with loop.tick()`, not inside it.",
         );
     }
+}
+
+fn stale_frames(camera: &CameraFigures, limit_ms: f64) -> Words {
+    let CameraFigures { name, ticks, stale_ticks, frame_age_ms_max, .. } = camera;
+    let reason = format!(
+        "{stale_ticks} of {ticks} frames from the camera {name} were over {} ms old",
+        plain(limit_ms)
+    );
+    let rate = camera
+        .frames_per_sec
+        .map(|rate| format!("The loop got {} new frames a second from it.", short(rate)));
+    warning(
+        format!("{}, and the oldest was {} ms old. Each such tick is a miss.{}",
+            capitalised(&reason), short(*frame_age_ms_max), after_a_space(rate)),
+        "Check the camera's frame rate, exposure time and USB bandwidth. If such frames are new enough for your task, \
+            raise --max-frame-age-ms.",
+    ).because(reason)
+}
+
+fn capitalised(clause: &str) -> String {
+    let mut letters = clause.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 fn after_a_space(sentence: Option<String>) -> String {

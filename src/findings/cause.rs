@@ -23,6 +23,7 @@ pub enum CauseCode {
     GarbageCollection,
     Network,
     Starved,
+    StaleFrames,
     RegularStall,
     SlowStage,
 }

@@ -10,7 +10,7 @@ mod words;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_verdict::Doubt;
+use vlaprof_verdict::{Doubt, Verdict};
 
 pub use self::catalog::{Finding, OutlierCause, WarningCode};
 pub use self::cause::{Cause, CauseCode};
@@ -27,6 +27,10 @@ pub enum Effect {
     ForbidsPass,
     /// The misses show nothing, so a fail becomes inconclusive too.
     VoidsMisses,
+    /// The robot's calls would be faster, so a fail becomes inconclusive, and a pass stays a pass.
+    VoidsAFail,
+    /// The verdict is a fail, whatever the times are, and `--accept` cannot overrule it.
+    Fails,
     /// `compare --trend` keeps the runs in separate histories.
     SplitsHistory,
 }
@@ -40,8 +44,15 @@ pub struct Warning {
 }
 
 impl WarningCode {
+    /// It is about how LeRobot would run the policy, and casts no doubt on the times.
+    pub fn is_about_lerobot(self) -> bool {
+        matches!(self, Self::LerobotStops | Self::UnlikeLerobot | Self::UntimedGuidance)
+    }
+
     pub fn can_be_accepted(self) -> bool {
-        self.effects().iter().any(|effect| !matches!(effect, Effect::Informs | Effect::ForbidsPass))
+        self.effects()
+            .iter()
+            .any(|effect| !matches!(effect, Effect::Informs | Effect::ForbidsPass | Effect::Fails))
     }
 }
 
@@ -61,7 +72,13 @@ impl Finding {
 
     /// What the judge is told of a finding that is a doubt.
     pub fn doubt(&self) -> Doubt {
-        Doubt { reason: self.words().reason, voids_misses: self.effect() == Effect::VoidsMisses }
+        let (at_best, at_worst) = match self.effect() {
+            Effect::VoidsMisses => (Verdict::Inconclusive, Verdict::Inconclusive),
+            Effect::VoidsAFail => (Verdict::Pass, Verdict::Inconclusive),
+            Effect::Fails => (Verdict::Fail, Verdict::Fail),
+            _ => (Verdict::Inconclusive, Verdict::Fail),
+        };
+        Doubt { reason: self.words().reason, at_best, at_worst }
     }
 
     pub fn in_variants(self, variants: Vec<usize>) -> Found {

@@ -19,6 +19,7 @@ fn effect_in_words(effects: &[Effect]) -> &'static str {
     match effects.iter().find(|&&effect| effect != Effect::Informs) {
         None => "",
         Some(Effect::VoidsMisses) => "turns a fail into inconclusive",
+        Some(Effect::Fails) => "fails",
         Some(Effect::SplitsHistory) => "splits a history by host",
         Some(_) if effects.contains(&Effect::Informs) => "may prevent a pass",
         Some(_) => "prevents a pass",

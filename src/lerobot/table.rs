@@ -1,141 +1,197 @@
-//! The verdict for each `--inference.type` of `lerobot-rollout`, with the flags that it applies to.
+//! The verdict for each inference type of `lerobot-rollout`, with the flags that it applies to. A row is the verdict
+//! that `--inference-type` would give.
 
-use vlaprof_verdict::lerobot::{Rollout, judge};
-use vlaprof_verdict::{ControlLoop, Doubt, Mode, Verdict};
+use anyhow::Result;
+use vlaprof_verdict::lerobot::{DEFAULT_QUEUE_THRESHOLD, DEFAULT_REFILL_S, InferenceType};
+use vlaprof_verdict::{ControlLoop, Verdict};
 
-use super::{SupportedInference, UnderLeRobot};
-use crate::analysis::Summary;
-use crate::analysis::evidence::Observed;
-use crate::findings::{Finding, WarningCode, standing};
-use crate::lerobot::InferenceType;
+use super::{LeRobotPolicy, UnderLeRobot, obstacles};
+use crate::analysis::{Summary, VariantSummary, verdicts_as_set};
 use crate::settings::VerdictSettings;
-use crate::text::number::counted;
+use crate::steps::{Field, Timings};
+use crate::text::number::{counted, short};
 
 /// LeRobot ends an episode when an action rests on an older observation, unless a flag allows that.
 const DEFAULT_MAX_OBSERVATION_AGE_S: f64 = 5.0;
 /// And when the queue has been empty for longer than this.
 const DEFAULT_STARVATION_GRACE_S: f64 = 1.0;
 
-struct Replay<'a> {
-    observed: &'a Observed<'a>,
-    doubts: Vec<Vec<Doubt>>,
-    settings: &'a VerdictSettings,
-    given: ControlLoop,
-    slowest_call_ms: f64,
-    server_fps: Option<f64>,
+/// `settings` as they are, or else with a request for the next chunk that comes early enough for a better verdict.
+pub fn with_best_refill(timings: &Timings, settings: VerdictSettings) -> Result<VerdictSettings> {
+    let given = settings.control;
+    let is_free = match given.inference_type {
+        None | Some(InferenceType::Sync) => false,
+        Some(InferenceType::Remote) => given.refill_s.is_none(),
+        Some(_) => given.queue_threshold.is_none() && given.horizon.is_none(),
+    };
+    // Calls that kept a schedule were made for one refill.
+    if !is_free || timings.steps.has(Field::ScheduledMs) {
+        return Ok(settings);
+    }
+    let as_given = verdicts_as_set(timings, &settings)?;
+    if as_given.verdict == Verdict::Pass {
+        return Ok(settings);
+    }
+    let usual = as_given.control_loop;
+    let slowest_ticks = ((slowest_call_ms(&as_given) + usual.overhead_ms) / usual.period_ms()).ceil() as u32;
+    let ticks =
+        slowest_ticks.saturating_add(usual.slack_ticks + 1).min(usual.budget_ticks() + usual.slack_ticks + 1);
+    let mut early = settings.clone();
+    if given.inference_type == Some(InferenceType::Remote) {
+        // It is rounded up to a hundredth, so that it can be typed.
+        let refill_s = (f64::from(ticks) * usual.period_ms() / 10.0).ceil() / 100.0;
+        early.control.refill_s = Some(refill_s.max(DEFAULT_REFILL_S));
+    } else {
+        early.control.queue_threshold = Some(ticks.max(DEFAULT_QUEUE_THRESHOLD));
+    }
+    Ok(if verdicts_as_set(timings, &early)?.verdict < as_given.verdict { early } else { settings })
+}
+
+/// `given` are the user's settings, and `returned` the actions of a call.
+pub fn rows(timings: &Timings, given: &VerdictSettings, returned: Option<u32>) -> Vec<UnderLeRobot> {
+    let (Some(lerobot), Some(returned)) = (timings.lerobot(), returned) else { return Vec::new() };
+    let judged_type = lerobot.judged_type(&given.control);
+    let mut given = given.clone();
+    if judged_type == Some(InferenceType::Rtc) {
+        // That chunk is the whole prediction, which no other type plays.
+        given.control.chunk = None;
+    }
+    let table = Table { timings, lerobot, given, returned };
+    let is_listed = |own: &InferenceType| lerobot.support_of(*own).is_some() || judged_type == Some(*own);
+    InferenceType::ALL.into_iter().filter(is_listed).map(|inference_type| table.row(inference_type)).collect()
+}
+
+struct Table<'a> {
+    timings: &'a Timings,
+    lerobot: &'a LeRobotPolicy,
+    given: VerdictSettings,
     returned: u32,
-    played: u32,
 }
 
-/// `doubts` has a list for each variant.
-pub fn verdicts(
-    summary: &Summary,
-    observed: &Observed,
-    doubts: &[Vec<Finding>],
-    settings: &VerdictSettings,
-) -> Vec<UnderLeRobot> {
-    let (Some(policy), Some(returned)) = (&summary.policy, summary.returned_actions) else {
-        return Vec::new();
-    };
-    let Some(lerobot) = policy.lerobot.as_ref().filter(|_| observed.timeline.can_be_rescheduled()) else {
-        return Vec::new();
-    };
-    // These two are about the given mode and chunk, and each row has its own.
-    let set_aside =
-        [&settings.accept[..], &[WarningCode::ChunkMismatch, WarningCode::UntimedGuidance]].concat();
-    let replay = Replay {
-        observed,
-        doubts: doubts.iter().map(|own| standing(own, &set_aside)).collect(),
-        settings,
-        given: summary.control_loop,
-        slowest_call_ms: summary.variants.iter().filter_map(|row| row.e2e_ms_max).fold(0.0, f64::max),
-        server_fps: lerobot.server_fps,
-        returned,
-        played: policy.played_actions(Mode::Lerobot, returned),
-    };
-    lerobot.supported.iter().map(|supported| replay.row(supported)).collect()
-}
+impl Table<'_> {
+    fn judge(&self, inference_type: InferenceType, given: &VerdictSettings) -> Result<Summary> {
+        let settings =
+            given.with_inference_type(Some(inference_type), Some(self.lerobot), Some(self.returned));
+        verdicts_as_set(self.timings, &with_best_refill(self.timings, settings)?)
+    }
 
-impl Replay<'_> {
-    fn row(&self, supported: &SupportedInference) -> UnderLeRobot {
-        let Self { played, returned, .. } = *self;
-        let inference_type = supported.inference_type;
-        let mut flags = vec![format!("--fps={} --inference.type={}", self.given.target_hz, inference_type)];
-        let control = match inference_type {
-            InferenceType::Sync => ControlLoop { mode: Mode::Sync, chunk: Some(played), ..self.given },
-            InferenceType::Rtc => {
-                let control = self.queued(returned);
-                flags.push(format!(
-                    "--inference.queue_threshold={}{}",
-                    control.refill_at_actions(),
-                    self.patience_flags(&control)
-                ));
-                control
-            }
-            InferenceType::Remote => {
-                let control = self.queued(played);
-                flags.push(format!(
-                    "--inference.refill_seconds={}{}",
-                    control.refill_s,
-                    self.patience_flags(&control)
-                ));
-                control
-            }
+    fn row(&self, inference_type: InferenceType) -> UnderLeRobot {
+        let impossible = |reason: String| UnderLeRobot {
+            inference_type,
+            verdict: Verdict::Fail,
+            budget_ms: None,
+            call_interval_ms: None,
+            flags: String::new(),
+            note: Some(reason),
         };
-        flags.extend_from_slice(&supported.flags);
-        let (verdict, mut note) = self.judge(supported, control);
-        if inference_type == InferenceType::Remote
-            && verdict != Verdict::Pass
-            && self.judge(supported, self.queued(returned)).0 == Verdict::Pass
+        let summary = match self.judge(inference_type, &self.given) {
+            Ok(summary) => summary,
+            Err(error) => return impossible(error.to_string()),
+        };
+        let control = summary.control_loop;
+        if let Some(reason) = obstacles::refusal(self.lerobot, &control) {
+            return impossible(reason);
+        }
+        UnderLeRobot {
+            inference_type,
+            verdict: summary.verdict,
+            budget_ms: Some(summary.budget_ms),
+            call_interval_ms: Some(control.call_interval_ms()),
+            flags: self.flags(inference_type, &summary).join(" "),
+            note: self.note(inference_type, &summary),
+        }
+    }
+
+    fn flags(&self, inference_type: InferenceType, summary: &Summary) -> Vec<String> {
+        let control = &summary.control_loop;
+        let mut flags = vec![format!("--fps={}", control.target_hz)];
+        flags.push(match inference_type {
+            InferenceType::RtcUnguided => "--inference.type=rtc --inference.rtc.enabled=false".into(),
+            other => format!("--inference.type={other}"),
+        });
+        if inference_type == InferenceType::Remote && control.refill_s() != DEFAULT_REFILL_S {
+            // LeRobot refuses a refill of zero, and never asks later than one tick before the end.
+            flags.push(format!("--inference.refill_seconds={}", control.refill_s().max(1e-6)));
+        }
+        if let Some(actions) = control.queue_threshold
+            && actions != DEFAULT_QUEUE_THRESHOLD
+            && inference_type.runs_in_a_thread()
         {
-            note = Some(format!(
-                "LeRobot plays {} of {returned}. It would pass with all of them, which the server's \
-                 --execution.n_action_steps={returned} sets; the robot then reacts later",
+            flags.push(format!("--inference.queue_threshold={actions}"));
+        }
+        if inference_type != InferenceType::Remote
+            && self
+                .lerobot
+                .played_in(control)
+                .is_some_and(|played| played.min(self.returned) != control.chunk_actions())
+        {
+            flags.push(format!("--policy.n_action_steps={}", control.chunk_actions()));
+        }
+        if inference_type != InferenceType::Sync {
+            flags.extend(patience_flags(summary));
+        }
+        flags.extend(self.lerobot.support_of(inference_type).iter().flat_map(|own| own.flags.clone()));
+        flags
+    }
+
+    /// Why it does not pass.
+    fn note(&self, inference_type: InferenceType, summary: &Summary) -> Option<String> {
+        let (played, returned) = (summary.control_loop.chunk_actions(), self.returned);
+        if summary.verdict == Verdict::Pass {
+            return None;
+        }
+        if summary.verdict == Verdict::Fail && inference_type == InferenceType::Sync {
+            return summary.slowest_variant().and_then(|row| pauses(row, &summary.control_loop));
+        }
+        let mut with_all = self.given.clone();
+        with_all.control.chunk = Some(returned);
+        with_all.accept.push(crate::findings::WarningCode::ChunkMismatch);
+        if played < returned
+            && self.judge(inference_type, &with_all).is_ok_and(|all| all.verdict == Verdict::Pass)
+        {
+            let flag =
+                if inference_type == InferenceType::Remote { "the server's --execution" } else { "--policy" };
+            return Some(format!(
+                "LeRobot plays {} of {returned}. It would pass with all of them, which {flag}.n_action_steps={returned} \
+                 sets; the robot then reacts later",
                 counted(played as usize, "action")
             ));
         }
-        let budget_ms = control.checked().ok().map(|control| control.budget_ms());
-        UnderLeRobot { inference_type, verdict, budget_ms, flags: flags.join(" "), note }
+        Some(summary.reason())
     }
+}
 
-    fn judge(&self, supported: &SupportedInference, control: ControlLoop) -> (Verdict, Option<String>) {
-        judge(&Rollout {
-            inference_type: supported.inference_type,
-            target_hz: control.target_hz,
-            on_deadlines: self.on_deadlines(control),
-            slowest_call_ms: self.slowest_call_ms,
-            server_fps: self.server_fps,
-            difference: supported.difference.as_deref(),
-        })
-    }
+fn slowest_call_ms(summary: &Summary) -> f64 {
+    summary.variants.iter().filter_map(|row| row.e2e_ms_max).fold(0.0, f64::max)
+}
 
-    fn on_deadlines(&self, control: ControlLoop) -> Option<Verdict> {
-        Some(self.observed.verdict_at(&control.checked().ok()?, &self.doubts, self.settings))
-    }
+fn pauses(row: &VariantSummary, control: &ControlLoop) -> Option<String> {
+    let (usual_ms, actions) = (row.pause_ms?, control.chunk_actions());
+    let every_s = (f64::from(actions - 1) * control.period_ms() + usual_ms.max(control.period_ms())) / 1000.0;
+    Some(format!(
+        "the robot would pause every {} s, after {}, usually for {} ms and for up to {} ms",
+        short(every_s),
+        counted(actions as usize, "action"),
+        short(usual_ms),
+        short(row.e2e_ms_max? + control.overhead_ms)
+    ))
+}
 
-    /// With the given refill, or else with one that asks early enough for any call within the budget.
-    fn queued(&self, chunk: u32) -> ControlLoop {
-        // LeRobot refuses a refill of zero.
-        let refill_s = self.given.refill_s.max(0.01);
-        let usual = ControlLoop { mode: Mode::Lerobot, chunk: Some(chunk), refill_s, ..self.given };
-        let early_s = (f64::from(chunk.div_ceil(2)) * usual.period_ms() / 10.0).ceil() / 100.0;
-        let early = ControlLoop { refill_s: early_s.max(refill_s), ..usual };
-        if self.on_deadlines(early) < self.on_deadlines(usual) { early } else { usual }
+/// Those that keep LeRobot from ending an episode over what the replay showed.
+fn patience_flags(summary: &Summary) -> Vec<String> {
+    /// A real loop's ticks are a little longer than its period.
+    const AGE_MARGIN: f64 = 1.05;
+    let (control, mut flags) = (&summary.control_loop, Vec::new());
+    let replays = || summary.variants.iter().filter_map(|row| row.queue.as_ref());
+    let oldest_ms = replays().filter_map(|replay| replay.action_age_ms_max).fold(0.0, f64::max);
+    let age_s = AGE_MARGIN * (oldest_ms + control.period_ms()) / 1000.0;
+    if age_s > DEFAULT_MAX_OBSERVATION_AGE_S {
+        flags.push(format!("--inference.max_observation_age_s={}", age_s.ceil()));
     }
-
-    /// Those that keep LeRobot from ending an episode over what the verdict allows. Each has a space before it.
-    fn patience_flags(&self, control: &ControlLoop) -> String {
-        let mut flags = String::new();
-        // The last action of a chunk rests on an observation that is as old as the chunk is long, and one call more.
-        let age_s = f64::from(control.chunk_actions() + control.budget_ticks()) / control.target_hz;
-        if age_s > DEFAULT_MAX_OBSERVATION_AGE_S {
-            flags += &format!(" --inference.max_observation_age_s={}", age_s.ceil());
-        }
-        // When the queue runs dry, the robot waits for the rest of the late call and then for a new one.
-        let standstill_s = 2.0 * self.slowest_call_ms / 1000.0;
-        if standstill_s > DEFAULT_STARVATION_GRACE_S {
-            flags += &format!(" --inference.action_starvation_grace_s={}", standstill_s.ceil());
-        }
-        flags
+    // When the queue runs dry, the robot waits for the rest of the late call and then for a new one.
+    let standstill_s = 2.0 * (slowest_call_ms(summary) + control.overhead_ms + control.period_ms()) / 1000.0;
+    if standstill_s > DEFAULT_STARVATION_GRACE_S && replays().any(|replay| replay.idle_ticks > 0) {
+        flags.push(format!("--inference.action_starvation_grace_s={}", standstill_s.ceil()));
     }
+    flags
 }

@@ -140,6 +140,15 @@ impl<'a> Harness<'a> {
         self.policy.prepare(&self.workload.variants[planned.variant].plan)
     }
 
+    /// Returns how long it took, which is left out of the run's clock.
+    pub fn introduce(&mut self, planned: Planned) -> Duration {
+        let began = Instant::now();
+        self.policy.introduce(&self.workload.observation(planned.sample, planned.variant));
+        let elapsed = began.elapsed();
+        self.leave_out(elapsed);
+        elapsed
+    }
+
     /// With `due`, the step waits for that moment. If it could not be `prepared`, that is its failure.
     pub fn step(
         &mut self,

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
-use vlaprof_verdict::Mode;
 
 use crate::findings::Finding;
 use crate::lerobot::LeRobotPolicy;
@@ -66,6 +65,9 @@ pub struct PolicyInfo {
     /// It never reads the instruction, as ACT does not.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub takes_no_text: bool,
+    /// It encodes an instruction only when that changes, so an untimed call comes before each new one.
+    #[serde(skip)]
+    pub keeps_its_instruction: bool,
     /// A dataset may decide the cameras and the state's size.
     #[serde(skip)]
     pub takes_any_inputs: bool,
@@ -82,15 +84,6 @@ pub struct PolicyInfo {
 }
 
 impl PolicyInfo {
-    /// How many of the `returned` actions a robot plays in this mode.
-    pub fn played_actions(&self, mode: Mode, returned: u32) -> u32 {
-        let played = self.lerobot.as_ref().and_then(|lerobot| lerobot.played_actions);
-        match (mode, played) {
-            (Mode::Sync | Mode::Lerobot, Some(played)) => played.min(returned),
-            _ => returned,
-        }
-    }
-
     /// Why what ran may not be the model that was named.
     pub fn doubts(&self) -> Vec<Finding> {
         let doubts = [

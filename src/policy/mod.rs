@@ -58,6 +58,9 @@ pub trait Policy {
         Ok(Readiness::Ready)
     }
 
+    /// Makes an untimed call if this instruction is new to the policy. The next step reports its time or its failure.
+    fn introduce(&mut self, _observation: &Observation) {}
+
     fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Output, StepFailure>;
 
     /// Adds readings that would take too long to get inside the step.

@@ -62,6 +62,7 @@ impl PolicyKind {
                 "compile" => &[Transformers, Lerobot],
                 "robot" => &[Rust, Function, Python, Openpi, Openvla, Gr00t],
                 "param" => &[Python],
+                "warm_up_server" => &[Gr00t],
                 "deployment" => &[LerobotServer],
                 "python" if matches!(self, Rust | Function) => &[],
                 _ => continue,

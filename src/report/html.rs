@@ -17,6 +17,7 @@ pub fn render(page: &Page, charts: &[Chart], drawings: &[[String; 2]]) -> String
         "<h1 class=\"verdict {verdict}\">{}</h1>\n<p class=\"subject\">{title}</p>\n",
         markup(&page.headline)
     );
+    body.extend(page.next_line.iter().map(|next| format!("<p class=\"cause\">{}</p>\n", markup(next))));
     body.extend(
         page.cause_sentences().iter().map(|cause| format!("<p class=\"cause\">{}</p>\n", markup(cause))),
     );

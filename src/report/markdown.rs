@@ -6,7 +6,9 @@ use crate::text::escape::markdown;
 
 pub fn render(page: &Page, charts: &[Chart]) -> String {
     let mut text = format!("# {}\n\n**{}**\n", markdown(&page.title), markdown(&page.headline));
-    text.extend(page.cause_sentences().iter().map(|cause| format!("\n{}\n", markdown(cause))));
+    text.extend(
+        page.next_line.iter().chain(&page.cause_sentences()).map(|cause| format!("\n{}\n", markdown(cause))),
+    );
     text.extend(page.notes.iter().map(|note| format!("\n> {}\n", markdown(note))));
     let mut section = |title: &str, body: String| {
         if !body.is_empty() {

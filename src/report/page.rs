@@ -12,6 +12,8 @@ pub struct Page {
     pub verdict: Option<Verdict>,
     /// The result in one sentence.
     pub headline: String,
+    /// The line that follows the headline.
+    pub next_line: Option<String>,
     /// Why it is slow, the costliest first.
     pub causes: Vec<Cause>,
     /// What the figures do and do not show.

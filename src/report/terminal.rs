@@ -1,4 +1,4 @@
-//! A page as terminal text. Its last line is the verdict.
+//! A page as terminal text. It ends with the verdict.
 
 use comfy_table::{CellAlignment, presets};
 use textwrap::core::display_width;
@@ -29,11 +29,12 @@ pub fn render(page: &Page, with_details: bool, in_color: bool) -> String {
         Verdict::Inconclusive => 33,
         Verdict::Fail => 31,
     });
-    match color {
+    let text = match color {
         Some(color) => format!("{text}\x1b[1;{color}m{}\x1b[0m\n", line(&page.headline)),
         None if page.headline.is_empty() => text.trim_end().to_owned() + "\n",
         None => format!("{text}{}\n", line(&page.headline)),
-    }
+    };
+    page.next_line.iter().fold(text, |text, next| text + &line(next) + "\n")
 }
 
 pub fn warning(warning: &Warning) -> String {

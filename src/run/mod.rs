@@ -28,7 +28,10 @@ pub use self::manifest::{Compilations, FORMAT_VERSION, Manifest, Round, RunStatu
 pub use self::naming::default_folder;
 pub use self::outputs::InputsAndOutputs;
 pub use self::outputs::read_inputs_and_outputs;
-pub use self::recording::{BusyProcess, CPU_WAIT, GARBAGE_COLLECTION, Interruption, Recording};
+pub use self::recording::{
+    ACTION_AGE_MS, BusyProcess, CPU_WAIT, FRAME_AGE_MS, FRAME_INTERVAL_MS, GARBAGE_COLLECTION, Interruption,
+    Recording,
+};
 pub use self::resources::{ResourceLog, read_resources};
 pub use self::samples::SAMPLES;
 pub use self::scenarios::ScenarioEntry;

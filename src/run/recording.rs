@@ -22,6 +22,12 @@ pub const CPU_WAIT: Interruption = Interruption {
     before_tick_column: "cpu_wait_between_ticks_ms",
 };
 
+/// The age of a tick's oldest frame. Each camera has a column too, whose name ends in this.
+pub const FRAME_AGE_MS: &str = "frame_age_ms";
+/// The end of a camera's other column, which only a tick with a new frame has: the time since the frame before.
+pub const FRAME_INTERVAL_MS: &str = "frame_interval_ms";
+pub const ACTION_AGE_MS: &str = "action_age_ms";
+
 impl Interruption {
     pub fn has_column(&self, name: &str) -> bool {
         name == self.in_tick_column || name == self.before_tick_column
@@ -39,6 +45,14 @@ pub struct Recording {
     /// Without this, a column of that name is a stage of the user's.
     #[serde(default)]
     pub has_cpu_wait: bool,
+    /// The same for the columns of ages.
+    #[serde(default)]
+    pub has_ages: bool,
+    /// Why the time of a frame or an observation could not be read, as a clause.
+    pub age_fault: Option<String>,
+    /// LeRobot's robot has no cameras that tell when they took their frames, or not only such cameras.
+    #[serde(default)]
+    pub hides_frame_ages: bool,
     /// While the loop waited for a core; the busiest first.
     #[serde(default)]
     pub busy_processes: Vec<BusyProcess>,
@@ -65,7 +79,15 @@ impl Recording {
     pub fn is_part_of_a_tick(&self, column: &str) -> bool {
         let is_interruption =
             GARBAGE_COLLECTION.has_column(column) || (self.has_cpu_wait && CPU_WAIT.has_column(column));
-        !is_interruption && !column.ends_with("_background_ms") && !column.ends_with("_between_ticks_ms")
+        !is_interruption
+            && !self.is_an_age(column)
+            && !column.ends_with("_background_ms")
+            && !column.ends_with("_between_ticks_ms")
+    }
+
+    pub fn is_an_age(&self, column: &str) -> bool {
+        self.has_ages
+            && [FRAME_AGE_MS, FRAME_INTERVAL_MS, ACTION_AGE_MS].iter().any(|end| column.ends_with(end))
     }
 
     /// The silence at its end, if that is longer than a loop takes to wind up.

@@ -9,7 +9,7 @@ use csv::StringRecord;
 
 use super::{Manifest, Recording};
 use crate::settings::MAX_ROWS;
-use crate::steps::{ColumnInfo, Field, Phase, Row, Status, StepsBuilder};
+use crate::steps::{ColumnInfo, Field, NEW_INSTRUCTION_MS, Phase, Row, Status, StepsBuilder};
 use crate::text::MAX_LINE_BYTES;
 use crate::text::escape::{excerpt, without_spreadsheet_marks};
 
@@ -114,7 +114,7 @@ impl Column {
 
 pub fn read_samples(folder: &Path, manifest: &Manifest) -> Result<Samples> {
     let path = folder.join(SAMPLES);
-    read(&path, manifest.recording.as_ref()).with_context(|| {
+    read(&path, manifest).with_context(|| {
         format!(
             "cannot read {}; restore it, or copy it out of its folder and check it as a table",
             path.display()
@@ -122,7 +122,8 @@ pub fn read_samples(folder: &Path, manifest: &Manifest) -> Result<Samples> {
     })
 }
 
-fn read(path: &Path, recording: Option<&Recording>) -> Result<Samples> {
+fn read(path: &Path, manifest: &Manifest) -> Result<Samples> {
+    let recording = manifest.recording.as_ref();
     let is_recording = recording.is_some();
     let (mut reader, is_torn) = open_csv(path)?;
     let headers = reader.headers()?.clone();
@@ -158,12 +159,12 @@ fn read(path: &Path, recording: Option<&Recording>) -> Result<Samples> {
         }
         steps.push(&row);
     }
-    if let Some(recording) = recording {
-        for column in
-            steps.other_columns.iter_mut().filter(|column| !recording.is_part_of_a_tick(&column.info.name))
-        {
-            column.info = ColumnInfo::other_time(&column.info.name);
-        }
+    let is_a_stage = |name: &str| match recording {
+        Some(recording) => recording.is_part_of_a_tick(name),
+        None => name != NEW_INSTRUCTION_MS || manifest.policy.family != "gr00t",
+    };
+    for column in steps.other_columns.iter_mut().filter(|column| !is_a_stage(&column.info.name)) {
+        column.info = ColumnInfo::other_time(&column.info.name);
     }
     Ok(Samples { steps, named_stages, is_torn })
 }

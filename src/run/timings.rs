@@ -23,7 +23,10 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
             "{shown} has no tick after the warm-up; the loop has not got that far, or its body is not inside \
              `with loop.tick()`"
         );
-        let (commands, notes) = recorded_commands(folder, recording);
+        let (commands, mut notes) = recorded_commands(folder, recording);
+        if recording.hides_frame_ages {
+            notes.push("Only cameras that tell when they took a frame are checked for old frames, and this robot may have others.".into());
+        }
         return Ok(Timings {
             manifest: Some(manifest),
             commands,

@@ -50,7 +50,13 @@ pub trait Layered: Args + Clone + Serialize + DeserializeOwned {
     fn with_own(&self, overrides: &Overrides) -> Result<Self> {
         let mut merged = self.to_overrides();
         let mut settings = self.clone();
-        for (key, value) in overrides {
+        // These two say the same thing, so either one replaces both.
+        let mut overrides = overrides.clone();
+        if overrides.contains_key("mode") || overrides.contains_key("inference_type") {
+            overrides.entry("mode").or_insert("auto".into());
+            overrides.entry("inference_type").or_insert(Value::Null);
+        }
+        for (key, value) in &overrides {
             let Some(own) = merged.get_mut(key).filter(|own| *own != value) else { continue };
             *own = value.clone();
             settings = serde_json::from_value(Value::Object(merged.clone()))

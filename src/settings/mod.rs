@@ -16,6 +16,7 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vlaprof_engine::Axis;
+use vlaprof_verdict::lerobot::InferenceType;
 
 pub use self::axis::{LENGTH_AXIS, Sweep, VariantPlan};
 pub use self::given::{Given, Layered, Overrides, flags_of};
@@ -60,13 +61,24 @@ impl Settings {
             settings.shapes.set_knob(sweep.axis, sweep.values.last().map(|&value| value as usize));
         }
         let longest_instruction_tokens = self.workload.lengths.range().1 as usize;
-        PolicyRequest { settings, seed: self.verdict.seed, longest_instruction_tokens }
+        let wants_rtc_guidance = self.verdict.control.asked_inference_type() == Some(InferenceType::Rtc);
+        PolicyRequest { settings, seed: self.verdict.seed, longest_instruction_tokens, wants_rtc_guidance }
     }
 
     /// Checks everything that can be checked before a model loads, and tells what kind of policy it is.
     pub fn check(&self) -> Result<PolicyKind> {
         self.validate()?;
-        Ok(PolicySpec::of(&self.policy_request().settings)?.kind)
+        let kind = PolicySpec::of(&self.policy_request().settings)?.kind;
+        if !matches!(kind, PolicyKind::Lerobot | PolicyKind::LerobotServer) {
+            let mut verdict = self.verdict.clone();
+            verdict.control.chunk.get_or_insert(u32::MAX);
+            verdict.for_policy(None, None)?.control_loop()?;
+        }
+        ensure!(
+            self.verdict.max_frame_age_ms.is_none(),
+            "--max-frame-age-ms is for a recorded loop, and this command uses no camera; drop it"
+        );
+        Ok(kind)
     }
 
     /// Every setting that differs and could change a measurement.

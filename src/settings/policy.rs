@@ -64,6 +64,9 @@ pub struct PolicySettings {
     /// The deployment of a lerobot-server: model
     #[arg(long, value_name = "NAME")]
     pub deployment: Option<String>,
+    /// Send a gr00t: server the warmup request that it asks for. That fixes its CUDA graph to these input sizes
+    #[arg(long)]
+    pub warm_up_server: bool,
     /// How long a Python policy or a server may take to answer
     #[arg(long, value_name = "SPAN", default_value = "60s")]
     #[schemars(with = "Value", extend("type" = ["string", "number"]))]
@@ -88,6 +91,8 @@ pub struct PolicyRequest {
     pub settings: PolicySettings,
     pub seed: u64,
     pub longest_instruction_tokens: usize,
+    /// Only a policy in LeRobot's own code has it.
+    pub wants_rtc_guidance: bool,
 }
 
 impl PolicyRequest {

@@ -6,10 +6,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
+use vlaprof_verdict::lerobot::InferenceType;
 use vlaprof_verdict::{ControlLoop, Criteria, Mode};
 
 use super::{Given, Layered};
 use crate::findings::WarningCode;
+use crate::lerobot::LeRobotPolicy;
 use crate::text::number::{parse_finite, parse_share};
 
 pub const DEFAULT_SEED: u64 = 7;
@@ -39,6 +41,12 @@ pub struct VerdictSettings {
     /// Fail if more than this many deadlines are missed in a row
     #[arg(long, value_name = "N")]
     pub max_consecutive_misses: Option<usize>,
+    /// Fail if an action is sent later than this after the observation that it came from
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
+    pub max_action_age_ms: Option<f64>,
+    /// In a recorded loop, a tick that uses an older camera frame is a miss [default: two periods, and at least 100]
+    #[arg(long, value_name = "MS", value_parser = parse_finite)]
+    pub max_frame_age_ms: Option<f64>,
     /// The robot sees only these inputs, so a few samples can be enough for a pass
     #[arg(long)]
     pub fixed_inputs: bool,
@@ -78,9 +86,32 @@ impl VerdictSettings {
              use --max-consecutive-misses 0",
             self.max_miss_rate
         );
-        ensure!(self.max_latency_ms.is_none_or(|ms| ms > 0.0), "--max-latency-ms must be above 0");
-        // The policy may yet tell its chunk.
-        self.with_chunk(Some(u32::MAX)).control_loop().map(drop)
+        let limits_ms = [
+            ("latency", self.max_latency_ms),
+            ("action-age", self.max_action_age_ms),
+            ("frame-age", self.max_frame_age_ms),
+        ];
+        for (name, limit_ms) in limits_ms {
+            ensure!(limit_ms.is_none_or(|ms| ms > 0.0), "--max-{name}-ms must be above 0");
+        }
+        let ControlLoop { mode, inference_type, chunk, horizon, .. } = self.control;
+        if let Some(inference_type) = inference_type {
+            let agrees = match mode {
+                Mode::Auto => true,
+                Mode::Step | Mode::Async => false,
+                Mode::Sync => inference_type == InferenceType::Sync,
+                Mode::Rtc => inference_type.runs_in_a_thread(),
+                Mode::Lerobot => inference_type != InferenceType::Sync,
+            };
+            ensure!(
+                agrees,
+                "this --mode is not how LeRobot runs --inference-type {inference_type}; drop --mode"
+            );
+        }
+        // The policy may yet tell its chunk, and LeRobot's RTC needs no horizon.
+        let control =
+            ControlLoop { chunk: chunk.or(Some(u32::MAX)), horizon: horizon.or(Some(1)), ..self.control };
+        control.resolved().checked().map(drop)
     }
 
     /// What a soak or a whole study keeps of these flags.
@@ -98,32 +129,56 @@ impl VerdictSettings {
             max_miss_rate: self.max_miss_rate,
             max_latency_ms: self.max_latency_ms,
             max_consecutive_misses: self.max_consecutive_misses,
+            max_action_age_ms: self.max_action_age_ms,
             fixed_inputs: self.fixed_inputs,
             allows_slow_after_idle: self.accept.contains(&WarningCode::SlowAfterIdle),
         }
     }
 
     pub fn lacks_its_chunk(&self) -> bool {
-        self.control.mode != Mode::Step && self.control.chunk.is_none()
+        self.control.resolved().mode != Mode::Step && self.control.chunk.is_none()
     }
 
-    /// A chunked mode without `--chunk` takes the actions that a call returned.
-    pub fn with_chunk(&self, returned_actions: Option<u32>) -> Self {
-        let chunk = if self.lacks_its_chunk() { returned_actions } else { self.control.chunk };
-        Self { control: ControlLoop { chunk, ..self.control }, ..self.clone() }
-    }
-
-    /// Like `with_chunk`, but it refuses a policy that returns too few actions.
-    pub fn with_usable_chunk(&self, returned_actions: Option<u32>) -> Result<Self> {
-        let settings = self.with_chunk(returned_actions);
-        if let Some(actions) = returned_actions.filter(|_| self.lacks_its_chunk()) {
+    /// With the inference type and the chunk that follow from the policy, and from the actions that a call returned.
+    pub fn for_policy(&self, lerobot: Option<&LeRobotPolicy>, returned_actions: Option<u32>) -> Result<Self> {
+        let inference_type = lerobot.and_then(|lerobot| lerobot.judged_type(&self.control));
+        ensure!(
+            inference_type.is_some() || self.control.inference_type.is_none(),
+            "--inference-type is for calls that were timed in LeRobot 0.7, with --model lerobot:PATH; give --mode instead"
+        );
+        let settings = self.with_inference_type(inference_type, lerobot, returned_actions);
+        if let Some(actions) = settings.control.chunk.filter(|_| self.control.chunk.is_none()) {
             settings.control_loop().with_context(|| format!("the policy returns a chunk of {actions}"))?;
         }
         Ok(settings)
     }
 
+    /// A chunked mode without `--chunk` takes the actions that the robot plays of a call. RTC always plays all.
+    pub fn with_inference_type(
+        &self,
+        inference_type: Option<InferenceType>,
+        lerobot: Option<&LeRobotPolicy>,
+        returned_actions: Option<u32>,
+    ) -> Self {
+        let mut settings = Self { control: ControlLoop { inference_type, ..self.control }, ..self.clone() };
+        if inference_type == Some(InferenceType::Rtc) {
+            settings.control.chunk = returned_actions.or(self.control.chunk);
+        } else if settings.lacks_its_chunk() {
+            let played = lerobot.and_then(|lerobot| lerobot.played_in(&settings.control));
+            settings.control.chunk =
+                returned_actions.map(|returned| returned.min(played.unwrap_or(returned)));
+        }
+        settings
+    }
+
     pub fn control_loop(&self) -> Result<ControlLoop> {
-        self.control.checked()
+        self.control.resolved().checked()
+    }
+
+    /// A camera at the loop's own rate sometimes repeats a frame, which is then up to two periods old.
+    pub fn frame_age_limit_ms(&self) -> f64 {
+        const LEAST_DEFAULT_MS: f64 = 100.0;
+        self.max_frame_age_ms.unwrap_or((2.0 * self.control.period_ms()).max(LEAST_DEFAULT_MS))
     }
 }
 

@@ -13,7 +13,6 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use vlaprof_engine::device::Device;
 use vlaprof_engine::{Progress, ProgressUnit};
 use vlaprof_verdict::{ControlLoop, Verdict};
 
@@ -23,7 +22,7 @@ use self::shared_server::{RoundTrips, worst_client};
 pub use self::summary::{ResourceExtremes, SoakSummary};
 use crate::analysis::{Depth, analyse};
 use crate::measure::{Order, Pacer, Planned, ResourceProbe, host_available_mb};
-use crate::run::{self, ClientCount, Folder, FolderLock, ResourceLog, RunStatus, SoakRecord};
+use crate::run::{self, ClientCount, Folder, FolderLock, Manifest, ResourceLog, RunStatus, SoakRecord};
 use crate::settings::{Given, Layered, Settings, Span, VerdictSettings, milliseconds};
 use crate::steps::Timings;
 use crate::sweep::Session;
@@ -91,9 +90,7 @@ pub fn measure(
     let soak = |stepper: &mut Stepper, mut order: Order| {
         let steps = order.missing_calls(settings.workload.first_samples());
         let (control, mut calls_due) = (settings.verdict.control_loop()?, 0);
-        let outcome = ResourceMonitor::new(settings, lock.folder(), plan).and_then(|watch| {
-            drive(stepper, &steps, &control, plan.duration.0, first_due, watch, &mut calls_due)
-        });
+        let outcome = drive(stepper, &steps, &control, plan, first_due, lock.folder(), &mut calls_due);
         stepper.manifest.soak = stepper.manifest.soak.map(|record| SoakRecord { calls_due, ..record });
         outcome.context("the soak stopped")
     };
@@ -111,9 +108,9 @@ fn drive(
     stepper: &mut Stepper,
     measured: &[Planned],
     control: &ControlLoop,
-    duration: Duration,
+    plan: &SoakOptions,
     first_due: &dyn Fn() -> Instant,
-    mut watch: ResourceMonitor,
+    folder: &Path,
     calls_due: &mut u64,
 ) -> Result<RunStatus> {
     let (progress, interval_ms) = (stepper.progress, control.call_interval_ms());
@@ -125,19 +122,28 @@ fn drive(
         }
     }
 
+    // A Python policy tells its GPU only once it has been called.
+    let mut watch = ResourceMonitor::new(stepper.policy_info().cuda_index.unwrap_or(0), folder, plan)?;
+    let duration = plan.duration.0;
     let samples: Vec<&[Planned]> = measured.chunk_by(|a, b| a.sample == b.sample).collect();
     let total_calls = calls_within(duration, control);
     progress.begin("Soaking", total_calls, ProgressUnit::Steps);
-    let began = first_due();
+    let mut began = first_due();
     let mut pace = Pacer::starting_at(began, control);
     // A call that is still waiting when its budget has passed has missed, and need not be made.
     let grace = Duration::from_secs_f64(control.budget_ms() / 1000.0) + MEMORY_CHECK_INTERVAL;
-    for call in (0..total_calls as usize).take_while(|_| began.elapsed() <= duration + grace) {
+    for call in 0..total_calls as usize {
+        if began.elapsed() > duration + grace {
+            break;
+        }
         if watch.finds_memory_running_out(began.elapsed())? && call > 0 {
             return Ok(RunStatus::Safeguard);
         }
         let (lap, variants) = (call / samples.len(), samples[call % samples.len()]);
         let planned = Planned { repeat: lap / variants.len(), ..variants[lap % variants.len()] };
+        let introduction = stepper.introduce(planned);
+        began += introduction;
+        pace.postpone(introduction);
         let stepped = stepper.step(planned, Some(pace.approach_next(progress)));
         if let Ok(false) = stepped {
             return Ok(RunStatus::Interrupted);
@@ -161,8 +167,7 @@ struct ResourceMonitor {
 }
 
 impl ResourceMonitor {
-    fn new(settings: &Settings, folder: &Path, plan: &SoakOptions) -> Result<Self> {
-        let cuda_index = if let Ok(Device::Cuda(index)) = settings.policy.device.parse() { index } else { 0 };
+    fn new(cuda_index: usize, folder: &Path, plan: &SoakOptions) -> Result<Self> {
         Ok(Self {
             probe: ResourceProbe::new(cuda_index),
             log: ResourceLog::create(folder)?,
@@ -218,9 +223,10 @@ pub fn finished(folder: &Path) -> Option<SoakSummary> {
 }
 
 fn review_one(folder: &Path, flags: &Given<VerdictSettings>) -> Result<(SoakSummary, Timings)> {
-    let measured = run::read_manifest(folder)?.settings.verdict;
+    let Manifest { settings: Settings { verdict: measured, .. }, policy, .. } = run::read_manifest(folder)?;
     let settings = flags.over(&measured)?;
     settings.validate()?;
+    let settings = settings.for_policy(policy.lerobot.as_ref(), None)?;
     let control = settings.control_loop()?;
     ensure!(
         control.call_interval_ms() == measured.control_loop()?.call_interval_ms(),

@@ -20,7 +20,7 @@ pub struct ResourceExtremes {
 }
 
 /// The keys of a sweep's summary that `soak.json` has too. The others speak of other rates, or of slopes.
-const SWEEP_KEYS: [&str; 13] = [
+const SWEEP_KEYS: [&str; 16] = [
     "format_version",
     "verdict",
     "accepted",
@@ -29,6 +29,9 @@ const SWEEP_KEYS: [&str; 13] = [
     "budget_ms",
     "control_loop",
     "watched_s",
+    "max_action_age_ms",
+    "action_age_ms_mean",
+    "action_age_ms_max",
     "link",
     "notes",
     "warnings",

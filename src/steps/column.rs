@@ -13,6 +13,9 @@ const MAX_TIME_MS: f64 = 1e12;
 /// drown its effect.
 pub const PREFILL_WITHOUT_VISION_MS: &str = "prefill_without_vision_ms";
 
+/// The time of the untimed call that gave a server this call's instruction.
+pub const NEW_INSTRUCTION_MS: &str = "new_instruction_ms";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Unit {

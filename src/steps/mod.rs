@@ -17,12 +17,14 @@ pub use self::aggregate::Groups;
 pub use self::builder::{Numbers, StepsBuilder, correct_parents};
 pub use self::cadence::{Cadence, Due, StepKind};
 pub use self::column::{
-    ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Unit, pieces_of_a_step, stage_label,
+    ColumnInfo, Field, NEW_INSTRUCTION_MS, PREFILL_WITHOUT_VISION_MS, Role, Unit, pieces_of_a_step,
+    stage_label,
 };
 pub use self::commands::{CommandDimension, Commands, SentCommand};
 pub use self::delay::ModelledLink;
 pub use self::row::{MAX_NAMED_STAGES, Phase, Readings, Row, Status};
 use crate::findings::Finding;
+use crate::lerobot::LeRobotPolicy;
 use crate::run::{Manifest, Recording};
 
 /// A column's buffer. It is shared with the frame, and spares a downcast for each row that is read.
@@ -182,6 +184,10 @@ impl Timings {
             modelled_link: None,
             commands: Commands::default(),
         }
+    }
+
+    pub fn lerobot(&self) -> Option<&LeRobotPolicy> {
+        self.manifest.as_ref()?.policy.lerobot.as_ref()
     }
 
     /// What the Python package noted of a live loop.

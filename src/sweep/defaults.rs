@@ -47,8 +47,9 @@ impl Session<'_> {
 
     /// For a job that needs its budget before it measures. The call that this may make hides the cold start.
     pub fn with_chunk(&mut self, settings: &Settings) -> Result<Settings> {
-        if !settings.verdict.lacks_its_chunk() {
-            return Ok(settings.clone());
+        let verdict = settings.verdict.for_policy(self.policy.info().lerobot.as_ref(), None)?;
+        if !verdict.lacks_its_chunk() {
+            return Ok(Settings { verdict, ..settings.clone() });
         }
         let (_, output) = self.try_step(&self.plan(settings)?.0, 0, 0)?;
         let verdict = self.with_played_chunk(&settings.verdict, &output)?;
@@ -61,8 +62,7 @@ impl Session<'_> {
     }
 
     pub fn with_played_chunk(&self, settings: &VerdictSettings, output: &Output) -> Result<VerdictSettings> {
-        let played = self.policy.info().played_actions(settings.control.mode, output.actions.len() as u32);
-        settings.with_usable_chunk(Some(played))
+        settings.for_policy(self.policy.info().lerobot.as_ref(), Some(output.actions.len() as u32))
     }
 
     /// Makes a call that is not stored.

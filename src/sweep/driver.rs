@@ -277,9 +277,10 @@ impl<'a, 'policy> Driver<'a, 'policy> {
     /// Whether one more sample would leave too little time for the paced calls. They get at most half of the time.
     fn is_near_the_time_limit(&self, sample_time: Duration) -> bool {
         let Some(limit) = self.stop_at.time else { return false };
-        let control = self.settings.verdict.with_chunk(self.stepper.returned_actions).control_loop();
-        let paced_s =
-            control.map_or(0.0, |control| (PACED_CALLS + 3) as f64 * control.call_interval_ms() / 1000.0);
+        let paced_s = self
+            .stepper
+            .control
+            .map_or(0.0, |control| (PACED_CALLS + 3) as f64 * control.call_interval_ms() / 1000.0);
         self.began.elapsed() + 2 * sample_time + Duration::from_secs_f64(paced_s).min(limit / 2) >= limit
     }
 
@@ -334,10 +335,14 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         if is_measured && !self.begin_measured_call(planned)? {
             return Ok(Flow::Break(RunStatus::Interrupted));
         }
+        let introduction = self.stepper.introduce(planned);
         let (began, progress) = (Instant::now(), self.stepper.progress);
         let due = match &mut self.pace {
-            Some(pace) if is_measured => Some(pace.approach_next(progress)),
-            _ => due.map(|due| approach(due, progress)),
+            Some(pace) if is_measured => {
+                pace.postpone(introduction);
+                Some(pace.approach_next(progress))
+            }
+            _ => due.map(|due| approach(due + introduction, progress)),
         };
         if !self.stepper.step(planned, due)? {
             return Ok(Flow::Break(RunStatus::Interrupted));
@@ -347,9 +352,8 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         if is_measured {
             self.covered_s += seconds.max(self.stepper.latency_ms.unwrap_or(0.0) / 1000.0);
         }
-        let returned_actions = self.stepper.returned_actions;
-        self.settings.verdict.with_usable_chunk(returned_actions)?;
-        if let Some(sentence) = self.announcer.after_call(seconds, self.settings, returned_actions)
+        let (control, returned_actions) = (self.stepper.control, self.stepper.returned_actions);
+        if let Some(sentence) = self.announcer.after_call(seconds, self.settings, control, returned_actions)
             && self.stop_at.together.is_none()
         {
             progress.notice(&sentence);

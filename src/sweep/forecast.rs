@@ -8,6 +8,7 @@ use serde::Serialize;
 use vlaprof_engine::Progress;
 use vlaprof_verdict::stats::binomial::fewest_to_certify;
 use vlaprof_verdict::watch::{MOST_ADDED_S, MOST_DOUBLINGS, PACED_CALLS};
+use vlaprof_verdict::{ControlLoop, Mode};
 
 use super::{Session, StopAt};
 use crate::analysis::pauses::LONGEST_PAUSE_MS;
@@ -99,10 +100,10 @@ impl StepTimes {
         elapsed_s: f64,
         extent: Extent,
         settings: &Settings,
+        control: Option<ControlLoop>,
         returned_actions: Option<u32>,
     ) -> Forecast {
         let workload = &settings.workload;
-        let control = settings.verdict.with_chunk(returned_actions).control_loop().ok();
         let least_s =
             control.filter(|_| workload.paced).map_or(0.0, |control| control.call_interval_ms() / 1000.0);
         let call_s = |variant: usize| self.by_variant_s.get(&variant).unwrap_or(&self.latest_s).max(least_s);
@@ -120,8 +121,9 @@ impl StepTimes {
         if let Some(control) = control.filter(|_| extent.ends_the_run && may_pass && !workload.paced) {
             // A policy that is too slow for its mode is tried with a queue.
             let is_too_slow = 1000.0 * call_s(0) > control.budget_ms();
-            let queued =
-                returned_actions.filter(|_| is_too_slow).and_then(|chunk| control.in_async_mode(chunk));
+            let queued = returned_actions
+                .filter(|_| is_too_slow && control.mode == Mode::Step)
+                .and_then(|chunk| control.in_async_mode(chunk));
             steps += PACED_CALLS;
             let interval_s = queued.unwrap_or(control).call_interval_ms() / 1000.0;
             expected_s +=
@@ -158,6 +160,7 @@ impl Announcer {
         &mut self,
         seconds: f64,
         settings: &Settings,
+        control: Option<ControlLoop>,
         returned_actions: Option<u32>,
     ) -> Option<String> {
         const WORTH_TELLING: f64 = 1.25;
@@ -174,6 +177,7 @@ impl Announcer {
             self.elapsed_s,
             self.extent,
             settings,
+            control,
             returned_actions,
         );
         let expected_s = forecast.expected_s;
@@ -212,5 +216,12 @@ pub fn dry_run(settings: &Settings, progress: &dyn Progress) -> Result<Forecast>
         times.note(variant, first_s + (last_s - first_s) * variant as f64 / last.max(1) as f64);
     }
     let extent = Extent::of(&settings, StopAt::default(), samples);
-    Ok(times.forecast((&plan, 1), cold_s, extent, &settings, returned_actions))
+    Ok(times.forecast(
+        (&plan, 1),
+        cold_s,
+        extent,
+        &settings,
+        Some(settings.verdict.control_loop()?),
+        returned_actions,
+    ))
 }

@@ -20,6 +20,8 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vlaprof_engine::Progress;
+use vlaprof_verdict::Mode;
+use vlaprof_verdict::lerobot::DEFAULT_REFILL_S;
 use vlaprof_verdict::watch::Watch;
 
 use self::driver::Driver;
@@ -139,7 +141,19 @@ fn with_stored_defaults(settings: &Settings, folder: &Path) -> Result<Settings> 
             settings.workload.lengths = stored.workload.lengths;
         }
         settings.workload.samples = settings.workload.samples.or(stored.workload.samples);
-        settings.verdict = settings.verdict.with_chunk(stored.verdict.control.chunk);
+        let (control, began_with) = (&mut settings.verdict.control, stored.verdict.control);
+        if control.mode == Mode::Auto && began_with.mode == Mode::Step {
+            control.mode = Mode::Step;
+        }
+        if control.refill_s.is_none() && began_with.refill_s == Some(DEFAULT_REFILL_S) {
+            control.refill_s = began_with.refill_s;
+        }
+        if stored.workload.paced {
+            control.inference_type = control.inference_type.or(began_with.inference_type);
+        }
+        if settings.verdict.lacks_its_chunk() {
+            settings.verdict.control.chunk = began_with.chunk;
+        }
     }
     Ok(settings)
 }

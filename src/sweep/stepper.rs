@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use vlaprof_engine::Progress;
+use vlaprof_verdict::ControlLoop;
 use vlaprof_verdict::stats::larger;
 
 use super::same_code::{add_modules, refuse_newer_modules};
 use crate::measure::{Harness, LoadWatch, Order, Planned, ThrottleWatch, resident_mb, warm_up};
-use crate::policy::{Location, Output, Policy, Readiness, StepFailure};
+use crate::policy::{Location, Output, Policy, PolicyInfo, Readiness, StepFailure};
 use crate::run::{Manifest, RunStatus, RunWriter, Watchdog, write_manifest};
 use crate::settings::{Settings, VerdictSettings};
 use crate::steps::{Field, Phase, Row, Status};
@@ -51,6 +52,7 @@ pub fn record(
         manifest,
         folder,
         criteria: &settings.verdict,
+        control: None,
         failures: Failures::default(),
         returned_actions: None,
         latency_ms: None,
@@ -94,6 +96,8 @@ pub struct Stepper<'a> {
     failures: Failures,
     /// How many actions the latest successful call returned.
     pub returned_actions: Option<u32>,
+    /// The robot's loop, once a call has told the chunk.
+    pub control: Option<ControlLoop>,
     /// Of the latest call.
     pub latency_ms: Option<f64>,
     pub has_called: bool,
@@ -107,6 +111,10 @@ pub struct Stepper<'a> {
 impl Stepper<'_> {
     pub fn workload(&self) -> &Workload {
         self.harness.workload()
+    }
+
+    pub fn policy_info(&self) -> &PolicyInfo {
+        self.harness.policy_info()
     }
 
     /// The time in `wait` is left out of the run's clock, and what runs meanwhile is no load on this policy.
@@ -140,6 +148,17 @@ impl Stepper<'_> {
         Ok(new)
     }
 
+    /// Lets a policy that keeps its last instruction meet this call's. Returns how long that took, which is left out
+    /// of the run's clock.
+    pub fn introduce(&mut self, planned: Planned) -> Duration {
+        // Several clients overwrite each other's instruction, on the robots too.
+        let is_shared = self.manifest.soak.is_some_and(|soak| soak.shares_its_server);
+        if !self.harness.policy_info().keeps_its_instruction || is_shared {
+            return Duration::ZERO;
+        }
+        self.harness.introduce(planned)
+    }
+
     /// Makes a call and stores it, unless the user has interrupted; returns whether it did.
     /// A policy that was restarted is warmed up again first. It fails once going on would only record more failures.
     pub fn step(&mut self, planned: Planned, due: Option<Instant>) -> Result<bool> {
@@ -171,6 +190,11 @@ impl Stepper<'_> {
             self.total_latency_ms += self.latency_ms.unwrap_or(0.0);
             self.writer.append(&row, outcome.as_ref().ok())?;
             self.failures.note(row.phase, outcome.as_ref().err(), self.progress)?;
+            if self.control.is_none() && self.returned_actions.is_some() {
+                let criteria =
+                    self.criteria.for_policy(self.manifest.policy.lerobot.as_ref(), self.returned_actions)?;
+                self.control = Some(criteria.control_loop()?);
+            }
             if next.is_none() {
                 self.progress.advance(1);
                 return Ok(true);
@@ -205,7 +229,7 @@ impl Stepper<'_> {
             return self.harness.step(planned, prepared, due);
         };
         // Until the policy has told its chunk, the budget may be as short as one period.
-        let control = self.criteria.with_chunk(self.returned_actions).control_loop();
+        let control = self.control.or_else(|| self.criteria.control_loop().ok());
         let budget_ms =
             control.map_or(1000.0 / self.criteria.control.target_hz, |control| control.budget_ms());
         let budget_s = budget_ms.min(self.criteria.max_latency_ms.unwrap_or(f64::INFINITY)) / 1000.0;

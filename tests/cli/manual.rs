@@ -72,7 +72,7 @@ fn the_short_help_fits_a_screen_and_the_long_one_has_the_rest() {
     let [short, long] =
         ["-h", "--help"].map(|flag| Scratch::new().run(&format!("run {flag}")).exits(0).stdout);
     assert!(
-        short.lines().count() <= 48 && short.contains("--model-chunk") && !short.contains("--bootstrap"),
+        short.lines().count() <= 48 && short.contains("--inference-type") && !short.contains("--bootstrap"),
         "{short}"
     );
     assert!(long.contains("--bootstrap"));

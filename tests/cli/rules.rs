@@ -26,7 +26,7 @@ fn a_faulty_log_does_not_pass_and_the_cause_is_named() {
         ("got-action.csv", 3, "\"got_action\" was not read"),
         ("got-action.csv --success got_action=True", 1, "36 of 150"),
         ("actions-received.csv", 3, "\"actions_received\" has values such as \"8\", \"0\""),
-        ("frozen-camera.csv", 3, "\"frame_age_ms\" was not read"),
+        ("frozen-camera.csv", 1, "were over 100 ms old"),
         ("stall-at-each-prompt.csv", 1, "never came"),
         ("warning-every-fifth.log", 3, "keeping the previous target"),
         (r"slow-lines.log --pattern took.(?<e2e_ms>[\d.]+).ms", 3, "36 other lines"),

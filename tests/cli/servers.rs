@@ -246,6 +246,33 @@ fn gr00t_n2_gets_five_frames_and_gives_its_own_time() {
     assert_eq!(shape(&scratch.json_lines("seen.jsonl")[0], "/video.front"), json!([1, 5, 480, 640, 3]));
     assert_eq!(summary["policy"]["backend"], "gr00t server, in N2's form");
     assert_eq!(summary["summary"][0]["server_ms_median"], 5);
+    let raw_bytes = 2.0 * 5.0 * 480.0 * 640.0 * 3.0;
+    assert!(number(&summary["policy"]["sent_bytes_per_call"]) < raw_bytes / 3.0);
+}
+
+#[test]
+fn gr00t_n2_meets_each_instruction_before_its_timed_call() {
+    let mut scratch = Scratch::new();
+    scratch.variables.extend([("SERVER_FORM", "n2".into()), ("SERVER_TEXT_S", "0.2".into())]);
+    let server = start(&mut scratch, "gr00t", "none", &[]);
+    let page = scratch.run(&format!("run {} --robot so101 {TINY} --out run", server.model)).exits(0).stdout;
+    assert!(page.contains("first call with a new instruction"), "{page}");
+    let (seen, rows) = (scratch.json_lines("seen.jsonl"), scratch.table("run/samples.csv"));
+    let changes = seen.array_windows().filter(|[before, next]| before["task"] != next["task"]).count();
+    let untimed_ms: Vec<f64> = rows.iter().filter_map(|row| row["new_instruction_ms"].parse().ok()).collect();
+    assert_eq!((untimed_ms.len(), seen.len()), (changes, rows.len() + changes));
+    assert!(changes > 0 && untimed_ms.iter().all(|&ms| ms >= 200.0));
+}
+
+#[test]
+fn gr00t_n2_gets_a_warmup_request_only_if_that_is_asked_for() {
+    let mut scratch = Scratch::new();
+    scratch.variables.extend([("SERVER_FORM", "n2".into()), ("SERVER_NEEDS_WARMUP", "1".into())]);
+    let server = start(&mut scratch, "gr00t", "none", &[]);
+    let act = format!("act {} --robot so101", server.model);
+    scratch.run(&act).refuses(&["CUDA graph", "--warm-up-server"]);
+    scratch.run(&format!("{act} --warm-up-server")).exits(0);
+    scratch.run(&act).exits(0);
 }
 
 #[test]

@@ -162,8 +162,14 @@ def serve_gr00t_for_so101():
     """The forms `n1.5`, `n1.6` and `n2`, and `sim` for N1.6 under its simulator wrapper."""
     import msgpack
     import zmq
+    from PIL import Image
+
+    last_task, is_ready = None, not os.environ.get("SERVER_NEEDS_WARMUP")
 
     def from_wire(entries):
+        if "__ndarray_jpeg__" in entries and form == "n2":
+            frames = [np.asarray(Image.open(io.BytesIO(file))) for file in entries["as_jpeg"]]
+            return np.stack(frames).reshape(entries["jpeg_shape"])
         return np.load(io.BytesIO(entries["as_npy"])) if "__ndarray_class__" in entries else entries
 
     def to_wire(array):
@@ -179,6 +185,7 @@ def serve_gr00t_for_so101():
         return {"__ModalityConfig_class__": True, "as_json": json.dumps(config) if form == "n1.5" else config}
 
     def get_action(data):
+        nonlocal last_task
         flat = data if form == "n1.5" else data["observation"]
         if form in ("n1.6", "n2"):
             groups = {f"{group}.{key}": value for group in ("video", "state") for key, value in flat[group].items()}
@@ -188,6 +195,9 @@ def serve_gr00t_for_so101():
         batch = () if form == "n1.5" else (1,)
         shapes = (flat["state.single_arm"].shape, flat["state.gripper"].shape)
         assert shapes == ((*batch, 1, 5), (*batch, 1, 1)), "boolean index did not match indexed array"
+        if form == "n2" and flat["task"] != last_task:
+            last_task = flat["task"]
+            time.sleep(float(os.environ.get("SERVER_TEXT_S", 0)))
         actions = act(flat).reshape(*batch, 5, 7)
         parts = {"single_arm": np.asfortranarray(actions[..., :6]), "gripper": actions[..., 6:]}
         info = {"_rpc_timing": {"server_processing_ms": 1000 * delay_s}} if form == "n2" else {}
@@ -202,6 +212,8 @@ def serve_gr00t_for_so101():
             if request["endpoint"] == "get_modality_config":
                 reply = {group: modality(group, names) for group, names in keys.items()}
             else:
+                is_ready |= request["endpoint"] == "warmup"
+                assert is_ready, "policy server requires an explicit real-observation warmup before serving actions"
                 reply = get_action(request["data"])
         except Exception as error:
             reply = {"error": str(error)}

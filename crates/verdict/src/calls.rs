@@ -26,6 +26,8 @@ pub struct Calls {
     /// How long each call kept its caller waiting, even if it failed. It is empty where a schedule or a loop's clock
     /// already shows the deadlines that passed meanwhile.
     pub busy_ms: Vec<f64>,
+    /// The longest time from an observation to the sending of an action that came from it.
+    pub oldest_action_ms: Option<f64>,
     /// Only for calls that vlaprof made without a schedule.
     pub back_to_back: Option<Arc<BackToBack>>,
 }
@@ -54,20 +56,21 @@ impl Calls {
             of_ranks,
             never_made,
             busy_ms: Vec::new(),
+            oldest_action_ms: None,
             back_to_back: None,
         }
     }
 
-    /// The same, where the calls at the places `starved` have missed even if they are within `budget_ms`.
-    pub fn with_starved(
+    /// The same, where the calls at the places `missed` have missed even if they are within `budget_ms`.
+    pub fn with_other_misses(
         mut response_ms: Vec<f64>,
         input_of_call: &[u32],
         never_made: usize,
-        starved: &[usize],
+        missed: &[usize],
         budget_ms: f64,
     ) -> Self {
         let slowest_ms = response_ms.iter().copied().reduce(f64::max);
-        for &place in starved {
+        for &place in missed {
             response_ms[place] = response_ms[place].max(budget_ms.next_up());
         }
         Self { slowest_ms, ..Self::new(response_ms, input_of_call, never_made) }

@@ -39,20 +39,24 @@ pub fn judge(evidence: Evidence, criteria: &Criteria) -> Judgement {
     let mut ruling = Ruling::of_all([
         rule_on_slowest_call(calls, is_scheduled, criteria),
         rule_on_miss_run(misses.longest_run, criteria),
-        on_doubts,
+        on_doubts.clone(),
+        rule_on_action_age(calls, criteria),
         on_rate.clone(),
     ]);
     if ruling.verdict == Verdict::Pass {
         ruling = Ruling::of_all([on_rate, back_to_back::rule(calls, criteria)]);
     }
-    if let Some(doubt) = doubts.iter().find(|doubt| doubt.voids_misses) {
+    let voids_it = |doubt: &&Doubt| doubt.at_worst < ruling.verdict || doubt.at_worst == doubt.at_best;
+    if on_doubts.verdict == Verdict::Fail {
+        ruling = on_doubts;
+    } else if let Some(doubt) = doubts.iter().find(voids_it) {
         ruling = Ruling::unknown(&doubt.reason);
     }
     let lacks_only_samples = ruling.verdict == Verdict::Inconclusive && is_free_of_doubt;
     Judgement { ruling, misses, more_samples_needed: more_samples_needed.filter(|_| lacks_only_samples) }
 }
 
-/// Whether --max-latency-ms or --max-consecutive-misses is exceeded. No further call can undo that.
+/// Whether a limit such as --max-latency-ms is exceeded. No further call can undo that.
 pub(super) fn breaches_a_gate(calls: &Calls, criteria: &Criteria) -> bool {
     rule_on_gates(calls, &calls.misses(criteria), criteria).verdict == Verdict::Fail
 }
@@ -61,7 +65,26 @@ fn rule_on_gates(calls: &Calls, misses: &Misses, criteria: &Criteria) -> Ruling 
     Ruling::of_all([
         rule_on_slowest_call(calls, false, criteria),
         rule_on_miss_run(misses.longest_run, criteria),
+        rule_on_action_age(calls, criteria),
     ])
+}
+
+fn rule_on_action_age(calls: &Calls, criteria: &Criteria) -> Ruling {
+    let Some(limit_ms) = criteria.max_action_age_ms else {
+        return Ruling::pass("no --max-action-age-ms is set");
+    };
+    match calls.oldest_action_ms {
+        None => Ruling::unknown(
+            "--max-action-age-ms is set, and the age of the actions is not known; record it with \
+            loop.action(..., observed_s=...)",
+        ),
+        Some(ms) if ms > limit_ms => Ruling::fail(format!(
+            "an action came from an observation that was {} ms old, and --max-action-age-ms is {}",
+            short(ms),
+            plain(limit_ms)
+        )),
+        Some(_) => Ruling::pass("no action was older than --max-action-age-ms"),
+    }
 }
 
 fn rule_on_slowest_call(calls: &Calls, is_scheduled: bool, criteria: &Criteria) -> Ruling {

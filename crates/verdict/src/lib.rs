@@ -66,6 +66,7 @@ pub struct Criteria {
     pub max_miss_rate: f64,
     pub max_latency_ms: Option<f64>,
     pub max_consecutive_misses: Option<usize>,
+    pub max_action_age_ms: Option<f64>,
     pub fixed_inputs: bool,
     /// The user has overruled what the calls after a pause show.
     pub allows_slow_after_idle: bool,
@@ -111,21 +112,18 @@ pub fn worst(verdicts: impl IntoIterator<Item = Verdict>) -> Verdict {
     verdicts.into_iter().max().unwrap_or(Verdict::Inconclusive)
 }
 
-/// A reason to think that the measured times do not represent the real work, or not all of it. It turns a pass into
-/// inconclusive.
+/// A reason to think that the measured times do not tell the whole verdict. It keeps the verdict between two others.
 #[derive(Clone, Debug)]
 pub struct Doubt {
     /// A clause.
     pub reason: String,
-    /// The misses show nothing either, so it also turns a fail into inconclusive.
-    pub voids_misses: bool,
+    pub at_best: Verdict,
+    pub at_worst: Verdict,
 }
 
 fn rule_on_doubts(doubts: &[Doubt]) -> Ruling {
-    match doubts.first() {
-        Some(doubt) => Ruling::unknown(&doubt.reason),
-        None => Ruling::pass("no warning puts the measurement in doubt"),
-    }
+    let own = doubts.iter().map(|doubt| Ruling { verdict: doubt.at_best, reason: doubt.reason.clone() });
+    Ruling::of_all([Ruling::pass("no warning puts the measurement in doubt")].into_iter().chain(own))
 }
 
 /// Whether GPUs compute what the CPU does, from whether each of their kernels does.

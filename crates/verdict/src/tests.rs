@@ -15,6 +15,7 @@ const CRITERIA: Criteria = Criteria {
     max_miss_rate: 0.05,
     max_latency_ms: None,
     max_consecutive_misses: None,
+    max_action_age_ms: None,
     fixed_inputs: false,
     allows_slow_after_idle: false,
 };
@@ -56,11 +57,15 @@ fn calls_that_were_never_made_are_misses() {
 
 #[test]
 fn a_doubt_withholds_a_pass_but_not_a_fail() {
-    let doubts = [Doubt { reason: "they may be pops".into(), voids_misses: false }];
+    let doubts = [Doubt {
+        reason: "they may be pops".into(),
+        at_best: Verdict::Inconclusive,
+        at_worst: Verdict::Fail,
+    }];
     let withheld = judged(&calls(100, 0), &doubts, CRITERIA).ruling;
     assert_eq!((withheld.verdict, withheld.reason.as_str()), (Inconclusive, "they may be pops"));
     assert_eq!(judged(&calls(100, 50), &doubts, CRITERIA).ruling.verdict, Fail);
-    let voiding = [Doubt { voids_misses: true, ..doubts[0].clone() }];
+    let voiding = [Doubt { at_worst: Verdict::Inconclusive, ..doubts[0].clone() }];
     assert_eq!(judged(&calls(100, 50), &voiding, CRITERIA).ruling.verdict, Inconclusive);
 }
 

@@ -15,6 +15,8 @@ engine, runtime = sync.SyncInferenceEngine(), execution.ChunkRuntime()
 elbow = 0
 for tick in range(400):
     timer.tick()
+    with timer.section("observe"):
+        pass
     if tick % 2 == 0:
         if sys.argv[1] == "sync":
             engine.get_action(None)

@@ -57,6 +57,7 @@ fn of_a_finding(
         Finding::SlowArithmetic { time_over_f32, .. } => {
             (CauseCode::Precision, Some(usual_ms * (1.0 - 1.0 / time_over_f32)))
         }
+        Finding::StaleFrames { .. } | Finding::MostlyStaleFrames { .. } => (CauseCode::StaleFrames, None),
         Finding::LowClocks { .. } => (CauseCode::Throttling, None),
         // It is many times slower, so nearly the whole call is its cost.
         Finding::DebugBuild if manifest?.policy.arithmetic.is_some() => {

@@ -1,9 +1,10 @@
-//! LeRobot 0.7's client. It asks for a chunk when the queue holds no more than `refill_s`, or than its slowest
-//! recent call and a tick. When the queue runs dry it drops the call under way, and does not learn from it.
+//! LeRobot 0.7's queues. Each asks for a chunk when no more actions are left than its threshold, or than its slowest
+//! recent call and a tick. When it runs dry, it drops the call under way, and does not learn from it.
 
 use std::collections::VecDeque;
 
 use vlaprof_verdict::ControlLoop;
+use vlaprof_verdict::lerobot::InferenceType;
 
 use super::Call;
 use super::robot::RobotQueue;
@@ -40,26 +41,36 @@ impl Turnarounds {
 /// count from the first chunk.
 pub fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (RobotQueue, Vec<usize>) {
     let chunk = u64::from(control.chunk_actions());
+    let queue = control.lerobot_queue().unwrap_or(InferenceType::Remote);
     let (mut robot, mut turnarounds) = (RobotQueue::new(control.period_ms(), 0), Turnarounds::default());
     let mut starved_calls = Vec::new();
-    // A request goes out as soon as it is wanted, which may be this far into a tick.
-    let mut tick_share = 0.0;
-    // But it needs an observation from after an action that the last request did not know of.
+    let polling_ticks = queue.polling_ms() / robot.period_ms;
+    // A request goes out as soon as it is seen to be wanted, which may be this far into a tick.
+    let mut tick_share = polling_ticks;
     let mut ticks_to_fresh_observation = 0;
+    let mut most_left_at_a_request = u64::MAX;
     let mut is_moving = false;
     for (place, call) in calls.enumerate() {
-        let surplus = robot.queued.saturating_sub(turnarounds.refill_at_actions(control));
-        if surplus.max(ticks_to_fresh_observation) > 0 {
-            robot.run(surplus.max(ticks_to_fresh_observation));
-            tick_share = 0.0;
+        let refill_at = turnarounds.refill_at_actions(control).min(most_left_at_a_request);
+        let waiting_ticks = robot.actions_left().saturating_sub(refill_at).max(ticks_to_fresh_observation);
+        if waiting_ticks > 0 {
+            robot.run(waiting_ticks);
+            tick_share = polling_ticks;
         }
         let latency_ticks =
             (call.latency_ms + control.overhead_ms) / robot.period_ms + f64::from(control.slack_ticks);
         let passed_ticks = ((tick_share + latency_ticks - 1e-9).ceil() - 1.0).clamp(0.0, 1e11) as u64;
         tick_share += latency_ticks - passed_ticks as f64;
-        let (is_starved, requested_at) = (is_moving && passed_ticks > robot.queued, robot.replay.ticks);
-        // The observation is from before its tick's action, and the actions since are dropped from the chunk.
-        let fresh_actions = chunk.saturating_sub(if is_moving { passed_ticks + 1 } else { 0 });
+        let (is_starved, requested_at) =
+            (is_moving && passed_ticks > robot.actions_left(), robot.replay.ticks);
+        let dropped_actions = match queue {
+            _ if !is_moving => 0,
+            InferenceType::RtcUnguided => 0,
+            InferenceType::Rtc => passed_ticks,
+            // A server's chunk counts from the observation, which is from before its tick's action.
+            _ => passed_ticks + 1,
+        };
+        let fresh_actions = chunk.saturating_sub(dropped_actions);
         let is_merged = call.delivers && !is_starved && fresh_actions > 0;
         if turnarounds.first.is_some() {
             robot.run(passed_ticks);
@@ -68,11 +79,17 @@ pub fn replay(calls: impl Iterator<Item = Call>, control: &ControlLoop) -> (Robo
         if call.delivers && !is_starved {
             turnarounds.add(latency_ticks);
         }
-        if is_merged {
+        if is_merged && queue == InferenceType::RtcUnguided {
+            robot.append(fresh_actions, passed_ticks + 1);
+            // A moving robot stays at most one chunk ahead, so it must have begun to play this one.
+            most_left_at_a_request = chunk - u64::from(is_moving);
+        } else if is_merged {
             (robot.queued, robot.age_ticks) = (fresh_actions, passed_ticks + 1);
         }
         starved_calls.extend(is_starved.then_some(place));
+        // A server needs an observation from after an action that the last request did not know of.
         ticks_to_fresh_observation = match (is_moving, is_merged) {
+            _ if queue.runs_in_a_thread() => u64::from(is_starved),
             (false, true) => 2,
             (true, _) => u64::from(is_starved || passed_ticks == 0),
             (false, false) => 0,
@@ -89,25 +106,21 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
-    use vlaprof_verdict::Mode;
 
-    fn run(target_hz: f64, chunk: u32, refill_s: f64, latencies_ms: &[f64]) -> (RobotQueue, Vec<usize>) {
-        let control = ControlLoop {
-            mode: Mode::Lerobot,
-            target_hz,
-            chunk: Some(chunk),
-            refill_s,
-            ..ControlLoop::default()
-        };
-        replay(latencies_ms.iter().map(|&latency_ms| Call { latency_ms, delivers: true }), &control)
+    fn run(control: ControlLoop, latencies_ms: &[f64]) -> (RobotQueue, Vec<usize>) {
+        replay(
+            latencies_ms.iter().map(|&latency_ms| Call { latency_ms, delivers: true }),
+            &control.resolved(),
+        )
     }
 
-    /// From scripts/make_refill_fixture.py.
     #[derive(Deserialize)]
     struct Episode {
+        inference_type: InferenceType,
         target_hz: f64,
         chunk: u32,
-        refill_s: f64,
+        refill_s: Option<f64>,
+        queue_threshold: Option<u32>,
         latencies_ms: Vec<f64>,
         ticks: u64,
         idle_ticks: u64,
@@ -115,15 +128,22 @@ mod tests {
         first_queue_lengths: Vec<u32>,
     }
 
-    #[test]
-    fn lerobots_own_scheduler_is_reproduced() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/statistics/lerobot-refill.json");
+    fn assert_reproduced(fixture: &str) {
+        let path = format!("{}/tests/fixtures/statistics/{fixture}", env!("CARGO_MANIFEST_DIR"));
         let episodes: Vec<Episode> = crate::text::read_json(path.as_ref()).unwrap();
         assert!(episodes.iter().any(|episode| episode.idle_ticks > 0));
         for (index, episode) in episodes.into_iter().enumerate() {
-            let (robot, starved) =
-                run(episode.target_hz, episode.chunk, episode.refill_s, &episode.latencies_ms);
-            let lengths: Vec<u32> = robot.trace.iter().take(100).map(|tick| tick.queued).collect();
+            let control = ControlLoop {
+                inference_type: Some(episode.inference_type),
+                target_hz: episode.target_hz,
+                chunk: Some(episode.chunk),
+                refill_s: episode.refill_s,
+                queue_threshold: episode.queue_threshold,
+                ..ControlLoop::default()
+            };
+            let (robot, starved) = run(control, &episode.latencies_ms);
+            let traced = robot.trace.iter().take(episode.first_queue_lengths.len());
+            let lengths: Vec<u32> = traced.map(|tick| tick.queued).collect();
             assert_eq!(lengths, episode.first_queue_lengths, "episode {index}");
             assert_eq!(
                 (robot.replay.ticks, robot.replay.idle_ticks, starved),
@@ -133,19 +153,32 @@ mod tests {
         }
     }
 
+    /// scripts/make_refill_fixture.py runs it on a simulated clock.
+    #[test]
+    fn lerobots_own_scheduler_is_reproduced() {
+        assert_reproduced("lerobot-refill.json");
+    }
+
+    /// scripts/check_lerobot_rtc.py runs it in real time, with its threads.
+    #[test]
+    fn lerobot_rollout_is_reproduced() {
+        assert_reproduced("lerobot-rollout.json");
+    }
+
     #[test]
     fn a_steady_latency_holds_at_the_budget_and_not_a_tick_beyond() {
         let mut rng = vlaprof_seeds::stream(6, &[]);
-        for _ in 0..300 {
-            let (hz, chunk, refill_s) =
-                (rng.random_range(5.0..100.0), rng.random_range(5..80), rng.random_range(0.0..2.0));
+        for &inference_type in InferenceType::ALL[1..].iter().cycle().take(900) {
             let control = ControlLoop {
-                mode: Mode::Lerobot,
-                target_hz: hz,
-                chunk: Some(chunk),
+                inference_type: Some(inference_type),
+                target_hz: rng.random_range(5.0..100.0),
+                chunk: Some(rng.random_range(5..80)),
+                refill_s: Some(rng.random_range(0.0..2.0)),
+                queue_threshold: Some(rng.random_range(0..60)),
                 ..ControlLoop::default()
-            };
-            let idle_ticks = |ms: f64| run(hz, chunk, refill_s, &[ms; 12]).0.replay.idle_ticks;
+            }
+            .resolved();
+            let idle_ticks = |ms: f64| run(control, &[ms; 12]).0.replay.idle_ticks;
             assert_eq!(idle_ticks(control.budget_ms()), 0, "{control:?}");
             assert!(idle_ticks(control.budget_ms() + 1.01 * control.period_ms()) > 0, "{control:?}");
         }

@@ -12,7 +12,9 @@ use vlaprof_verdict::{ControlLoop, Mode};
 
 use self::robot::RobotQueue;
 use super::VariantSummary;
+use super::ages::recorded_action_ages_ms;
 use super::groups::Variant;
+use super::schedule::Timeline;
 use crate::steps::{Field, Steps, Timings};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,6 +74,15 @@ pub fn describe(
     let (replay, trace) = replay(calls(steps, rows), control);
     row.queue = Some(replay);
     trace
+}
+
+/// As recorded, or else as replayed in this loop.
+pub fn oldest_action_ms(timeline: Timeline, variant: &Variant, control: &ControlLoop) -> Option<f64> {
+    let rows = &variant.rows_in_time_order;
+    if timeline.cadence.has_whole_ticks() {
+        return recorded_action_ages_ms(timeline.steps, rows).into_iter().reduce(f64::max);
+    }
+    replay(calls(timeline.steps, rows), control).0.action_age_ms_max
 }
 
 fn calls<'a>(steps: &'a Steps, rows: &'a [usize]) -> impl Iterator<Item = Call> + 'a {

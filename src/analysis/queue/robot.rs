@@ -14,6 +14,9 @@ pub struct RobotQueue {
     pub queued: u64,
     /// The age in ticks of the observation behind the queued actions.
     pub age_ticks: u64,
+    /// The actions of a chunk that waits behind the queued ones.
+    appended: u64,
+    appended_age_ticks: u64,
     age_total_ms: f64,
 }
 
@@ -23,11 +26,31 @@ impl RobotQueue {
     }
 
     /// Lets `ticks` pass, taking an action on each while any is left.
-    pub fn run(&mut self, ticks: u64) {
+    pub fn run(&mut self, mut ticks: u64) {
+        if self.appended > 0 && ticks >= self.queued {
+            ticks -= self.queued;
+            self.run_one_chunk(self.queued);
+            (self.queued, self.age_ticks) = (std::mem::take(&mut self.appended), self.appended_age_ticks);
+        }
+        self.run_one_chunk(ticks);
+    }
+
+    pub fn append(&mut self, actions: u64, age_ticks: u64) {
+        (self.appended, self.appended_age_ticks) = (actions, age_ticks);
+    }
+
+    pub fn actions_left(&self) -> u64 {
+        self.queued + self.appended
+    }
+
+    fn run_one_chunk(&mut self, ticks: u64) {
         let acting = ticks.min(self.queued);
         for tick in 0..ticks.min((TRACED_TICKS - self.trace.len()) as u64) {
             let action_age_ms = (tick < acting).then(|| (self.age_ticks + tick) as f64 * self.period_ms);
-            self.trace.push(QueueTick { queued: self.queued.saturating_sub(tick + 1) as u32, action_age_ms });
+            self.trace.push(QueueTick {
+                queued: self.actions_left().saturating_sub(tick + 1) as u32,
+                action_age_ms,
+            });
         }
         if acting > 0 {
             let (first_ms, last_ms) = (
@@ -40,6 +63,7 @@ impl RobotQueue {
         }
         self.queued -= acting;
         self.age_ticks += ticks;
+        self.appended_age_ticks += ticks;
         self.replay.ticks += ticks;
         self.replay.idle_ticks += ticks - acting;
     }

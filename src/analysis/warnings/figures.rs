@@ -1,13 +1,14 @@
 //! Warnings that show in the figures, or in how the run was made.
 
 use vlaprof_verdict::stats::median;
-use vlaprof_verdict::{ControlLoop, Mode};
+use vlaprof_verdict::{Mode, Verdict};
 
 use super::{Run, everywhere, machine};
 use crate::analysis::VariantSummary;
+use crate::analysis::groups::Variant;
 use crate::analysis::server::asking_interval_ms;
 use crate::findings::{Finding, Found, OutlierCause};
-use crate::policy::PolicyInfo;
+use crate::lerobot::obstacles;
 use crate::run::CPU_WAIT;
 use crate::steps::{ColumnInfo, Field, Phase, Steps};
 
@@ -24,7 +25,7 @@ pub fn find(run: &Run) -> Vec<Found> {
     if let Some(manifest) = manifest {
         all.extend(machine::find(manifest));
         all.extend(manifest.policy.doubts().into_iter().map(Found::from));
-        all.extend(unlike_lerobot(&manifest.policy, &run.summary.control_loop));
+        all.extend(lerobots_obstacles(run));
     }
     all
 }
@@ -141,14 +142,22 @@ fn too_light_a_load(run: &Run) -> Option<Finding> {
     is_light.then_some(Finding::LightLoad { asked_ms, driven_ms })
 }
 
-/// Where a mode or a chunk is not what LeRobot would run.
-fn unlike_lerobot(policy: &PolicyInfo, control: &ControlLoop) -> Option<Found> {
-    let (lerobot, chunk) = (policy.lerobot.as_ref()?, control.chunk_actions());
-    match (control.mode, lerobot.played_actions) {
-        (Mode::Rtc, _) if lerobot.runs_in_lerobot => Some(Finding::UntimedGuidance.into()),
-        (Mode::Sync | Mode::Lerobot, Some(played)) if chunk > played => {
-            Some(Finding::FewerPlayedActions { chunk, played }.into())
-        }
-        _ => None,
+fn lerobots_obstacles(run: &Run) -> Vec<Found> {
+    let Some(lerobot) = run.timings.lerobot() else { return Vec::new() };
+    let (control, steps) = (&run.summary.control_loop, &run.timings.steps);
+    let findings = obstacles::find(lerobot, control);
+    let are_lerobots_times = findings.iter().all(|finding| finding.doubt().at_worst == Verdict::Fail);
+    let mut all: Vec<Found> = findings.into_iter().map(Found::from).collect();
+    // The time of a call that failed counts too, since it may have hung.
+    let slowest_ms = |variant: &Variant| {
+        variant.rows_in_time_order.iter().filter_map(|&row| steps.get(Field::E2eMs, row)).fold(0.0, f64::max)
+    };
+    let times_ms: Vec<f64> = run.observed.variants.iter().map(slowest_ms).collect();
+    let too_slow =
+        (0..times_ms.len()).filter(|&variant| obstacles::timeout(control, times_ms[variant]).is_some());
+    let timeout = obstacles::timeout(control, times_ms.iter().copied().fold(0.0, f64::max));
+    if are_lerobots_times {
+        all.extend(timeout.map(|finding| finding.in_variants(too_slow.collect())));
     }
+    all
 }

@@ -20,7 +20,7 @@ pub fn cold_episodes(run: &Run) -> Option<Finding> {
     let episodes = || rows.chunk_by(|&a, &b| steps.episode(a) == steps.episode(b));
     let later_ms = episodes().flat_map(|rows| &rows[1..]).filter_map(|&row| steps.latency_ms(row));
     let least_ms = COLD_FACTOR * later_ms.reduce(f64::max)?;
-    let firsts = episodes().skip(1).map(|rows| rows[0]).filter(|&row| run.at_rate.is_miss(row));
+    let firsts = episodes().skip(1).map(|rows| rows[0]).filter(|&row| run.at_rate.is_late(row));
     let cold_ms: Vec<f64> =
         firsts.filter_map(|row| steps.latency_ms(row)).filter(|&ms| ms > least_ms).collect();
     Some(Finding::ColdEpisodes {

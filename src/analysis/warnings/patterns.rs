@@ -32,7 +32,7 @@ struct Sequence<'a> {
 
 pub fn find(run: &Run) -> Vec<Found> {
     let (steps, variants) = (&run.timings.steps, run.observed.variants);
-    let missed = |row: usize| run.at_rate.is_miss(row);
+    let missed = |row: usize| run.at_rate.is_late(row);
     let mut usual_by_variant = vec![Usual::default(); steps.variant_ids.len()];
     for (variant, row) in variants.iter().zip(&run.summary.variants) {
         let rows = &variant.rows_in_time_order;

@@ -3,21 +3,41 @@
 use indexmap::IndexMap;
 
 use super::{Run, everywhere};
+use crate::analysis::ages::CameraFigures;
 use crate::findings::{Finding, Found};
 use crate::run::BusyProcess;
 use crate::text::escape::excerpt;
 
 pub fn find(run: &Run) -> Vec<Found> {
-    let Some(recording) = run.timings.recording() else { return Vec::new() };
+    let mut all = everywhere(stale_frames(run).into_iter().map(Some));
+    let Some(recording) = run.timings.recording() else { return all };
     let period_ms = run.summary.control_loop.period_ms();
     let is_lerobots_loop = run.is_lerobots_loop();
-    everywhere([
+    all.extend(everywhere([
+        recording.age_fault.clone().map(|fault| Finding::UnreadableAge { fault }),
         recording.hang_ms(period_ms).map(|silent_ms| Finding::HungRecording { silent_ms, is_lerobots_loop }),
         run.at_rate.as_loop.is_none().then_some(Finding::UnknownRate { is_lerobots_loop }),
         collections(run),
         busy_core(run),
         sleep_inside_ticks(run, period_ms),
-    ])
+    ]));
+    all
+}
+
+fn stale_frames(run: &Run) -> Vec<Finding> {
+    let (cameras, limit_ms) = (&run.summary.cameras, run.settings.frame_age_limit_ms());
+    if cameras.is_empty() && run.settings.max_frame_age_ms.is_some() {
+        return vec![Finding::UnknownFrameAges];
+    }
+    let finding = |camera: CameraFigures| {
+        // A loop that looks only once in each chunk has few misses, even if every frame is old.
+        if camera.stale_ticks as f64 > run.settings.max_miss_rate * camera.ticks as f64 {
+            Finding::MostlyStaleFrames { camera, limit_ms }
+        } else {
+            Finding::StaleFrames { camera, limit_ms }
+        }
+    };
+    cameras.iter().filter(|camera| camera.stale_ticks > 0).cloned().map(finding).collect()
 }
 
 fn collections(run: &Run) -> Option<Finding> {

@@ -49,7 +49,7 @@ fn opening_stretch(run: &Run, warm_up: &[usize], measured: &[usize]) -> Option<u
         steps.latency_ms(row).zip(run.settings.max_latency_ms).is_some_and(|(ms, limit_ms)| ms > limit_ms)
     };
     let misses: Vec<usize> =
-        (0..measured.len()).filter(|&place| run.at_rate.is_miss(measured[place])).collect();
+        (0..measured.len()).filter(|&place| run.at_rate.is_late(measured[place])).collect();
     if misses.is_empty() {
         return (!measured.iter().any(|&row| is_beyond_the_gate(row))).then_some(0);
     }
@@ -74,6 +74,6 @@ fn opening_stretch(run: &Run, warm_up: &[usize], measured: &[usize]) -> Option<u
         let times_ms = steps.latency_ms(row).zip(usual_ms[steps.variant(row) as usize]);
         times_ms.is_some_and(|(ms, usual_ms)| ms > (SLOW_FACTOR * usual_ms).min(run.at_rate.budget_ms))
     };
-    let slow = opening.iter().filter(|&&row| is_slow(row) || run.at_rate.is_miss(row)).count();
+    let slow = opening.iter().filter(|&&row| is_slow(row) || run.at_rate.is_late(row)).count();
     (is_slow(*warm_up.last().unwrap_or(&measured[0])) && 2 * slow > opening.len()).then_some(opening.len())
 }

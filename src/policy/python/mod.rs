@@ -88,6 +88,7 @@ impl PythonPolicy {
             "precision": precision,
             "threads": threads,
             "compile": compile,
+            "wants_rtc_guidance": request.wants_rtc_guidance,
             "cameras": shapes.cameras,
             "denoise_steps": shapes.denoise_steps,
             "deployment": settings.deployment,

@@ -18,8 +18,7 @@ use super::faults::{Timeouts, lost};
 use super::{Policy, Readiness};
 use crate::policy::{Location, Output, PolicyInfo, PolicyKind, PolicySpec, StepFailure, TokenCounter};
 use crate::settings::{PolicySettings, Robot, RobotChoice, RobotName, VariantPlan, milliseconds};
-use crate::steps::Field;
-use crate::steps::Readings;
+use crate::steps::{Field, NEW_INSTRUCTION_MS, Readings};
 use crate::text::escape::excerpt;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -113,6 +112,16 @@ trait Protocol {
         None
     }
 
+    /// Whether the server encodes an instruction only when it differs from the last one.
+    fn keeps_its_instruction(&self) -> bool {
+        false
+    }
+
+    /// How vlaprof's calls differ from those of the server's own client.
+    fn note(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Whether the server has closed a connection that still works in other respects.
     fn needs_connecting(&self) -> bool {
         false
@@ -151,6 +160,9 @@ pub struct ServerPolicy {
     was_down: bool,
     has_answered: bool,
     most_sent_bytes: Option<usize>,
+    last_instruction: String,
+    /// The time or the failure of the untimed call before this step.
+    introduction: Option<Result<f64, StepFailure>>,
 }
 
 impl ServerPolicy {
@@ -165,7 +177,7 @@ impl ServerPolicy {
         };
         protocol.connect()?;
         let robot = protocol.robot();
-        let info = PolicyInfo {
+        let mut info = PolicyInfo {
             model: settings.model.clone(),
             family: kind.to_string(),
             backend: format!("{kind} server"),
@@ -177,8 +189,10 @@ impl ServerPolicy {
                 "The times are measured at the client, and the machine described is the client's.".into(),
             ],
             location: Location::Server,
+            keeps_its_instruction: protocol.keeps_its_instruction(),
             ..PolicyInfo::default()
         };
+        info.notes.extend(protocol.note().map(String::from));
         Ok(Self {
             protocol,
             info,
@@ -188,6 +202,8 @@ impl ServerPolicy {
             was_down: false,
             has_answered: false,
             most_sent_bytes: None,
+            last_instruction: String::new(),
+            introduction: None,
         })
     }
 
@@ -208,6 +224,7 @@ impl ServerPolicy {
         let round_trip_ms = milliseconds(encoded.elapsed());
         let Reply { actions, server_ms } = self.protocol.decode(&reply)?;
         self.has_answered = true;
+        observation.instruction.clone_into(&mut self.last_instruction);
         self.most_sent_bytes = self.most_sent_bytes.max(Some(sent_bytes));
         let mut readings = Readings::default();
         readings[Field::EncodeMs] = Some(milliseconds(encoded - began));
@@ -271,8 +288,23 @@ impl Policy for ServerPolicy {
         Ok(Readiness::Restarted)
     }
 
+    fn introduce(&mut self, observation: &Observation) {
+        if self.has_answered && self.times_lost == 0 && observation.instruction != self.last_instruction {
+            let began = Instant::now();
+            self.introduction = Some(self.call(observation).map(|_| milliseconds(began.elapsed())));
+        }
+    }
+
     fn step(&mut self, observation: &Observation, _: &mut dyn StageSink) -> Result<Output, StepFailure> {
-        let outcome = if self.has_answered { self.call(observation) } else { self.first_call(observation) };
+        let outcome = self.introduction.take().transpose().and_then(|new_instruction_ms| {
+            let mut output =
+                if self.has_answered { self.call(observation) } else { self.first_call(observation) }?;
+            output
+                .readings
+                .named_stages_ms
+                .extend(new_instruction_ms.map(|ms| (NEW_INSTRUCTION_MS.into(), ms)));
+            Ok(output)
+        });
         self.times_lost =
             if outcome.as_ref().is_err_and(|failure| failure.lost) { self.times_lost + 1 } else { 0 };
         outcome

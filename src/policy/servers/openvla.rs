@@ -88,6 +88,13 @@ impl Protocol for OpenVla {
         &self.robot
     }
 
+    fn note(&self) -> Option<&'static str> {
+        Some(
+            "vlaprof keeps its connection open. OpenVLA's example client connects for each call, which adds one round \
+            trip of the network, and more with TLS.",
+        )
+    }
+
     fn try_another_form(&mut self, error: &str) -> bool {
         let Some(other) = self.other_form.as_mut().filter(|_| error == BARE_ERROR) else { return false };
         std::mem::swap(&mut self.robot, other);

@@ -12,7 +12,7 @@ use crate::text::number::{counted, plain};
 fn flags(control: &ControlLoop) -> String {
     let chunk = control.chunk_actions();
     match control.mode {
-        Mode::Lerobot => format!("--mode lerobot --chunk {chunk} --refill-s {}", control.refill_s),
+        Mode::Lerobot => format!("--mode lerobot --chunk {chunk} --refill-s {}", control.refill_s()),
         Mode::Rtc => format!("--mode rtc --chunk {chunk} --horizon {}", control.horizon.unwrap_or(0)),
         _ => format!("--mode async --chunk {chunk} --threshold {}", control.threshold),
     }
@@ -118,7 +118,7 @@ pub fn on_a_fail_without_idling(summary: &Summary) -> Option<String> {
     let late = counted(row.deadline_misses.filter(|&misses| misses > 0)? - during_long_calls, "late call");
     let control = &summary.control_loop;
     let consequence = match control.mode {
-        Mode::Step | Mode::Sync => return None,
+        Mode::Auto | Mode::Step | Mode::Sync => return None,
         Mode::Rtc => format!(
             "it would keep playing its old chunk beyond the horizon of {} actions. It would react later than that \
              horizon intends, and its chunks may no longer join smoothly",

@@ -20,6 +20,7 @@ pub fn page(summary: &Summary) -> Page {
     let mut tables = vec![super::run::latency(summary)];
     tables.extend(super::layers::table(summary));
     tables.push(super::inference_types::table(summary));
+    tables.push(super::run::cameras(summary));
     let mut lines = Vec::from_iter(where_the_time_goes(summary));
     lines.extend(findings::all(summary, Extent::Brief));
     lines.push(format!("Evidence: {}", findings::evidence(summary)));
@@ -28,6 +29,7 @@ pub fn page(summary: &Summary) -> Page {
         title: subject(summary.policy.as_ref()),
         verdict: Some(summary.verdict),
         headline: format!("{}.{}", findings::verdict_clause(summary), overruled(&summary.accepted)),
+        next_line: super::inference_types::how_to_pass(summary),
         causes: summary.causes.clone(),
         notes: summary.notes.clone(),
         findings: lines,
@@ -70,7 +72,7 @@ fn next_action(summary: &Summary) -> String {
     let passes_with_lerobot = summary.under_lerobot.iter().any(|row| row.verdict == Verdict::Pass);
     let action = match (summary.verdict, samples_needed) {
         (Verdict::Fail | Verdict::Inconclusive, _) if passes_with_lerobot => {
-            "run LeRobot with the inference type that passes. The verdict below is for --mode.".into()
+            "run LeRobot with the flags below the verdict.".into()
         }
         (Verdict::Pass, _) if is_own_run => {
             "to look for longer or rarer stalls, run `vlaprof soak` on the same policy.".into()

@@ -10,7 +10,7 @@ use crate::analysis::{Summary, VariantSummary};
 use crate::findings::WarningCode;
 use crate::report::page::with_interval;
 use crate::settings::LENGTH_AXIS;
-use crate::steps::{Field, pieces_of_a_step, stage_label};
+use crate::steps::{Field, NEW_INSTRUCTION_MS, pieces_of_a_step, stage_label};
 use crate::text::number::{counted, floored, percent, plain, short};
 
 pub fn headline(summary: &Summary) -> String {
@@ -76,6 +76,8 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     findings.push(summary.action_jumps.as_ref().map(super::stutters::action_jumps));
     findings.push(advice::under_async(summary).filter(|_| advises_on_modes));
     findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
+    findings.push(recorded_action_age(summary));
+    findings.push(new_instruction(summary));
     findings.push(highest_rate(summary));
     findings.push(slowdown_after_idle(summary));
     for cliff in &summary.cliffs {
@@ -105,6 +107,22 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     findings.push(super::server::smaller_images(summary));
     findings.push(summary.against_estimate.as_ref().map(|placement| placement.sentence.clone()));
     findings.into_iter().flatten().collect()
+}
+
+fn recorded_action_age(summary: &Summary) -> Option<String> {
+    let (mean_ms, max_ms) = (short(summary.action_age_ms_mean?), short(summary.action_age_ms_max?));
+    let is_recorded = summary.variants.iter().all(|row| row.queue.is_none());
+    is_recorded.then(|| format!("The robot acted on observations that were {mean_ms} ms old on average, and up to {max_ms} ms old."))
+}
+
+pub fn new_instruction(summary: &Summary) -> Option<String> {
+    let first_ms =
+        summary.variants.iter().filter_map(|row| row.median(NEW_INSTRUCTION_MS)).reduce(f64::max)?;
+    Some(format!(
+        "The first call with a new instruction takes {} ms, because the server encodes the text. A robot makes that \
+         call once for each task, so the other figures leave it out.",
+        short(first_ms)
+    ))
 }
 
 fn highest_rate(summary: &Summary) -> Option<String> {
@@ -223,10 +241,10 @@ fn starved_calls(summary: &Summary) -> Option<String> {
     (count > 0).then(|| {
         format!(
             "The action queue became empty during {}. Each counts as a miss, even if it was within the budget. \
-             LeRobot asks for a chunk {} s ahead (--refill-s), or earlier after a slow call. It drops a chunk that \
+             LeRobot asks for a chunk when {} are left, or earlier after a slow call. It drops a chunk that \
              comes too late.",
             counted(count, "call"),
-            summary.control_loop.refill_s
+            counted(summary.control_loop.refill_at_actions() as usize, "action")
         )
     })
 }

@@ -1,5 +1,6 @@
 //! The table of the ways in which `lerobot-rollout` can run a policy.
 
+use vlaprof_verdict::Verdict;
 use vlaprof_verdict::lerobot::InferenceType;
 
 use crate::analysis::Summary;
@@ -16,13 +17,20 @@ pub fn replaces_other_advice(summary: &Summary) -> bool {
     policy(summary).is_some_and(|policy| policy.runs_in_lerobot && !policy.supported.is_empty())
 }
 
+/// The flags of the row that is the verdict if it passes, or else those of another row that does.
+pub fn how_to_pass(summary: &Summary) -> Option<String> {
+    let mut rows = summary.judged_row().into_iter().chain(&summary.under_lerobot);
+    let row = rows.find(|row| row.verdict == Verdict::Pass)?;
+    Some(format!("It passes with {} inference. Run lerobot-rollout with: {}", row.inference_type, row.flags))
+}
+
 pub fn table(summary: &Summary) -> Table {
     let rows = &summary.under_lerobot;
     let columns: &[Column<UnderLeRobot>] = &[
-        ("--inference.type", &|row| Some(row.inference_type.to_string())),
+        ("--inference-type", &|row| Some(row.inference_type.to_string())),
         ("verdict", &|row| Some(row.verdict.to_string())),
         ("budget, ms", &|row| row.budget_ms.map(plain)),
-        ("flags for lerobot-rollout", &|row| Some(row.flags.clone())),
+        ("flags for lerobot-rollout", &|row| Some(row.flags.clone()).filter(|flags| !flags.is_empty())),
     ];
     let mut sentences = Vec::new();
     for alike in rows.chunk_by(|a, b| a.note == b.note) {
@@ -34,6 +42,12 @@ pub fn table(summary: &Summary) -> Table {
     if is_local && rows.iter().any(|row| row.inference_type == InferenceType::Remote) {
         sentences.push(
             "For remote, run lerobot-policy-server on this hardware, and add the flags that name it. Its network time is not included here."
+                .into(),
+        );
+    }
+    if rows.iter().any(|row| row.inference_type != InferenceType::Sync && row.budget_ms.is_some()) {
+        sentences.push(
+            "If the robot cannot hold its position, as LeKiwi cannot, LeRobot refuses remote, and ends an rtc run the first time that the queue is empty."
                 .into(),
         );
     }

@@ -94,6 +94,7 @@ pub fn limit_page(found: &LimitReport) -> Page {
         ("verdict", &|probe| Some(format!("{}: {}", probe.verdict, probe.verdict_reason))),
     ];
     Page {
+        next_line: None,
         causes: Vec::new(),
         title: subject(Some(&found.policy)),
         verdict: Some(found.verdict),

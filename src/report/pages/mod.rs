@@ -63,8 +63,11 @@ pub(super) fn subject(policy: Option<&PolicyInfo>) -> String {
 /// `10 Hz (100 ms a call)`.
 fn goal(control: &ControlLoop) -> String {
     let chunk = control.chunk_actions();
+    if let Some(inference_type) = control.inference_type {
+        return format!("{} Hz with LeRobot's {inference_type} inference", control.target_hz);
+    }
     let mode = match control.mode {
-        Mode::Step => String::new(),
+        Mode::Auto | Mode::Step => String::new(),
         Mode::Sync => format!(", sync with a chunk of {chunk}"),
         Mode::Async => format!(", async with a chunk of {chunk}"),
         Mode::Rtc => format!(", rtc with a chunk of {chunk}"),

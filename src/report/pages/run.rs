@@ -1,8 +1,10 @@
 //! The page of a sweep.
 
 use super::{axis_words, environment_facts, findings, metric_words, subject};
+use crate::analysis::ages::CameraFigures;
 use crate::analysis::{Summary, VariantSummary};
 use crate::report::page::{Column, Page, Table, shown};
+use crate::run::{FRAME_AGE_MS, FRAME_INTERVAL_MS};
 use crate::steps::{ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Unit};
 use crate::text::number::{percent, plain, short};
 
@@ -27,11 +29,13 @@ pub fn run_page(summary: &Summary) -> Page {
     let mut tables = vec![latency(summary), prefill(summary), stages(summary), other_times(summary)];
     tables.extend(super::layers::table(summary));
     tables.push(super::inference_types::table(summary));
+    tables.push(cameras(summary));
     tables.extend([deadline(summary), robot(summary), memory(summary), super::roofline::table(summary)]);
     Page {
         title: subject(summary.policy.as_ref()),
         verdict: Some(summary.verdict),
         headline: findings::headline(summary),
+        next_line: super::inference_types::how_to_pass(summary),
         causes: summary.causes.clone(),
         notes: summary.notes.clone(),
         findings: findings::all(summary, findings::Extent::Full),
@@ -160,11 +164,23 @@ fn other_times(summary: &Summary) -> Table {
     let is_shown = |column: &&ColumnInfo| {
         column.role == Role::Measure
             && column.unit == Unit::Ms
+            && ![FRAME_AGE_MS, FRAME_INTERVAL_MS].iter().any(|end| column.name.ends_with(end))
             && !summary.interruptions().any(|(kind, _)| kind.has_column(&column.name))
     };
     let times = || summary.columns.iter().filter(is_shown);
     let table = medians("Other times, median ms", summary, &times().map(labelled).collect::<Vec<_>>());
     Table { is_detail: times().all(|column| column.field().is_some()), ..table }
+}
+
+pub fn cameras(summary: &Summary) -> Table {
+    let columns: &[Column<CameraFigures>] = &[
+        ("camera", &|camera| Some(camera.name.clone())),
+        ("new frames/s", &|camera| camera.frames_per_sec.map(short)),
+        ("median age, ms", &|camera| Some(short(camera.frame_age_ms_median))),
+        ("max age, ms", &|camera| Some(short(camera.frame_age_ms_max))),
+        ("too old", &|camera| Some(format!("{}/{}", camera.stale_ticks, camera.ticks))),
+    ];
+    Table::of("The cameras' frames", &summary.cameras, columns)
 }
 
 fn memory(summary: &Summary) -> Table {

@@ -56,6 +56,8 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         ("latency, max ms", soak.e2e_ms_max.map(short)),
         ("from due to done, p99 ms", soak.response_ms_p99.map(short)),
         ("from due to done, max ms", soak.response_ms_max.map(short)),
+        ("age of the actions, mean ms", soak.sweep.action_age_ms_mean.map(short)),
+        ("age of the actions, max ms", soak.sweep.action_age_ms_max.map(short)),
     ];
     let machine = [
         ("least available memory, MiB", resources.min_host_available_mb),
@@ -100,13 +102,13 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         ),
     ]);
     Page {
-        causes: Vec::new(),
         title: format!("Soak of {}", subject(soak.sweep.policy.as_ref())),
         verdict: Some(soak.sweep.verdict),
         headline: soak_headline(soak),
         notes: soak.sweep.notes.clone(),
         findings: [
             behind,
+            super::findings::new_instruction(&soak.sweep),
             soak.shared_server.as_ref().and_then(server::queue_sentence),
             soak.sweep.link.as_ref().map(server::link_sentence),
             drift("Latency", "ms", soak.latency_drift_ms),
@@ -118,6 +120,6 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         warnings: soak.sweep.warnings.clone(),
         tables,
         environment: environment_facts(&soak.sweep),
-        brief: None,
+        ..Page::default()
     }
 }

@@ -73,6 +73,7 @@ pub fn tuning_page(found: &Tuning) -> Page {
             .map(|path| format!("The chosen set-up is saved as the sweep file {}.", path.display())),
     );
     Page {
+        next_line: None,
         causes: Vec::new(),
         title: format!("Tuning of {}", subject(found.policy.as_ref())),
         verdict: Some(found.verdict),

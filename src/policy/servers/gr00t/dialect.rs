@@ -1,9 +1,10 @@
 //! The forms that GR00T's versions give an observation and its arrays.
 
 use anyhow::{Context, Result, anyhow};
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use npyz::NpyFile;
 use rmpv::Value;
-use vlaprof_engine::Observation;
+use vlaprof_engine::{Frame, Observation};
 
 use crate::policy::servers::arrays::{Array, entry, map, unpack_rows};
 use crate::settings::Robot;
@@ -43,9 +44,12 @@ impl Dialect {
     }
 
     /// The `data` of a `get_action` request.
-    pub fn request_data(self, robot: &Robot, observation: &Observation) -> Value {
+    pub fn request_data(self, robot: &Robot, observation: &Observation) -> Result<Value> {
         let cameras = robot.cameras.iter().map(String::as_str).zip(observation.images);
-        let video = cameras.map(|(key, frame)| (key, self.packed(Array::image(frame, false), self.frames)));
+        let video = cameras
+            .map(|(key, frame)| Ok((key, self.video(frame)?)))
+            .collect::<Result<Vec<_>>>()?
+            .into_iter();
         let parts = robot.split_state(observation.state);
         let state = parts.map(|(key, values)| (key, self.packed(Array::floats(values), self.states)));
         let language_key = robot.prompt_key.as_deref().unwrap_or(DEFAULT_LANGUAGE_KEY);
@@ -59,11 +63,26 @@ impl Dialect {
             let state = state.map(|(key, array)| (flat("state.", key), array));
             map(video.chain(state).chain([(language_key.to_owned(), texts)]))
         };
-        if self.layout == RequestLayout::Bare {
+        Ok(if self.layout == RequestLayout::Bare {
             entries
         } else {
             map([("observation", entries), ("options", Value::Nil)])
+        })
+    }
+
+    /// N2's client compresses every frame of the history anew in each call, so that time is part of the call here too.
+    fn video(self, frame: &Frame) -> Result<Value> {
+        if !self.is_n2 {
+            return Ok(self.packed(Array::image(frame, false), self.frames));
         }
+        let files =
+            (0..self.frames).map(|_| jpeg_file(frame).map(Value::from)).collect::<Result<Vec<_>>>()?;
+        let shape = [1, self.frames as u32, frame.height, frame.width, 3];
+        Ok(map([
+            ("__ndarray_jpeg__", true.into()),
+            ("as_jpeg", files.into()),
+            ("jpeg_shape", shape.into_iter().map(Value::from).collect()),
+        ]))
     }
 
     /// With the same values at each of `history` times.
@@ -83,6 +102,15 @@ impl Dialect {
             (b"data", bytes.into()),
         ])
     }
+}
+
+/// With the quality of N2's client, and Pillow's default subsampling.
+fn jpeg_file(frame: &Frame) -> Result<Vec<u8>> {
+    let mut file = Vec::new();
+    let mut encoder = Encoder::new(&mut file, 95);
+    encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
+    encoder.encode(&frame.rgb, frame.width.try_into()?, frame.height.try_into()?, ColorType::Rgb)?;
+    Ok(file)
 }
 
 /// Written here since npyz takes values one by one, and this is timed.

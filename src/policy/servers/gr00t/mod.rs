@@ -1,4 +1,4 @@
-//! Isaac GR00T's server: msgpack over ZeroMQ. Only `get_modality_config` and `get_action` are ever called.
+//! Isaac GR00T's server: msgpack over ZeroMQ. Only `get_modality_config`, `get_action` and `warmup` are ever called.
 
 mod dialect;
 mod modalities;
@@ -28,6 +28,9 @@ pub struct Gr00t {
     /// `None` until the server has been asked.
     dialect: Option<Dialect>,
     token: Option<String>,
+    may_send_warmup: bool,
+    /// The next request is a `warmup`, which is answered like a `get_action`.
+    is_warmup_due: bool,
     socket: Option<ReqSocket>,
     runtime: Runtime,
 }
@@ -42,6 +45,8 @@ impl Gr00t {
             robot,
             dialect: None,
             token: api_key(Some("GR00T_API_TOKEN")),
+            may_send_warmup: settings.warm_up_server,
+            is_warmup_due: false,
             socket: None,
             runtime,
         })
@@ -64,6 +69,10 @@ fn answer(reply: &[u8]) -> Result<Value> {
         Some(error) => Err(server_error(&error.as_str().map_or_else(|| error.to_string(), str::to_owned))),
         None => Ok(reply),
     }
+}
+
+fn asks_for_a_warmup(error: &str) -> bool {
+    error.contains("warmup before serving")
 }
 
 impl Protocol for Gr00t {
@@ -99,10 +108,15 @@ impl Protocol for Gr00t {
 
     fn encode(&self, observation: &Observation) -> Result<Vec<u8>> {
         let dialect = self.dialect.context("the server is not connected")?;
-        self.request("get_action", Some(dialect.request_data(&self.robot, observation)))
+        let endpoint = if self.is_warmup_due { "warmup" } else { "get_action" };
+        self.request(endpoint, Some(dialect.request_data(&self.robot, observation)?))
     }
 
     fn try_another_form(&mut self, error: &str) -> bool {
+        if self.may_send_warmup && asks_for_a_warmup(error) {
+            self.is_warmup_due = true;
+            return true;
+        }
         let wants_flat_keys = error.contains("key 'video.") && error.contains("must be in observation");
         match &mut self.dialect {
             Some(dialect) if wants_flat_keys && dialect.layout == RequestLayout::Grouped => {
@@ -118,6 +132,13 @@ impl Protocol for Gr00t {
         if error.contains("Unauthorized") {
             return Some("Put its token in VLAPROF_API_KEY".into());
         }
+        if asks_for_a_warmup(error) {
+            return Some(
+                "The server uses a CUDA graph, which its first warmup request fixes to that request's input \
+                sizes. Warm it up with your robot's client, or give --warm-up-server"
+                    .into(),
+            );
+        }
         let [width, height] = self.robot.image_size?;
         let parts: Vec<String> =
             self.robot.state.iter().map(|part| format!("{} ({})", part.key, part.size)).collect();
@@ -128,11 +149,16 @@ impl Protocol for Gr00t {
         ))
     }
 
+    fn keeps_its_instruction(&self) -> bool {
+        self.dialect.is_some_and(|dialect| dialect.is_n2)
+    }
+
     fn variety(&self) -> Option<&'static str> {
         self.dialect.map(Dialect::name)
     }
 
     fn exchange(&mut self, request: Vec<u8>, timeout: Duration) -> Result<Vec<u8>, StepFailure> {
+        self.is_warmup_due = false;
         let socket = self.socket.as_mut().ok_or_else(|| lost("the server is not connected"))?;
         let call = async {
             socket.send(request.into()).await?;

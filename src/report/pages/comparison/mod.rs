@@ -193,6 +193,7 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         tables = [trend::table(found, runs)].into_iter().chain(tables::details(runs)).collect();
     }
     Page {
+        next_line: None,
         causes: Vec::new(),
         title: format!("{kind} of {}", listed(&names.collect::<Vec<_>>())),
         verdict: comparison.gate.as_ref().map(|gate| gate.verdict),

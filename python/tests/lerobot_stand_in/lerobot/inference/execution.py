@@ -1,3 +1,4 @@
+import time
 import types
 
 
@@ -8,4 +9,4 @@ class ChunkRuntime:
 
     def pop(self):
         self.popped += 1
-        return 0, types.SimpleNamespace(request_id=self.popped // 10)
+        return 0, types.SimpleNamespace(request_id=self.popped // 10, capture_time=time.monotonic() - 5)

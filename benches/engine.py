@@ -1,4 +1,4 @@
-"""The CPU engine beside other runtimes: `python benches/engine.py VLAPROF [vision] [avx2] [decode] [smolvla]`.
+"""The CPU engine beside other runtimes: `python benches/engine.py VLAPROF [vision] [avx2] [decode] [smolvla] [burn]`.
 
 It needs lerobot[smolvla], onnx, onnxruntime, openvino and gguf in this interpreter, and llama-bench on the PATH.
 `pip install --no-deps openvino` leaves out its telemetry. It fails if any peer beats the floor that vlaprof prints.
@@ -119,8 +119,23 @@ def time_smolvla(scratch: Path) -> None:
     print_table(["SmolVLA", "step", "prefill", "denoising", "its share of the ceiling", "speed"], rows)
 
 
+def time_burn(scratch: Path) -> None:
+    scenarios = {name: {"model": MODEL, "kernels": name} for name in ("own", "burn")}
+    runs = take_turns(scratch, {**TURNS, "action_tokens": DECODED_TOKENS + 1}, scenarios)
+    own, burn, rows = runs["own"], runs["burn"], []
+    for stage in ("prefill", "decode", "e2e"):
+        rows.append([stage, *(f"{run.median_ms(stage):.0f} ms" for run in (burn, own)), own.speed_over(burn, stage)])
+    print_table(["", "burn's kernels", "own kernels", "speed"], rows)
+
+
 def main() -> None:
-    parts = {"vision": time_vision, "avx2": time_avx2, "decode": time_decode, "smolvla": time_smolvla}
+    parts = {
+        "vision": time_vision,
+        "avx2": time_avx2,
+        "decode": time_decode,
+        "smolvla": time_smolvla,
+        "burn": time_burn,
+    }
     if not parts.keys() >= set(sys.argv[2:]):
         sys.exit(__doc__)
     for name in sys.argv[2:] or parts:

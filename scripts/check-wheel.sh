@@ -13,6 +13,14 @@ clean() { env -i PATH=/usr/bin:/bin HOME="$out" HF_HUB_OFFLINE=1 "$@"; }
 clean venv/bin/vlaprof run > default-job.txt
 echo "Installing it and running the default job took $SECONDS s."
 
+# A compiler setting can slow the kernels down without changing any result.
+clean venv/bin/vlaprof run --model smolvla --weights seeded --cameras 1 --lengths 16 --samples 3 --repeats 1 --json |
+    venv/bin/python -c '
+import json, sys
+found = json.load(sys.stdin)
+share, unit = found["summary"][0]["roofline"][0]["share_of_limit"], found["device_limits"]["cpu_ceiling"]["unit"]
+print(f"The prefill of SmolVLA reaches {share:.0%} of the ceiling of this CPU ({unit}).")'
+
 clean venv/bin/python -c '
 import importlib.resources, vlaprof
 assert importlib.resources.files("vlaprof").joinpath("py.typed").is_file()

@@ -1,8 +1,8 @@
 """Everything that a first run on a GPU has to show: `python scripts/check_card.py VLAPROF OUT`.
 
 It needs a vlaprof built with the GPU's feature, this repository's fixtures, and a Python with torch and NumPy. Each
-phase is stopped before eight minutes are over, and writes OUT/phase-N.json as it ends. The last two go on from where
-they stopped if run again. The exit status is 0 only if every phase that was asked for passed.
+phase is stopped before eight minutes are over, and writes OUT/phase-N.json as it ends. Phases 3 and 4 go on from
+where they stopped if run again. The exit status is 0 only if every phase that was asked for passed.
 """
 
 from __future__ import annotations
@@ -95,9 +95,12 @@ def action_error(output: Any, case: Any) -> float:
     return max(abs(one - other) for one, other in zip(found, expected)) / (max(expected) - min(expected))
 
 
-def golden_set(phase: Phase, model: Path, precision: str) -> Result:
+def golden_set(phase: Phase, model: Path, precision: str, kernel_set: str = "own") -> Result:
     cases = json.loads((model / "expected.json").read_text())["cases"]
-    outputs = [act(phase, model, precision, case) for case in cases]
+    outputs = [act(phase, model, precision, case, f"--kernels={kernel_set}") for case in cases]
+    # On CUDA, burn multiplies f32 as TF32, which is as exact as f16.
+    if (precision, kernel_set) == ("f32", "burn") and phase.device.startswith("cuda"):
+        precision = "f16"
     if "tokens" in cases[0]:
         share = token_share(outputs, cases)
         return {"token_share": share, "passed": share >= LEAST_TOKEN_SHARE[precision]}
@@ -105,7 +108,7 @@ def golden_set(phase: Phase, model: Path, precision: str) -> Result:
     return {"action_error": error, "passed": error <= ACTION_TOLERANCE[precision]}
 
 
-def golden_sets(phase: Phase) -> Result:
+def golden_sets(phase: Phase, kernel_set: str = "own") -> Result:
     # OFT's fixture holds only what it adds to OpenVLA's.
     oft = phase.out / "openvla-oft"
     for name in ["openvla", "openvla-oft"]:
@@ -117,7 +120,7 @@ def golden_sets(phase: Phase) -> Result:
     for precision in [known for known in ACTION_TOLERANCE if known in device["precisions"]]:
         for name in GOLDEN_SETS:
             try:
-                result = golden_set(phase, oft if name == oft.name else FIXTURES / name, precision)
+                result = golden_set(phase, oft if name == oft.name else FIXTURES / name, precision, kernel_set)
             except PhaseError as error:
                 result = {"passed": False, "error": str(error)}
             rows.append({"set": name, "precision": precision, **result})
@@ -125,6 +128,10 @@ def golden_sets(phase: Phase) -> Result:
     shutil.rmtree(oft)
     (phase.out / "noise.json").unlink(missing_ok=True)
     return {"passed": all(row["passed"] for row in rows), "gpu": device["name"], "sets": rows}
+
+
+def golden_sets_on_burns_kernels(phase: Phase) -> Result:
+    return golden_sets(phase, "burn")
 
 
 def summary_of(folder: Path) -> Any:
@@ -144,6 +151,7 @@ def models_beside_pytorch(phase: Phase) -> Result:
     scenarios: dict[str, Result] = {"openvla-7b-pytorch": {**peer, "robot.cameras": ["image"]}}
     for model in ["openvla-7b", "pi05", "smolvla"]:
         scenarios[model] = {"model": model, "weights": "seeded", "device": phase.device}
+    scenarios["smolvla-burn"] = {**scenarios["smolvla"], "kernels": "burn", "baseline": "smolvla"}
     for alone in ["pi05", "smolvla"]:
         scenarios[alone]["baseline"] = alone
     lines = ["lengths = 16", "samples = 32", "rounds = 2"]
@@ -195,7 +203,7 @@ def length_sweep(phase: Phase) -> Result:
     }
 
 
-PHASES = {1: kernels, 2: golden_sets, 3: models_beside_pytorch, 4: length_sweep}
+PHASES = {1: kernels, 2: golden_sets, 3: models_beside_pytorch, 4: length_sweep, 5: golden_sets_on_burns_kernels}
 
 
 def main() -> None:

@@ -160,6 +160,24 @@ def checkpoints(emulator: Emulator) -> Iterator[bool]:
             break
 
 
+def burns_kernels(emulator: Emulator) -> Iterator[bool]:
+    yield report(golden_sets(emulator.phase(), "burn")["passed"], "six families match upstream on burn's kernels")
+
+
+def memory(emulator: Emulator) -> Iterator[bool]:
+    """A call's peak on the GPU does not depend on the longer calls around it."""
+
+    def peaks_mb(lengths: str) -> list[float]:
+        flags = f"--lengths {lengths} --samples 1 --repeats 1 --warmup 1 --action-tokens 2 --device cuda".split()
+        out = emulator.scratch / f"memory-{lengths}"
+        found = emulator.phase().vlaprof("run", "--model", FIXTURES / "smolvlm", *flags, "--out", out)
+        return [row["peak_gpu_memory_mb_median"] for row in found["summary"]]
+
+    together, apart = peaks_mb("8,200"), peaks_mb("8") + peaks_mb("200")
+    is_own = all(abs(one - other) < 0.01 * (apart[1] - apart[0]) for one, other in zip(together, apart))
+    yield report(is_own, f"two lengths peak at {together} MiB in one run, and at {apart} MiB in two")
+
+
 def faults(emulator: Emulator) -> Iterator[bool]:
     """A kernel that is broken on purpose must give wrong values in its check."""
     for description, own_faults in FAULTS.items():
@@ -185,7 +203,7 @@ def labels(emulator: Emulator) -> Iterator[bool]:
     yield report(is_named and is_withheld and "emulated" in page.splitlines()[0], "a run is labelled and cannot pass")
 
 
-PARTS = {part.__name__: part for part in [kernels, checkpoints, faults, labels, real_sizes]}
+PARTS = {part.__name__: part for part in [kernels, checkpoints, burns_kernels, memory, faults, labels, real_sizes]}
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ def trace(folder: Path, inference_type: str, policy: Path, latencies_ticks: list
         f"--inference.rtc.enabled={str(inference_type == 'rtc').lower()}",
     ]
     flags += ["--inference.action_starvation_grace_s=20", "--inference.max_observation_age_s=20"]
-    command = [sys.executable, "-P", SCRIPTS / "lerobot_checks/traced_rollout.py", folder / "trace.json"]
+    command = [sys.executable, "-P", str(SCRIPTS / "lerobot_checks/traced_rollout.py"), str(folder / "trace.json")]
     subprocess.run([*command, json.dumps(latencies_ms), *flags], cwd=SMOLVLA, env=variables(folder), check=True)
     chunk = json.loads((policy / "config.json").read_text())["chunk_size"]
     episode = {"inference_type": inference_type, "target_hz": TRACE_HZ, "chunk": chunk}

@@ -71,7 +71,7 @@ def test_a_jupyter_kernel_is_usable_after_ctrl_c(monkeypatch):
     manager, client = start_new_kernel(startup_timeout=120)
     try:
         client.execute("import vlaprof, time\ndef infer(): time.sleep(0.01)", reply=True, timeout=120)
-        client.execute("vlaprof.measure(infer, out='stopped')")
+        client.execute("vlaprof.measure(infer, out='stopped')", stop_on_error=False)
         while not Path("stopped/samples.csv").exists() or read("stopped/samples.csv").count("\n") < 10:
             time.sleep(0.05)
         manager.interrupt_kernel()

@@ -5,6 +5,8 @@ A request is a line of JSON, followed by the raw bytes of its images. A reply is
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import importlib.machinery
 import importlib.util
 import io
@@ -143,11 +145,22 @@ def step(
     return {**vars(reply), "actions": actions, "readings": readings, "stages_ms": clock.stages_ms(), **process}
 
 
+def release_memory() -> bool:
+    """Only glibc can be asked to hand its free pages back to the system."""
+    gc.collect()
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if trim is not None:
+        trim(0)
+    return trim is not None
+
+
 def answer(policy: Any, request: dict[str, Any], buffers: list[bytearray]) -> dict[str, Any]:
     if "count" in request:
         return {"count": policy.count(request["count"])}
     if "cuts" in request:
         return {"count": policy.count(request["cuts"]), "cuts": policy.cuts(request["cuts"], request["state"])}
+    if "release_memory" in request:
+        return {"is_released": release_memory()}
     if request.get("layers"):
         return {"layers": profile_layers(lambda clock: step(policy, request, buffers, clock))}
     if "diagnosis" in request:

@@ -103,7 +103,9 @@ impl<'a> Metric<'a> {
         };
         Some(match self.formula {
             Formula::Column(name) => {
-                let values = measured(name)?;
+                let own_peaks_mb =
+                    steps.own_peaks_mb.as_deref().filter(|_| name == Field::PeakHostMemoryMb.name());
+                let values = own_peaks_mb.or(measured(name))?;
                 each(&|row| known(row, values[row]))
             }
             Formula::Ratio { scale, numerator: None, denominator } => {

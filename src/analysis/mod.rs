@@ -324,6 +324,11 @@ fn unmeasured_summary(
         status: manifest.map(|manifest| manifest.status),
         layers: manifest.and_then(|manifest| manifest.layers.clone()),
         load_time_ms: manifest.and_then(|manifest| manifest.load_time_ms),
+        peak_host_memory_mb: steps
+            .measured(all_rows.iter().copied())
+            .into_iter()
+            .filter_map(|row| steps.get(Field::PeakHostMemoryMb, row))
+            .reduce(f64::max),
         resident_memory: manifest.map(|manifest| manifest.resident_memory),
         device_limits: manifest.and_then(|manifest| manifest.device_limits.clone()),
         policy: manifest.map(|manifest| manifest.policy.clone()),

@@ -100,6 +100,8 @@ pub struct Summary {
     pub plot: PlotScale,
     pub load_time_ms: Option<f64>,
     pub cold_start_ms: Option<f64>,
+    /// The most that the policy's process held during any measured call.
+    pub peak_host_memory_mb: Option<f64>,
     pub resident_memory: Option<ResidentMemory>,
     pub device_limits: Option<DeviceLimits>,
     pub policy: Option<PolicyInfo>,

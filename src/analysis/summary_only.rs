@@ -29,6 +29,7 @@ pub fn recheck(stored: Summary, settings: &VerdictSettings) -> Result<Analysis> 
         modelled_link: stored.modelled_link,
         load_time_ms: stored.load_time_ms,
         cold_start_ms: stored.cold_start_ms,
+        peak_host_memory_mb: stored.peak_host_memory_mb,
         resident_memory: stored.resident_memory,
         device_limits: stored.device_limits.clone(),
         policy: stored.policy,

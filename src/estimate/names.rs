@@ -41,11 +41,14 @@ pub fn typed<'a>(devices: &'a [RatedDevice], name: &str) -> Result<Vec<&'a Rated
         false => wanted.is_subset(&words(&device.name)),
     };
     let found: Vec<&RatedDevice> = devices.iter().filter(has_its_words).collect();
+    // A listed name with more words, such as Laptop or Super, is another card, and no slip of the keyboard.
+    let is_another_card = devices.iter().any(|device| words(&device.name).is_subset(&wanted));
+    let similar = devices.iter().filter(|_| !is_another_card).map(|device| device.name.as_str());
     ensure!(
         !found.is_empty(),
         "--on {name:?} is not a listed device.{} Leave out --on to see all, or describe yours with --peak-tflops, \
          --memory-gbps and --memory-gb",
-        suggestion(name, devices.iter().map(|device| device.name.as_str()))
+        suggestion(name, similar)
     );
     Ok(found)
 }

@@ -12,11 +12,17 @@ pub enum ClockFault {
         to_string = "The Jetson's {name} clock may drop from {max_mhz:.0} to {min_mhz:.0} MHz between calls."
     )]
     MayDrop { name: &'static str, max_mhz: f64, min_mhz: f64 },
+    #[strum(
+        to_string = "This Orin Nano lists none of its faster Super modes, in which the GPU runs at up to 1020 MHz."
+    )]
+    NoSuperMode,
 }
 
 #[derive(Clone, Copy, Debug, strum::Display)]
 pub enum ClockRemedy {
-    #[strum(to_string = "To raise the clocks, run: sudo nvpmodel -m {id} && sudo jetson_clocks")]
+    #[strum(
+        to_string = "To raise the clocks, run `sudo nvpmodel -m {id}`, and reboot if it asks for that. Then run: sudo jetson_clocks"
+    )]
     ChangeMode { id: u32 },
     #[strum(to_string = "The power mode could not be read. On the host, choose the fastest mode in \
         /etc/nvpmodel.conf with `sudo nvpmodel -m ID`, and then run: sudo jetson_clocks")]
@@ -25,4 +31,6 @@ pub enum ClockRemedy {
     CheckCooling,
     #[strum(to_string = "To raise the clocks, run: sudo jetson_clocks")]
     LockClocks,
+    #[strum(to_string = "To get them, flash it with the Super configuration of JetPack 6.2 or newer.")]
+    FlashSuper,
 }

@@ -24,7 +24,7 @@ pub use self::jetson::{Clock, Jetson, PowerMode};
 pub use self::limits::{CpuCeiling, DeviceLimits};
 pub use self::limits::{device_limits, raise_cpu_limits, time_over_f32};
 pub use self::load::LoadWatch;
-use self::memory::PeakMemory;
+pub use self::memory::PeakMemory;
 pub use self::memory::ResidentMemory;
 pub use self::memory::resident_mb;
 pub use self::order::{Order, Planned, warm_up};

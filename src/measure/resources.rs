@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use serde::{Deserialize, Serialize};
+use vlaprof_engine::device::cuda_uuid;
 use vlaprof_engine::host::memory::free_host_bytes;
 use vlaprof_verdict::stats::mean;
 
@@ -57,11 +58,12 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// CUDA counts only the GPUs that a scheduler has left visible, and NVML counts them all.
+    /// Only without CUDA's driver does the order of `CUDA_VISIBLE_DEVICES` or of NVML count.
     pub fn find(cuda_index: usize) -> Option<Self> {
-        let name = match std::env::var("CUDA_VISIBLE_DEVICES") {
-            Ok(visible) => visible.split(',').nth(cuda_index)?.trim().to_owned(),
-            Err(_) => cuda_index.to_string(),
+        let name = match (cuda_uuid(cuda_index), std::env::var("CUDA_VISIBLE_DEVICES")) {
+            (Some(uuid), _) => uuid,
+            (None, Ok(visible)) => visible.split(',').nth(cuda_index)?.trim().to_owned(),
+            (None, Err(_)) => cuda_index.to_string(),
         };
         Some(Self { nvml: Nvml::init().ok()?, name })
     }

@@ -2,9 +2,10 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use vlaprof_engine::device::Device;
+use vlaprof_engine::host::memory::return_freed_memory;
 use vlaprof_engine::{
-    Counts, Decoding, Design, HeadDesign, Loaded, Model, Observation, Operation, Prediction, Progress,
-    StageSink,
+    Counts, Decoding, Design, HeadDesign, KernelSet, Loaded, Model, Observation, Operation, Precision,
+    Prediction, Progress, StageSink,
 };
 
 use super::layer_clock::LayerClock;
@@ -22,7 +23,7 @@ pub struct Builtin {
 
 impl Builtin {
     pub fn load(request: &PolicyRequest, purpose: Purpose, progress: &dyn Progress) -> Result<Self> {
-        let (mut model, loaded) = vlaprof_engine::load(&request.for_the_engine(), purpose, progress)?;
+        let (model, loaded) = vlaprof_engine::load(&request.for_the_engine(), purpose, progress)?;
         let design = model.design().clone();
         Ok(Self { info: describe(&request.settings.model, &design, loaded), design, model })
     }
@@ -62,13 +63,22 @@ impl Builtin {
 }
 
 fn describe(model: &str, design: &Design, loaded: Loaded) -> PolicyInfo {
+    let may_use_tf32 = loaded.kernels == KernelSet::Burn
+        && loaded.precision == Precision::F32
+        && matches!(loaded.device, Device::Cuda(_));
+    let on_tf32 =
+        may_use_tf32.then(|| "burn rounds f32 to TF32 in its products, if the card has that format.".into());
     PolicyInfo {
         model: model.into(),
         family: design.family.into(),
         revision: loaded.revision,
         weights: Some(loaded.weights),
         parameters: Some(loaded.parameters),
-        backend: loaded.device.backend().into(),
+        backend: match loaded.kernels {
+            KernelSet::Own => format!("vlaprof's kernels on {}", loaded.device.backend()),
+            KernelSet::Burn => format!("burn's kernels on {}", loaded.device.backend()),
+        },
+        kernels: Some(loaded.kernels),
         device: Some(loaded.device.to_string()),
         precision: Some(loaded.precision.to_string()),
         arithmetic: loaded.cpu_unit.map(|(_, arithmetic)| arithmetic),
@@ -87,7 +97,7 @@ fn describe(model: &str, design: &Design, loaded: Loaded) -> PolicyInfo {
         may_be_oft: design.may_be_oft,
         lerobot: design.played_actions.map(|played| LeRobotPolicy::on_the_engine(played as u32)),
         prompt_limit_note: design.prompt_limit_note.clone(),
-        notes: loaded.notes,
+        notes: loaded.notes.into_iter().chain(on_tf32).collect(),
         ..PolicyInfo::default()
     }
 }
@@ -121,7 +131,7 @@ impl Policy for Builtin {
 
     fn prepare(&mut self, variant: &VariantPlan) -> Result<Readiness, StepFailure> {
         if let Some(axis) = variant.axis {
-            self.model.design().set(axis, variant.axis_value as usize)?;
+            self.model.set(axis, variant.axis_value as usize)?;
         }
         Ok(Readiness::Ready)
     }
@@ -146,9 +156,16 @@ impl Policy for Builtin {
         Ok(clock.rows())
     }
 
+    fn release_memory(&mut self) -> bool {
+        self.model.release_memory();
+        return_freed_memory()
+    }
+
     fn after_step(&mut self, readings: &mut Readings) {
         if let Ok(Some(memory)) = crate::panics::catch(|| self.model.device_memory()) {
-            readings.set_mb(Field::PeakGpuMemoryMb, memory.peak_bytes);
+            if let Some(bytes) = memory.peak_bytes {
+                readings.set_mb(Field::PeakGpuMemoryMb, bytes);
+            }
             readings.set_mb(Field::CudaMemoryReservedMb, memory.reserved_bytes);
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
+use vlaprof_engine::{Arithmetic, KernelChoice, KernelSet, WeightsKind};
 
 use crate::findings::Finding;
 use crate::lerobot::LeRobotPolicy;
@@ -32,6 +32,9 @@ pub struct PolicyInfo {
     pub backend: String,
     pub device: Option<String>,
     pub precision: Option<String>,
+    /// Whose kernels ran the engine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<KernelSet>,
     /// What the engine multiplied in on a CPU, and with which instructions.
     pub arithmetic: Option<Arithmetic>,
     pub cpu_instructions: Option<String>,

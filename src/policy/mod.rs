@@ -66,6 +66,11 @@ pub trait Policy {
     /// Adds readings that would take too long to get inside the step.
     fn after_step(&mut self, _readings: &mut Readings) {}
 
+    /// Gives back the memory that it has kept from earlier steps. Returns whether it could try.
+    fn release_memory(&mut self) -> bool {
+        false
+    }
+
     /// One step by module and operation, which is slower than a measured one.
     fn time_layers(&mut self, _observation: &Observation) -> Result<Vec<LayerTime>> {
         bail!("this kind of policy cannot be split by layer")

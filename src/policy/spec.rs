@@ -51,7 +51,7 @@ impl PolicyKind {
         };
         for key in settings.changed_keys().keys() {
             let used_by: &[Self] = match key.as_str() {
-                "weights" | "arithmetic" | "padding" | "decode" | "decode_device" => &[BuiltIn],
+                "weights" | "arithmetic" | "kernels" | "padding" | "decode" | "decode_device" => &[BuiltIn],
                 "device" | "precision" => &[BuiltIn, Transformers, Lerobot],
                 "threads" => &[BuiltIn, Python, Transformers, Lerobot],
                 "cameras" => &[BuiltIn, Rust, Function, Python, Transformers, Lerobot],

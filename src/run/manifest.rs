@@ -72,6 +72,8 @@ pub struct Manifest {
     pub diagnosis: Option<Vec<Cause>>,
     pub device_limits: Option<DeviceLimits>,
     pub resident_memory: ResidentMemory,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub own_peaks_mb: OwnPeaks,
     pub rounds: Vec<Round>,
     /// Only a sweep has one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +85,9 @@ pub struct Manifest {
     #[serde(default)]
     pub restarts: usize,
 }
+
+/// By variant, the peak host memory of a call by itself, for each of the first samples.
+pub type OwnPeaks = BTreeMap<String, Vec<f64>>;
 
 /// A recording, or a run of an earlier release, does not have every setting.
 fn over_defaults<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Settings, D::Error> {

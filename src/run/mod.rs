@@ -24,7 +24,9 @@ pub use self::clients::{alone_folder, client_folder, write_clients};
 pub use self::folder::{ClientCount, Folder, Resumable, folder_of, read_manifest, runs_in, start_time_utc};
 pub use self::in_flight::{CallInFlight, Watchdog};
 pub use self::lock::{FolderLock, refuse_foreign_files, wait_until_free};
-pub use self::manifest::{Compilations, FORMAT_VERSION, Manifest, Round, RunStatus, SoakRecord, Together};
+pub use self::manifest::{
+    Compilations, FORMAT_VERSION, Manifest, OwnPeaks, Round, RunStatus, SoakRecord, Together,
+};
 pub use self::naming::default_folder;
 pub use self::outputs::InputsAndOutputs;
 pub use self::outputs::read_inputs_and_outputs;

@@ -8,7 +8,9 @@ use super::commands::{COMMANDS, read_commands};
 use super::folder::read_manifest;
 use super::samples::{SAMPLES, Samples, read_samples};
 use super::{Manifest, Recording, RunStatus};
-use crate::steps::{Cadence, Commands, Status, StepKind, StepsBuilder, Timings};
+use crate::internals::Field;
+use crate::run::OwnPeaks;
+use crate::steps::{Cadence, Commands, Status, StepKind, Steps, StepsBuilder, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::counted;
 
@@ -47,7 +49,20 @@ pub fn load_timings(folder: &Path) -> Result<Timings> {
         );
         notes.extend(drop_unfinished_sample(&mut steps, &measured, &mut manifest));
     }
-    Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps.finish()?, Cadence::OWN_CALLS) })
+    let mut steps = steps.finish()?;
+    if manifest.settings.workload.variants().len() > 1 && steps.has(Field::PeakHostMemoryMb) {
+        steps.own_peaks_mb = Some(own_peaks_by_row(&steps, &manifest.own_peaks_mb));
+    }
+    Ok(Timings { manifest: Some(manifest), notes, ..Timings::new(steps, Cadence::OWN_CALLS) })
+}
+
+/// A process keeps the memory of its largest variant, so the peaks of the measured calls do not tell the variants apart.
+fn own_peaks_by_row(steps: &Steps, peaks_mb: &OwnPeaks) -> Vec<f64> {
+    let own_mb = |row: usize| {
+        let sample: usize = steps.sample_id(row)?.parse().ok()?;
+        peaks_mb.get(steps.variant_id(row))?.get(sample).copied()
+    };
+    (0..steps.len()).map(|row| own_mb(row).unwrap_or(f64::NAN)).collect()
 }
 
 /// With notes for the report. The verdict does not rest on the commands, so it is given without them too.

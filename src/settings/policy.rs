@@ -5,7 +5,9 @@ use clap::builder::{EnumValueParser, TypedValueParser};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use vlaprof_engine::{Arithmetic, DEFAULT_MODEL, Decoding, ModelRequest, Precision, Shapes, WeightsKind};
+use vlaprof_engine::{
+    Arithmetic, DEFAULT_MODEL, Decoding, KernelSet, ModelRequest, Precision, Shapes, WeightsKind,
+};
 
 use super::{RobotChoice, RobotName, Span};
 
@@ -30,6 +32,9 @@ pub struct PolicySettings {
     /// multiplications faster, on a CPU that has the format
     #[arg(long, ignore_case = true, default_value = "f32")]
     pub arithmetic: Arithmetic,
+    /// Whose kernels run the built-in engine
+    #[arg(long, ignore_case = true, default_value = "own")]
+    pub kernels: KernelSet,
     /// CPU threads [default: all cores]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
@@ -104,6 +109,7 @@ impl PolicyRequest {
             weights: settings.weights,
             device: settings.device,
             arithmetic: settings.arithmetic,
+            kernels: settings.kernels,
             shapes: settings.shapes,
             unnorm_key: settings.unnorm_key,
             tokenizer: settings.tokenizer,

@@ -172,6 +172,7 @@ impl StepsBuilder {
         all.extend([&samples, &variants, &episodes].map(|column| column.clone().into_column()));
         all.extend(numbers.iter().map(|column| column.clone().into_column()));
         Ok(Steps {
+            own_peaks_mb: None,
             frame: DataFrame::new(rows, all)?,
             numbers: numbers.iter().map(|column| column.downcast_as_array().clone()).collect(),
             place_of_field: std::array::from_fn(|field| {

@@ -49,6 +49,8 @@ pub struct Steps {
     pub variant_ids: Arc<[Arc<str>]>,
     /// The rows with an error text, and that text.
     pub errors: Vec<(usize, String)>,
+    /// By row, what stands in for the process's peak memory in the variants' figures.
+    pub own_peaks_mb: Option<Vec<f64>>,
 }
 
 impl Steps {

@@ -6,6 +6,7 @@ mod diagnosis;
 mod driver;
 pub mod forecast;
 mod layers;
+mod memory;
 pub mod same_code;
 mod session;
 pub mod stepper;
@@ -59,7 +60,7 @@ pub struct SweepOptions {
     /// After the run, time each module and operation of each stage, in separate calls
     #[arg(long)]
     pub layers: bool,
-    /// Skip the calls after the run that look for what makes a Python policy slow
+    /// Skip the calls after the run that look for what makes a Python policy slow, and for each variant's memory
     #[arg(long)]
     pub no_diagnosis: bool,
 }
@@ -69,6 +70,8 @@ pub struct SweepOptions {
 pub struct ExtraCalls {
     pub layers: bool,
     pub diagnosis: bool,
+    /// Those that measure each variant's memory, for a Python policy. The engine always gets them.
+    pub memory: bool,
 }
 
 /// A virtual machine's threads may share a core for a whole second, so probes must lie further apart than that.
@@ -117,6 +120,11 @@ pub fn run(
     }
     let was_finished = Folder::open(folder)?.manifest().is_some_and(|manifest| manifest.status.is_finished());
     let status = measure(&mut session, &settings, &lock, stop_at, progress)?;
+    // This comes first, because the other extra calls load tools that stay in memory.
+    let wants_memory = extra.memory || settings.check()? == PolicyKind::BuiltIn;
+    if wants_memory && status.is_finished() && !was_finished && settings.workload.variants().len() > 1 {
+        memory::add_to_run(&mut session, &settings, folder, progress)?;
+    }
     if extra.layers && status.is_finished() {
         layers::add_to_run(&mut session, &settings, folder, progress)?;
     }

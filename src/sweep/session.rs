@@ -147,6 +147,7 @@ impl<'a> Session<'a> {
             diagnosis: None,
             device_limits: self.device_limits.clone(),
             resident_memory: self.resident_memory,
+            own_peaks_mb: Default::default(),
             rounds: Vec::new(),
             watch: None,
             soak: None,

@@ -191,7 +191,7 @@ pub fn serve(progress: &dyn Progress, stop: fn()) -> Result<()> {
     match soak {
         Some(plan) => soak::run(&settings, &folder, &plan, progress),
         None => {
-            let extra = sweep::ExtraCalls { layers: wants_layers, diagnosis: false };
+            let extra = sweep::ExtraCalls { layers: wants_layers, diagnosis: false, memory: true };
             sweep::run(&settings, &folder, true, stop_at, extra, progress).map(drop)
         }
     }

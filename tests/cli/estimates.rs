@@ -201,3 +201,9 @@ fn a_runs_report_on_a_known_device_has_the_same_line() {
     assert_eq!(claim(&placed), claim(&asked["measured"]));
     assert!(scratch.read("run/reports/report.md").contains("By the estimate for the RTX 4060"));
 }
+
+#[test]
+fn a_laptops_card_is_never_taken_for_the_desktops() {
+    let refused = Scratch::new().run("estimate --model smolvla --on 4060-laptop").refuses(&["--peak-tflops"]);
+    assert!(!refused.stderr.contains("Did you mean"), "{}", refused.stderr);
+}

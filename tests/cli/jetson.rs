@@ -55,8 +55,7 @@ fn a_low_power_mode_is_recorded_with_the_command_that_raises_it() {
         json!({"current_mhz": 306, "min_mhz": 306, "max_mhz": 612, "board_max_mhz": 1020})
     );
     let warning = low_clocks(&report).unwrap();
-    for words in ["fastest is MAXN_SUPER", "1498 of its 1728 MHz", "sudo nvpmodel -m 2 && sudo jetson_clocks"]
-    {
+    for words in ["fastest is MAXN_SUPER", "1498 of its 1728 MHz", "`sudo nvpmodel -m 2`, and reboot"] {
         assert!(warning.contains(words), "{warning}");
     }
     assert!(scratch.read("run/reports/report.md").contains("CPU 730 to 1498 of 1728 MHz"));
@@ -80,7 +79,8 @@ fn in_the_fastest_mode_only_what_is_left_is_advised() {
 
     scratch.write("root/etc/nvpmodel.conf", "< POWER_MODEL ID=0 NAME=15W >\n< POWER_MODEL ID=1 NAME=7W >\n");
     set_mode(&scratch, "15W");
-    assert_eq!(warning_of(&scratch), None);
+    let warning = warning_of(&scratch).unwrap();
+    assert!(warning.contains("Super configuration") && !warning.contains("limited"), "{warning}");
 }
 
 #[test]

@@ -43,6 +43,37 @@ fn assert_fixture_matches(name: &str, flags: &str) {
 }
 
 #[test]
+fn burns_kernels_match_upstream_and_are_named() {
+    for name in ["openvla", "smolvlm", "smolvla", "pi0", "pi05"] {
+        assert_fixture_matches(name, "--kernels burn");
+    }
+    let scratch = Scratch::new();
+    let act = |flags: &str| scratch.run(&format!("act --model @pi0 --json {flags}")).exits(0).json();
+    let [own, burn] = ["", "--kernels burn"].map(act);
+    assert_eq!(own["policy"]["backend"], "vlaprof's kernels on burn-flex");
+    assert_eq!(burn["policy"]["backend"], "burn's kernels on burn-flex");
+    // Other kernels add in another order.
+    assert_ne!(own["actions"], burn["actions"]);
+    assert_ne!(act("--kernels burn --precision bf16")["actions"], burn["actions"]);
+    scratch.run("act --kernels burn --precision int8").refuses(&["f32, f16 or bf16"]);
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn each_length_has_the_memory_that_it_has_in_a_run_of_its_own() {
+    let scratch = Scratch::new();
+    let peaks_mb = |lengths: &str| -> Vec<f64> {
+        let found =
+            scratch.run(&format!("run --lengths {lengths} --samples 3 --repeats 1 --warmup 1 --json")).json();
+        items(&found["summary"]).iter().map(|row| number(&row["peak_host_memory_mb_median"])).collect()
+    };
+    let (together, longest_mb) = (peaks_mb("64,1768"), peaks_mb("1768")[0]);
+    let apart_mb = longest_mb - peaks_mb("64")[0];
+    assert!((together[1] / longest_mb - 1.0).abs() < 0.05, "{together:?} against {longest_mb}");
+    assert!(((together[1] - together[0]) / apart_mb - 1.0).abs() < 0.15, "{together:?} against {apart_mb}");
+}
+
+#[test]
 fn openvla_matches_upstream() {
     assert_fixture_matches("openvla", "");
 }
@@ -99,7 +130,9 @@ fn oft_matches_timm_and_transformers() {
     let scratch = Scratch::new();
     scratch.copy("openvla", "oft");
     scratch.copy("openvla-oft", "oft");
-    assert_matches_upstream(&scratch, "oft", scratch.path("oft").to_str().unwrap(), "");
+    for flags in ["", "--kernels burn"] {
+        assert_matches_upstream(&scratch, "oft", scratch.path("oft").to_str().unwrap(), flags);
+    }
 }
 
 #[test]

@@ -36,6 +36,12 @@ fn a_soak_reads_the_gpu_that_the_policy_can_see() {
     }
 }
 
+#[test]
+fn a_soak_finds_cudas_card_in_nvml_by_its_uuid() {
+    let scratch = with_libraries(&["libnvidia-ml.so.1", "libcuda.so.1"]);
+    assert_eq!(scratch.run(SOAK_OF_ONE_CALL).json()["resources"]["max_gpu_memory_mb"], 200);
+}
+
 #[cfg(feature = "cuda")]
 mod cuda {
     use super::with_libraries;
@@ -60,7 +66,7 @@ mod cuda {
             assert_refused(&with_toolkit(&HEADERS[..present]), "--device cuda", &[lacking, "CUDA_PATH"]);
         }
         let mut scratch = with_toolkit(&HEADERS);
-        assert_refused(&scratch, "--device cuda:3", &["device 3", "nvidia-smi"]);
+        assert_refused(&scratch, "--device cuda:3", &["device 3", "CUDA_ERROR_INVALID_DEVICE", "nvidia-smi"]);
         assert_refused(&scratch, "--device cuda --precision bf16", &["no bf16", "takes f16, f32"]);
         assert_refused(
             &scratch,
@@ -74,6 +80,21 @@ mod cuda {
         assert!(scratch.run("devices").exits(0).stdout.contains("To fix this, run"));
         scratch.variables.push(("MOCK_DRIVER_VERSION", "11040".into()));
         assert_refused(&scratch, "--device cuda", &["only CUDA 11.4", "JetPack 6"]);
+    }
+
+    #[test]
+    fn a_toolkit_is_found_where_clusters_and_conda_name_it() {
+        for (variable, folder) in [("CUDA_HOME", "include"), ("CONDA_PREFIX", "targets/x86_64-linux/include")]
+        {
+            let mut scratch = with_libraries(&["libcuda.so.1", "libnvrtc.so"]);
+            scratch.variables.push((variable, scratch.path("toolkit").display().to_string()));
+            HEADERS.iter().for_each(|header| scratch.write(&format!("toolkit/{folder}/{header}"), ""));
+            assert_eq!(
+                scratch.run("devices --device cuda --json").json()["devices"][0]["available"],
+                true,
+                "{variable}"
+            );
+        }
     }
 
     #[test]

@@ -212,12 +212,14 @@ fn released_formats_open_and_newer_ones_are_refused() {
     );
     assert_eq!(items(&found["summary"]).len(), 2);
     for (stored, found) in items(&stored["summary"]).iter().zip(items(&found["summary"])) {
-        // The reason is a sentence for people, so its wording may change.
-        for (key, value) in stored.as_object().unwrap().iter().filter(|(key, _)| *key != "verdict_reason") {
+        // The reason's wording may change. That release's peaks of memory were the run's, and not each length's.
+        let is_kept = |key: &str| key != "verdict_reason" && !key.contains("peak_host_memory_mb");
+        for (key, value) in stored.as_object().unwrap().iter().filter(|(key, _)| is_kept(key)) {
             assert_eq!(&found[key], value, "{key}");
         }
         assert!(found["verdict_reason"].as_str().unwrap().contains("0 of 12"));
     }
+    assert!(found["peak_host_memory_mb"].as_f64().unwrap() >= 75.34375);
     assert_eq!(scratch.run("check old/soak --json").json()["calls_due"], 20);
     scratch.run("run old/sweep.toml --out again").exits(0);
     scratch.write(

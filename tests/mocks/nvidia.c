@@ -20,6 +20,9 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     *value = answers[device][attribute];
     return 0;
 }
+/* CUDA's first card is NVML's second. */
+int cuDeviceGetUuid(unsigned char *uuid, int device) { memset(uuid, 0xa0 + device, 16); return 0; }
+int cuGetErrorName(int error, const char **name) { *name = "CUDA_ERROR_INVALID_DEVICE"; return error == 101 ? 0 : 1; }
 int cuDevicePrimaryCtxRetain(void **context, int device) { *context = NULL; return 0; }
 int cuCtxSetCurrent(void *context) { return 0; }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { *free = *total = 8192 * MIB; return 0; }
@@ -42,7 +45,7 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, size_t *handle) {
 }
 int nvmlDeviceGetHandleByUUID(const char *uuid, size_t *handle) {
     *handle = 2;
-    return strcmp(uuid, "GPU-second") ? INVALID_ARGUMENT : 0;
+    return strcmp(uuid, "GPU-second") && strcmp(uuid, "GPU-a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0") ? INVALID_ARGUMENT : 0;
 }
 struct memory { unsigned version; unsigned long long total, reserved, free, used; };
 int nvmlDeviceGetMemoryInfo_v2(size_t handle, struct memory *memory) { memory->used = 100 * MIB * handle; return 0; }

@@ -41,7 +41,7 @@ const DINO_LEADING_TOKENS: usize = 5;
 pub struct StepInputs {
     pub images: usize,
     pub text_tokens: usize,
-    /// pi0.5's norms depend only on the flow's time, so a runtime may work them out in advance.
+    /// pi0.5's norms depend only on the flow's time. Its own code computes them in every step, and the engine at load.
     pub runs_adaptive_norms: bool,
 }
 

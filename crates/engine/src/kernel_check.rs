@@ -5,9 +5,9 @@ use anyhow::{Result, bail, ensure};
 use super::design::{Design, HeadDesign};
 use super::device::{Device, OnDevice};
 use super::kernels::check::{self, Case};
-use super::kernels::{CpuUnit, Kernels};
+use super::kernels::{CpuUnit, Kernels, with_kernels};
 use super::probes;
-use crate::{Arithmetic, KernelCheck, Precision, Progress, ProgressUnit, Silent};
+use crate::{Arithmetic, KernelCheck, KernelSet, Precision, Progress, ProgressUnit, Silent};
 
 /// For a driver that only records. The run goes on, with a warning that withholds its pass.
 const IGNORE_VARIABLE: &str = "VLAPROF_IGNORE_WRONG_KERNELS";
@@ -75,7 +75,12 @@ pub fn check_every_kernel(
 }
 
 /// Checks the kernels that this model will run, which also compiles them. False only if a wrong one is ignored.
-pub fn are_kernels_right(device: Device, design: &Design, precision: Precision) -> Result<bool> {
+pub fn are_kernels_right(
+    device: Device,
+    design: &Design,
+    precision: Precision,
+    kernels: KernelSet,
+) -> Result<bool> {
     if device == Device::Cpu {
         return Ok(true);
     }
@@ -84,19 +89,19 @@ pub fn are_kernels_right(device: Device, design: &Design, precision: Precision) 
     if let HeadDesign::Flow(flow) = &design.head {
         heads.push(flow.expert.heads);
     }
-    let checks = run(
-        device,
-        Check { cases: &check::quick_cases(&heads), precision, with_candidates: false, progress: &Silent },
-    )?;
+    let job =
+        Check { cases: &check::quick_cases(&heads), precision, with_candidates: false, progress: &Silent };
+    let checks = with_kernels(kernels, || run(device, job))?;
+    let advice = match kernels {
+        KernelSet::Own => "see `vlaprof devices --check`, or try --kernels burn",
+        KernelSet::Burn => "try --kernels own",
+    };
     for check in checks.iter().filter(|check| !check.matches) {
         let subject = format!("the {} kernel in {} on {device}", check.kernel, precision);
         match &check.failure {
-            Some(failure) => bail!("{subject} cannot run ({failure}); see `vlaprof devices --check`"),
+            Some(failure) => bail!("{subject} cannot run ({failure}); {advice}"),
             None if are_wrong_kernels_ignored() => {}
-            None => bail!(
-                "{subject} disagrees with the CPU's result, so nothing was timed; see `vlaprof devices --check`, and \
-                 try another --precision or --device"
-            ),
+            None => bail!("{subject} disagrees with the CPU's result, so nothing was timed; {advice}"),
         }
     }
     Ok(checks.iter().all(|check| check.matches))
@@ -107,7 +112,7 @@ pub fn checked_cpu_unit(arithmetic: Arithmetic) -> Result<&'static CpuUnit> {
     let unit = CpuUnit::of(arithmetic);
     ensure!(
         unit.matches_its_twin(),
-        "the {} kernel for {} gives wrong sums on this CPU, so nothing was timed; try another --arithmetic",
+        "the {} kernel for {} gives wrong sums on this CPU, so nothing was timed; try another --arithmetic, or --kernels burn",
         unit.name,
         arithmetic
     );

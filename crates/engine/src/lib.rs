@@ -44,7 +44,7 @@ pub use self::kernel_check::check_every_kernel;
 pub use self::kernel_choice::{DEFAULT_KERNEL, KernelChoice, KernelTime};
 pub use self::kernels::ceiling;
 pub use self::kernels::check::KernelCheck;
-use self::kernels::{DeviceMemory, Kernels};
+use self::kernels::{DeviceMemory, Kernels, with_kernels};
 use self::layers::Vision;
 use self::layers::work::Listener;
 pub use self::layers::work::{OTHER_OPERATION, Operation};
@@ -52,13 +52,16 @@ pub use self::outline::{ModelOutline, full_size_preset, outline};
 use self::pipeline::Pipeline;
 pub use self::precision::{Arithmetic, Precision};
 pub use self::progress::{Progress, ProgressUnit, Silent};
-pub use self::request::{Decoding, ModelRequest, Purpose, WeightsKind};
+pub use self::request::{Decoding, KernelSet, ModelRequest, Purpose, WeightsKind};
 pub use self::shapes::{Axis, PaddingChoice, Shapes};
 use self::weights::{Census, Loader, Role, Source};
 
 /// A loaded model, whatever its backend.
 pub trait Model {
-    fn design(&mut self) -> &mut Design;
+    fn design(&self) -> &Design;
+    fn set(&mut self, axis: Axis, value: usize) -> Result<()>;
+    /// Gives back the memory that it keeps from earlier calls, so that the next call takes only what it needs.
+    fn release_memory(&mut self);
     fn set_noise(&mut self, noise: Vec<f32>);
     /// Each token is then predicted after these, and not after the model's own.
     fn follow_tokens(&mut self, tokens: Vec<u32>);
@@ -71,7 +74,7 @@ pub trait Model {
         listener: Listener,
     ) -> Result<Prediction>;
     /// The allocator's figures, on a device that has them.
-    fn device_memory(&self) -> Option<DeviceMemory>;
+    fn device_memory(&mut self) -> Option<DeviceMemory>;
 }
 
 /// What was found while a model loaded.
@@ -83,6 +86,7 @@ pub struct Loaded {
     pub device: Device,
     pub hardware: Hardware,
     pub precision: Precision,
+    pub kernels: KernelSet,
     /// On a CPU, the name of the instructions that multiply, and their format.
     pub cpu_unit: Option<(&'static str, Arithmetic)>,
     /// The GPU failed its kernel check, and the run was told to go on.
@@ -114,8 +118,14 @@ pub fn load(
     if purpose != Purpose::Untimed {
         hardware.check_arithmetic(request.arithmetic)?;
     }
-    let cpu_unit =
-        (device == Device::Cpu).then(|| kernel_check::checked_cpu_unit(request.arithmetic)).transpose()?;
+    let has_own_kernels = request.kernels == KernelSet::Own;
+    ensure!(
+        has_own_kernels || (request.arithmetic == Arithmetic::F32 && precision != Precision::Int8),
+        "--kernels burn multiplies in its --precision, which is f32, f16 or bf16; drop --arithmetic and int8"
+    );
+    let cpu_unit = (device == Device::Cpu && has_own_kernels)
+        .then(|| kernel_check::checked_cpu_unit(request.arithmetic))
+        .transpose()?;
     let mut devices = vec![(device, hardware.clone())];
     if let Some(other) = decode_device.filter(|&other| other != device) {
         let other_hardware = other.probe()?;
@@ -131,9 +141,11 @@ pub fn load(
     fits(&design)?;
     let (mut has_wrong_kernels, mut kernel_choices) = (false, Vec::new());
     for (device, hardware) in &devices {
-        has_wrong_kernels |= !kernel_check::are_kernels_right(*device, &design, precision)?;
-        kernel_choices
-            .extend(kernel_choice::choose_kernels(*device, hardware, &design, precision, progress)?);
+        has_wrong_kernels |= !kernel_check::are_kernels_right(*device, &design, precision, request.kernels)?;
+        if has_own_kernels {
+            kernel_choices
+                .extend(kernel_choice::choose_kernels(*device, hardware, &design, precision, progress)?);
+        }
     }
 
     let is_seeded = matches!(source, Source::Seeded(_));
@@ -142,6 +154,12 @@ pub fn load(
     if is_seeded && is_gemma && precision == Precision::F16 && device != Device::Cpu {
         notes.push(
             "Gemma's published weights may overflow f16. Seeded random weights cannot show that.".into(),
+        );
+    }
+    if !has_own_kernels && device != Device::Cpu {
+        notes.push(
+            "burn's kernels run without its fusion and autotuning, and do not tell a call's peak GPU memory."
+                .into(),
         );
     }
     if kernel_choices.iter().any(|choice| !choice.failed_candidates.is_empty()) {
@@ -157,14 +175,16 @@ pub fn load(
         device,
         hardware,
         precision,
+        kernels: request.kernels,
         cpu_unit: cpu_unit.map(|unit| (unit.name, unit.arithmetic)),
         has_wrong_kernels,
         kernel_choices,
         notes,
     };
     let job = Build { design, source: &source, precision, request };
-    let model = vlaprof_text::panics::catch(|| device.run(decode_device, job))
-        .map_err(|panic| anyhow!(device::explain_panic(&panic)))???;
+    let model =
+        vlaprof_text::panics::catch(|| with_kernels(request.kernels, || device.run(decode_device, job)))
+            .map_err(|panic| anyhow!(device::explain_panic(&panic)))???;
     Ok((model, loaded))
 }
 
@@ -210,8 +230,8 @@ impl Build<'_> {
             None => heads::load(&loader_on(device), &design, request.decode)?,
         };
         let vision = Vision::load(&loader_on(device), &design.vision)?;
-        B::sync(device)?;
-        Ok(Pipeline::new(design, vision, head, request.seed, device))
+        let mut pipeline = Pipeline::new(design, vision, head, request, device);
+        pipeline.prepare().map(|()| pipeline)
     }
 }
 

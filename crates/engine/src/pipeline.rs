@@ -8,9 +8,11 @@ use super::Model;
 use super::design::{Design, HeadDesign};
 use super::frontend::Preprocessor;
 use super::heads::{Head, Inputs};
-use super::kernels::Kernels;
-use super::layers::{Vision, upload, upload_ids, work};
-use crate::{Counts, DeviceMemory, Mark, Observation, Prediction, Stage, StageSink};
+use super::kernels::{Kernels, with_kernels};
+use super::layers::{KvCache, Vision, upload, upload_ids, work};
+use crate::{
+    Axis, Counts, DeviceMemory, KernelSet, Mark, ModelRequest, Observation, Prediction, Stage, StageSink,
+};
 
 pub struct Pipeline<B: Kernels> {
     design: Design,
@@ -20,6 +22,7 @@ pub struct Pipeline<B: Kernels> {
     /// The flow's starting noise; it is drawn by seed unless it is given.
     noise: Vec<f32>,
     seed: u64,
+    kernels: KernelSet,
     device: B::Device,
     /// Waits until the device has finished. Every stage ends with it; tests swap it.
     pub finish_work: fn(&B::Device) -> Result<()>,
@@ -30,7 +33,7 @@ impl<B: Kernels> Pipeline<B> {
         design: Design,
         vision: Vision<B>,
         head: Box<dyn Head<B>>,
-        seed: u64,
+        request: &ModelRequest,
         device: &B::Device,
     ) -> Self {
         let tower = design.vision.towers[0].1;
@@ -42,10 +45,17 @@ impl<B: Kernels> Pipeline<B> {
             vision,
             head,
             noise: Vec::new(),
-            seed,
+            seed: request.seed,
+            kernels: request.kernels,
             device: device.clone(),
             finish_work,
         }
+    }
+
+    /// Call it once the design is final, and whenever it changes.
+    pub fn prepare(&mut self) -> Result<()> {
+        with_kernels(self.kernels, || self.head.prepare(&self.design, &self.device));
+        Ok(B::sync(&self.device)?)
     }
 
     fn end(&self, stage: Stage, stages: &mut dyn StageSink) -> Result<()> {
@@ -82,8 +92,18 @@ fn in_one_batch(cameras: Vec<Vec<Vec<f32>>>) -> Vec<Vec<f32>> {
 }
 
 impl<B: Kernels> Model for Pipeline<B> {
-    fn design(&mut self) -> &mut Design {
-        &mut self.design
+    fn design(&self) -> &Design {
+        &self.design
+    }
+
+    fn set(&mut self, axis: Axis, value: usize) -> Result<()> {
+        self.design.set(axis, value)?;
+        self.prepare()
+    }
+
+    fn release_memory(&mut self) {
+        self.head.caches().into_iter().for_each(KvCache::release);
+        B::release_buffers();
     }
 
     fn set_noise(&mut self, noise: Vec<f32>) {
@@ -111,11 +131,21 @@ impl<B: Kernels> Model for Pipeline<B> {
         output
     }
 
-    fn device_memory(&self) -> Option<DeviceMemory> {
-        B::read_memory(&self.device)
+    fn device_memory(&mut self) -> Option<DeviceMemory> {
+        let memory = B::read_memory(&self.device)?;
+        let caches = self.head.caches().into_iter().filter(|cache| cache.device == self.device);
+        let spare_bytes: u64 = caches.map(|cache| cache.spare_bytes()).sum();
+        let peak_bytes = memory.peak_bytes.filter(|_| self.kernels == KernelSet::Own);
+        Some(DeviceMemory { peak_bytes: peak_bytes.map(|bytes| bytes.saturating_sub(spare_bytes)), ..memory })
     }
 
     fn step(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Prediction> {
+        with_kernels(self.kernels, || self.run_stages(observation, stages))
+    }
+}
+
+impl<B: Kernels> Pipeline<B> {
+    fn run_stages(&mut self, observation: &Observation, stages: &mut dyn StageSink) -> Result<Prediction> {
         self.check(observation)?;
         let (design, device, mut output) = (&self.design, &self.device, Prediction::default());
         let flow = if let HeadDesign::Flow(flow) = &design.head { Some(flow) } else { None };

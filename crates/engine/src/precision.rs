@@ -1,5 +1,6 @@
 //! The number formats of weights and of multiplications.
 
+use burn::tensor::DType;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,15 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// int8 is no type of burn's floats. Only the CPU's own kernels have it.
+    pub(crate) fn float_type(self) -> DType {
+        match self {
+            Self::F16 => DType::F16,
+            Self::Bf16 => DType::BF16,
+            Self::F32 | Self::Int8 => DType::F32,
+        }
+    }
+
     /// The size of one weight.
     pub const fn bytes(self) -> u64 {
         match self {

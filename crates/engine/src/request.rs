@@ -22,6 +22,16 @@ pub enum Decoding {
     Speculative,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum KernelSet {
+    /// vlaprof's own kernels, on burn's tensors
+    #[default]
+    Own,
+    /// burn's own operations, such as its matmul and softmax
+    Burn,
+}
+
 /// Whether the actions are wanted for their values, or only for their time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -42,6 +52,7 @@ pub struct ModelRequest {
     /// `None` leaves the choice to the device.
     pub precision: Option<Precision>,
     pub arithmetic: Arithmetic,
+    pub kernels: KernelSet,
     pub shapes: Shapes,
     pub unnorm_key: Option<String>,
     pub tokenizer: Option<String>,

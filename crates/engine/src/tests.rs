@@ -132,7 +132,7 @@ fn the_work_from_the_shapes_is_that_which_a_step_counts() {
         let inputs = cost::StepInputs {
             images: design.knobs.cameras + design.masked_images(design.knobs.cameras),
             text_tokens: counts.prompt_tokens,
-            runs_adaptive_norms: true,
+            runs_adaptive_norms: false,
         };
         let [vision, prefill, decode] = cost::of_step(design, inputs).map(|work| work.gflop());
         for (gflop, work) in [(vision + prefill, counts.prefill_work), (decode, counts.decode_work)] {
@@ -176,4 +176,13 @@ fn each_preset_names_the_family_of_its_design() {
     for preset in presets() {
         assert_eq!(preset.family, (preset.design)().unwrap().family, "{}", preset.name);
     }
+}
+
+#[test]
+fn pi05_has_the_norms_of_the_steps_that_it_is_set_to() {
+    let mut two_steps = fixture("pi05");
+    two_steps.shapes.denoise_steps = Some(2);
+    let mut changed = pipeline(&fixture("pi05"));
+    changed.set(Axis::DenoiseSteps, 2).unwrap();
+    assert_eq!(step(&mut changed, drop).actions, step(&mut pipeline(&two_steps), drop).actions);
 }

@@ -53,12 +53,17 @@ fn low_clocks(jetson: &Jetson) -> Option<Finding> {
             faults.push(ClockFault::MayDrop { name, max_mhz, min_mhz });
         }
     }
+    let has_only_old_modes = jetson.fastest_mode().is_some_and(|mode| mode.name.contains("15W"));
+    if jetson.board.contains("Orin Nano") && has_only_old_modes {
+        faults.push(ClockFault::NoSuperMode);
+    }
     let is_capped =
         faults.iter().any(|fault| matches!(fault, ClockFault::Capped { .. } | ClockFault::Throttled { .. }));
     let remedy = match faster_mode {
         Some(&PowerMode { id, .. }) => ClockRemedy::ChangeMode { id },
         None if is_capped && !is_mode_known => ClockRemedy::FindMode,
         None if is_capped => ClockRemedy::CheckCooling,
+        None if matches!(faults[..], [ClockFault::NoSuperMode]) => ClockRemedy::FlashSuper,
         None => ClockRemedy::LockClocks,
     };
     (!faults.is_empty()).then_some(Finding::LowClocks { faults, remedy })

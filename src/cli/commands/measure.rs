@@ -37,7 +37,11 @@ pub fn run(arguments: &MeasureArgs<SweepOrScenarios>, console: &Console) -> Resu
     }
     let time = control.time_limit.map(|span| span.0);
     let stop_at = StopAt { time, until_settled: options.until_settled, ..StopAt::default() };
-    let extra = crate::sweep::ExtraCalls { layers: options.layers, diagnosis: !options.no_diagnosis };
+    let extra = crate::sweep::ExtraCalls {
+        layers: options.layers,
+        diagnosis: !options.no_diagnosis,
+        memory: !options.no_diagnosis,
+    };
     crate::sweep::run(settings, folder, control.resume, stop_at, extra, console)
         .map_err(|error| with_advice_to_resume(error, folder))?;
     let analysis = crate::review::review_folder(folder)?.analysis;

@@ -243,6 +243,11 @@ impl Policy for PythonPolicy {
         })
     }
 
+    fn release_memory(&mut self) -> bool {
+        let reply = self.ask(&json!({"release_memory": true}), &[], Duration::from_secs(60));
+        reply.is_ok_and(|reply| reply["is_released"] == true)
+    }
+
     fn source_modules(&mut self) -> Option<&SourceModules> {
         self.worker.get_mut().as_ref().map(|worker| &worker.modules)
     }

@@ -19,7 +19,7 @@ mod soak;
 mod stutters;
 mod tuning;
 
-use vlaprof_engine::{Arithmetic, KernelChoice, WeightsKind};
+use vlaprof_engine::{Arithmetic, KernelChoice, KernelSet, WeightsKind};
 use vlaprof_verdict::watch::longest_covered_stall_s;
 use vlaprof_verdict::{ControlLoop, Mode};
 
@@ -54,6 +54,9 @@ pub(super) fn subject(policy: Option<&PolicyInfo>) -> String {
             .filter(|&arithmetic| arithmetic != Arithmetic::F32)
             .map(|_| " weights and arithmetic"),
     );
+    if policy.kernels == Some(KernelSet::Burn) {
+        text += ", burn's kernels";
+    }
     if policy.weights == Some(WeightsKind::Seeded) {
         text += ", seeded random weights";
     }

@@ -15,6 +15,7 @@ pub fn run_page(summary: &Summary) -> Page {
     let facts = [
         ("Load time", summary.load_time_ms.map(|ms| format!("{} ms", short(ms)))),
         ("Time covered", summary.watched_s.map(|seconds| format!("{} s", plain(seconds)))),
+        ("Peak host memory", summary.peak_host_memory_mb.map(|mb| format!("{} MiB", short(mb)))),
         ("First call", summary.cold_start_ms.map(|ms| format!("{} ms", short(ms)))),
         (
             "Confidence intervals",

@@ -96,6 +96,7 @@ int cuDeviceGetName(char *name, int length, int) {
     snprintf(name, length, "emulated sm_%d GPU%s", architecture, only_records ? " that computes nothing" : "");
     return SUCCESS;
 }
+int cuDeviceGetUuid(char *uuid, int) { memset(uuid, 0, 16); return SUCCESS; }
 int cuDeviceTotalMem_v2(size_t *bytes, int) { *bytes = CARD_BYTES; return SUCCESS; }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { *free = *total = CARD_BYTES; return SUCCESS; }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
@@ -141,8 +142,12 @@ int cuMemFree_v2(uint64_t address) {
     munmap(reinterpret_cast<void *>(address), allocation.mapped());
     return SUCCESS;
 }
-int cuMemAllocAsync(uint64_t *address, size_t bytes, void *) { return cuMemAlloc_v2(address, bytes); }
-int cuMemFreeAsync(uint64_t address, void *) { return cuMemFree_v2(address); }
+// Unlike cuMemAlloc, this gives a null pointer for no bytes. burn's kernels ask for that.
+int cuMemAllocAsync(uint64_t *address, size_t bytes, void *) {
+    *address = 0;
+    return bytes ? cuMemAlloc_v2(address, bytes) : SUCCESS;
+}
+int cuMemFreeAsync(uint64_t address, void *) { return address ? cuMemFree_v2(address) : SUCCESS; }
 int cuMemAllocHost_v2(void **memory, size_t bytes) {
     return posix_memalign(memory, 4096, bytes) ? OUT_OF_MEMORY : note('A', bytes);
 }

@@ -51,6 +51,7 @@ pub fn probe_wgpu(index: usize) -> anyhow::Result<super::Hardware> {
         Some(super::Hardware {
             precisions: [Precision::F32].into_iter().chain(has_f16.then_some(Precision::F16)).collect(),
             arithmetics: Vec::new(),
+            multiprocessors: None,
             peaks: None,
             gpu: Some(adapter.name),
             driver: Some(format!("{} {} ({})", adapter.driver, adapter.driver_info, adapter.backend)),

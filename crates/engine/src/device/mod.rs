@@ -11,6 +11,7 @@ use anyhow::{Result, bail, ensure};
 use burn::backend::Flex;
 use vlaprof_text::escape::excerpt;
 
+pub use self::cuda::cuda_uuid;
 use super::kernels::{CpuUnit, Kernels};
 use crate::host::memory::free_host_bytes;
 use crate::{Arithmetic, Precision};
@@ -35,6 +36,8 @@ pub struct Hardware {
     pub precisions: Vec<Precision>,
     /// Those that the CPU has instructions for; a GPU has none.
     pub arithmetics: Vec<Arithmetic>,
+    /// On a Jetson, that depends on the power mode.
+    pub multiprocessors: Option<u32>,
     pub peaks: Option<RatedPeaks>,
     pub notes: Vec<String>,
 }

@@ -26,6 +26,8 @@ pub struct FlowHead<B: Kernels> {
     time_mlp: [Linear<B>; 2],
     action_out: Linear<B>,
     prefix: Option<Prefix<B>>,
+    /// The number of steps that pi0.5's norms have been worked out for.
+    prepared_steps: usize,
 }
 
 /// What prefill leaves for decode, besides the cache.
@@ -62,11 +64,13 @@ impl<B: Kernels> FlowHead<B> {
             ],
             action_out: linear("action_out_proj", width, flow.padded_action_size)?,
             prefix: None,
+            prepared_steps: 0,
         })
     }
 
     /// All sines, then all cosines, of periods that rise geometrically.
-    fn time_embedding(&self, time: f64) -> Vec<f32> {
+    fn time_embedding(&self, step: usize, steps: usize) -> Vec<f32> {
+        let time = 1.0 - step as f64 / steps as f64;
         let (half, (shortest, longest)) = (self.design.expert.width / 2, self.design.periods);
         let angles = (0..half).map(|index| {
             TAU * time / (shortest * (longest / shortest).powf(index as f64 / (half - 1) as f64))
@@ -87,12 +91,33 @@ impl<B: Kernels> FlowHead<B> {
         let prefix_view = || self.expert.view(0..tokens, causal.with_block(0..tokens, prefix.tokens));
         Pass {
             prefix_view: (self.design.expert.self_attention_every > 1).then(prefix_view),
+            packed_prefixes: (0..self.design.expert.layers)
+                .map(|_| Default::default())
+                .collect::<Vec<_>>()
+                .into(),
             ..Pass::new(self.expert.view(first_position..first_position + tokens, mask), prefix.tokens)
         }
     }
 }
 
 impl<B: Kernels> Head<B> for FlowHead<B> {
+    fn prepare(&mut self, design: &Design, device: &B::Device) {
+        let steps = design.knobs.denoise_steps;
+        if self.design.kind != FlowKind::Pi05 || self.prepared_steps == steps {
+            return;
+        }
+        let times = (0..steps).flat_map(|step| self.time_embedding(step, steps)).collect();
+        let [time_in, time_out] = &self.time_mlp;
+        let hidden =
+            time_in.feeding_product(upload(times, self.design.expert.width, device), Activation::Silu);
+        self.expert.prepare_norms(&time_out.feeding_product(hidden, Activation::Silu));
+        self.prepared_steps = steps;
+    }
+
+    fn caches(&mut self) -> Vec<&mut KvCache<B>> {
+        vec![&mut self.cache]
+    }
+
     fn prefill(&mut self, inputs: Inputs<B>, design: &Design) -> Result<usize> {
         let Inputs { prompt, ids, images, state, noise } = inputs;
         let (decoder, is_smolvla) = (&self.language.decoder, self.design.kind == FlowKind::SmolVla);
@@ -140,14 +165,12 @@ impl<B: Kernels> Head<B> for FlowHead<B> {
         let mut actions = prefix.noise;
         let ([time_in, time_out], device) = (&self.time_mlp, actions.device());
         for step in 0..steps {
-            let time = self.time_embedding(1.0 - step as f64 / steps as f64);
+            pass.step = step;
             let mut rows = self.action_in.forward(actions.clone());
-            if self.design.kind == FlowKind::Pi05 {
-                let hidden = time_in.feeding_product(upload(time, width, &device), Activation::Silu);
-                pass.condition = Some(time_out.feeding_product(hidden, Activation::Silu));
-            } else {
-                let with_time = B::join(vec![rows, upload(time.repeat(chunk), width, &device)], 1);
-                rows = time_out.forward(time_in.feeding_product(with_time, Activation::Silu));
+            if self.design.kind != FlowKind::Pi05 {
+                let time = upload(self.time_embedding(step, steps).repeat(chunk), width, &device);
+                rows =
+                    time_out.forward(time_in.feeding_product(B::join(vec![rows, time], 1), Activation::Silu));
             }
             let rows = B::join(prefix.state.iter().cloned().chain([rows]).collect(), 0);
             let tokens = rows.dims()[0];

@@ -11,7 +11,7 @@ pub use self::tokens::TokenHead;
 use super::design::{Design, HeadDesign, LanguageDesign};
 use super::frontend::Prompt;
 use super::kernels::Kernels;
-use super::layers::{Decoder, Embedding};
+use super::layers::{Decoder, Embedding, KvCache};
 use super::weights::Loader;
 use crate::{Decoding, Prediction, StageSink};
 
@@ -26,6 +26,13 @@ pub struct Inputs<'a, B: Kernels> {
 }
 
 pub trait Head<B: Kernels> {
+    /// Works out what depends on the design and on no input, as a deployed runtime does when it loads.
+    fn prepare(&mut self, _design: &Design, _device: &B::Device) {}
+
+    fn caches(&mut self) -> Vec<&mut KvCache<B>> {
+        Vec::new()
+    }
+
     /// Runs up to the first action token or the finished prefix, and returns the length of the sequence.
     fn prefill(&mut self, inputs: Inputs<B>, design: &Design) -> Result<usize>;
 

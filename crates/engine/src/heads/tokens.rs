@@ -205,6 +205,10 @@ impl<B: Kernels> Head<B> for TokenHead<B> {
         Ok(None)
     }
 
+    fn caches(&mut self) -> Vec<&mut KvCache<B>> {
+        [&mut self.prefiller].into_iter().chain(&mut self.decoder).map(|model| &mut model.cache).collect()
+    }
+
     fn follow_tokens(&mut self, tokens: Vec<u32>) {
         self.followed = tokens;
     }

@@ -20,6 +20,16 @@ pub fn free_host_bytes() -> Option<u64> {
         .filter(|_| system.total_memory() > 0)
 }
 
+/// Has the allocator hand its free pages back to the system. Returns whether it can.
+pub fn return_freed_memory() -> bool {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: malloc_trim only unmaps pages that hold no allocation, under the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+    cfg!(all(target_os = "linux", target_env = "gnu"))
+}
+
 /// Has the allocator keep freed activations, so that the next step need not fault their pages in again.
 pub fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -17,8 +17,11 @@ pub struct Cache {
 impl Cache {
     pub fn new(hardware: &Hardware, precision: Precision) -> Self {
         let folder = binary_stamp().map(|binary| {
-            let Hardware { gpu, driver, compiler, .. } = hardware;
-            let hash = format!("{:x}", Sha256::digest(format!("{gpu:?} {driver:?} {compiler:?} {binary}")));
+            let Hardware { gpu, multiprocessors, driver, compiler, .. } = hardware;
+            let hash = format!(
+                "{:x}",
+                Sha256::digest(format!("{gpu:?} {multiprocessors:?} {driver:?} {compiler:?} {binary}"))
+            );
             user_cache().join("vlaprof/kernel-choices").join(&hash[..16]).join(precision.as_ref())
         });
         Self { folder }

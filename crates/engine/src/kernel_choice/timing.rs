@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use burn::prelude::Tensor;
 
 use crate::kernels::check::Case;
-use crate::kernels::{Activation, Kernels, MatrixSource};
+use crate::kernels::{Activation, Attending, Kernels, MatrixSource};
 use crate::layers::upload;
 use crate::{Arithmetic, DEFAULT_KERNEL, KernelTime, Precision};
 
@@ -89,7 +89,7 @@ fn prepare<'a, B: Kernels>(case: &'a Case, precision: Precision, device: &B::Dev
                 .collect();
             Ok(Box::new(move |turn| {
                 let [keys, values] = caches[turn % caches.len()].clone();
-                B::attend(query.clone(), keys, values, heads, mask, Arithmetic::F32);
+                B::attend([query.clone(), keys, values], Attending::new(heads, mask, Arithmetic::F32));
             }))
         }
         _ => bail!("the {} kernel has no candidates", case.kernel()),

@@ -68,11 +68,7 @@ fn products_and_look_ups_match_in_every_precision() {
 /// Where the CPU lacks an arithmetic, these tests run its twin.
 const NARROW_TOLERANCES: [(Arithmetic, f32); 2] = [(Arithmetic::Bf16, 8e-3), (Arithmetic::Int8, 5e-2)];
 
-fn held(
-    weights: &Tensor<Flex, 2>,
-    precision: Precision,
-    arithmetic: Arithmetic,
-) -> <Flex as Kernels>::Matrix {
+fn held(weights: &Tensor<Flex, 2>, precision: Precision, arithmetic: Arithmetic) -> Matrix<Flex> {
     let ([outputs, inputs], values) = (weights.dims(), weights.to_data().iter().collect::<Vec<f32>>());
     let read_rows =
         |first: usize, rows: &mut [f32]| rows.copy_from_slice(&values[first * inputs..][..rows.len()]);
@@ -218,9 +214,10 @@ fn attention_matches_under_every_kind_of_mask() {
             Mask::causal(keys - queries..keys),
             Mask::causal(keys - queries..keys).with_padding(keys.div_ceil(3)..keys.div_ceil(2)),
         ] {
-            let expected = plain::attend(q.clone(), k.clone(), v.clone(), heads, &mask);
+            let expected = plain::attend([q.clone(), k.clone(), v.clone()], heads, &mask);
             for (arithmetic, tolerance) in [(Arithmetic::F32, 5e-6)].into_iter().chain(NARROW_TOLERANCES) {
-                let found = Flex::attend(q.clone(), k.clone(), v.clone(), heads, &mask, arithmetic);
+                let found =
+                    Flex::attend([q.clone(), k.clone(), v.clone()], Attending::new(heads, &mask, arithmetic));
                 assert_close(found, expected.clone(), tolerance);
             }
         }
@@ -233,12 +230,32 @@ fn sequences_that_attend_together_do_not_see_one_another() {
     let parts = ["q", "k", "v"].map(|name| random(15, 12, name));
     let alone = |sequence: usize| {
         let [q, k, v] = parts.clone().map(|part| part.narrow(0, 5 * sequence, 5));
-        plain::attend(q, k, v, heads, &mask)
+        plain::attend([q, k, v], heads, &mask)
     };
     let [q, k, v] = parts.clone();
     assert_close(
-        Flex::attend(q, k, v, heads, &mask, Arithmetic::F32),
+        Flex::attend([q, k, v], Attending::new(heads, &mask, Arithmetic::F32)),
         Tensor::cat((0..3).map(alone).collect(), 0),
         5e-6,
     );
+}
+
+#[test]
+fn a_kept_prefix_gives_the_same_attention_as_packing_anew() {
+    let heads = Heads { query: 4, key_value: 2, size: 24 };
+    for (prefix_keys, arithmetic) in [(37, Arithmetic::F32), (48, Arithmetic::F32), (37, Arithmetic::Int8)] {
+        let (mask, mut packed) = (Mask::causal(prefix_keys..prefix_keys + 9), Vec::new());
+        for step in ["first", "second", "third"] {
+            let with_prefix =
+                |name: &str| Tensor::cat(vec![random(prefix_keys, 48, name), random(9, 48, step)], 0);
+            let inputs = [random(9, 96, step), with_prefix("keys"), with_prefix("values")];
+            let anew = Flex::attend(inputs.clone(), Attending::new(heads, &mask, arithmetic));
+            let prefix = Some((prefix_keys, &mut packed));
+            assert_close(
+                Flex::attend(inputs, Attending { heads, mask: &mask, arithmetic, prefix }),
+                anew,
+                0.0,
+            );
+        }
+    }
 }

@@ -17,8 +17,10 @@ pub struct KvCache<B: Kernels> {
     layer_count: usize,
     width: usize,
     capacity: usize,
+    /// The part of that which the latest sequence would have got by itself.
+    own_capacity: usize,
     precision: Precision,
-    device: B::Device,
+    pub device: B::Device,
 }
 
 impl<B: Kernels> KvCache<B> {
@@ -29,6 +31,7 @@ impl<B: Kernels> KvCache<B> {
             layer_count: sizes.layers,
             width,
             capacity: 0,
+            own_capacity: 0,
             precision: loader.precision,
             device: loader.device.clone(),
         }
@@ -36,12 +39,22 @@ impl<B: Kernels> KvCache<B> {
 
     /// Makes room for a new sequence. What the cache held is of no further use.
     pub fn reserve(&mut self, tokens: usize) {
+        self.own_capacity = tokens.next_multiple_of(GROWTH_TOKENS);
         if tokens > self.capacity {
-            self.capacity = tokens.next_multiple_of(GROWTH_TOKENS);
+            self.capacity = self.own_capacity;
             self.layers.clear();
             let allocate = || B::blank([self.capacity, self.width], self.precision, &self.device);
             self.layers = (0..self.layer_count).map(|_| [allocate(), allocate()]).collect();
         }
+    }
+
+    /// The room that only an earlier, longer sequence needed.
+    pub fn spare_bytes(&self) -> u64 {
+        self.bytes_for(self.capacity.saturating_sub(self.own_capacity))
+    }
+
+    pub fn release(&mut self) {
+        (self.layers, self.capacity) = (Vec::new(), 0);
     }
 
     pub fn layer(&mut self, layer: usize) -> &mut [Tensor<B, 2>; 2] {

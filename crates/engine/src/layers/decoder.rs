@@ -1,12 +1,14 @@
 //! The pre-norm decoder of Llama and Gemma, which the action experts share.
 
+use std::cell::RefCell;
+
 use anyhow::{Result, ensure};
 use burn::prelude::Tensor;
 
 use super::rope::Rope;
 use super::work::{self, Work};
 use super::{KvCache, Linear, Norm, NormKind, Residual};
-use crate::kernels::{Activation, Heads, Kernels, Mask, NormTerms};
+use crate::kernels::{Activation, Attending, Heads, Kernels, Mask, NormTerms};
 use crate::weights::Loader;
 use crate::{Arithmetic, Precision};
 
@@ -51,13 +53,15 @@ pub struct Pass<B: Kernels> {
     pub cache_at: usize,
     /// For the layers that see only the prefix.
     pub prefix_view: Option<View<B>>,
-    /// For adaptive norms.
-    pub condition: Option<Tensor<B, 2>>,
+    /// The step of the flow, for adaptive norms.
+    pub step: usize,
+    /// For each layer, what its attention keeps of the rows before `cache_at`. It is empty for a single pass.
+    pub packed_prefixes: RefCell<Vec<B::PackedPrefix>>,
 }
 
 impl<B: Kernels> Pass<B> {
     pub fn new(view: View<B>, cache_at: usize) -> Self {
-        Self { view, cache_at, prefix_view: None, condition: None }
+        Self { view, cache_at, prefix_view: None, step: 0, packed_prefixes: RefCell::default() }
     }
 }
 
@@ -154,6 +158,13 @@ impl<B: Kernels> Decoder<B> {
         })
     }
 
+    /// Works out the terms of the adaptive norms. `conditions` has a row for each step of the flow.
+    pub fn prepare_norms(&mut self, conditions: &Tensor<B, 2>) {
+        let of_layers =
+            self.layers.iter_mut().flat_map(|layer| [&mut layer.attention_norm, &mut layer.mlp_norm]);
+        of_layers.chain([&mut self.norm]).for_each(|norm| norm.prepare(conditions));
+    }
+
     pub fn view(&self, positions: impl Iterator<Item = usize>, mask: Mask) -> View<B> {
         View { angles: self.rope.angles(positions, &self.device), mask }
     }
@@ -178,7 +189,7 @@ impl<B: Kernels> Decoder<B> {
         mut cache: Option<&mut KvCache<B>>,
         keep: Keep,
     ) -> Tensor<B, 2> {
-        let (heads, condition, tokens) = (self.sizes.heads, pass.condition.as_ref(), rows.dims()[0]);
+        let (heads, step, tokens) = (self.sizes.heads, pass.step, rows.dims()[0]);
         let (mut stream, module) = (Residual::new(rows), &self.layers_module);
         let sum_and_norm = |stream: Residual<B>, terms: &NormTerms<B>| {
             work::run(module, "residual and norm", Work::UNCOUNTED, || {
@@ -187,7 +198,7 @@ impl<B: Kernels> Decoder<B> {
         };
         for (index, layer) in self.layers.iter().enumerate() {
             let keep = if index + 1 == self.layers.len() { keep } else { Keep::AllRows };
-            let (terms, gate) = layer.attention_norm.terms(condition);
+            let (terms, gate) = layer.attention_norm.terms(step);
             let [mut hidden, normalised] = sum_and_norm(stream, &terms);
             let projected = layer.attention_in.forward(normalised);
             let ([query, keys, values], mask) = work::run(module, "rope and cache", Work::UNCOUNTED, || {
@@ -202,22 +213,27 @@ impl<B: Kernels> Decoder<B> {
             );
             // It reads the cache, which stays f32, and is a small share of the work.
             let mut mixed = work::run(module, "attention", work, || {
-                B::attend(query, keys, values, heads, mask, Arithmetic::F32)
+                let mut packed_prefixes = pass.packed_prefixes.borrow_mut();
+                let prefix = packed_prefixes.get_mut(index).map(|packed| (pass.cache_at, packed));
+                B::attend(
+                    [query, keys, values],
+                    Attending { heads, mask, arithmetic: Arithmetic::F32, prefix },
+                )
             });
             if keep == Keep::LastRow {
                 [hidden, mixed] = [hidden, mixed].map(|rows| B::view(&rows, 0, tokens - 1..tokens));
             }
-            stream = Residual::plus(hidden, layer.attention_out.forward(mixed), gate);
+            stream = layer.attention_out.added_to(hidden, mixed, gate);
 
-            let (terms, gate) = layer.mlp_norm.terms(condition);
+            let (terms, gate) = layer.mlp_norm.terms(step);
             let [hidden, normalised] = sum_and_norm(stream, &terms);
             let both = layer.gate_and_up.forward(normalised);
             let gated = work::run(module, "gate", Work::UNCOUNTED, || {
                 B::gate(both, self.sizes.activation, self.precision)
             });
-            stream = Residual::plus(hidden, layer.down.forward(gated), gate);
+            stream = layer.down.added_to(hidden, gated, gate);
         }
-        let [_, normalised] = stream.sum_and_norm(&self.norm.terms(condition).0, Precision::F32);
+        let [_, normalised] = stream.sum_and_norm(&self.norm.terms(step).0, Precision::F32);
         normalised
     }
 

@@ -3,14 +3,15 @@
 use anyhow::Result;
 use burn::prelude::{Int, Tensor};
 
+use super::Residual;
 use super::work::{self, Work};
-use crate::kernels::{Activation, Kernels};
+use crate::kernels::{Activation, Kernels, Matrix};
 use crate::weights::Loader;
 use crate::{Arithmetic, Precision};
 
 pub struct Linear<B: Kernels> {
     module: String,
-    matrix: B::Matrix,
+    matrix: Matrix<B>,
     bias: Option<Tensor<B, 2>>,
     precision: Precision,
     weight_count: usize,
@@ -67,17 +68,41 @@ impl<B: Kernels> Linear<B> {
         self.project(input, activation, self.precision)
     }
 
+    /// `hidden` plus this layer's output, times `gate`.
+    pub fn added_to(
+        &self,
+        hidden: Tensor<B, 2>,
+        input: Tensor<B, 2>,
+        gate: Option<Tensor<B, 2>>,
+    ) -> Residual<B> {
+        let bias = self.bias.as_ref();
+        work::run(&self.module, "product", self.work(&input), || {
+            if let Matrix::Own(matrix) = &self.matrix
+                && let Some(sum) = B::own_project_and_add(&input, matrix, bias, &hidden, gate.as_ref())
+            {
+                return Residual::new(sum);
+            }
+            Residual::plus(
+                hidden,
+                B::project(input, &self.matrix, bias, Activation::Identity, Precision::F32),
+                gate,
+            )
+        })
+    }
+
     fn project(&self, input: Tensor<B, 2>, activation: Activation, output: Precision) -> Tensor<B, 2> {
-        let work =
-            Work::of(input.dims()[0] * self.weight_count, self.weight_count as u64 * self.precision.bytes());
-        work::run(&self.module, "product", work, || {
+        work::run(&self.module, "product", self.work(&input), || {
             B::project(input, &self.matrix, self.bias.as_ref(), activation, output)
         })
+    }
+
+    fn work(&self, input: &Tensor<B, 2>) -> Work {
+        Work::of(input.dims()[0] * self.weight_count, self.weight_count as u64 * self.precision.bytes())
     }
 }
 
 pub struct Embedding<B: Kernels> {
-    table: B::Matrix,
+    table: Matrix<B>,
 }
 
 impl<B: Kernels> Embedding<B> {

@@ -21,6 +21,8 @@ pub enum NormKind {
 pub struct Norm<B: Kernels> {
     terms: NormTerms<B>,
     modulation: Option<Linear<B>>,
+    /// The modulation's outputs, with a row for each step of the flow.
+    by_step: Option<Tensor<B, 2>>,
 }
 
 impl<B: Kernels> Norm<B> {
@@ -44,19 +46,22 @@ impl<B: Kernels> Norm<B> {
         } else {
             None
         };
-        Ok(Self { terms: NormTerms { scale, shift, takes_off_mean, epsilon }, modulation })
+        Ok(Self { terms: NormTerms { scale, shift, takes_off_mean, epsilon }, modulation, by_step: None })
     }
 
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
         B::normalise(input, &self.terms, Precision::F32)
     }
 
-    /// The terms, and from an adaptive norm the gate of the branch that follows.
-    pub fn terms(&self, condition: Option<&Tensor<B, 2>>) -> (NormTerms<B>, Option<Tensor<B, 2>>) {
-        let Some((modulation, condition)) = self.modulation.as_ref().zip(condition) else {
-            return (self.terms.clone(), None);
-        };
-        let (outputs, width) = (modulation.forward(condition.clone()), self.terms.scale.dims()[1]);
+    /// An adaptive norm's terms depend only on the flow's time. `conditions` has a row for each step.
+    pub fn prepare(&mut self, conditions: &Tensor<B, 2>) {
+        self.by_step = self.modulation.as_ref().map(|modulation| modulation.forward(conditions.clone()));
+    }
+
+    /// The terms in this step of the flow, and from an adaptive norm the gate of the branch that follows.
+    pub fn terms(&self, step: usize) -> (NormTerms<B>, Option<Tensor<B, 2>>) {
+        let Some(by_step) = &self.by_step else { return (self.terms.clone(), None) };
+        let (outputs, width) = (B::view(by_step, 0, step..step + 1), self.terms.scale.dims()[1]);
         let [scale, shift, gate] =
             [0, 1, 2].map(|term| B::view(&outputs, 1, term * width..(term + 1) * width));
         (NormTerms { scale, shift: Some(shift), ..self.terms.clone() }, Some(gate))

@@ -1,4 +1,4 @@
-//! The residual stream. A branch is added only with the norm that follows it, so one kernel does both.
+//! The residual stream. On a GPU, a branch is added only with the norm that follows it, so one kernel does both.
 
 use burn::prelude::Tensor;
 

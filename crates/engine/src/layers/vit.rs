@@ -5,7 +5,7 @@ use burn::prelude::Tensor;
 
 use super::work::{self, Work};
 use super::{Linear, Norm, NormKind, Residual};
-use crate::kernels::{Activation, Heads, Kernels, Mask};
+use crate::kernels::{Activation, Attending, Heads, Kernels, Mask};
 use crate::weights::{Loader, Role};
 use crate::{Arithmetic, Precision};
 
@@ -95,7 +95,7 @@ impl<B: Kernels> Block<B> {
     ) -> Residual<B> {
         let (width, [attention_scale, mlp_scale]) = (sizes.width, self.branch_scales.clone());
         let sum_and_norm = |stream: Residual<B>, norm: &Norm<B>| {
-            let terms = norm.terms(None).0;
+            let terms = norm.terms(0).0;
             work::run(&self.module, "residual and norm", Work::UNCOUNTED, || {
                 stream.sum_and_norm(&terms, precision)
             })
@@ -107,14 +107,14 @@ impl<B: Kernels> Block<B> {
         drop(projected);
         let work = Work::of(2 * query.dims()[0] * mask.keys() * width, 0);
         let mixed = work::run(&self.module, "attention", work, || {
-            B::attend(query, key, value, sizes.attention_heads(), mask, self.arithmetic)
+            B::attend([query, key, value], Attending::new(sizes.attention_heads(), mask, self.arithmetic))
         });
-        let stream = Residual::plus(hidden, self.attention_out.forward(mixed), attention_scale);
+        let stream = self.attention_out.added_to(hidden, mixed, attention_scale);
 
         let [hidden, normalised] = sum_and_norm(stream, &self.mlp_norm);
         let activation =
             if sizes.layout == VitLayout::Siglip { Activation::GeluTanh } else { Activation::Gelu };
-        Residual::plus(hidden, self.down.forward(self.up.feeding_product(normalised, activation)), mlp_scale)
+        self.down.added_to(hidden, self.up.feeding_product(normalised, activation), mlp_scale)
     }
 }
 
@@ -183,7 +183,7 @@ impl<B: Kernels> Vit<B> {
         let count = self.positions.dims()[0];
         let images = patches.dims()[0] / count;
         let positions = B::join(vec![self.positions.clone(); images], 0);
-        let mut stream = Residual::plus(positions, self.patch_embedding.forward(patches), None);
+        let mut stream = self.patch_embedding.added_to(positions, patches, None);
         let mut tokens = count;
         if let Some(leading) = &self.leading_tokens {
             let hidden = stream.sum();

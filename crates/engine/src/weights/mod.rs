@@ -10,7 +10,7 @@ use burn::prelude::{Tensor, TensorData};
 
 pub use self::checkpoint::Checkpoint;
 use self::seeded::Spread;
-use super::kernels::{Kernels, MatrixSource};
+use super::kernels::{Kernels, Matrix, MatrixSource};
 use crate::{Arithmetic, Precision};
 
 pub enum Source {
@@ -114,7 +114,7 @@ impl<'a, B: Kernels> Loader<'a, B> {
     }
 
     /// Several `[outputs, ..inputs]` tensors as one matrix, so that one product serves them all.
-    pub fn matrix(&self, parts: &[(String, usize)], input_shape: &[usize]) -> Result<B::Matrix> {
+    pub fn matrix(&self, parts: &[(String, usize)], input_shape: &[usize]) -> Result<Matrix<B>> {
         let listed = |(name, outputs): &(String, usize)| {
             (self.list(name, &[&[*outputs], input_shape].concat(), Role::Matrix), *outputs)
         };

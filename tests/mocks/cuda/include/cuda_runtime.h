@@ -42,3 +42,6 @@ void call_with_arguments(void (*kernel)(Parameters...), void **arguments, std::i
 template <class... Parameters> void call_with_arguments(void (*kernel)(Parameters...), void **arguments) {
     call_with_arguments(kernel, arguments, std::index_sequence_for<Parameters...>());
 }
+
+inline unsigned __umulhi(unsigned left, unsigned right) { return static_cast<unsigned long>(left) * right >> 32; }
+inline bool isnan(float value) { return __builtin_isnan(value); }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use libloading::Library;
 
 use super::version::Version;
@@ -49,15 +49,9 @@ pub struct Driver {
     get_attribute: extern "C" fn(&mut c_int, c_int, c_int) -> c_int,
     retain_context: extern "C" fn(&mut *mut c_void, c_int) -> c_int,
     set_context: unsafe extern "C" fn(*mut c_void) -> c_int,
+    get_uuid: extern "C" fn(&mut [u8; 16], c_int) -> c_int,
+    get_error_name: extern "C" fn(c_int, &mut *const c_char) -> c_int,
     get_memory: extern "C" fn(&mut usize, &mut usize) -> c_int,
-}
-
-fn check_status(status: c_int, function: &str, index: usize) -> Result<()> {
-    ensure!(
-        status == 0,
-        "CUDA cannot run on device {index}: {function} gave error {status}; check `nvidia-smi`, or use --device cpu"
-    );
-    Ok(())
 }
 
 impl Driver {
@@ -77,22 +71,47 @@ impl Driver {
                 get_attribute: *library.get(b"cuDeviceGetAttribute")?,
                 retain_context: *library.get(b"cuDevicePrimaryCtxRetain")?,
                 set_context: *library.get(b"cuCtxSetCurrent")?,
+                get_uuid: *library.get(b"cuDeviceGetUuid")?,
+                get_error_name: *library.get(b"cuGetErrorName")?,
                 get_memory: *library.get(b"cuMemGetInfo_v2")?,
             })
         }
     }
 
+    fn check(&self, status: c_int, function: &str, index: usize) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        let mut name = std::ptr::null();
+        let error = match (self.get_error_name)(status, &mut name) {
+            // SAFETY: on success, the driver has given one of its static C strings.
+            0 => unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned(),
+            _ => format!("error {status}"),
+        };
+        bail!(
+            "CUDA cannot run on device {index}: {function} gave {error}; check `nvidia-smi`, or use --device cpu"
+        )
+    }
+
+    /// As NVML writes it.
+    pub fn uuid(&self, index: usize) -> Result<String> {
+        let mut bytes = [0; 16];
+        self.check((self.get_uuid)(&mut bytes, self.device(index)?), "cuDeviceGetUuid", index)?;
+        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+        Ok(format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
+    }
+
     /// The newest CUDA whose code it can load.
     pub fn version(&self) -> Result<Version> {
         let mut version = 0;
-        check_status((self.get_version)(&mut version), "cuDriverGetVersion", 0)?;
+        self.check((self.get_version)(&mut version), "cuDriverGetVersion", 0)?;
         Ok(Version { major: version / 1000, minor: version % 1000 / 10 })
     }
 
     fn device(&self, index: usize) -> Result<c_int> {
         let mut device = 0;
-        check_status((self.init)(0), "cuInit", index)?;
-        check_status((self.get_device)(&mut device, index as c_int), "cuDeviceGet", index)?;
+        self.check((self.init)(0), "cuInit", index)?;
+        self.check((self.get_device)(&mut device, index as c_int), "cuDeviceGet", index)?;
         Ok(device)
     }
 
@@ -100,10 +119,10 @@ impl Driver {
         let (device, mut name) = (self.device(index)?, [0u8; 256]);
         // SAFETY: the buffer is longer than the length that the driver is given.
         let status = unsafe { (self.get_name)(name.as_mut_ptr().cast(), 255, device) };
-        check_status(status, "cuDeviceGetName", index)?;
+        self.check(status, "cuDeviceGetName", index)?;
         let read = |attribute: Attribute| -> Result<u32> {
             let mut value = 0;
-            check_status(
+            self.check(
                 (self.get_attribute)(&mut value, attribute as c_int, device),
                 "cuDeviceGetAttribute",
                 index,
@@ -133,10 +152,10 @@ impl Driver {
         let (device, mut context, mut free_bytes, mut total_bytes) =
             (self.device(index)?, std::ptr::null_mut(), 0, 0);
         // The primary context is the one that burn goes on to use.
-        check_status((self.retain_context)(&mut context, device), "cuDevicePrimaryCtxRetain", index)?;
+        self.check((self.retain_context)(&mut context, device), "cuDevicePrimaryCtxRetain", index)?;
         // SAFETY: the driver has just given this context, and it is never released.
-        check_status(unsafe { (self.set_context)(context) }, "cuCtxSetCurrent", index)?;
-        check_status((self.get_memory)(&mut free_bytes, &mut total_bytes), "cuMemGetInfo", index)?;
+        self.check(unsafe { (self.set_context)(context) }, "cuCtxSetCurrent", index)?;
+        self.check((self.get_memory)(&mut free_bytes, &mut total_bytes), "cuMemGetInfo", index)?;
         Ok(free_bytes as u64)
     }
 }

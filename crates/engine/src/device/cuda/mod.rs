@@ -21,6 +21,11 @@ const FIRST_BF16_ARCHITECTURE: u32 = 80;
 /// How the name of the mock driver's card starts.
 const EMULATOR_NAME: &str = "emulated";
 
+/// NVML knows a card by this. Its own order of the cards is not CUDA's, which puts the fastest first.
+pub fn cuda_uuid(index: usize) -> Option<String> {
+    Driver::open().ok()?.uuid(index).ok()
+}
+
 pub fn probe(index: usize) -> Result<Hardware> {
     let driver = Driver::open()?;
     let driver_version = driver.version()?;
@@ -39,6 +44,7 @@ pub fn probe(index: usize) -> Result<Hardware> {
         free_bytes: if card.is_integrated { free_host_bytes() } else { Some(driver.free_bytes(index)?) },
         precisions,
         arithmetics: Vec::new(),
+        multiprocessors: Some(card.multiprocessors),
         peaks: peaks::rated(&card),
         is_emulated: card.name.starts_with(EMULATOR_NAME),
         gpu: Some(card.name),

@@ -5,8 +5,9 @@ use std::path::Path;
 
 /// cubecl's kernels are C++17, which is the default from this version on.
 pub const OLDEST: Version = Version { major: 12, minor: 0 };
-const LAST_FOR_VOLTA: Version = Version { major: 12, minor: 9 };
-const TURING: u32 = 75;
+const LAST_OF_CUDA_12: Version = Version { major: 12, minor: 9 };
+/// Jetson Thor, which only CUDA 13 knows.
+const THOR: u32 = 110;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
@@ -31,12 +32,13 @@ pub fn mismatch(nvrtc: Version, driver: Version) -> Option<String> {
     }
 }
 
-/// The newest NVRTC that both the driver and the card support.
+/// The newest NVRTC that both the driver and the card support, if possible of CUDA 12. Its packages have other names
+/// than those of CUDA 13, so they install beside the ones that torch needs.
 pub fn newest_usable(driver: Version, architecture: u32) -> Version {
     match driver {
         // Some drivers report 12.7, but NVIDIA published no toolkit of that version.
         Version { major: 12, minor: 7 } => Version { major: 12, minor: 6 },
-        _ if architecture < TURING => driver.min(LAST_FOR_VOLTA),
+        _ if architecture != THOR => driver.min(LAST_OF_CUDA_12),
         _ => driver,
     }
 }
@@ -87,10 +89,10 @@ mod tests {
         let command =
             |driver, architecture| pip_command(newest_usable(driver, architecture), Path::new("it's/python"));
         assert_eq!(
-            command(version(13, 0), 90),
+            command(version(13, 0), 110),
             r"'it'\''s/python' -m pip install 'nvidia-cuda-nvrtc==13.0.*' nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl"
         );
-        assert!(command(version(13, 0), 70).contains("'nvidia-cuda-nvrtc-cu12==12.9.*'"));
+        assert!(command(version(13, 0), 90).contains("'nvidia-cuda-nvrtc-cu12==12.9.*'"));
         assert!(
             command(version(12, 7), 89).contains("==12.6.*' nvidia-cuda-runtime-cu12 nvidia-cuda-nvcc-cu12")
         );

@@ -6,7 +6,9 @@ use half::{bf16, f16};
 use rand::Rng;
 use vlaprof_seeds::stream;
 
-use crate::kernels::{Activation, Branch, Heads, Kernels, Mask, MatrixSource, NormTerms, Task};
+use crate::kernels::{
+    Activation, Attending, Branch, Heads, Kernels, Mask, Matrix, MatrixSource, NormTerms, Task,
+};
 use crate::{Arithmetic, Precision};
 
 const ACTIVATIONS: [Activation; 5] =
@@ -131,7 +133,7 @@ impl<B: Kernels> Inputs<'_, B> {
         held
     }
 
-    fn matrix(&self, inputs: usize, outputs: usize, radius: f32) -> Result<B::Matrix> {
+    fn matrix(&self, inputs: usize, outputs: usize, radius: f32) -> Result<Matrix<B>> {
         let weights = self.values(inputs * outputs, radius, "weights");
         let read_rows =
             |first: usize, rows: &mut [f32]| rows.copy_from_slice(&weights[first * inputs..][..rows.len()]);
@@ -205,7 +207,10 @@ impl<B: Kernels> Inputs<'_, B> {
             Self::inner(&self.held(self.larger([sequences * tokens, count * heads.size], name)))
         };
         let [key, value] = ["keys", "values"].map(|name| input(mask.keys(), heads.key_value, name));
-        B::attend(input(mask.queries(), heads.query, "queries"), key, value, heads, mask, Arithmetic::F32)
+        B::attend(
+            [input(mask.queries(), heads.query, "queries"), key, value],
+            Attending::new(heads, mask, Arithmetic::F32),
+        )
     }
 
     /// The last row is spoilt. In 16 bits the largest logits tie.

@@ -11,8 +11,8 @@ use serde::Serialize;
 
 pub use self::cases::Case;
 pub use self::sizes::{quick_cases, real_cases, small_cases};
-use super::Kernels;
-use crate::Precision;
+use super::{Kernels, is_burn, with_kernels};
+use crate::{KernelSet, Precision};
 
 /// One kernel at one size, against the CPU's.
 #[derive(Serialize)]
@@ -51,7 +51,14 @@ pub fn run<B: Kernels>(
         // A kernel that cannot be compiled or launched is reported by the next wait.
         let found = vlaprof_text::panics::catch(|| case.run::<B>(precision, device))
             .map_err(|panic| anyhow!(panic))??;
-        worst_share_of_tolerance(&found, &case.run::<Flex>(precision, &Default::default())?)
+        let expected = with_kernels(KernelSet::Own, || case.run::<Flex>(precision, &Default::default()))?;
+        let sums = match precision {
+            _ if !is_burn() => Precision::F32,
+            // On CUDA, burn rounds f32 to TF32, which is as exact as f16.
+            Precision::F32 => Precision::F16,
+            narrow => narrow,
+        };
+        worst_share_of_tolerance(&found, &expected, sums)
     };
     case.choose::<B>(candidate, precision, device);
     let outcome = compare();
@@ -70,7 +77,8 @@ pub fn run<B: Kernels>(
 }
 
 /// Each error is taken against the largest value of its tensor. One that is no number counts as infinite.
-fn worst_share_of_tolerance(found: &[TensorData], expected: &[TensorData]) -> Result<f64> {
+/// Even a result in f32 may have been rounded to `sums` on its way.
+fn worst_share_of_tolerance(found: &[TensorData], expected: &[TensorData], sums: Precision) -> Result<f64> {
     let mut worst = 0.0f64;
     for (found, expected) in found.iter().zip(expected) {
         ensure!(
@@ -79,7 +87,8 @@ fn worst_share_of_tolerance(found: &[TensorData], expected: &[TensorData]) -> Re
             found.shape,
             expected.shape
         );
-        let allowed = tolerance(found.dtype) * expected.iter::<f64>().map(f64::abs).fold(0.0, f64::max);
+        let allowed = tolerance(if found.dtype == DType::F32 { sums.float_type() } else { found.dtype })
+            * expected.iter::<f64>().map(f64::abs).fold(0.0, f64::max);
         for (found, expected) in found.iter::<f64>().zip(expected.iter::<f64>()) {
             let share = if found == expected { 0.0 } else { (found - expected).abs() / allowed };
             worst = worst.max(if share.is_nan() { f64::INFINITY } else { share });
@@ -96,7 +105,7 @@ mod tests {
     #[test]
     fn a_value_that_is_off_or_no_number_is_beyond_the_tolerance() {
         let share = |found: TensorData, expected: TensorData| {
-            worst_share_of_tolerance(&[found], &[expected]).unwrap()
+            worst_share_of_tolerance(&[found], &[expected], Precision::F32).unwrap()
         };
         let expected = || TensorData::from([10.0f32, -1.0]);
         assert!(share([10.0f32, -1.0005].into(), expected()) < 1.0);
@@ -113,7 +122,11 @@ mod tests {
             let expected = case.run::<Flex>(Precision::Bf16, &Default::default()).unwrap();
             for tensor in expected {
                 let zeros = TensorData::zeros::<f32, _>(tensor.shape.clone()).convert_dtype(DType::BF16);
-                assert!(worst_share_of_tolerance(&[zeros], &[tensor]).unwrap() > 50.0, "{}", case.kernel());
+                assert!(
+                    worst_share_of_tolerance(&[zeros], &[tensor], Precision::F32).unwrap() > 50.0,
+                    "{}",
+                    case.kernel()
+                );
             }
         }
     }

@@ -31,8 +31,13 @@ pub struct Attention<'a> {
 }
 
 impl<'a> Attention<'a> {
-    /// The rows of `output` are `stride` apart.
-    pub fn run(&self, output: &mut [f32], stride: usize) {
+    /// The rows of `output` are `stride` apart. So many keys of the `prefix` are as they were when it was packed.
+    pub fn run(
+        &self,
+        output: &mut [f32],
+        stride: usize,
+        prefix: Option<(usize, &mut Vec<Option<PackedHead>>)>,
+    ) {
         let size = self.heads.size;
         let columns: Vec<_> = (0..self.heads.query).map(|head| head * size..(head + 1) * size).collect();
         // Head by head, so that a thread finds the keys of its last block still in its cache.
@@ -47,10 +52,19 @@ impl<'a> Attention<'a> {
                 .for_each(|tile| self.attend_unpacked(tile));
         }
         let tiles_per_group = tiles.len() / self.heads.key_value;
-        tiles.par_chunks_mut(tiles_per_group).enumerate().with_max_len(1).for_each(|(group, tiles)| {
-            let head =
-                PackedHead::new(self.unit, self.head_of(self.key, group), self.head_of(self.value, group));
+        let mut of_this_call = Vec::new();
+        let is_kept = prefix.is_some();
+        let (same_keys, packed_heads) = prefix.unwrap_or((0, &mut of_this_call));
+        packed_heads.resize_with(self.heads.key_value, || None);
+        let groups = tiles.par_chunks_mut(tiles_per_group).zip(packed_heads).enumerate();
+        groups.with_max_len(1).for_each(|(group, (tiles, kept))| {
+            let (keys, values) = (self.head_of(self.key, group), self.head_of(self.value, group));
+            let head = match kept.take() {
+                Some(head) => head.with_new_tokens(self.unit, keys, values, same_keys),
+                None => PackedHead::new(self.unit, keys, values),
+            };
             tiles.par_iter_mut().with_max_len(1).for_each(|tile| self.attend_block(&head, tile));
+            *kept = is_kept.then_some(head);
         });
     }
 

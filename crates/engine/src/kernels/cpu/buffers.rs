@@ -13,12 +13,17 @@ use super::panels::PANEL;
 use super::rows::Rows;
 use super::vectors::CACHE_LINE_BYTES;
 
-/// A larger buffer goes back to the system, or a long prompt's would count in a short one's peak memory.
+/// A larger buffer goes back to the system.
 const MOST_KEPT_BYTES: usize = 32 << 20;
 
 thread_local! {
     /// One that no tensor shares is free.
     static KEPT: RefCell<Vec<Arc<Bytes>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Frees those that this thread has kept.
+pub fn release() {
+    KEPT.take();
 }
 
 /// A matrix that is being written. It starts with whatever its memory last held.

@@ -28,9 +28,11 @@ use rayon::prelude::*;
 
 use self::buffers::NewMatrix;
 use self::packed::PackedMatrix;
+use self::packed_head::PackedHead;
 use self::rows::Rows;
+use self::rowwise::Addend;
 pub use self::units::Unit;
-use super::{Activation, Branch, Heads, Kernels, Mask, MatrixSource, NormTerms};
+use super::{Activation, Attending, Branch, MatrixSource, NormTerms, OwnKernels};
 use crate::{Arithmetic, Precision};
 
 /// Below this many values, waking a second thread costs more than it saves.
@@ -89,12 +91,14 @@ fn row_sum(hidden: Tensor<Flex, 2>, branch: Branch<Flex>) -> impl Fn(usize, &mut
     }
 }
 
-impl Kernels for Flex {
-    type Matrix = PackedMatrix;
+impl OwnKernels for Flex {
+    type OwnMatrix = PackedMatrix;
+    /// One for each key-value head, once they have been packed.
+    type PackedPrefix = Vec<Option<PackedHead>>;
 
     const IS_ASYNCHRONOUS: bool = false;
 
-    fn hold(
+    fn own_hold(
         source: &MatrixSource,
         precision: Precision,
         arithmetic: Arithmetic,
@@ -103,7 +107,7 @@ impl Kernels for Flex {
         Ok(PackedMatrix::new(source, precision, Unit::of(arithmetic)))
     }
 
-    fn project(
+    fn own_project(
         input: Tensor<Self, 2>,
         weights: &PackedMatrix,
         bias: Option<&Tensor<Self, 2>>,
@@ -111,49 +115,46 @@ impl Kernels for Flex {
         _: Precision,
     ) -> Tensor<Self, 2> {
         let (input, bias) = (Matrix::of(input), bias.cloned().map(Matrix::of));
-        weights.project(input.rows(), bias.as_ref().map(Matrix::vector), activation).into_tensor()
+        weights.project(input.rows(), bias.as_ref().map(Matrix::vector), activation, None).into_tensor()
     }
 
-    fn look_up(weights: &PackedMatrix, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
+    fn own_project_and_add(
+        input: &Tensor<Self, 2>,
+        weights: &PackedMatrix,
+        bias: Option<&Tensor<Self, 2>>,
+        hidden: &Tensor<Self, 2>,
+        gate: Option<&Tensor<Self, 2>>,
+    ) -> Option<Tensor<Self, 2>> {
+        let [input, hidden] = [input, hidden].map(|rows| Matrix::of(rows.clone()));
+        let [bias, gate] = [bias, gate].map(|vector| vector.cloned().map(Matrix::of));
+        let addend = Addend { hidden: hidden.rows(), gate: gate.as_ref().map(Matrix::vector) };
+        let bias = bias.as_ref().map(Matrix::vector);
+        Some(weights.project(input.rows(), bias, Activation::Identity, Some(addend)).into_tensor())
+    }
+
+    fn own_look_up(weights: &PackedMatrix, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
         let rows: Vec<i64> = rows.into_data().iter().collect();
         map_rows(rows.len(), weights.inputs, |index, row| weights.read_row(rows[index].max(0) as usize, row))
     }
 
-    fn normalise(input: Tensor<Self, 2>, terms: &NormTerms<Self>, _: Precision) -> Tensor<Self, 2> {
+    fn own_normalise(input: Tensor<Self, 2>, terms: &NormTerms<Self>, _: Precision) -> Tensor<Self, 2> {
         let (input, normalise) = (Matrix::of(input), row_norm(terms));
         let input = input.rows();
         map_rows(input.count, input.width, |index, row| normalise(input.row(index), row))
     }
 
-    fn add(hidden: Tensor<Self, 2>, branch: Branch<Self>) -> Tensor<Self, 2> {
+    fn own_add(hidden: Tensor<Self, 2>, branch: Branch<Self>) -> Tensor<Self, 2> {
         let [count, width] = hidden.dims();
         map_rows(count, width, row_sum(hidden, branch))
     }
 
-    fn add_and_normalise(
-        hidden: Tensor<Self, 2>,
-        branch: Branch<Self>,
-        terms: &NormTerms<Self>,
-        _: Precision,
-    ) -> [Tensor<Self, 2>; 2] {
-        let [count, width] = hidden.dims();
-        let (add, normalise) = (row_sum(hidden, branch), row_norm(terms));
-        let (mut sums, mut norms) = (NewMatrix::new(count, width), NewMatrix::new(count, width));
-        let rows = sums.par_rows_mut().zip(norms.par_rows_mut()).enumerate();
-        rows.with_min_len(VALUES_PER_TASK.div_ceil(width)).for_each(|(index, (sum, norm))| {
-            add(index, sum);
-            normalise(sum, norm);
-        });
-        [sums.into_tensor(), norms.into_tensor()]
-    }
-
-    fn gate(input: Tensor<Self, 2>, activation: Activation, _: Precision) -> Tensor<Self, 2> {
+    fn own_gate(input: Tensor<Self, 2>, activation: Activation, _: Precision) -> Tensor<Self, 2> {
         let input = Matrix::of(input);
         let input = input.rows();
         map_rows(input.count, input.width / 2, |index, row| rowwise::gate(input.row(index), activation, row))
     }
 
-    fn rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>, _: Precision) -> Tensor<Self, 2> {
+    fn own_rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>, _: Precision) -> Tensor<Self, 2> {
         let (input, angles) = (Matrix::of(input), Matrix::of(angles.clone()));
         let (input, angles) = (input.rows(), angles.rows());
         map_rows(input.count, input.width, |index, row| {
@@ -161,15 +162,9 @@ impl Kernels for Flex {
         })
     }
 
-    fn attend(
-        query: Tensor<Self, 2>,
-        key: Tensor<Self, 2>,
-        value: Tensor<Self, 2>,
-        heads: Heads,
-        mask: &Mask,
-        arithmetic: Arithmetic,
-    ) -> Tensor<Self, 2> {
-        let [query, key, value] = [query, key, value].map(Matrix::of);
+    fn own_attend(inputs: [Tensor<Self, 2>; 3], mut how: Attending<Self>) -> Tensor<Self, 2> {
+        let Attending { heads, mask, arithmetic, .. } = how;
+        let [query, key, value] = inputs.map(Matrix::of);
         let [query, key, value] = [&query, &key, &value].map(Matrix::rows);
         let (visible, queries, keys) = (mask.visible().collect::<Vec<_>>(), mask.queries(), mask.keys());
         let mut mixed = NewMatrix::new(query.count, query.width);
@@ -184,12 +179,12 @@ impl Kernels for Flex {
                 visible: &visible,
                 padding: mask.padding.clone(),
             };
-            attention.run(output, stride);
+            attention.run(output, stride, how.prefix.take());
         }
         mixed.into_tensor()
     }
 
-    fn store(cache: &mut Tensor<Self, 2>, at: usize, rows: Tensor<Self, 2>) {
+    fn own_store(cache: &mut Tensor<Self, 2>, at: usize, rows: Tensor<Self, 2>) {
         let rows = Matrix::of(rows);
         let rows = rows.rows();
         cache.inplace(|cache| {
@@ -201,15 +196,20 @@ impl Kernels for Flex {
         });
     }
 
-    fn best_token(logits: Tensor<Self, 2>, allowed: Range<usize>) -> Tensor<Self, 1, Int> {
+    fn own_best_token(logits: Tensor<Self, 2>, allowed: Range<usize>) -> Tensor<Self, 1, Int> {
         let (device, logits) = (logits.device(), Matrix::of(logits));
         let (first_logit, candidates) = (logits.vector()[0], &logits.vector()[allowed.clone()]);
         let best = rowwise::first_largest(candidates).filter(|_| !first_logit.is_nan());
         Tensor::from_ints([best.map_or(-1, |place| (allowed.start + place) as i32)], &device)
     }
 
-    fn in_quick_succession<Output>(work: impl FnOnce() -> Output) -> Output {
+    fn own_in_quick_succession<Output>(work: impl FnOnce() -> Output) -> Output {
         standby::with_threads_awake(work)
+    }
+
+    fn release_buffers() {
+        buffers::release();
+        rayon::broadcast(|_| buffers::release());
     }
 }
 

@@ -15,7 +15,7 @@ use super::panels::{Lines, PANEL, Panels, Stored, widen};
 use super::rows::{Rows, Tile, split_into_tiles};
 use super::rowwise::Epilogue;
 use super::units::{Blocks, OneRow, Product, STREAMS, Unit, Upcoming};
-use super::vectors::with_best_vectors;
+use super::vectors::{prefetch_all, with_best_vectors};
 use crate::Arithmetic;
 
 /// The words of input handled at once.
@@ -160,6 +160,14 @@ fn fill_tile<T: Copy>(
         let block = as_words(block, [panels, depth], room);
         for (band, sums) in tile.rows.chunks_mut(band_rows).enumerate() {
             let first_row = tile.first_row + band * band_rows;
+            // These rows lie too far apart for the CPU to fetch them by itself.
+            for (row, sums) in (first_row..).zip(sums.iter()) {
+                prefetch_all(sums, 0);
+                if let Some(addend) = epilogue.addend.filter(|_| is_last) {
+                    let residual = &addend.hidden.row(row)[tile.first_column..];
+                    prefetch_all(&residual[..residual.len().min(sums.len())], 0);
+                }
+            }
             (input.unit.multiply)(Product {
                 input: words.slice_rows(first_row, sums.len()).slice_columns(start, depth),
                 weights: block,
@@ -168,7 +176,7 @@ fn fill_tile<T: Copy>(
                 upcoming: upcoming.part(band, bands),
             });
             if is_last {
-                epilogue.finish(tile.first_column, sums, &input.factors[first_row..]);
+                epilogue.finish([first_row, tile.first_column], sums, &input.factors);
             }
         }
     }
@@ -196,6 +204,6 @@ pub fn project_row<T: Sync>(
             let found = one_row(words, chosen.map(|panel| weights.panel(first + panel)));
             chosen.into_iter().zip(found).for_each(|(panel, found)| sums[panel] = found);
         }
-        epilogue.finish(first * PANEL, &mut [sums.as_flattened_mut()], &input.factors);
+        epilogue.finish([0, first * PANEL], &mut [sums.as_flattened_mut()], &input.factors);
     });
 }

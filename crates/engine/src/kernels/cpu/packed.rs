@@ -8,7 +8,7 @@ use super::multiply::{self, Input};
 use super::narrowing::{Scales, narrow_weights, words_for};
 use super::panels::{Bf16, Half, Lines, PANEL, Stored};
 use super::rows::Rows;
-use super::rowwise::Epilogue;
+use super::rowwise::{Addend, Epilogue};
 use super::units::{Unit, one_row_of_floats};
 use crate::kernels::{Activation, MatrixSource};
 use crate::{Arithmetic, Precision};
@@ -49,8 +49,14 @@ impl PackedMatrix {
         Self { lines, depth, precision, unit, scales, outputs: source.outputs, inputs: source.inputs }
     }
 
-    pub(super) fn project(&self, input: Rows, bias: Option<&[f32]>, activation: Activation) -> NewMatrix {
-        let epilogue = Epilogue { scales: &self.scales, bias, activation };
+    pub(super) fn project(
+        &self,
+        input: Rows,
+        bias: Option<&[f32]>,
+        activation: Activation,
+        addend: Option<Addend>,
+    ) -> NewMatrix {
+        let epilogue = Epilogue { scales: &self.scales, bias, activation, addend };
         let (input, mut output) = (Input::new(self.unit, input), NewMatrix::new(input.count, self.outputs));
         let weights = || self.lines.panels(self.depth);
         match (self.unit.arithmetic, self.precision) {

@@ -21,7 +21,7 @@ impl PackedHead {
     pub fn new(unit: &Unit, key: Rows, value: Rows) -> Self {
         let [key_depth, value_depth] =
             [key.width, key.count].map(|values| words_for(unit.arithmetic, values));
-        let mut head = Self {
+        let head = Self {
             keys: Lines::zeroed::<u32>(key.count.div_ceil(PANEL) * key_depth),
             key_depth,
             key_scales: Scales::none(key.count),
@@ -29,14 +29,27 @@ impl PackedHead {
             value_depth,
             value_factors: vec![1.0; value.width.next_multiple_of(PANEL)],
         };
-        let Scales { factors, offsets } = &mut head.key_scales;
-        narrow_weights(unit, key, head.keys.as_mut_slice(), factors, offsets);
-        let panels = head.values.as_mut_slice().chunks_mut(value_depth);
-        for (panel, (lines, factors)) in panels.zip(head.value_factors.as_chunks_mut().0).enumerate() {
-            let first = panel * PANEL;
-            pack_columns(unit, value.slice_columns(first, PANEL.min(value.width - first)), lines, factors);
+        head.with_new_tokens(unit, key, value, 0)
+    }
+
+    /// For as many tokens as before, of which the first `same_tokens` have not changed.
+    pub fn with_new_tokens(mut self, unit: &Unit, key: Rows, value: Rows, same_tokens: usize) -> Self {
+        if same_tokens >= key.count {
+            return self;
         }
-        head
+        // In a narrower arithmetic, the values of several tokens share a word or a scale.
+        let kept = if unit.arithmetic == Arithmetic::F32 { same_tokens / PANEL * PANEL } else { 0 };
+        let [key, value] = [key, value].map(|rows| rows.slice_rows(kept, rows.count - kept));
+        let Scales { factors, offsets } = &mut self.key_scales;
+        let lines = &mut self.keys.as_mut_slice()[kept / PANEL * self.key_depth..];
+        narrow_weights(unit, key, lines, &mut factors[kept..], &mut offsets[kept..]);
+        let panels = self.values.as_mut_slice().chunks_mut(self.value_depth);
+        for (panel, (lines, factors)) in panels.zip(self.value_factors.as_chunks_mut().0).enumerate() {
+            let first = panel * PANEL;
+            let columns = value.slice_columns(first, PANEL.min(value.width - first));
+            pack_columns(unit, columns, &mut lines[kept..], factors);
+        }
+        self
     }
 
     pub fn keys(&self) -> Panels<'_, u32> {

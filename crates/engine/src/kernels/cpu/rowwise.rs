@@ -3,6 +3,7 @@
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use super::narrowing::Scales;
+use super::rows::Rows;
 use super::vectors::{Maths, with_best_vectors};
 use crate::kernels::Activation;
 
@@ -80,20 +81,34 @@ pub fn sum(values: &[f32]) -> f32 {
     fold!(values, 0.0f32, |total, x| total + x, std::ops::Add::add)
 }
 
+/// The residual stream, which a product's values are added to after they were multiplied by `gate`.
+#[derive(Clone, Copy)]
+pub struct Addend<'a> {
+    pub hidden: Rows<'a>,
+    pub gate: Option<&'a [f32]>,
+}
+
 /// What turns each output's sums into its values, while they are still in the cache.
 #[derive(Clone, Copy)]
 pub struct Epilogue<'a> {
     pub scales: &'a Scales,
     pub bias: Option<&'a [f32]>,
     pub activation: Activation,
+    pub addend: Option<Addend<'a>>,
 }
 
 impl Epilogue<'_> {
     /// Each row has the factor of its own input.
-    pub fn finish(&self, first_output: usize, rows: &mut [&mut [f32]], row_factors: &[f32]) {
+    pub fn finish(
+        &self,
+        [first_row, first_output]: [usize; 2],
+        rows: &mut [&mut [f32]],
+        row_factors: &[f32],
+    ) {
         let (factors, offsets) = (&self.scales.factors[first_output..], &self.scales.offsets[first_output..]);
         with_best_vectors!(|maths| {
-            for (sums, &row_factor) in rows.iter_mut().zip(row_factors) {
+            for (row, sums) in (first_row..).zip(rows.iter_mut()) {
+                let row_factor = row_factors[row];
                 let scaled = sums.iter_mut().zip(offsets).zip(factors);
                 match self.bias {
                     Some(bias) => {
@@ -108,6 +123,13 @@ impl Epilogue<'_> {
                     }
                 }
                 activate(maths, sums, self.activation);
+                let Some(Addend { hidden, gate }) = self.addend else { continue };
+                for (sum, gate) in sums.iter_mut().zip(gate.map_or(&[][..], |gate| &gate[first_output..])) {
+                    *sum *= gate;
+                }
+                for (sum, hidden) in sums.iter_mut().zip(&hidden.row(row)[first_output..]) {
+                    *sum += hidden;
+                }
             }
         });
     }

@@ -89,5 +89,8 @@ pub fn read<R: CubeRuntime>(device: &R::Device) -> Option<DeviceMemory> {
         std::mem::replace(&mut ledger.peak_bytes, live_bytes) - live_bytes
     });
     let usage = R::client(device).memory_usage().ok()?;
-    Some(DeviceMemory { peak_bytes: usage.bytes_in_use + freed_bytes, reserved_bytes: usage.bytes_reserved })
+    Some(DeviceMemory {
+        peak_bytes: Some(usage.bytes_in_use + freed_bytes),
+        reserved_bytes: usage.bytes_reserved,
+    })
 }

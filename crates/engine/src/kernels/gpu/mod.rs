@@ -30,7 +30,7 @@ use self::elementwise::Combination;
 use self::memory::{empty, empty_like};
 use self::rows::{shape, view};
 use self::weights::Weights;
-use super::{Activation, Branch, DeviceMemory, Heads, Kernels, Mask, MatrixSource, NormTerms, Task};
+use super::{Activation, Attending, Branch, DeviceMemory, MatrixSource, NormTerms, OwnKernels, Task};
 use crate::{Arithmetic, Precision};
 
 type Gpu<R, Flag> = CubeBackend<R, f32, i32, Flag>;
@@ -43,26 +43,18 @@ fn tensor<R: CubeRuntime, Flag: BoolElement>(primitive: CubeTensor<R>) -> Tensor
     Tensor::from_primitive(TensorPrimitive::Float(primitive))
 }
 
-/// No GPU lists int8 among its precisions.
-fn dtype(precision: Precision) -> DType {
-    match precision {
-        Precision::F16 => DType::F16,
-        Precision::Bf16 => DType::BF16,
-        Precision::F32 | Precision::Int8 => DType::F32,
-    }
-}
-
 fn norm_terms<R: CubeRuntime, Flag: BoolElement>(terms: &NormTerms<Gpu<R, Flag>>) -> norm::Terms<R> {
     let NormTerms { scale, shift, takes_off_mean, epsilon } = terms.clone();
     norm::Terms { scale: primitive(scale), shift: shift.map(primitive), takes_off_mean, epsilon }
 }
 
-impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
-    type Matrix = Weights<R>;
+impl<R: CubeRuntime, Flag: BoolElement> OwnKernels for Gpu<R, Flag> {
+    type OwnMatrix = Weights<R>;
+    type PackedPrefix = ();
 
     const IS_ASYNCHRONOUS: bool = true;
 
-    fn hold(
+    fn own_hold(
         source: &MatrixSource,
         precision: Precision,
         _: Arithmetic,
@@ -77,7 +69,7 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
         Ok(weights)
     }
 
-    fn project(
+    fn own_project(
         input: Tensor<Self, 2>,
         weights: &Weights<R>,
         bias: Option<&Tensor<Self, 2>>,
@@ -85,27 +77,27 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
         output: Precision,
     ) -> Tensor<Self, 2> {
         let bias = bias.cloned().map(primitive);
-        tensor(weights.project(primitive(input), bias.as_ref(), activation, dtype(output)))
+        tensor(weights.project(primitive(input), bias.as_ref(), activation, output.float_type()))
     }
 
-    fn look_up(weights: &Weights<R>, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
+    fn own_look_up(weights: &Weights<R>, rows: Tensor<Self, 1, Int>) -> Tensor<Self, 2> {
         tensor(weights.look_up(rows.into_primitive()))
     }
 
-    fn normalise(input: Tensor<Self, 2>, terms: &NormTerms<Self>, output: Precision) -> Tensor<Self, 2> {
+    fn own_normalise(input: Tensor<Self, 2>, terms: &NormTerms<Self>, output: Precision) -> Tensor<Self, 2> {
         let [_, normalised] =
-            norm::add_and_normalise(primitive(input), None, None, &norm_terms(terms), dtype(output));
+            norm::add_and_normalise(primitive(input), None, None, &norm_terms(terms), output.float_type());
         tensor(normalised)
     }
 
-    fn add(hidden: Tensor<Self, 2>, branch: Branch<Self>) -> Tensor<Self, 2> {
+    fn own_add(hidden: Tensor<Self, 2>, branch: Branch<Self>) -> Tensor<Self, 2> {
         let (hidden, values, gate) =
             (primitive(hidden), primitive(branch.values), branch.gate.map(primitive));
         let sum = Combination { gate: gate.as_ref(), addend: Some(&hidden), ..Combination::of(&values) };
         tensor(sum.into_new(DType::F32))
     }
 
-    fn add_and_normalise(
+    fn own_add_and_normalise(
         hidden: Tensor<Self, 2>,
         branch: Branch<Self>,
         terms: &NormTerms<Self>,
@@ -117,63 +109,61 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
             Some(&values),
             gate.as_ref(),
             &norm_terms(terms),
-            dtype(output),
+            output.float_type(),
         )
         .map(tensor)
     }
 
-    fn scale(input: Tensor<Self, 2>, factor: f32) -> Tensor<Self, 2> {
+    fn own_scale(input: Tensor<Self, 2>, factor: f32) -> Tensor<Self, 2> {
         tensor(Combination { factor, ..Combination::of(&primitive(input)) }.into_new(DType::F32))
     }
 
-    fn gate(input: Tensor<Self, 2>, activation: Activation, output: Precision) -> Tensor<Self, 2> {
-        tensor(elementwise::gate(&primitive(input), activation, dtype(output)))
+    fn own_gate(input: Tensor<Self, 2>, activation: Activation, output: Precision) -> Tensor<Self, 2> {
+        tensor(elementwise::gate(&primitive(input), activation, output.float_type()))
     }
 
-    fn rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>, output: Precision) -> Tensor<Self, 2> {
-        tensor(rope::rotate(&primitive(input), &primitive(angles.clone()), None, dtype(output)))
+    fn own_rotate(input: Tensor<Self, 2>, angles: &Tensor<Self, 2>, output: Precision) -> Tensor<Self, 2> {
+        tensor(rope::rotate(&primitive(input), &primitive(angles.clone()), None, output.float_type()))
     }
 
-    fn rotate_and_store(
-        projected: Tensor<Self, 2>,
+    fn own_rotate_and_store(
+        projected: &Tensor<Self, 2>,
         angles: &Tensor<Self, 2>,
         cache: &mut [Tensor<Self, 2>; 2],
         at: usize,
-    ) -> Tensor<Self, 2> {
+    ) -> Option<Tensor<Self, 2>> {
         let (tokens, output) = (projected.dims()[0], cache[0].dtype());
         let slots = cache.clone().map(|cache| view(&primitive(cache), 0, at..at + tokens));
-        tensor(rope::rotate(&primitive(projected), &primitive(angles.clone()), Some(&slots), output))
+        Some(tensor(rope::rotate(
+            &primitive(projected.clone()),
+            &primitive(angles.clone()),
+            Some(&slots),
+            output,
+        )))
     }
 
-    fn attend(
-        query: Tensor<Self, 2>,
-        key: Tensor<Self, 2>,
-        value: Tensor<Self, 2>,
-        heads: Heads,
-        mask: &Mask,
-        _: Arithmetic,
-    ) -> Tensor<Self, 2> {
-        tensor(attention::attend([query, key, value].map(primitive), heads, mask))
+    fn own_attend(inputs: [Tensor<Self, 2>; 3], how: Attending<Self>) -> Tensor<Self, 2> {
+        tensor(attention::attend(inputs.map(primitive), how.heads, how.mask))
     }
 
-    fn blank(shape: [usize; 2], precision: Precision, device: &R::Device) -> Tensor<Self, 2> {
-        tensor(empty(&R::client(device), device, shape, dtype(precision)))
+    fn own_blank(shape: [usize; 2], precision: Precision, device: &R::Device) -> Tensor<Self, 2> {
+        tensor(empty(&R::client(device), device, shape, precision.float_type()))
     }
 
-    fn store(cache: &mut Tensor<Self, 2>, at: usize, rows: Tensor<Self, 2>) {
+    fn own_store(cache: &mut Tensor<Self, 2>, at: usize, rows: Tensor<Self, 2>) {
         let slots = view(&primitive(cache.clone()), 0, at..at + rows.dims()[0]);
         Combination::of(&primitive(rows)).write_to(&slots);
     }
 
-    fn best_token(logits: Tensor<Self, 2>, allowed: Range<usize>) -> Tensor<Self, 1, Int> {
+    fn own_best_token(logits: Tensor<Self, 2>, allowed: Range<usize>) -> Tensor<Self, 1, Int> {
         Tensor::from_primitive(argmax::best_token(&primitive(logits), allowed))
     }
 
-    fn view(input: &Tensor<Self, 2>, axis: usize, range: Range<usize>) -> Tensor<Self, 2> {
+    fn own_view(input: &Tensor<Self, 2>, axis: usize, range: Range<usize>) -> Tensor<Self, 2> {
         tensor(view(&primitive(input.clone()), axis, range))
     }
 
-    fn join(mut parts: Vec<Tensor<Self, 2>>, axis: usize) -> Tensor<Self, 2> {
+    fn own_join(mut parts: Vec<Tensor<Self, 2>>, axis: usize) -> Tensor<Self, 2> {
         if parts.len() == 1 {
             return parts.remove(0);
         }
@@ -189,15 +179,15 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
         tensor(joined)
     }
 
-    fn shuffle_pixels(patches: Tensor<Self, 2>, side: usize, factor: usize) -> Tensor<Self, 2> {
+    fn own_shuffle_pixels(patches: Tensor<Self, 2>, side: usize, factor: usize) -> Tensor<Self, 2> {
         tensor(elementwise::shuffle_pixels(&primitive(patches), side, factor))
     }
 
-    fn upload(data: TensorData, device: &R::Device) -> Tensor<Self, 2> {
+    fn own_upload(data: TensorData, device: &R::Device) -> Tensor<Self, 2> {
         tensor(memory::upload(data, device))
     }
 
-    fn download(values: Tensor<Self, 2>) -> Result<TensorData> {
+    fn own_download(values: Tensor<Self, 2>) -> Result<TensorData> {
         let values = primitive(values);
         // A copy, since a view may start anywhere and have gaps.
         let whole = Combination::of(&values).into_new(values.dtype);
@@ -207,7 +197,7 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
     }
 
     fn candidates(task: Task, precision: Precision, device: &R::Device) -> Vec<&'static str> {
-        let (client, dtype) = (R::client(device), dtype(precision));
+        let (client, dtype) = (R::client(device), precision.float_type());
         match task {
             Task::Product { has_few_rows, .. } => tilings::candidates(has_few_rows, &client, dtype),
             Task::ChunkAttention(heads) => attention::chunk_candidates(heads, &client, dtype),
@@ -216,7 +206,7 @@ impl<R: CubeRuntime, Flag: BoolElement> Kernels for Gpu<R, Flag> {
     }
 
     fn choose(task: Task, candidate: Option<&'static str>, precision: Precision, device: &R::Device) {
-        chosen::set::<R>(task, candidate, dtype(precision), device);
+        chosen::set::<R>(task, candidate, precision.float_type(), device);
     }
 
     fn read_memory(device: &R::Device) -> Option<DeviceMemory> {

@@ -29,7 +29,7 @@ pub struct Weights<R: CubeRuntime> {
 
 impl<R: CubeRuntime> Weights<R> {
     pub fn new(source: &MatrixSource, precision: Precision, device: &R::Device) -> Result<Self> {
-        let (client, dtype) = (R::client(device), super::dtype(precision));
+        let (client, dtype) = (R::client(device), precision.float_type());
         let padded_shape = [source.outputs, source.inputs].map(|size| size.next_multiple_of(PADDING));
         let bytes = match dtype {
             DType::F16 => read_padded(source, padded_shape, f16::from_f32),

@@ -87,7 +87,9 @@ fn choose(driver: Version, architecture: u32) -> Result<Toolkit> {
 
 fn problem_with_headers(candidate: &Candidate, nvrtc: &Nvrtc) -> Option<String> {
     if let Some(header) = candidate.missing_header() {
-        return Some(format!("has no header {header} beside it or under CUDA_PATH"));
+        return Some(format!(
+            "has no header {header} beside it or under CUDA_PATH, CUDA_HOME or CONDA_PREFIX"
+        ));
     }
     let folders = candidate.header_folders.iter().flat_map(|folder| [folder.clone(), folder.join("cccl")]);
     let options: Vec<String> = folders.map(|folder| format!("--include-path={}", folder.display())).collect();

@@ -28,17 +28,22 @@ impl Candidate {
     }
 }
 
-/// The most preferred comes first: `CUDA_PATH`, the Python environment, the system's toolkits, the library path.
+/// The most preferred comes first: the named toolkits, the Python environment, the system's toolkits, the library path.
 pub fn candidates() -> Vec<Candidate> {
-    let named_root = std::env::var_os("CUDA_PATH").and_then(|root| std::path::absolute(root).ok());
-    let mut candidates = Vec::from_iter(named_root.as_deref().and_then(in_toolkit));
+    let named_root = |variable: &str| std::path::absolute(std::env::var_os(variable)?).ok();
+    let mut named_roots: Vec<PathBuf> =
+        ["CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX"].into_iter().filter_map(named_root).collect();
+    // conda keeps the headers in a folder for each platform.
+    named_roots
+        .extend(named_root("CONDA_PREFIX").iter().flat_map(|root| entries_named(&root.join("targets"), "")));
+    let mut candidates: Vec<Candidate> = named_roots.iter().filter_map(|root| in_toolkit(root)).collect();
     for folder in import_folders(&default_interpreter()) {
         candidates.extend(in_pip_packages(&folder));
     }
     let system_roots = system_roots();
     candidates.extend(system_roots.iter().filter_map(|root| in_toolkit(root)));
     for name in LIBRARY_NAMES {
-        for root in named_root.iter().chain(&system_roots) {
+        for root in named_roots.iter().chain(&system_roots) {
             candidates.push(Candidate::new(name.into(), std::slice::from_ref(root)));
         }
     }

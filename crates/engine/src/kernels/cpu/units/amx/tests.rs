@@ -79,7 +79,7 @@ fn a_product_in_amxs_blocks_equals_the_twins() {
         let product = |unit: &'static Unit| {
             let source = MatrixSource { outputs, inputs, read_rows: &read_rows };
             let matrix = PackedMatrix::new(&source, unit.arithmetic.precision(), unit);
-            let output = matrix.project(rows(&input, inputs), None, Activation::Identity);
+            let output = matrix.project(rows(&input, inputs), None, Activation::Identity, None);
             (0..count).flat_map(|row| output.rows().row(row).to_vec()).collect::<Vec<f32>>()
         };
         for unit in stand_ins() {
@@ -96,8 +96,11 @@ fn attention_in_amxs_blocks_equals_the_twins() {
     let [query, key, value] = values.each_ref().map(|values| rows(values, width));
     let attend = |unit: &'static Unit| {
         let (mut output, visible) = (vec![0.0; tokens * width], vec![tokens; tokens]);
-        Attention { unit, query, key, value, heads, visible: &visible, padding: 0..0 }
-            .run(&mut output, width);
+        Attention { unit, query, key, value, heads, visible: &visible, padding: 0..0 }.run(
+            &mut output,
+            width,
+            None,
+        );
         output
     };
     for unit in stand_ins() {

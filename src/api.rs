@@ -161,7 +161,7 @@ pub fn profile(
     );
     crate::sweep::measure(&mut session, &settings, &lock, Default::default(), &Silent)?;
     let analysis = crate::review::review_folder(out)?.analysis;
-    report::run_files(&analysis, report::Look::Titled)?.write(out)?;
+    report::run_files(&analysis, report::Look::default())?.write(out)?;
     let page = report::run_page(&analysis.summary);
     let warnings: String =
         page.other_warnings().map(|warning| report::terminal::warning(warning) + "\n").collect();

@@ -10,12 +10,12 @@ use vlaprof_verdict::stats::median;
 
 use crate::analysis::Summary;
 use crate::run::{FORMAT_VERSION, FRAME_AGE_MS};
-use crate::settings::length_variant_id;
 use crate::steps::{
     Cadence, ColumnInfo, Due, Field, Numbers, Phase, Role, Row, Status, StepKind, StepsBuilder, Timings,
     correct_parents,
 };
 use crate::text::escape::line;
+use crate::text::length_variant_id;
 use crate::text::number::short;
 
 const LENGTHS: [Field; 4] = [Field::AxisValue, Field::TargetLInstr, Field::LInstr, Field::LInput];

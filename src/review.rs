@@ -37,6 +37,9 @@ pub fn review(
             if let Some(manifest) = timings.manifest.as_ref().filter(|_| depth == Depth::Full) {
                 analysis.summary.against_estimate = crate::estimate::place_run(&analysis.summary, manifest);
             }
+            // That command would measure the run, and not choose among its rows.
+            analysis.summary.command.take_if(|_| table.reshapes() || table.skip > 0 || table.calls_only);
+            analysis.summary.log_name = path.file_name().map(|name| name.to_string_lossy().into_owned());
             Ok(Review { analysis, timings: Some(*timings) })
         }
         Source::Summary(summary) => {

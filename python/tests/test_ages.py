@@ -100,3 +100,28 @@ def test_a_stage_with_the_name_of_an_age_stays_a_stage(robot):
     found = report()
     assert "cameras" not in found
     assert {column["name"]: column["role"] for column in found["columns"]}["frame_age_ms"] == "stage"
+
+
+def test_a_fresh_frame_does_not_hide_an_old_one_of_the_same_tick(robot):
+    robot.spend(1000)
+    robot.restart_period()
+    with record() as loop:
+
+        def body(tick):
+            robot.spend(5)
+            loop.frame("wrist", robot.now_ns / 1e9 - 0.3)
+            loop.frame("wrist", robot.now_ns / 1e9)
+
+        robot.ticks(loop, 200, body)
+
+    assert (report()["verdict"], report()["cameras"][0]["stale_ticks"]) == ("fail", 200)
+
+
+def test_a_camera_that_falls_silent_does_not_pass(robot):
+    robot.spend(1000)
+    robot.restart_period()
+    with record() as loop:
+        robot.ticks(loop, 1000, lambda tick: tick < 700 and loop.frame("wrist", robot.now_ns / 1e9))
+
+    found = report()
+    assert (found["verdict"], found["cameras"][0]["silent_ticks"]) == ("inconclusive", 300)

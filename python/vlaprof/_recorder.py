@@ -163,7 +163,11 @@ class Recorder:
         """
         try:
             now_ns = time.perf_counter_ns()
-            self._ages.frames[name] = moment_ns(captured_s, now_ns), now_ns
+            captured_ns, earlier = moment_ns(captured_s, now_ns), self._ages.frames.get(name)
+            # Of two frames that one tick uses, the older one counts.
+            if earlier and self._stages_ns is not None and earlier[1] >= self._start_ns and earlier[0] < captured_ns:
+                return
+            self._ages.frames[name] = captured_ns, now_ns
         except Exception as fault:
             self._note_unreadable_time("captured_s of loop.frame", fault)
 

@@ -16,6 +16,9 @@ pub struct CameraFigures {
     pub ticks: usize,
     /// Those of them whose frame was older than `--max-frame-age-ms`.
     pub stale_ticks: usize,
+    /// The ticks in gaps of its use that are far longer than usual, as when it has stopped.
+    #[serde(default)]
+    pub silent_ticks: usize,
     pub frame_age_ms_median: f64,
     pub frame_age_ms_max: f64,
     /// The new frames that the loop got in a second, which is at most its own rate.
@@ -44,6 +47,15 @@ pub fn recorded_action_ages_ms(steps: &Steps, rows: &[usize]) -> Vec<f64> {
     if is_recorded { known(steps, ACTION_AGE_MS, rows) } else { Vec::new() }
 }
 
+/// A loop may look at a camera only once in each chunk, so a gap counts only beside its usual one.
+fn silent_ticks(ages_ms: &[f64], rows: &[usize]) -> usize {
+    const USUAL_GAPS: f64 = 3.0;
+    let gaps: Vec<usize> = rows.split(|&row| !ages_ms[row].is_nan()).map(<[_]>::len).collect();
+    let between_uses = gaps.get(1..gaps.len() - 1).unwrap_or_default();
+    let usual_gap = median(between_uses.iter().map(|&gap| gap as f64)).unwrap_or(0.0);
+    gaps.into_iter().filter(|&gap| gap as f64 > USUAL_GAPS * (usual_gap + 1.0)).sum()
+}
+
 fn camera(timeline: Timeline, column: &str, limit_ms: f64, watched_s: Option<f64>) -> Option<CameraFigures> {
     // A log has only the column of the oldest frames.
     let is_the_only_one = frame_age_columns(timeline.steps).count() == 1;
@@ -56,6 +68,7 @@ fn camera(timeline: Timeline, column: &str, limit_ms: f64, watched_s: Option<f64
         name: name.into(),
         ticks: ages_ms.len(),
         stale_ticks: ages_ms.iter().filter(|&&ms| ms > limit_ms).count(),
+        silent_ticks: silent_ticks(timeline.steps.values(column), timeline.rows),
         frame_age_ms_median: median(ages_ms.iter().copied())?,
         frame_age_ms_max: ages_ms.iter().copied().reduce(f64::max)?,
         frames_per_sec: watched_s

@@ -62,3 +62,11 @@ impl PerSample {
         self.counts.iter().find(|(known, _)| *known == field).map_or(&[], |(_, column)| column)
     }
 }
+
+impl Analysis {
+    /// [`Summary::deciding_variant`], with its detail.
+    pub fn deciding_variant(&self) -> Option<(&super::VariantSummary, &VariantDetail)> {
+        let id = &self.summary.deciding_variant()?.variant_id;
+        self.summary.variants.iter().zip(&self.details).find(|(row, _)| row.variant_id == *id)
+    }
+}

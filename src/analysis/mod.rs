@@ -4,6 +4,7 @@ pub mod ages;
 mod causes;
 pub mod chunked;
 pub mod cliffs;
+mod commands;
 mod detail;
 pub mod difference;
 pub mod evidence;
@@ -14,7 +15,6 @@ pub mod jumps;
 pub mod link;
 mod metric_figures;
 mod metrics;
-mod next_tuning;
 mod outlook;
 pub mod pauses;
 pub mod queue;
@@ -92,8 +92,16 @@ pub fn analyse_with<Extras>(
     let returned_actions = fewest_actions(&timings.steps);
     let judged = table::with_best_refill(timings, settings.for_policy(timings.lerobot(), returned_actions)?)?;
     let (mut analysis, extras) = analyse_as_set(timings, &judged, depth, extras)?;
+    if let Some(manifest) = &timings.manifest {
+        analysis.summary.created_utc = Some(manifest.created_utc.clone());
+        analysis.summary.command = commands::repetition(manifest, settings);
+    }
     if depth == Depth::Full {
         analysis.summary.under_lerobot = table::rows(timings, settings, returned_actions);
+        analysis.summary.tune_command = timings
+            .manifest
+            .as_ref()
+            .and_then(|manifest| commands::tuning(&analysis.summary, manifest, settings));
     }
     Ok((analysis, extras))
 }
@@ -181,8 +189,6 @@ fn analyse_as_set<Extras>(
             ..summary
         };
         summary.causes = causes::find(&summary, timings, &found);
-        summary.tune_command =
-            timings.manifest.as_ref().and_then(|manifest| next_tuning::command(&summary, manifest));
     }
     let is_ruled_out = standing.iter().flatten().any(|doubt| doubt.at_best == Verdict::Fail);
     // A comparison asks only whether the times can be trusted.

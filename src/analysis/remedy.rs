@@ -14,7 +14,7 @@ use crate::steps::{ColumnInfo, Field, pieces_of_a_step};
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Remedy {
-    /// The slowest variant that fails.
+    /// Of the variants that fail, the one that misses most, or else the slowest.
     pub variant_id: String,
     pub largest_stage: Option<String>,
     pub largest_stage_share: Option<f64>,
@@ -72,9 +72,9 @@ const LEAST_SHARE_OF_EXCESS: f64 = 0.25;
 pub fn find(summary: &Summary, explains_any_miss: bool, passing_budget_ms: Option<f64>) -> Option<Remedy> {
     let latency_ms = |row: &VariantSummary| row.median(Field::E2eMs).unwrap_or(0.0);
     let has_stuttered =
-        |row: &VariantSummary| explains_any_miss && row.deadline_misses.is_some_and(|count| count > 0);
-    let failing = summary.variants.iter().filter(|row| row.verdict == Verdict::Fail || has_stuttered(row));
-    let slowest = failing.max_by(|a, b| latency_ms(a).total_cmp(&latency_ms(b)))?;
+        |row: &&VariantSummary| explains_any_miss && row.deadline_misses.is_some_and(|count| count > 0);
+    let slowest =
+        summary.deciding_variant().filter(|row| row.verdict == Verdict::Fail || has_stuttered(row))?;
     let largest = pieces_of_a_step(&summary.columns)
         .into_iter()
         .filter(|piece| !piece.occasional)

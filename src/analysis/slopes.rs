@@ -26,6 +26,13 @@ pub struct Slope {
     pub ci95_high: Option<f64>,
 }
 
+impl Slope {
+    /// Whether its confidence interval leaves out zero.
+    pub fn is_clear(&self) -> bool {
+        self.ci95_low.zip(self.ci95_high).is_some_and(|(low, high)| low > 0.0 || high < 0.0)
+    }
+}
+
 pub fn overall(tables: &[SampleTable], is_by_length: bool, settings: &VerdictSettings) -> Vec<Slope> {
     let tables: Vec<&SampleTable> = tables.iter().collect();
     HEADLINE_METRICS.par_iter().map(|metric| fit(&tables, metric, "", is_by_length, settings)).collect()

@@ -25,6 +25,7 @@ use crate::policy::{LayerPass, PolicyInfo};
 use crate::run::{BusyProcess, CPU_WAIT, GARBAGE_COLLECTION, Interruption, RunStatus};
 use crate::settings::LENGTH_AXIS;
 use crate::steps::{ColumnInfo, Field, ModelledLink, PREFILL_WITHOUT_VISION_MS};
+use crate::text::variant_name;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -33,6 +34,13 @@ pub struct Summary {
     pub verdict: Verdict,
     /// Of a run folder.
     pub status: Option<RunStatus>,
+    pub created_utc: Option<String>,
+    /// The command that measures the same again, if vlaprof made the calls itself.
+    #[serde(skip)]
+    pub command: Option<String>,
+    /// The name of the log that the times came from.
+    #[serde(skip)]
+    pub log_name: Option<String>,
     pub budget_ms: f64,
     pub target_control_hz: f64,
     pub max_miss_rate: f64,
@@ -132,6 +140,14 @@ impl Summary {
         self.under_lerobot.iter().find(|row| Some(row.inference_type) == self.control_loop.inference_type)
     }
 
+    pub fn is_refused_by_lerobot(&self) -> bool {
+        self.judged_row().is_some_and(|row| row.budget_ms.is_none())
+    }
+
+    pub fn has_too_old_actions(&self) -> bool {
+        self.action_age_ms_max.zip(self.max_action_age_ms).is_some_and(|(age_ms, limit_ms)| age_ms > limit_ms)
+    }
+
     /// Whether more samples are likely to turn its inconclusive verdict into a pass.
     pub fn is_promising(&self) -> bool {
         let highest_miss_rate =
@@ -141,22 +157,11 @@ impl Summary {
             && vlaprof_verdict::watch::is_promising(highest_miss_rate, self.max_miss_rate)
     }
 
-    /// By the median.
-    pub fn slowest_variant(&self) -> Option<&VariantSummary> {
-        let median_ms = |row: &VariantSummary| row.median(Field::E2eMs);
-        self.variants
-            .iter()
-            .reduce(|slowest, row| if median_ms(row) > median_ms(slowest) { row } else { slowest })
-    }
-
-    /// The variant that sets the verdict: the first that fails, else the one with the most doubt.
-    fn deciding_variant(&self) -> Option<&VariantSummary> {
-        let mut rows = self.variants.iter().filter(|row| row.verdict == self.verdict);
-        let doubt = |row: &VariantSummary| (row.miss_rate_high, row.e2e_ms_pooled_p95);
-        match self.verdict {
-            Verdict::Fail => rows.next(),
-            _ => rows.reduce(|worst, row| if doubt(row) > doubt(worst) { row } else { worst }),
-        }
+    /// The variant that a report speaks of. Among those with the run's verdict, it misses most, or else is the slowest.
+    pub fn deciding_variant(&self) -> Option<&VariantSummary> {
+        let badness = |row: &VariantSummary| (row.miss_rate, row.median(Field::E2eMs));
+        let rows = self.variants.iter().filter(|row| row.verdict == self.verdict);
+        rows.reduce(|worst, row| if badness(row) > badness(worst) { row } else { worst })
     }
 
     /// What shows the axis's effect on prefill best. On any axis but the length, the towers may be what changes.
@@ -169,16 +174,16 @@ impl Summary {
         self.slopes.iter().find(|slope| slope.metric.strip_suffix("_median") == Some(metric))
     }
 
-    /// ` at L016`, or nothing where there is no other variant.
+    /// ` at 16 tokens`, or nothing where there is no other variant.
     pub fn place_of(&self, variant_id: &str) -> String {
-        if self.variants.len() > 1 { format!(" at {variant_id}") } else { String::new() }
+        if self.variants.len() > 1 { format!(" at {}", variant_name(variant_id)) } else { String::new() }
     }
 
     /// The reason of the variant that sets the verdict.
     pub fn reason(&self) -> String {
         match self.deciding_variant() {
             Some(row) if self.variants.len() > 1 => {
-                format!("at {:.60}, {}", row.variant_id, row.verdict_reason)
+                format!("at {:.60}, {}", row.name(), row.verdict_reason)
             }
             Some(row) => row.verdict_reason.clone(),
             None => "nothing was measured".into(),
@@ -277,6 +282,10 @@ pub struct VariantSummary {
 }
 
 impl VariantSummary {
+    pub fn name(&self) -> String {
+        variant_name(&self.variant_id)
+    }
+
     /// All `None` for a metric that was not measured.
     pub fn metric(&self, name: impl AsRef<str>) -> MetricFigures {
         self.figures.by_metric.get(name.as_ref()).copied().unwrap_or_default()

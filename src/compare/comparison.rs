@@ -177,6 +177,9 @@ pub struct Comparison {
     pub skipped: Vec<Skipped>,
     pub notes: Vec<String>,
     pub warnings: Vec<Warning>,
+    /// Of the runs that have one, each with its run's name.
+    #[serde(skip)]
+    pub folders: Vec<(String, std::path::PathBuf)>,
     /// What `--explain` prints.
     #[serde(skip)]
     pub explanation: String,

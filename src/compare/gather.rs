@@ -68,6 +68,7 @@ struct Gathered {
     not_run: Vec<String>,
     /// The runs that cannot be read, each with its start time if that is known.
     unreadable: Vec<(Option<String>, Skipped)>,
+    folders: Vec<(String, PathBuf)>,
     /// In a history, a scenario is named after its study too.
     is_trend: bool,
 }
@@ -112,7 +113,7 @@ impl Gathered {
         let is_empty = matches!(Folder::open(&folder), Ok(Folder::Other));
         if !is_empty {
             match load(&folder, table, flags) {
-                Ok(loaded) => self.add(&name, Some(entry), loaded),
+                Ok(loaded) => self.add(&name, &folder, Some(entry), loaded),
                 Err(error) => reason = reason.or(Some(format!("{error:#}"))),
             }
         }
@@ -123,8 +124,9 @@ impl Gathered {
         }
     }
 
-    fn add(&mut self, name: &str, scenario: Option<&ScenarioEntry>, loaded: Loaded) {
+    fn add(&mut self, name: &str, path: &Path, scenario: Option<&ScenarioEntry>, loaded: Loaded) {
         let name = crate::text::unused_name(name, |name| self.sides.iter().any(|side| side.name == *name));
+        self.folders.extend(run::folder_of(path).map(|folder| (name.clone(), folder.to_owned())));
         match loaded {
             Loaded::Soak(summary) => self.soaks.push(NamedSoak { name, summary: *summary }),
             Loaded::Sweep(sweep) => {
@@ -184,14 +186,14 @@ pub fn compare(
     for (path, entries) in paths.iter().zip(&studies) {
         let Some(entries) = entries.clone() else {
             let loaded = single_runs.next().context("a run was not read")?;
-            gathered.add(&name_of(path), None, loaded);
+            gathered.add(&name_of(path), path, None, loaded);
             continue;
         };
         for entry in &entries {
             gathered.add_scenario(path, entry, table, flags);
         }
     }
-    let Gathered { mut sides, soaks, mut skipped, not_run, unreadable, .. } = gathered;
+    let Gathered { mut sides, soaks, mut skipped, not_run, unreadable, folders, .. } = gathered;
     // Shares keep their sweep file's order, and so its baseline, in whatever order a shell lists them.
     if let [Some(entries), others @ ..] = &studies[..]
         && others.iter().all(|other| other.as_ref() == Some(entries))
@@ -238,5 +240,5 @@ pub fn compare(
         },
     )?;
     comparison.skipped.extend(past.into_iter().map(|(_, skipped)| skipped));
-    Ok(comparison)
+    Ok(Comparison { folders, ..comparison })
 }

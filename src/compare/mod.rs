@@ -106,6 +106,7 @@ pub fn compare(
         runs,
         soaks,
         skipped,
+        folders: Vec::new(),
     })
 }
 

@@ -88,8 +88,7 @@ impl<'a> Pairing<'a> {
         }
         if let ([], [our_only], [their_only]) = (&self.variants[..], ours, theirs) {
             self.variants.push([0, 0]);
-            self.mismatches
-                .push(Mismatch::Variants(their_only.variant_id.clone(), our_only.variant_id.clone()));
+            self.mismatches.push(Mismatch::Variants(their_only.name(), our_only.name()));
         }
         self.variants.retain(|&[a, b]| ours[a].e2e_ms_max.is_some() && theirs[b].e2e_ms_max.is_some());
         if self.variants.len() < ours.len().max(theirs.len()) {
@@ -188,7 +187,7 @@ impl<'a> Pairing<'a> {
         for (index, row) in ours.iter().enumerate() {
             if self.variants.binary_search_by_key(&index, |places| places[0]).is_err() {
                 let finding = Finding::MissingVariant {
-                    variant_id: row.variant_id.clone(),
+                    variant_id: row.name(),
                     baseline: baseline.name.clone(),
                     run: other.name.clone(),
                 };

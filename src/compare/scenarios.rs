@@ -127,10 +127,10 @@ fn write_reports(chosen: &[&Scenario], study: &Path) -> Result<()> {
         let folder = scenario_folder(study, &scenario.entry.name);
         if scenario.soak.is_some() {
             if let Ok(summary) = soak::review(&folder, &Given::nothing()) {
-                report::soak_files(&summary, report::Look::Titled)?.write(&folder)?;
+                report::soak_files(&summary, report::Look::default())?.write(&folder)?;
             }
         } else if let Ok(review) = review_folder(&folder) {
-            report::run_files(&review.analysis, report::Look::Titled)?.write(&folder)?;
+            report::run_files(&review.analysis, report::Look::default())?.write(&folder)?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! The order in which scenarios are measured: call by call while all are loaded, or in turns of a whole round.
 
 use std::collections::{HashMap, HashSet};
+use std::io::IsTerminal;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -191,6 +192,8 @@ pub fn take_turns<'a>(
     let names: HashSet<&str> = turns.iter().map(|(name, _)| *name).collect();
     let share = time.map(|time| time / names.len().max(1) as u32);
     let (mut used, mut failures) = (HashMap::<&str, Duration>::new(), HashMap::new());
+    let (mut turns_taken, mut announced_round) = (HashMap::<&str, usize>::new(), 0);
+    let rounds = turns.len().div_ceil(names.len().max(1));
     for &mut (name, ref mut turn) in turns {
         let used = used.entry(name).or_default();
         turn.stop_at.time = share.map(|share| share.saturating_sub(*used));
@@ -198,12 +201,15 @@ pub fn take_turns<'a>(
         if !has_time || progress.interrupted() || failures.contains_key(name) || turn.is_done() {
             continue;
         }
-        progress.notice(&match turn.stop_at.round {
-            Some([_, end]) => {
-                format!("Scenario {name}: up to sample {end} of {}", turn.settings.workload.first_samples())
-            }
-            None => format!("Scenario {name}: soaking"),
-        });
+        let count = turns_taken.entry(name).and_modify(|count| *count += 1).or_insert(1);
+        if turn.soak.is_some() {
+            progress.notice(&format!("Scenario {name}: soaking"));
+        } else if std::io::stderr().is_terminal() {
+            progress.notice(&format!("Round {count}: {name}"));
+        } else if *count > announced_round {
+            announced_round = *count;
+            progress.notice(&format!("Round {count} of {rounds}"));
+        }
         let began = Instant::now();
         let failure = turn.take(progress)?;
         *used += began.elapsed();

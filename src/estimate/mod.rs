@@ -142,7 +142,7 @@ fn notes(commands: &NextCommands, chosen: &[RatedDevice], tables: &Tables) -> Ve
     if commands.measures_the_engine() {
         let format = if options.precision.bytes() < 2.0 { ", in its usual precision" } else { "" };
         notes.push(format!(
-            "The last line's command times vlaprof's own engine{format}. For your own runtime, give it --model lerobot:PATH or python:FILE."
+            "The command to measure times vlaprof's own engine{format}. For your own runtime, give it --model lerobot:PATH or python:FILE."
         ));
     }
     notes

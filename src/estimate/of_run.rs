@@ -49,7 +49,7 @@ pub fn place_run(summary: &Summary, manifest: &Manifest) -> Option<Placement> {
             format!("This run had a slower power mode than the estimate assumes. {}", found.sentence);
     }
     if summary.variants.len() > 1 {
-        found.sentence = format!("{}: {}", row.variant_id, found.sentence);
+        found.sentence = format!("{}: {}", row.name(), found.sentence);
     }
     Some(found)
 }

@@ -158,7 +158,7 @@ findings! {
             "See `vlaprof devices --check`, and measure on a device that passes it.",
         ).because("the device's kernels are wrong");
     }
-    /// The GPU was [emulated](../guides/gpu.md#the-emulator).
+    /// The GPU was [emulated](status.md#hardware).
     Emulated {
         Emulated => ForbidsPass, warning(
             "The GPU is emulated on the CPU, so these times say nothing about a real card.",
@@ -191,10 +191,14 @@ findings! {
         );
     }
     /// A recorded loop used [old frames](../guides/loops.md#old-frames-and-old-actions), and each such tick is a miss.
-    /// There is no pass if too many of a camera's frames were old, or if their ages could not be read.
+    /// There is no pass if too many of a camera's frames were old or missing, or if their ages could not be read.
     StaleFrames {
         StaleFrames { camera: CameraFigures, limit_ms: f64 } => Informs, stale_frames(&camera, limit_ms);
         MostlyStaleFrames { camera: CameraFigures, limit_ms: f64 } => WithholdsPass, stale_frames(&camera, limit_ms);
+        SilentCamera { camera: CameraFigures } => WithholdsPass, doubt(
+            format!("the camera {:.60} had no frame on {} that usually have one", camera.name, counted(camera.silent_ticks, "tick")),
+            "Check that the camera keeps working. Call loop.frame also when a tick uses an earlier frame again.",
+        );
         UnknownFrameAges => WithholdsPass, doubt(
             "--max-frame-age-ms is set, and the age of the frames is not known",
             "Call loop.frame in each tick that uses a frame.",

@@ -119,12 +119,7 @@ impl Table<'_> {
         {
             flags.push(format!("--inference.queue_threshold={actions}"));
         }
-        if inference_type != InferenceType::Remote
-            && self
-                .lerobot
-                .played_in(control)
-                .is_some_and(|played| played.min(self.returned) != control.chunk_actions())
-        {
+        if inference_type != InferenceType::Remote && self.changes_the_chunk(control) {
             flags.push(format!("--policy.n_action_steps={}", control.chunk_actions()));
         }
         if inference_type != InferenceType::Sync {
@@ -134,14 +129,25 @@ impl Table<'_> {
         flags
     }
 
-    /// Why it does not pass.
+    fn changes_the_chunk(&self, control: &ControlLoop) -> bool {
+        self.lerobot
+            .played_in(control)
+            .is_some_and(|played| played.min(self.returned) != control.chunk_actions())
+    }
+
+    /// Why it does not pass, or what a pass needs beside its flags.
     fn note(&self, inference_type: InferenceType, summary: &Summary) -> Option<String> {
         let (played, returned) = (summary.control_loop.chunk_actions(), self.returned);
         if summary.verdict == Verdict::Pass {
-            return None;
+            return (inference_type == InferenceType::Remote
+                && self.changes_the_chunk(&summary.control_loop))
+            .then(|| format!("start the server with --execution.n_action_steps={played}"));
+        }
+        if summary.has_too_old_actions() {
+            return Some(summary.reason());
         }
         if summary.verdict == Verdict::Fail && inference_type == InferenceType::Sync {
-            return summary.slowest_variant().and_then(|row| pauses(row, &summary.control_loop));
+            return summary.deciding_variant().and_then(|row| pauses(row, &summary.control_loop));
         }
         let mut with_all = self.given.clone();
         with_all.control.chunk = Some(returned);

@@ -224,7 +224,7 @@ fn is_a_stream(path: &Path) -> bool {
 }
 
 /// One spelling for a path, whether or not all of it exists yet.
-fn resolved(path: &Path) -> PathBuf {
+pub(super) fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let known = path
         .ancestors()

@@ -1,44 +1,54 @@
 //! A page as Markdown, beside its `plots/` folder.
 
+use super::outline::Outline;
 use super::page::{Page, Table};
 use super::plots::Chart;
 use crate::text::escape::markdown;
 
-pub fn render(page: &Page, charts: &[Chart]) -> String {
-    let mut text = format!("# {}\n\n**{}**\n", markdown(&page.title), markdown(&page.headline));
-    text.extend(
-        page.next_line.iter().chain(&page.cause_sentences()).map(|cause| format!("\n{}\n", markdown(cause))),
-    );
-    text.extend(page.notes.iter().map(|note| format!("\n> {}\n", markdown(note))));
-    let mut section = |title: &str, body: String| {
-        if !body.is_empty() {
-            text += &format!("\n## {}\n\n{}\n", markdown(title), body.trim_end());
-        }
-    };
-    section("Findings", page.findings.iter().map(|finding| format!("- {}\n", markdown(finding))).collect());
-    let warnings = page.other_warnings().map(|warning| {
-        format!("- `{}`: {} {}\n", warning.code, markdown(&warning.message), markdown(&warning.advice))
+pub fn render(page: &Page, outline: &Outline) -> String {
+    let overview = &page.overview;
+    let word =
+        page.verdict.map(|verdict| format!("{}: ", verdict.as_ref().to_uppercase())).unwrap_or_default();
+    let mut blocks = vec![format!("# {}", markdown(&page.title))];
+    blocks.push(markdown(&overview.dateline()));
+    blocks.push(format!("**{word}{}.** {}", markdown(&overview.answer), markdown(&page.evidence())));
+    let figures = overview.figures.iter().map(|figure| {
+        let note = if figure.note.is_empty() { String::new() } else { format!(" ({})", figure.note) };
+        format!("{}: {}{note}", figure.name, figure.value)
     });
-    section("Warnings", warnings.collect());
-    page.main_tables().for_each(|table| section(&table.title, grid(table)));
-    let figure = |chart: &Chart| {
-        format!(
-            "![{}](../plots/{}.png)\n\n{}\n\n",
-            markdown(&chart.title),
-            chart.name,
-            markdown(&chart.caption)
-        )
-    };
-    section("Plots", charts.iter().map(figure).collect());
-    page.detail_tables().for_each(|table| section(&table.title, grid(table)));
-    section(
-        "Environment",
-        page.environment
+    blocks.push(list(figures));
+    blocks.extend(page.first_advice().iter().map(|advice| markdown(advice)));
+    blocks.extend(outline.first_charts.iter().map(|chart| figure(chart)));
+    for section in &outline.sections {
+        blocks.push(format!("## {}", section.title));
+        let points = section.points.iter().map(|(code, text)| match code {
+            Some(code) => format!("- `{code}`: {}\n", markdown(text)),
+            None => format!("- {}\n", markdown(text)),
+        });
+        blocks.push(points.collect());
+        blocks.extend(section.charts.iter().map(|chart| figure(chart)));
+        blocks.extend(section.tables.iter().map(|table| grid(table)));
+        let links = section
+            .links
             .iter()
-            .map(|(name, value)| format!("- {}: {}\n", markdown(name), markdown(value)))
-            .collect(),
-    );
-    text
+            .map(|(name, address)| format!("- [The report of {}]({address})\n", markdown(name)));
+        blocks.push(links.collect());
+        blocks.push(list(section.facts.iter().map(|(name, value)| format!("{name}: {value}"))));
+        blocks.extend(
+            section.command.iter().map(|(heading, command)| format!("{heading}: {}", markdown(command))),
+        );
+    }
+    let filled: Vec<&str> =
+        blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect();
+    filled.join("\n\n") + "\n"
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    items.map(|item| format!("- {}\n", markdown(&item))).collect()
+}
+
+fn figure(chart: &Chart) -> String {
+    format!("![{}](../plots/{}.png)\n\n{}", markdown(&chart.title), chart.name, markdown(&chart.caption))
 }
 
 fn grid(table: &Table) -> String {
@@ -49,5 +59,10 @@ fn grid(table: &Table) -> String {
         .map(|column| if table.is_numeric(column) { "|--:" } else { "|---" })
         .collect();
     let rows: String = table.rows.iter().map(row).collect();
-    format!("{}{rule}|\n{rows}\n{}", row(&table.headers), markdown(&table.key))
+    format!(
+        "### {}\n\n{}{rule}|\n{rows}\n{}",
+        markdown(&table.title),
+        row(&table.headers),
+        markdown(&table.key)
+    )
 }

@@ -4,14 +4,15 @@ use vlaprof_verdict::Verdict;
 use vlaprof_verdict::stats::Estimate;
 
 use crate::findings::{Cause, Warning};
-use crate::text::number::short;
+use crate::text::number::{plain, short};
 
 #[derive(Clone, Debug, Default)]
 pub struct Page {
     pub title: String,
     pub verdict: Option<Verdict>,
-    /// The result in one sentence.
+    /// The result in one sentence, for the terminal and for CI.
     pub headline: String,
+    pub overview: Overview,
     /// The line that follows the headline.
     pub next_line: Option<String>,
     /// Why it is slow, the costliest first.
@@ -20,21 +21,64 @@ pub struct Page {
     pub notes: Vec<String>,
     /// What follows from the figures, and what to change.
     pub findings: Vec<String>,
+    /// Findings for the terminal alone, because a report has them in a table or in its method.
+    pub asides: Vec<String>,
     pub warnings: Vec<Warning>,
     pub tables: Vec<Table>,
     pub environment: Vec<(String, String)>,
+    /// The command that measures the same again. Without one, the report shows the command that wrote it.
+    pub command: Option<String>,
+    /// Other reports, each with its name and its relative address.
+    pub links: Vec<(String, String)>,
     /// What the terminal shows without `--verbose`, where that is less than the main tables and the findings.
     pub brief: Option<Box<Page>>,
 }
 
+/// The first screen of a report.
+#[derive(Clone, Debug, Default)]
+pub struct Overview {
+    pub created_utc: Option<String>,
+    /// What ran, where the title does not say so.
+    pub context: Option<String>,
+    /// The result in a few words, without the verdict's own word.
+    pub answer: String,
+    /// Why that is the answer. Without it, the headline stands in.
+    pub evidence: Option<String>,
+    pub figures: Vec<KeyFigure>,
+    /// What to do next, where there is no cause to mend.
+    pub advice: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyFigure {
+    pub name: String,
+    pub value: String,
+    /// Its interval, or what it refers to.
+    pub note: String,
+}
+
+/// The sections of a report, in their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, strum::VariantArray)]
+pub enum Topic {
+    #[default]
+    Latency,
+    Slopes,
+    Stages,
+    Tail,
+    Robot,
+    Memory,
+    Method,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Table {
+    pub topic: Topic,
     pub title: String,
     pub headers: Vec<String>,
     pub rows: Vec<Vec<String>>,
     /// What a reader needs to know of its names and figures; it may be empty.
     pub key: String,
-    /// Left out of the terminal, which shows only the main tables. On a page it follows the plots.
+    /// Left out of the terminal, which shows only the main tables. On a page it is folded.
     pub is_detail: bool,
     /// The terminal shows all of its rows, however many they are.
     pub is_never_cut: bool,
@@ -48,6 +92,24 @@ pub type Column<'a, T> = (&'a str, &'a dyn Fn(&T) -> Option<String>);
 pub const NOT_MEASURED: &str = "-";
 
 impl Page {
+    pub fn evidence(&self) -> String {
+        let word = self.verdict.map(|verdict| format!("{}: ", verdict.as_ref().to_uppercase()));
+        let clause = word.and_then(|word| self.headline.strip_prefix(&word));
+        // A clause may begin with a user's name for a run, which keeps its letters.
+        let reason = clause.map_or_else(|| self.headline.clone(), |clause| format!("Reason: {clause}"));
+        self.overview.evidence.as_deref().map_or(reason, capitalised)
+    }
+
+    /// The paragraphs of the first screen that say what to do.
+    pub fn first_advice(&self) -> Vec<String> {
+        let main_cause = self.cause_sentences().into_iter().next();
+        let in_order = match self.verdict {
+            Some(Verdict::Pass) => [self.overview.advice.clone(), main_cause],
+            _ => [main_cause, self.overview.advice.clone()],
+        };
+        self.next_line.clone().into_iter().chain(in_order.into_iter().flatten()).collect()
+    }
+
     /// Each cause in words, with its rank.
     pub fn cause_sentences(&self) -> Vec<String> {
         let sentence = |(rank, cause): (usize, &Cause)| {
@@ -74,6 +136,34 @@ impl Page {
     }
 }
 
+impl Overview {
+    /// `smolvla, 2026-03-14 09:30 UTC`.
+    pub fn dateline(&self) -> String {
+        let date = self.created_utc.as_ref().map(|time| format!("{time:.16} UTC").replacen('T', " ", 1));
+        self.context.clone().into_iter().chain(date).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl KeyFigure {
+    pub fn new(name: impl Into<String>, value: Option<String>, note: impl Into<String>) -> Self {
+        Self { name: name.into(), value: value.unwrap_or(NOT_MEASURED.into()), note: note.into() }
+    }
+
+    pub fn time(name: impl Into<String>, ms: Option<f64>, note: impl Into<String>) -> Self {
+        Self::new(name, ms.map(|ms| format!("{} ms", short(ms))), note)
+    }
+
+    pub fn estimated_time(name: impl Into<String>, ms: Option<Estimate>) -> Self {
+        let interval = ms.and_then(|ms| ms.interval());
+        let note = interval.map(|(low, high)| format!("95% interval: {} to {}", short(low), short(high)));
+        Self::time(name, ms.map(|ms| ms.value), note.unwrap_or_default())
+    }
+
+    pub fn budget(budget_ms: Option<f64>, note: impl Into<String>) -> Self {
+        Self::new("Budget", budget_ms.map(|ms| format!("{} ms", plain(ms))), note)
+    }
+}
+
 impl Table {
     /// A row for each item. A column with no figure at all is left out.
     pub fn of<T>(title: impl Into<String>, items: &[T], columns: &[Column<T>]) -> Self {
@@ -86,11 +176,12 @@ impl Table {
             title: title.into(),
             headers: filled.iter().map(|(header, _)| (*header).to_owned()).collect(),
             rows: items.iter().map(row).collect(),
-            key: String::new(),
-            is_detail: false,
-            is_never_cut: false,
-            is_never_wrapped: false,
+            ..Self::default()
         }
+    }
+
+    pub fn on(self, topic: Topic) -> Self {
+        Self { topic, ..self }
     }
 
     pub fn detail(self) -> Self {
@@ -98,7 +189,7 @@ impl Table {
     }
 
     /// Whether it shows anything beyond its rows' names.
-    fn has_figures(&self) -> bool {
+    pub fn has_figures(&self) -> bool {
         self.headers.len() > 1
     }
 
@@ -121,4 +212,9 @@ pub fn with_interval(value: f64, interval: Option<(f64, f64)>) -> String {
 
 pub fn shown(estimate: &Estimate) -> String {
     with_interval(estimate.value, estimate.interval())
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -19,12 +19,11 @@ use crate::policy::PolicyInfo;
 use crate::report;
 use crate::run::{self, FolderLock, Resumable};
 use crate::search::results;
-use crate::settings::{
-    LENGTH_AXIS, Layered, Lengths, Overrides, Settings, Span, WorkloadSettings, length_variant_id,
-};
+use crate::settings::{LENGTH_AXIS, Layered, Lengths, Overrides, Settings, Span, WorkloadSettings};
 use crate::soak::clients::{self, Clients};
 use crate::soak::{self, SoakOptions};
 use crate::sweep::{self, Session, StopAt, Stopped};
+use crate::text::length_variant_id;
 use crate::workload::Inputs;
 
 #[derive(Clone, Debug, PartialEq, Args, Serialize, Deserialize, JsonSchema)]

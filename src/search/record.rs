@@ -44,7 +44,9 @@ pub struct Trial {
     #[serde(skip)]
     pub warm_up_steps: usize,
     #[serde(skip)]
-    pub cpu: Option<String>,
+    pub created_utc: Option<String>,
+    #[serde(skip)]
+    pub environment: Option<crate::measure::Environment>,
     #[serde(skip)]
     pub policy: Option<PolicyInfo>,
     #[serde(skip)]
@@ -57,6 +59,10 @@ impl Trial {
     /// The share of its budget that a median step takes.
     pub fn load(&self) -> Option<f64> {
         Some(self.e2e_ms_median? / self.budget_ms?)
+    }
+
+    pub fn cpu(&self) -> Option<&String> {
+        self.environment.as_ref().map(|environment| &environment.cpu)
     }
 
     pub fn flags(&self) -> String {

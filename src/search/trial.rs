@@ -52,7 +52,7 @@ impl Plan {
 
     /// A resumed search reads its earlier trials, which must still be of the same policy on the same machine.
     pub fn refuse_another_experiment(trial: &Trial, earlier: &[Trial]) -> Result<()> {
-        let (Some(policy), Some(cpu)) = (&trial.policy, &trial.cpu) else { return Ok(()) };
+        let (Some(policy), Some(cpu)) = (&trial.policy, trial.cpu()) else { return Ok(()) };
         let mut of_this_model = earlier
             .iter()
             .filter_map(|trial| trial.policy.as_ref())
@@ -73,7 +73,7 @@ impl Plan {
 
 fn read_sweep(trial: Trial, manifest: &Manifest) -> Result<Trial> {
     let Review { analysis, timings } = review_folder(&trial.folder)?;
-    report::run_files(&analysis, Look::Titled)?.write(&trial.folder)?;
+    report::run_files(&analysis, Look::default())?.write(&trial.folder)?;
     let (rows, steps) = (&analysis.summary.variants, analysis.rows.len());
     let was_watched =
         manifest.settings.workload.samples.is_some() || analysis.summary.watched_s >= Some(WATCH_S);
@@ -96,7 +96,7 @@ fn warm_up_steps(steps: &Steps) -> usize {
 fn read_soak(trial: Trial, full_s: f64) -> Result<Option<Trial>> {
     let Some(soak) = soak::finished(&trial.folder) else { return Ok(None) };
     let has_ended = matches!(soak.sweep.status, Some(RunStatus::Complete | RunStatus::Safeguard));
-    report::soak_files(&soak, Look::Titled)?.write(&trial.folder)?;
+    report::soak_files(&soak, Look::default())?.write(&trial.folder)?;
     let calls_of_a_full_soak = soak::calls_within(Duration::from_secs_f64(full_s), &soak.sweep.control_loop);
     let trial = Trial {
         is_full_length: has_ended && soak.calls_due >= calls_of_a_full_soak,
@@ -116,7 +116,8 @@ fn with_summary(trial: Trial, summary: Summary) -> Trial {
         watched_s: summary.watched_s,
         budget_ms: Some(summary.budget_ms),
         link: summary.link,
-        cpu: summary.environment.map(|environment| environment.cpu),
+        created_utc: summary.created_utc,
+        environment: summary.environment,
         policy: summary.policy,
         warnings: summary.warnings,
         accepted: summary.accepted,

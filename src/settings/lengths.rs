@@ -31,11 +31,6 @@ impl Lengths {
     }
 }
 
-/// The name of the variant with this many instruction tokens, such as `L016`.
-pub fn length_variant_id(tokens: f64) -> String {
-    format!("L{tokens:03}")
-}
-
 impl FromStr for Lengths {
     type Err = String;
 

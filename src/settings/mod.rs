@@ -21,7 +21,7 @@ use vlaprof_verdict::lerobot::InferenceType;
 pub use self::axis::{LENGTH_AXIS, Sweep, VariantPlan};
 pub use self::given::{Given, Layered, Overrides, flags_of};
 pub use self::image_size::ImageSize;
-pub use self::lengths::{Lengths, MAX_VARIANTS, length_variant_id};
+pub use self::lengths::{Lengths, MAX_VARIANTS};
 pub use self::policy::{PolicyRequest, PolicySettings};
 pub use self::robot::{Robot, RobotChoice, RobotName, StatePart};
 pub use self::run_options::RunOptions;

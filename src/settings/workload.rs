@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ImageSize, LENGTH_AXIS, Lengths, Sweep, VariantPlan, length_variant_id};
+use super::{ImageSize, LENGTH_AXIS, Lengths, Sweep, VariantPlan};
+use crate::text::length_variant_id;
 
 /// A few more than the 59 that a pass needs.
 const FEWEST_SAMPLES: usize = 64;

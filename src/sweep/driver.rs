@@ -355,6 +355,7 @@ impl<'a, 'policy> Driver<'a, 'policy> {
         let (control, returned_actions) = (self.stepper.control, self.stepper.returned_actions);
         if let Some(sentence) = self.announcer.after_call(seconds, self.settings, control, returned_actions)
             && self.stop_at.together.is_none()
+            && self.stop_at.round.is_none()
         {
             progress.notice(&sentence);
         }

@@ -30,7 +30,7 @@ pub fn add_to_run(
         return Ok(());
     };
 
-    progress.notice(&format!("Timing the layers of {}...", plan.id));
+    progress.notice(&format!("Timing the layers at {}...", crate::text::variant_name(&plan.id)));
     // A run that was already finished has not warmed this process up.
     session.try_step(&workload, 0, variant)?;
     let error = |rows: &[LayerTime]| (rows.iter().map(|row| row.ms).sum::<f64>() / usual_ms - 1.0).abs();

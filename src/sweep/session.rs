@@ -78,7 +78,7 @@ impl<'a> Session<'a> {
         }
         set_threads(settings);
         let before_load_mb = resident_mb(Location::ThisProcess);
-        progress.notice(&format!("Loading {}...", settings.policy.model));
+        progress.part(&format!("Loading {}...", settings.policy.model));
         let (watch, began) = (
             DownloadWatch { progress, began: Default::default(), total_ms: Default::default() },
             Instant::now(),

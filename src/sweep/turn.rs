@@ -1,7 +1,7 @@
 //! A stretch of one run, measured in a process of its own.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -163,7 +163,7 @@ impl Process {
     }
 }
 
-/// Where several processes measure at once, their parent shows the progress.
+/// For a process whose parent shows the progress.
 struct OnlyNotices<'a>(&'a dyn Progress);
 
 impl Progress for OnlyNotices<'_> {
@@ -187,7 +187,9 @@ pub fn serve(progress: &dyn Progress, stop: fn()) -> Result<()> {
         baton::listen();
         stop();
     });
-    let progress = if stop_at.together.is_some() { &OnlyNotices(progress) } else { progress };
+    // In a log, the parent's one line for each round is enough.
+    let is_quiet = stop_at.together.is_some() || !std::io::stderr().is_terminal();
+    let progress = if is_quiet { &OnlyNotices(progress) } else { progress };
     match soak {
         Some(plan) => soak::run(&settings, &folder, &plan, progress),
         None => {

@@ -96,7 +96,7 @@ fn scenarios_take_turns_and_a_fast_wrong_one_stands_out() {
     assert_eq!(scratch.read("turns"), "8844448888444488");
     assert!(
         ran.stdout.ends_with(
-            "../half is faster than full, at 2.00 [2.00, 2.00] times its speed, but ITS OUTPUTS DIFFER.\n"
+            "../half is faster than full, with a speed-up of 2.00 [2.00, 2.00], but ITS OUTPUTS DIFFER.\n"
         ),
         "{}",
         ran.stdout
@@ -184,7 +184,7 @@ fn junit_holds_the_gate_or_else_each_runs_rate() {
     }
     let counts = |flags: &str, code| {
         let ran = scratch.run(&format!("compare {flags} --junit out/junit.xml")).exits(code);
-        assert!(ran.stdout.contains("control rate verdict") && !ran.stdout.contains(" at all"));
+        assert!(ran.stdout.contains("control rate") && !ran.stdout.contains(" at all"));
         ["<testcase ", "<failure ", "<error "].map(|tag| scratch.read("out/junit.xml").matches(tag).count())
     };
     assert_eq!(counts("a.csv b.csv", 0), [2, 1, 0]);

@@ -42,11 +42,11 @@ fn the_gate_passes_nothing_that_it_did_not_compare() {
     let gate = |runs: &str, code: i32| {
         scratch.run(&format!("compare {runs} --fail-if-slower 5%")).exits(code).stdout
     };
-    assert!(gate("before short", 3).contains("L128 of before has nothing"));
+    assert!(gate("before short", 3).contains("128 tokens of before has nothing"));
     assert!(gate("before short --accept missing_variant", 0).contains("--accept overruled missing_variant"));
     gate("before short --accept mismatch,other_rate,unknown_rate,light_load,unverified_checkpoint", 3);
     gate("short before", 0);
-    assert!(gate("before tail", 1).contains("the p95 of tail at L016"));
+    assert!(gate("before tail", 1).contains("the p95 of tail at 16 tokens"));
     assert!(gate("short pops", 3).contains("queue pops"));
     write("failing", &[16], |_, _| 0);
     assert!(gate("short failing", 1).contains("200 of 200"));
@@ -69,7 +69,7 @@ fn a_soak_has_its_worst_variants_verdict() {
     scratch.forge_run("soak", "soak", json!({"lengths": "16:128:16"}), OWN_HEADER, &rows);
     let found = scratch.run("check soak --json").exits(1).json();
     assert_eq!((&found["miss_rate"], &found["variants"][7]["miss_rate"]), (&0.025.into(), &0.2.into()));
-    assert!(found["verdict_reason"].as_str().unwrap().starts_with("at L128"));
+    assert!(found["verdict_reason"].as_str().unwrap().starts_with("at 128 tokens"));
 }
 
 #[test]
@@ -305,7 +305,7 @@ fn a_pass_says_how_long_it_watched() {
         found["headline"]
             .as_str()
             .unwrap()
-            .contains("lasted 30 s, so the pass covers stalls of up to 0.25 s")
+            .contains("lasted 30 s, so it may have missed a rare stall of over 250 ms")
     );
     // Calls 2 s apart, with an hour's pause of which ten intervals count.
     let starts = (0..100).map(|call| format!("{},50", 2000 * call + if call < 50 { 0 } else { 3_600_000 }));

@@ -70,6 +70,13 @@ fn a_refused_type_says_why_and_other_modes_are_vlaprofs_own() {
 }
 
 #[test]
+fn a_remote_pass_with_a_shorter_chunk_names_the_servers_flag() {
+    let printed =
+        lerobot_run(20, 50, &[]).run("check run --inference-type remote --chunk 10").exits(0).stdout;
+    assert!(printed.lines().last().unwrap().contains("--execution.n_action_steps=10"), "{printed}");
+}
+
+#[test]
 fn the_budget_is_of_the_actions_that_lerobot_plays() {
     let scratch = lerobot_run(300, 10, &[]);
     let checked = scratch.run("check run --mode lerobot --json").exits(1).json();

@@ -58,7 +58,9 @@ fn a_sweep_of_eight_lengths_prints_at_most_30_lines_unless_it_is_verbose() {
         ran.stderr,
         ran.stdout
     );
-    for words in ["L128", "Where the time goes", "100 more tokens", "Next: measure again without --samples"] {
+    for words in
+        ["128 tokens", "Where the time goes", "100 more tokens", "Next: measure again without --samples"]
+    {
         assert!(ran.stdout.contains(words), "{words}: {}", ran.stdout);
     }
     assert!(

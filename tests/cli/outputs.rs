@@ -52,6 +52,25 @@ fn users_text_stays_text() {
 }
 
 /// The page has no script and allows none, so a second page frames it and reads its layout.
+fn layout_in_chromium(scratch: &Scratch, [width, height]: [u32; 2], answers: &str) -> String {
+    let script = format!(
+        "const page = this.contentDocument, all = css => [...page.querySelectorAll(css)], \
+         box = item => item.getBoundingClientRect(); document.body.textContent = [{answers}].join()"
+    );
+    let frame =
+        format!("<iframe width={width} height={height} src=out/reports/report.html onload=\"{script}\">");
+    scratch.write("frame.html", frame + "</iframe>");
+    let flags = "--headless --no-sandbox --disable-gpu --allow-file-access-from-files \
+         --disable-background-networking --user-data-dir=profile --dump-dom";
+    let mut chromium = Command::new("chromium");
+    chromium
+        .args(flags.split(' '))
+        .arg("--host-resolver-rules=MAP * ~NOTFOUND")
+        .arg(scratch.path("frame.html"))
+        .current_dir(scratch.path(""));
+    finish(&mut chromium).stdout
+}
+
 #[test]
 fn the_page_fits_a_phone_in_chromium() {
     if !can_run("chromium", &["--version"]) {
@@ -59,24 +78,29 @@ fn the_page_fits_a_phone_in_chromium() {
     }
     let scratch = with_hostile_names();
     scratch.run("report times.csv --out out").exits(0);
-    let script = "const page = this.contentDocument; document.body.textContent = [page.documentElement.scrollWidth <= 375, \
-                  page.querySelector('main > *').textContent.slice(0, 5), page.querySelectorAll('svg circle title').length > 9, \
-                  page.querySelectorAll('script, img, link').length, \
-                  [...page.querySelectorAll('svg')].every(svg => !svg.clientWidth || svg.clientWidth > 0.8 * svg.viewBox.baseVal.width)].join()";
-    scratch.write(
-        "phone.html",
-        format!("<iframe width=375 src=out/reports/report.html onload=\"{script}\"></iframe>"),
-    );
-    let flags = "--headless --no-sandbox --disable-gpu --allow-file-access-from-files \
-         --disable-background-networking --user-data-dir=profile --dump-dom";
-    let mut chromium = Command::new("chromium");
-    chromium
-        .args(flags.split(' '))
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND")
-        .arg(scratch.path("phone.html"))
-        .current_dir(scratch.path(""));
-    let shown = finish(&mut chromium).stdout;
-    assert!(shown.contains("true,FAIL:,true,0,true"), "{shown}");
+    let answers = "page.documentElement.scrollWidth <= 390, all('.badge')[0].textContent, \
+                   all('svg circle title').length > 9, all('script, img, link').length, \
+                   all('svg').every(svg => !svg.clientWidth || svg.clientWidth > 0.8 * svg.viewBox.baseVal.width)";
+    let shown = layout_in_chromium(&scratch, [390, 844], answers);
+    assert!(shown.contains("true,FAIL,true,0,true"), "{shown}");
+    scratch.run("report @format-1/sweep --out out").exits(0);
+    let in_sight = "all('#latency th').filter(cell => box(cell).right <= 390).map(cell => cell.textContent)";
+    let shown = layout_in_chromium(&scratch, [390, 844], in_sight);
+    assert!(shown.contains("variant,verdict,median,p95"), "{shown}");
+}
+
+#[test]
+fn the_first_screen_has_the_answer_and_two_plots_side_by_side() {
+    if !can_run("chromium", &["--version"]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    scratch.run("report @format-1/sweep --out out --target-hz 100").exits(0);
+    let answers = "all('h1, .figures div, .advice, figure').filter(item => box(item).bottom <= 900).length, \
+                   box(all('figure')[0]).top == box(all('figure')[1]).top, all('figure h3').slice(0, 2).map(title => title.textContent), \
+                   all('nav a').every(link => page.getElementById(link.hash.slice(1)))";
+    let shown = layout_in_chromium(&scratch, [1280, 900], answers);
+    assert!(shown.contains("8,true,End-to-end latency,Where the time goes,true"), "{shown}");
 }
 
 #[test]
@@ -92,16 +116,56 @@ fn a_page_of_the_most_variants_is_small_enough_to_send() {
     scratch.write("times.csv", format!("{header}\n{}", (0..6 * 4096).map(row).collect::<String>()));
     scratch.run("report times.csv --out out --bootstrap 40").exits(0);
     let page = scratch.read("out/reports/report.html");
-    assert!(page.len() < 5_000_000 && page.contains("<td>L4096</td>"), "{}", page.len());
+    assert!(page.len() < 5_000_000 && page.contains("<td>4096 tokens</td>"), "{}", page.len());
 }
 
 #[test]
-fn the_main_table_comes_before_the_plots_and_each_plot_has_a_caption() {
+fn a_report_names_lengths_in_words_and_leaves_out_a_flat_plot() {
     let scratch = Scratch::new();
     scratch.run("report @format-1/sweep --out out").exits(0);
     let page = scratch.read("out/reports/report.html");
-    assert!(page.find("End-to-end latency in ms").unwrap() < page.find("<figure>").unwrap());
-    assert_eq!([page.matches("<figure>").count(), page.matches(".</figcaption>").count()], [7, 7]);
+    assert!(page.contains("<td>16 tokens</td>") && !page.contains("L016") && !page.contains("L_input"));
+    assert_eq!(page.matches("<figure>").count(), page.matches(".</figcaption>").count());
+    // The KV cache grows from 1.11 to 1.14 MiB.
+    assert!(!page.contains("Memory of a call") && scratch.path("out/plots/memory.svg").exists());
+}
+
+#[test]
+fn the_reports_command_repeats_the_run() {
+    let scratch = Scratch::new();
+    scratch.run(&format!("run {TINY} --target-hz 7 --precision int8 --out first")).exits(0);
+    let page = scratch.read("first/reports/report.html");
+    let command = page.split_once("<pre>vlaprof ").unwrap().1.split_once("</pre>").unwrap().0;
+    let command = command.replace("<span class=\"flag\">", "").replace("</span>", "");
+    scratch.run(&format!("{command} --out second")).exits(0);
+    let settings = |folder: &str| read_json(scratch.path(&format!("{folder}/run.json")))["settings"].clone();
+    assert_eq!(settings("first"), settings("second"));
+}
+
+#[test]
+fn a_comparison_links_to_each_report_and_keeps_the_colours_of_its_stages() {
+    let scratch = Scratch::new();
+    for name in ["a#1", "b"] {
+        scratch.copy("format-1/sweep", name);
+        scratch.run(&format!("report {name}")).exits(0);
+    }
+    scratch.run("compare a#1 b --out far/away").exits(0);
+    assert!(
+        scratch.read("far/away/reports/report.html").contains("href=\"../../../a%231/reports/report.html\"")
+    );
+    let color_of = |file: &str, stage: &str| {
+        let plot = scratch.read(file);
+        let labels =
+            regex::Regex::new(r">\n(prefill without vision|vision|decode|image_preprocess)\n<").unwrap();
+        let place = labels.captures_iter(&plot).position(|found| &found[1] == stage).unwrap();
+        let blocks = regex::Regex::new(r#"<rect [^>]*opacity="1" fill="(#\w+)""#).unwrap();
+        let mut colors =
+            blocks.captures_iter(&plot).map(|found| found[1].to_owned()).filter(|color| color != "#FFFFFF");
+        colors.nth(place).unwrap()
+    };
+    for stage in ["prefill without vision", "decode"] {
+        assert_eq!(color_of("b/plots/stages.svg", stage), color_of("far/away/plots/latency.svg", stage));
+    }
 }
 
 #[test]

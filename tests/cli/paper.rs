@@ -39,9 +39,9 @@ fn prefill_without_vision_shows_the_slope_that_the_towers_drown() {
         [&last["prefill_without_vision_ms_median"], &last["delta_prefill_without_vision_ms"]],
         [72, 24]
     );
-    let slopes: Vec<&str> = printed.lines().filter(|line| line.starts_with("100 more tokens")).collect();
-    assert_eq!(slopes[0], "100 more tokens add 50.0 [50.0, 50.0] ms to prefill without vision.");
-    assert!(slopes[1].contains("no clear effect on prefill:"), "{printed}");
+    let slopes: Vec<&str> = printed.lines().filter(|line| line.ends_with("clear")).collect();
+    assert!(slopes[0].contains("prefill without vision") && slopes[0].ends_with("50.0 [50.0, 50.0]  clear"));
+    assert!(slopes[1].contains("prefill, ms") && slopes[1].ends_with("not clear"), "{printed}");
     assert!(scratch.read("out/plots/stages.svg").contains("prefill without vision"));
 }
 
@@ -86,6 +86,10 @@ fn bare_plots_lose_their_titles_but_not_the_label_of_seeded_weights() {
     };
     assert_eq!(shows(""), [true, true, true]);
     assert_eq!(shows("--bare"), [false, false, true]);
+    // A column of 3.3 inches is 400 units wide.
+    shows("--bare --figure-size 6x2");
+    assert!(scratch.read("out/plots/stages.svg").contains("width=\"726\" height=\"242\""));
+    scratch.run("report @format-1/sweep --out out --figure-size 800x600").refuses(&["inches"]);
 }
 
 #[test]
@@ -115,4 +119,5 @@ fn the_latex_table_compiles_whatever_the_names() {
     assert!(scratch.read("b/reports/summary.tex").contains(r"\textbackslash{}input\{x\}\$\%\&\#\_"));
     assert!(scratch.read("c/reports/summary.tex").contains("95\\% confidence intervals"));
     assert!(scratch.read("d/reports/summary.tex").contains("seeded random weights"));
+    assert!(scratch.read("d/reports/summary.tex").contains("tab:d-summary-stages"));
 }

@@ -12,6 +12,15 @@ fn assert_snapshot(name: &str, text: &str) {
     assert!(text == expected, "{name} has changed, first at {first_change:#?}");
 }
 
+/// It has the fixture's path.
+fn without_the_command(report: &str) -> String {
+    report
+        .lines()
+        .filter(|line| !line.starts_with("The command that made"))
+        .map(|line| format!("{line}\n"))
+        .collect()
+}
+
 #[test]
 fn reports_read_as_their_snapshots() {
     for (name, line) in [
@@ -24,6 +33,6 @@ fn reports_read_as_their_snapshots() {
         let scratch = Scratch::new();
         let ran = scratch.run(&format!("{line} --out out"));
         assert_snapshot(&format!("{name}.txt"), &(ran.stderr + &ran.stdout));
-        assert_snapshot(&format!("{name}.md"), &scratch.read("out/reports/report.md"));
+        assert_snapshot(&format!("{name}.md"), &without_the_command(&scratch.read("out/reports/report.md")));
     }
 }

@@ -162,5 +162,5 @@ fn a_lone_summary_can_fail_but_never_pass() {
     );
     scratch.run("check summary.json --target-hz 1").exits(3);
     scratch.run("report summary.json").exits(0);
-    assert!(scratch.read("summary-report/plots/e2e_latency.svg").contains("L032: 110.0 [108.0, 112.0]"));
+    assert!(scratch.read("summary-report/plots/e2e_latency.svg").contains("32 tokens: 110.0 [108.0, 112.0]"));
 }

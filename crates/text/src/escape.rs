@@ -114,7 +114,7 @@ pub fn latex(text: &str) -> String {
 /// One word of a command that a user may paste into a shell.
 pub fn shell(word: impl AsRef<std::ffi::OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
-    let is_plain = word.chars().all(|letter| letter.is_ascii_alphanumeric() || ":/._-=".contains(letter));
+    let is_plain = word.chars().all(|letter| letter.is_ascii_alphanumeric() || ":/._-=,%".contains(letter));
     if is_plain { word.into() } else { shlex::try_quote(&word).unwrap_or_default().into_owned() }
 }
 

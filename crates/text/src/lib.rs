@@ -79,6 +79,20 @@ pub fn listed(names: &[&str]) -> String {
     }
 }
 
+/// The id of the variant with this many instruction tokens, such as `L016`.
+pub fn length_variant_id(tokens: f64) -> String {
+    format!("L{tokens:03}")
+}
+
+/// For a reader, `16 tokens` in place of `L016`. Any other id stays as it is.
+pub fn variant_name(id: &str) -> String {
+    let tokens = id.strip_prefix('L').and_then(|digits| digits.parse::<u32>().ok());
+    match tokens.filter(|&tokens| length_variant_id(tokens.into()) == id) {
+        Some(tokens) => number::counted(tokens as usize, "token"),
+        None => id.to_owned(),
+    }
+}
+
 /// ` Did you mean "x"?` when one of `known` is close to `typed`, else nothing.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(typed, name), name));

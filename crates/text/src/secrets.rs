@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex, RegexBuilder};
 use sha2::{Digest, Sha256};
 
+use crate::escape::shell;
+
 const HIDDEN: &str = "[key]";
 /// A shorter value is a setting such as `true`, and would be found all over ordinary text.
 const FEWEST_KEY_CHARS: usize = 6;
@@ -103,6 +105,27 @@ fn without<'a>(text: Cow<'a, str>, keys: &Option<Regex>) -> Cow<'a, str> {
     }
 }
 
+/// For a command line, where a flag or a parameter may be named for its secret value.
+pub fn scrub_command(command: &str) -> String {
+    static NAMES_A_SECRET: LazyLock<Regex> = LazyLock::new(|| {
+        let names =
+            "(api|access|private|secret)[_-]?key|token|secrets?|passw(or)?d|passphrase|credentials?|auth";
+        regex(&format!(r#"(({names})|^(--)?key)["']?([=:]|$)"#))
+    });
+    let (mut shown, mut is_a_secret_next) = (Vec::new(), false);
+    for word in shlex::split(command).unwrap_or_default() {
+        let is_named = NAMES_A_SECRET.is_match(&word);
+        shown.push(match word.split_once('=') {
+            _ if is_a_secret_next && !word.starts_with("--") => HIDDEN.into(),
+            Some((name, _)) if is_named => format!("{}={HIDDEN}", shell(name)),
+            None if is_named && word.contains(':') => HIDDEN.into(),
+            _ => shell(&*scrub(&word)),
+        });
+        is_a_secret_next = is_named && word.starts_with('-') && !word.contains('=');
+    }
+    shown.join(" ")
+}
+
 /// For a message or a name. It must be called before the text is cut short, or a part of a key would remain.
 pub fn scrub(text: &str) -> Cow<'_, str> {
     let text = without_credentials(without(text.into(), &ALL_KEYS));
@@ -122,6 +145,19 @@ pub fn has_credentials(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_command_keeps_its_settings_and_loses_its_secrets() {
+        let start =
+            "vlaprof run --action-tokens 7 --tokenizer a/b --unnorm-key bridge --param camera_key=wrist";
+        for (secret, shown) in [
+            ("--param 'password=A B'", "--param password=[key]"),
+            (r#"--param 'cfg={"token":"A"}'"#, "--param cfg=[key]"),
+            ("-- robot --api-key A --auth=B", "-- robot --api-key [key] --auth=[key]"),
+        ] {
+            assert_eq!(scrub_command(&format!("{start} {secret}")), format!("{start} {shown}"));
+        }
+    }
 
     #[test]
     fn credentials_go_and_the_rest_stays() {

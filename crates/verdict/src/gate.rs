@@ -135,7 +135,7 @@ impl RunPair<'_> {
     /// ` at L016`, or nothing where there is no other variant.
     fn place(&self, contrast: &Contrast) -> String {
         let variant_id = contrast.variant_id.as_ref().filter(|_| self.has_several_variants);
-        variant_id.map(|id| format!(" at {id}")).unwrap_or_default()
+        variant_id.map(|id| format!(" at {}", vlaprof_text::variant_name(id))).unwrap_or_default()
     }
 
     /// The noise floor guards a fail. It is no measurement, so it does not stand in the way of a pass.

@@ -16,7 +16,7 @@ const LEAST_COST_MS: f64 = 1.0;
 /// The costliest comes first, and those of unknown cost come last.
 pub fn find(summary: &Summary, timings: &Timings, found: &[Found]) -> Vec<Cause> {
     let manifest = timings.manifest.as_ref();
-    let usual_ms = summary.slowest_variant().and_then(|row| row.median(Field::E2eMs)).unwrap_or(0.0);
+    let usual_ms = summary.deciding_variant().and_then(|row| row.median(Field::E2eMs)).unwrap_or(0.0);
     let mut causes = Vec::new();
     if let Some(manifest) = manifest {
         causes.extend(manifest.diagnosis.iter().flatten().cloned());
@@ -88,7 +88,7 @@ fn recompiles(Compilations { warm_up_calls, measured_calls, total_ms }: Compilat
 }
 
 fn network(summary: &Summary, usual_ms: f64) -> Option<Cause> {
-    let measured_ms = summary.slowest_variant()?.median(Field::TransportMs);
+    let measured_ms = summary.deciding_variant()?.median(Field::TransportMs);
     let modelled_ms =
         summary.modelled_link.map(|link| link.rtt_ms.unwrap_or(0.0) + link.sending_ms.unwrap_or(0.0));
     let cost_ms = measured_ms.unwrap_or(0.0) + modelled_ms.unwrap_or(0.0);

@@ -32,8 +32,7 @@ pub fn find(run: &Run) -> Vec<Found> {
 
 fn truncation(rows: &[VariantSummary], limit_note: Option<String>) -> Option<Found> {
     let cut: Vec<usize> = (0..rows.len()).filter(|&variant| rows[variant].truncated == Some(true)).collect();
-    let among_several =
-        (rows.len() > 1).then(|| cut.iter().map(|&variant| rows[variant].variant_id.clone()).collect());
+    let among_several = (rows.len() > 1).then(|| cut.iter().map(|&variant| rows[variant].name()).collect());
     (!cut.is_empty()).then(|| Finding::Truncation { among_several, limit_note }.in_variants(cut))
 }
 

@@ -37,7 +37,12 @@ fn stale_frames(run: &Run) -> Vec<Finding> {
             Finding::StaleFrames { camera, limit_ms }
         }
     };
-    cameras.iter().filter(|camera| camera.stale_ticks > 0).cloned().map(finding).collect()
+    let ticks: usize = run.summary.variants.iter().filter_map(|row| row.n_steps).sum();
+    let silent = cameras
+        .iter()
+        .filter(|camera| camera.silent_ticks as f64 > run.settings.max_miss_rate * ticks as f64);
+    let stale = cameras.iter().filter(|camera| camera.stale_ticks > 0).cloned().map(finding);
+    stale.chain(silent.map(|camera| Finding::SilentCamera { camera: camera.clone() })).collect()
 }
 
 fn collections(run: &Run) -> Option<Finding> {

@@ -47,7 +47,7 @@ pub fn run(arguments: &MeasureArgs<SweepOrScenarios>, console: &Console) -> Resu
     let analysis = crate::review::review_folder(folder)?.analysis;
     let page = report::run_page(&analysis.summary);
     let exports = own.ci_files.of_a_run(&page, &analysis.summary)?;
-    report::run_files(&analysis, report::Look::Titled)?.write_with(folder, exports, &[])?;
+    report::run_files(&analysis, report::Look::default())?.write_with(folder, exports, &[])?;
     announce(folder, console);
     let mut document = json::to_value(&analysis.summary)?;
     document["run_folder"] = folder.to_string_lossy().into();
@@ -113,7 +113,11 @@ fn run_scenarios(request: &Request<SweepOrScenarios>, console: &Console) -> Resu
     let exports = own.ci_files.of_a_comparison(&comparison)?;
     // Shares of one study may finish at the same moment, so joining them is left to `compare`.
     if schedule.only.is_empty() {
-        report::comparison_files(&comparison, report::Look::Titled)?.write_with(folder, exports, &[])?;
+        report::comparison_files(&comparison, report::Look::default(), folder)?.write_with(
+            folder,
+            exports,
+            &[],
+        )?;
         announce(folder, console);
     } else {
         report::write_exports(exports, &[])?;
@@ -154,7 +158,7 @@ pub fn soak(arguments: &MeasureArgs<SoakOptions>, console: &Console) -> Result<E
         Ok(summary) => summary,
         Err(unreadable) => return Err(outcome.err().unwrap_or(unreadable)),
     };
-    report::soak_files(&summary, report::Look::Titled)?.write(folder)?;
+    report::soak_files(&summary, report::Look::default())?.write(folder)?;
     announce(folder, console);
     console.show(&report::soak_page(&summary), &summary, control.json)?;
     outcome.map(|()| summary.sweep.verdict.into())

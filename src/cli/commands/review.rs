@@ -10,7 +10,7 @@ use crate::cli::Exit;
 use crate::cli::console::Console;
 use crate::cli::flags::{CheckArgs, CompareArgs, ReportArgs, SourceArgs};
 use crate::compare::{Comparison, GateOptions, repeats};
-use crate::report::{self, Look, exports, json};
+use crate::report::{self, exports, json};
 use crate::review::{Review, review, review_over_link};
 use crate::run::{self, Folder, default_folder};
 use crate::settings::Layered;
@@ -70,7 +70,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
     let SourceArgs { path, table, judge, .. } = source;
     let out = arguments.out.clone().unwrap_or_else(|| default_out(source));
     refuse_another_runs_folder(&out, own_folder)?;
-    let look = if arguments.bare { Look::Bare } else { Look::Titled };
+    let look = arguments.look;
     let target = |flag: &Option<Option<PathBuf>>, name: &str| {
         flag.clone().map(|file| file.unwrap_or_else(|| out.join("reports").join(name)))
     };
@@ -86,7 +86,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
         let comparison = crate::compare::gather::compare(paths, table, judge, &gate, false)?;
         timings = None;
         let (files, tables) =
-            (report::comparison_files(&comparison, look)?, report::comparison_for_a_paper(&comparison));
+            (report::comparison_files(&comparison, look, &out)?, report::comparison_for_a_paper(&comparison));
         (report::comparison_page(&comparison), json::to_value(&comparison)?, files, tables)
     } else if let Some(soak) = soak_of(source)? {
         ensure!(
@@ -100,8 +100,7 @@ pub fn report(arguments: &ReportArgs, console: &Console) -> Result<Exit> {
         console.explain(review.timings.as_ref().map_or("", |timings| &timings.explanation), source.json)?;
         (analysis, timings) = (review.analysis, review.timings.filter(|_| wants_steps));
         let (summary, files) = (&analysis.summary, report::run_files(&analysis, look)?);
-        let tables = vec![(String::new(), report::run_for_a_paper(summary))];
-        (report::run_page(summary), json::to_value(summary)?, files, tables)
+        (report::run_page(summary), json::to_value(summary)?, files, report::run_for_a_paper(summary))
     };
     let mut exports = Vec::from_iter(latex.map(|file| exports::latex_tables(&tables, &file)));
     if wants_steps {
@@ -149,7 +148,7 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
         .or(study_folder.map(Path::to_owned))
         .unwrap_or_else(|| default_folder("comparison"));
     refuse_another_runs_folder(&out, study_folder)?;
-    let look = if arguments.bare { Look::Bare } else { Look::Titled };
+    let look = arguments.look;
     let latex =
         arguments.latex.clone().map(|file| file.unwrap_or_else(|| out.join("reports/comparison.tex")));
     let inputs: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
@@ -172,7 +171,7 @@ pub fn compare(arguments: &CompareArgs, console: &Console) -> Result<Exit> {
     let mut exports = arguments.ci_files.of_a_comparison(&comparison)?;
     exports
         .extend(latex.map(|file| exports::latex_tables(&report::comparison_for_a_paper(&comparison), &file)));
-    report::comparison_files(&comparison, look)?.write_with(&out, exports, &inputs)?;
+    report::comparison_files(&comparison, look, &out)?.write_with(&out, exports, &inputs)?;
     announce(&out, console);
     show_comparison(&comparison, arguments.json, console)
 }

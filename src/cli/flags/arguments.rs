@@ -12,6 +12,7 @@ use crate::analysis::link::LinkOptions;
 use crate::compare::GateOptions;
 use crate::compare::scenarios::ScenarioOptions;
 use crate::estimate::EstimateOptions;
+use crate::report::Look;
 use crate::report::exports::CiFiles;
 use crate::search::limit::SearchOptions;
 use crate::search::tune::TuneOptions;
@@ -101,12 +102,11 @@ pub struct ReportArgs {
     /// Also write every call or tick as Parquet [default: reports/samples.parquet]
     #[arg(long, value_name = "FILE", require_equals = true)]
     pub parquet: Option<Option<PathBuf>>,
-    /// Also write a LaTeX table (booktabs) that states its method, for a paper [default: reports/summary.tex]
+    /// Also write LaTeX tables (booktabs) that state their method, for a paper [default: reports/summary.tex]
     #[arg(long, value_name = "FILE", require_equals = true)]
     pub latex: Option<Option<PathBuf>>,
-    /// Draw plots/ without titles, at the width of a paper's column, and as PDF too
-    #[arg(long)]
-    pub bare: bool,
+    #[command(flatten)]
+    pub look: Look,
     #[command(flatten)]
     pub source: SourceArgs,
 }
@@ -138,9 +138,8 @@ pub struct CompareArgs {
     /// Also write LaTeX tables (booktabs) that state their method, for a paper [default: reports/comparison.tex]
     #[arg(long, value_name = "FILE", require_equals = true)]
     pub latex: Option<Option<PathBuf>>,
-    /// Draw plots/ without titles, at the width of a paper's column, and as PDF too
-    #[arg(long)]
-    pub bare: bool,
+    #[command(flatten)]
+    pub look: Look,
     #[command(flatten)]
     pub gate: GateOptions,
     #[command(flatten)]

@@ -38,33 +38,48 @@ fn row(flag: &Arg) -> String {
     format!("| `{name}` | {} | {default} |\n", meaning.trim())
 }
 
-/// `printed` has the command under which each table first stood, so that a shared one is not repeated.
-fn section(command: &Command, printed: &mut IndexMap<String, String>) -> String {
-    let (name, about) =
-        (command.get_name(), command.get_about().map(ToString::to_string).unwrap_or_default());
-    let mut text = format!("\n## {name}\n\n{about}.\n");
-    text.extend(command.get_after_help().map(|examples| format!("\n```text\n{examples}\n```\n")));
-    let mut groups: IndexMap<&str, String> = IndexMap::new();
-    for flag in command.get_arguments().filter(|flag| !flag.is_hide_set()) {
-        *groups.entry(flag.get_help_heading().unwrap_or("Main flags")).or_default() += &row(flag);
+fn table(heading: &str, rows: &str) -> String {
+    format!("\n{heading}\n\n| flag | meaning | default |\n|---|---|---|\n{rows}")
+}
+
+fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|flag| !flag.is_hide_set())
+}
+
+fn reference() -> String {
+    let program = Cli::command();
+    let commands = || program.get_subcommands().filter(|command| !command.is_hide_set());
+    let mut commands_by_row: IndexMap<String, Vec<&str>> = IndexMap::new();
+    for command in commands() {
+        flags(command)
+            .for_each(|flag| commands_by_row.entry(row(flag)).or_default().push(command.get_name()));
     }
-    for (heading, rows) in groups {
-        match printed.get(&rows) {
-            Some(first) => text += &format!("\n**{heading}:** as for [{first}](#{first}).\n"),
-            None => {
-                text += &format!("\n**{heading}**\n\n| flag | meaning | default |\n|---|---|---|\n{rows}")
-            }
+    // A flag stands once, under the commands that have it.
+    let mut groups: IndexMap<&[&str], String> = IndexMap::new();
+    commands_by_row.iter().for_each(|(row, names)| *groups.entry(names).or_default() += row);
+    let heading = |names: &[&str]| format!("Flags of {}", names.join(", "));
+    let mut text = INTRODUCTION.to_owned();
+    for command in commands() {
+        let name = command.get_name();
+        text += &format!(
+            "\n## {name}\n\n{}.\n",
+            command.get_about().map(ToString::to_string).unwrap_or_default()
+        );
+        text.extend(command.get_after_help().map(|examples| format!("\n```text\n{examples}\n```\n")));
+        text.extend(groups.get(&[name][..]).map(|rows| table("Its own flags:", rows)));
+        let shared = groups.keys().filter(|names| names.len() > 1 && names.contains(&name));
+        let links: String =
+            shared.map(|names| format!("- [{}](#flags-of-{})\n", heading(names), names.join("-"))).collect();
+        if !links.is_empty() {
+            text += &format!("\nIt also takes:\n\n{links}");
         }
-        printed.entry(rows).or_insert_with(|| name.to_owned());
     }
-    text
+    text += "\n## Shared flags\n";
+    let shared = groups.iter().filter(|(names, _)| names.len() > 1);
+    text + &shared.map(|(names, rows)| table(&format!("### {}", heading(names)), rows)).collect::<String>()
 }
 
 #[test]
 fn the_reference_of_commands_is_current() {
-    let (program, mut printed) = (Cli::command(), IndexMap::new());
-    let commands = program.get_subcommands().filter(|command| !command.is_hide_set());
-    let text =
-        INTRODUCTION.to_owned() + &commands.map(|command| section(command, &mut printed)).collect::<String>();
-    crate::assert_page_is_current("docs/reference/commands.md", &text);
+    crate::assert_page_is_current("docs/reference/commands.md", &reference());
 }

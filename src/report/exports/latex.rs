@@ -80,7 +80,7 @@ fn float(table: &Table, rows: &[Vec<String>], caption: String) -> String {
 
 /// A long text takes several lines, so that it does not widen its column.
 fn stacked(text: &str, alignment: char, most_chars: usize) -> String {
-    match &textwrap::wrap(text, most_chars)[..] {
+    match &textwrap::wrap(text, textwrap::Options::new(most_chars).break_words(false))[..] {
         [] | [_] => latex(text),
         lines => {
             let lines: Vec<String> = lines.iter().map(|line| latex(line)).collect();

@@ -4,7 +4,7 @@ use vlaprof_verdict::Verdict;
 use vlaprof_verdict::watch::WATCH_S;
 
 use super::findings::{self, Extent};
-use super::{overruled, subject};
+use super::overruled;
 use crate::analysis::{Summary, VariantSummary};
 use crate::findings::{Warning, WarningCode};
 use crate::report::page::Page;
@@ -16,7 +16,7 @@ const MOST_STAGES: usize = 3;
 const MINOR_WARNINGS: [WarningCode; 4] =
     [WarningCode::ColdStart, WarningCode::NewLengthStall, WarningCode::Outliers, WarningCode::Bursty];
 
-pub fn page(summary: &Summary) -> Page {
+pub fn page(summary: &Summary, full: &Page) -> Page {
     let mut tables = vec![super::run::latency(summary)];
     tables.extend(super::layers::table(summary));
     tables.push(super::inference_types::table(summary));
@@ -24,25 +24,24 @@ pub fn page(summary: &Summary) -> Page {
     let mut lines = Vec::from_iter(where_the_time_goes(summary));
     lines.extend(findings::all(summary, Extent::Brief));
     lines.push(format!("Evidence: {}", findings::evidence(summary)));
-    lines.push(format!("Next: {}", next_action(summary)));
+    lines.push(format!("Next: {} --verbose prints every table.", next_action(summary)));
     Page {
-        title: subject(summary.policy.as_ref()),
+        title: full.title.clone(),
         verdict: Some(summary.verdict),
         headline: format!("{}.{}", findings::verdict_clause(summary), overruled(&summary.accepted)),
-        next_line: super::inference_types::how_to_pass(summary),
+        next_line: full.next_line.clone(),
         causes: summary.causes.clone(),
         notes: summary.notes.clone(),
         findings: lines,
-        warnings: with_minor_ones_joined(summary),
+        warnings: with_minor_ones_joined(full),
         tables,
         ..Page::default()
     }
 }
 
-/// In the slowest variant.
-fn where_the_time_goes(summary: &Summary) -> Option<String> {
+pub fn where_the_time_goes(summary: &Summary) -> Option<String> {
     let whole_ms = |row: &VariantSummary| row.median(Field::E2eMs).unwrap_or(0.0);
-    let row = summary.slowest_variant().filter(|row| whole_ms(row) > 0.0)?;
+    let row = summary.deciding_variant().filter(|row| whole_ms(row) > 0.0)?;
     let pieces = summary
         .columns
         .iter()
@@ -61,7 +60,7 @@ fn where_the_time_goes(summary: &Summary) -> Option<String> {
         .then(|| format!("Where the time goes{}: {}.", summary.place_of(&row.variant_id), largest.join(", ")))
 }
 
-fn next_action(summary: &Summary) -> String {
+pub fn next_action(summary: &Summary) -> String {
     // vlaprof made the calls of such a run itself, and so can make more.
     let is_own_run = summary.policy.as_ref().is_some_and(|policy| policy.family != "loop");
     let rows = || summary.variants.iter().filter(|row| row.verdict == Verdict::Inconclusive);
@@ -70,7 +69,7 @@ fn next_action(summary: &Summary) -> String {
     // Only the engine and torch tell their threads, and only they have layers to show.
     let has_layers = summary.policy.as_ref().is_some_and(|policy| policy.threads.is_some());
     let passes_with_lerobot = summary.under_lerobot.iter().any(|row| row.verdict == Verdict::Pass);
-    let action = match (summary.verdict, samples_needed) {
+    match (summary.verdict, samples_needed) {
         (Verdict::Fail | Verdict::Inconclusive, _) if passes_with_lerobot => {
             "run LeRobot with the flags below the verdict.".into()
         }
@@ -78,6 +77,13 @@ fn next_action(summary: &Summary) -> String {
             "to look for longer or rarer stalls, run `vlaprof soak` on the same policy.".into()
         }
         (Verdict::Pass, _) => "to fail on a single slow call too, give --max-latency-ms.".into(),
+        (Verdict::Fail, _) if summary.is_refused_by_lerobot() => {
+            "choose an --inference-type that LeRobot has for this policy.".into()
+        }
+        (Verdict::Fail, _) if summary.has_too_old_actions() => {
+            "play fewer actions of each chunk, or make the calls faster, so that the actions are newer."
+                .into()
+        }
         (Verdict::Fail, _) if is_own_run && !summary.causes.is_empty() => {
             let search =
                 summary.tune_command.as_ref().map(|command| format!(" If it still fails, run `{command}`."));
@@ -89,7 +95,9 @@ fn next_action(summary: &Summary) -> String {
         (Verdict::Fail, _) if has_layers && summary.layers.is_none() => {
             "measure again with --layers, to see the slowest operations.".into()
         }
-        (Verdict::Fail, _) => "the timeline plot of `vlaprof report` shows when the misses happened.".into(),
+        (Verdict::Fail, _) => {
+            "the report's plot of latency in time order shows when the misses happened.".into()
+        }
         // --samples would turn off the minute of watching.
         (Verdict::Inconclusive, Some(_)) if is_own_run && summary.watched_s.is_some_and(|s| s < WATCH_S) => {
             "measure again without --samples or --time-limit.".into()
@@ -100,19 +108,12 @@ fn next_action(summary: &Summary) -> String {
         (Verdict::Inconclusive, Some(_)) => "record for longer.".into(),
         (Verdict::Inconclusive, None) if summary.warnings.is_empty() => "measure more calls.".to_owned(),
         (Verdict::Inconclusive, None) => "follow the advice of the warnings.".to_owned(),
-    };
-    action + " --verbose prints every table."
+    }
 }
 
-fn with_minor_ones_joined(summary: &Summary) -> Vec<Warning> {
-    let is_no_cause =
-        |warning: &&Warning| summary.causes.iter().all(|cause| cause.message != warning.message);
-    let (minor, mut shown): (Vec<Warning>, Vec<Warning>) = summary
-        .warnings
-        .iter()
-        .filter(is_no_cause)
-        .cloned()
-        .partition(|warning| MINOR_WARNINGS.contains(&warning.code));
+fn with_minor_ones_joined(full: &Page) -> Vec<Warning> {
+    let (minor, mut shown): (Vec<Warning>, Vec<Warning>) =
+        full.other_warnings().cloned().partition(|warning| MINOR_WARNINGS.contains(&warning.code));
     let [first, others @ ..] = &minor[..] else { return shown };
     let mut joined = first.clone();
     if !others.is_empty() {

@@ -16,11 +16,7 @@ const MOST_RUNS: usize = 3;
 const MOST_CAUSES: usize = 2;
 
 pub fn comment_on_a_run(summary: &Summary) -> Vec<String> {
-    let slowest = summary
-        .variants
-        .iter()
-        .max_by(|a, b| a.e2e_ms_pooled_p95.unwrap_or(0.0).total_cmp(&b.e2e_ms_pooled_p95.unwrap_or(0.0)));
-    let figures = slowest.and_then(|row| {
+    let figures = summary.deciding_variant().and_then(|row| {
         let (median_ms, p95_ms) = (short(row.median(Field::E2eMs)?), short(row.e2e_ms_pooled_p95?));
         Some(format!(
             "The median is {median_ms} ms, and the p95 is {p95_ms} ms{}.",

@@ -2,9 +2,9 @@
 
 use super::goal;
 use crate::estimate::{
-    DeviceEstimate, ExpectedLatency, LatencyEstimate, PublishedLatency, RuntimeClass, Validation,
+    DeviceEstimate, ExpectedLatency, LatencyEstimate, Outlook, PublishedLatency, RuntimeClass, Validation,
 };
-use crate::report::page::{Column, Page, Table};
+use crate::report::page::{Column, KeyFigure, Overview, Page, Table, Topic};
 use crate::text::listed;
 use crate::text::number::{counted, percent, plain};
 
@@ -15,17 +15,17 @@ pub fn estimate_page(estimate: &LatencyEstimate) -> Page {
     let has_ranges = estimate.devices.iter().any(|device| device.expected.is_some());
     let published: Vec<&PublishedLatency> =
         estimate.devices.iter().flat_map(|device| &device.published).collect();
-    let (mut tables, mut findings) = (Vec::new(), Vec::new());
+    let (mut tables, mut findings, mut asides) = (Vec::new(), Vec::new(), Vec::new());
     if has_ranges {
         tables.extend([
             ranges_table(estimate),
             published_table(&published, true).detail(),
-            sources_table(estimate).detail(),
+            sources_table(estimate).on(Topic::Method).detail(),
         ]);
         if estimate.devices.len() <= MOST_DEVICES_IN_FULL {
             findings.extend(published.iter().map(|latency| published_sentence(latency)));
         } else if !published.is_empty() {
-            findings.push(
+            asides.push(
                 "The report has the set-up and the source of each published time; --on NAME prints them."
                     .into(),
             );
@@ -47,9 +47,31 @@ pub fn estimate_page(estimate: &LatencyEstimate) -> Page {
         ),
         notes: estimate.notes.clone(),
         findings,
+        asides,
         tables,
-        environment: vec![("To measure".into(), estimate.measure_command.clone())],
+        overview: overview(estimate),
         ..Page::default()
+    }
+}
+
+fn overview(estimate: &LatencyEstimate) -> Overview {
+    let likely = |name: &str, class: RuntimeClass| {
+        let ranges: Vec<_> = estimate.devices.iter().filter_map(|device| device.expected).collect();
+        let count = ranges.iter().filter(|own| own.get(class).outlook == Outlook::Likely).count();
+        let value = (!ranges.is_empty()).then(|| format!("{count} of {}", counted(ranges.len(), "device")));
+        KeyFigure::new(name, value, "likely to be fast enough")
+    };
+    let memory = estimate.needed_memory_gb.map(|gb| format!("{gb:.1} GB"));
+    Overview {
+        answer: "An estimate, and not a measurement".into(),
+        evidence: Some(format!("To measure, run this on the device: {}", estimate.measure_command)),
+        figures: vec![
+            KeyFigure::budget(Some(estimate.budget_ms), "for a call"),
+            KeyFigure::new("Memory needed", memory, "estimated"),
+            likely("With eager PyTorch", RuntimeClass::Eager),
+            likely("With a hand-tuned runtime", RuntimeClass::Tuned),
+        ],
+        ..Overview::default()
     }
 }
 

@@ -3,15 +3,14 @@
 use vlaprof_verdict::{Mode, Verdict};
 
 use super::{advice, axis_words, goal, metric_words, overruled, watched};
-use crate::analysis::cliffs::Stretch;
 use crate::analysis::remedy::Remedy;
-use crate::analysis::slopes::Slope;
 use crate::analysis::{Summary, VariantSummary};
 use crate::findings::WarningCode;
 use crate::report::page::with_interval;
 use crate::settings::LENGTH_AXIS;
-use crate::steps::{Field, NEW_INSTRUCTION_MS, pieces_of_a_step, stage_label};
+use crate::steps::{NEW_INSTRUCTION_MS, pieces_of_a_step, stage_label};
 use crate::text::number::{counted, floored, percent, plain, short};
+use crate::text::variant_name;
 
 pub fn headline(summary: &Summary) -> String {
     format!("{}; {}{}", verdict_clause(summary), evidence(summary), overruled(&summary.accepted))
@@ -29,26 +28,41 @@ pub fn evidence(summary: &Summary) -> String {
     text
 }
 
-pub fn verdict_clause(summary: &Summary) -> String {
-    let link = summary.modelled_link.map(super::server::over_link).unwrap_or_default();
-    let goal = goal(&summary.control_loop) + &link;
-    let scope = if summary.variants.len() > 1 { " in every variant" } else { "" };
+/// The result in a few words. `goal` names the rate.
+pub fn answer(summary: &Summary, goal: &str) -> String {
+    let mut condition = summary.modelled_link.map(super::server::over_link).unwrap_or_default();
+    if super::inference_types::replaces_other_advice(summary) && summary.control_loop.inference_type.is_none()
+    {
+        condition += " in a loop of your own";
+    }
+    let scope = match summary.variants.len() {
+        1 => "",
+        _ if summary.axis == LENGTH_AXIS && summary.variants.iter().all(|row| row.axis_value.is_some()) => {
+            " at every length"
+        }
+        _ => " in every variant",
+    };
     let up_to =
         summary.max_passing_value.map(|value| format!("{} {}", plain(value), axis_words(&summary.axis)));
     match (summary.verdict, up_to) {
         (Verdict::Pass, _) if summary.calls_only => {
-            format!("PASS: the calls fit the budget of {goal}{scope}")
+            format!("the calls fit the budget of {goal}{condition}{scope}")
         }
-        (Verdict::Pass, _) => format!("PASS: it meets {goal}{scope}"),
-        (Verdict::Fail, Some(up_to)) => format!("FAIL: it meets {goal} only up to {up_to}"),
-        (Verdict::Fail, None) => format!("FAIL: it does not meet {goal}"),
+        (Verdict::Pass, _) => format!("it meets {goal}{condition}{scope}"),
+        (Verdict::Fail, Some(up_to)) => format!("it meets {goal}{condition} only up to {up_to}"),
+        (Verdict::Fail, None) if summary.has_too_old_actions() => {
+            format!("its actions are too old at {goal}{condition}")
+        }
+        (Verdict::Fail, None) => format!("it does not meet {goal}{condition}"),
         (Verdict::Inconclusive, Some(up_to)) => {
-            format!("INCONCLUSIVE: it meets {goal} up to {up_to}, and beyond that the data cannot tell")
+            format!("it meets {goal}{condition} up to {up_to}, and beyond that the data cannot tell")
         }
-        (Verdict::Inconclusive, None) => {
-            format!("INCONCLUSIVE: the data cannot tell whether it meets {goal}")
-        }
+        (Verdict::Inconclusive, None) => format!("the data cannot tell whether it meets {goal}{condition}"),
     }
+}
+
+pub fn verdict_clause(summary: &Summary) -> String {
+    format!("{}: {}", summary.verdict.as_ref().to_uppercase(), answer(summary, &goal(&summary.control_loop)))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,16 +75,16 @@ pub enum Extent {
 pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     let is_full = extent == Extent::Full;
     let advises_on_modes = !super::inference_types::replaces_other_advice(summary);
-    let mut findings: Vec<Option<String>> =
-        slopes(summary).into_iter().take(if is_full { usize::MAX } else { 1 }).map(Some).collect();
+    // A full page has a table of slopes.
+    let mut findings = vec![super::slopes::sentence(summary).filter(|_| !is_full)];
     if let Some(remedy) = &summary.remedy {
-        let row = summary.variants.iter().find(|row| row.variant_id == remedy.variant_id);
         findings.extend([
-            // The brief page has a line of its own on where the time goes.
-            largest_stage(summary, remedy).filter(|_| is_full),
             advice::on_chunks(summary, remedy)
                 .filter(|_| advises_on_modes && summary.verdict == Verdict::Fail),
-            row.and_then(|row| super::roofline::headroom(summary, row)).filter(|_| is_full),
+            summary
+                .deciding_variant()
+                .and_then(|row| super::roofline::headroom(summary, row))
+                .filter(|_| is_full),
         ]);
     }
     findings.push(summary.action_jumps.as_ref().map(super::stutters::action_jumps));
@@ -78,7 +92,8 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
     findings.push(recorded_action_age(summary));
     findings.push(new_instruction(summary));
-    findings.push(highest_rate(summary));
+    // A full page has this on its first screen after a pass.
+    findings.push(highest_rate(summary).filter(|_| !is_full || summary.verdict != Verdict::Pass));
     findings.push(slowdown_after_idle(summary));
     for cliff in &summary.cliffs {
         let (metric, excess) = (
@@ -87,17 +102,14 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
         );
         findings.push(Some(format!(
             "There is a cliff between {} and {}: {metric} rises by {excess} ms more than usual.",
-            cliff.from_variant, cliff.to_variant
+            variant_name(&cliff.from_variant),
+            variant_name(&cliff.to_variant)
         )));
     }
-    let stretch = |stretch: &Stretch| {
-        growth(summary, &stretch.slope, &format!(", from {} to {}", stretch.from_variant, stretch.to_variant))
-    };
-    findings.extend(summary.slopes_between_cliffs.iter().filter(|_| is_full).map(stretch));
-    findings.extend(summary.slowest_variant().into_iter().flat_map(|row| {
+    findings.extend(summary.deciding_variant().into_iter().flat_map(|row| {
         [
             rates(summary, row).filter(|_| is_full),
-            robot(summary, row).filter(|_| is_full || summary.control_loop.mode != Mode::Step),
+            robot(summary, row).filter(|_| summary.control_loop.mode != Mode::Step),
         ]
     }));
     findings.push(advice::on_a_fail_without_idling(summary));
@@ -125,7 +137,7 @@ pub fn new_instruction(summary: &Summary) -> Option<String> {
     ))
 }
 
-fn highest_rate(summary: &Summary) -> Option<String> {
+pub fn highest_rate(summary: &Summary) -> Option<String> {
     let rate_hz = floored(summary.max_hz?);
     Some(if summary.control_loop.mode == Mode::Sync {
         format!("The pause between two chunks is shorter than one tick only up to {rate_hz} Hz.")
@@ -159,32 +171,6 @@ pub fn widened_intervals(summary: &Summary) -> Option<String> {
     ))
 }
 
-/// Each in a sentence, the clearest first.
-pub fn slopes(summary: &Summary) -> Vec<String> {
-    let mut metrics = vec![summary.leading_prefill_metric(), Field::PrefillMs.name(), Field::E2eMs.name()];
-    metrics.dedup();
-    metrics.into_iter().filter_map(|metric| growth(summary, summary.slope_of(metric)?, "")).collect()
-}
-
-fn growth(summary: &Summary, slope: &Slope, scope: &str) -> Option<String> {
-    let (rise_ms, units, more, adds) = if summary.axis == LENGTH_AXIS {
-        (slope.per_token?, 100.0, "100 more tokens".to_owned(), "add")
-    } else {
-        (slope.per_unit?, 1.0, format!("One more of the {}", axis_words(&summary.axis)), "adds")
-    };
-    let interval = slope.ci95_low.zip(slope.ci95_high).map(|(low, high)| (units * low, units * high));
-    let (rise, metric) = (with_interval(units * rise_ms, interval), metric_words(&slope.metric));
-    Some(match interval {
-        Some((low, high)) if (low..=high).contains(&0.0) => {
-            format!("{more} had no clear effect on {metric}{scope}: the slope is {rise} ms.")
-        }
-        Some(_) => format!("{more} {adds} {rise} ms to {metric}{scope}."),
-        None => format!(
-            "{more} may add {rise} ms to {metric}{scope}; there is no confidence interval to confirm it."
-        ),
-    })
-}
-
 pub fn largest_stage(summary: &Summary, remedy: &Remedy) -> Option<String> {
     // Of a step without stages of its own, the link is the only part, however small.
     if summary.modelled_link.is_some() && pieces_of_a_step(&summary.columns).len() == 1 {
@@ -193,14 +179,6 @@ pub fn largest_stage(summary: &Summary, remedy: &Remedy) -> Option<String> {
     let (stage, share) = (stage_label(remedy.largest_stage.as_ref()?), percent(remedy.largest_stage_share?));
     let place = summary.place_of(&remedy.variant_id);
     Some(format!("The largest part of the latency is {stage}: {share}{place}."))
-}
-
-fn at(summary: &Summary, row: &VariantSummary) -> String {
-    if summary.variants.len() > 1 {
-        format!(" at {}, the slowest variant", row.variant_id)
-    } else {
-        String::new()
-    }
 }
 
 fn rates(summary: &Summary, row: &VariantSummary) -> Option<String> {
@@ -213,13 +191,12 @@ fn rates(summary: &Summary, row: &VariantSummary) -> Option<String> {
     Some(format!(
         "Back to back, the policy gives {} calls/s{actions}{}.",
         short(row.calls_per_sec?),
-        at(summary, row)
+        summary.place_of(&row.variant_id)
     ))
 }
 
 fn robot(summary: &Summary, row: &VariantSummary) -> Option<String> {
-    let queue =
-        row.queue.as_ref().filter(|queue| summary.control_loop.mode != Mode::Step || queue.idle_ticks > 0)?;
+    let queue = row.queue.as_ref()?;
     let (idle, ticks, oldest) = (queue.idle_ticks, queue.ticks, short(queue.action_age_ms_max?));
     let pauses = row.pause_ms.zip(row.effective_hz).map(|(ms, hz)| {
         format!(

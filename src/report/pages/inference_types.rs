@@ -5,7 +5,7 @@ use vlaprof_verdict::lerobot::InferenceType;
 
 use crate::analysis::Summary;
 use crate::lerobot::{LeRobotPolicy, UnderLeRobot};
-use crate::report::page::{Column, Table};
+use crate::report::page::{Column, Table, Topic};
 use crate::text::number::plain;
 
 fn policy(summary: &Summary) -> Option<&LeRobotPolicy> {
@@ -21,7 +21,11 @@ pub fn replaces_other_advice(summary: &Summary) -> bool {
 pub fn how_to_pass(summary: &Summary) -> Option<String> {
     let mut rows = summary.judged_row().into_iter().chain(&summary.under_lerobot);
     let row = rows.find(|row| row.verdict == Verdict::Pass)?;
-    Some(format!("It passes with {} inference. Run lerobot-rollout with: {}", row.inference_type, row.flags))
+    let condition = row.note.as_ref().map(|note| format!(", if you {note}")).unwrap_or_default();
+    Some(format!(
+        "It passes with {} inference{condition}. Run lerobot-rollout with: {}",
+        row.inference_type, row.flags
+    ))
 }
 
 pub fn table(summary: &Summary) -> Table {
@@ -39,7 +43,9 @@ pub fn table(summary: &Summary) -> Table {
     }
     let is_local =
         policy(summary).is_some_and(|policy| policy.runs_in_lerobot && policy.server_fps.is_none());
-    if is_local && rows.iter().any(|row| row.inference_type == InferenceType::Remote) {
+    if is_local
+        && rows.iter().any(|row| row.inference_type == InferenceType::Remote && row.budget_ms.is_some())
+    {
         sentences.push(
             "For remote, run lerobot-policy-server on this hardware, and add the flags that name it. Its network time is not included here."
                 .into(),
@@ -54,6 +60,6 @@ pub fn table(summary: &Summary) -> Table {
     Table {
         key: sentences.join(" "),
         is_never_wrapped: true,
-        ..Table::of("With LeRobot, by inference type", rows, columns)
+        ..Table::of("With LeRobot, by inference type", rows, columns).on(Topic::Robot)
     }
 }

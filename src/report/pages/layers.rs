@@ -2,7 +2,7 @@
 
 use crate::analysis::Summary;
 use crate::policy::LayerTime;
-use crate::report::page::{Column, Table};
+use crate::report::page::{Column, Table, Topic};
 use crate::steps::Field;
 use crate::text::number::{percent, short};
 
@@ -38,7 +38,8 @@ pub fn table(summary: &Summary) -> Option<Table> {
         format!("The largest layers{}, timed separately from the run", summary.place_of(&pass.variant_id)),
         &rows,
         columns,
-    );
+    )
+    .on(Topic::Stages);
     if rows.iter().any(|row| row.roofline_share.is_some_and(|share| share > 1.0)) {
         let key = "Above 100% of the roofline, the limit is wrong for that layer. Its weights may come from the cache.";
         return Some(Table { key: key.into(), ..table });

@@ -2,8 +2,8 @@
 
 use vlaprof_verdict::search::{Bracket, LimitOutcome};
 
-use super::{overruled, server, subject, watched};
-use crate::report::page::{Column, Page, Table};
+use super::{environment_facts, overruled, server, subject, watched};
+use crate::report::page::{Column, KeyFigure, Overview, Page, Table};
 use crate::search::{LimitReport, Trial, results};
 use crate::settings::LENGTH_AXIS;
 use crate::soak::shared_server::timing_of_clients;
@@ -46,7 +46,7 @@ fn why_inconclusive(found: &LimitReport, bracket: Bracket, goal: &str) -> String
     match (bracket.passing.map(|value| found.words(value)), at_the_lower_end) {
         (Some(passing), _) if bracket.confirmed != bracket.passing => {
             format!(
-                "INCONCLUSIVE for {goal}: {passing} passed a short run, and no run of full length has confirmed it."
+                "INCONCLUSIVE: for {goal}, {passing} passed a short run, and no run of full length has confirmed it."
             )
         }
         (Some(passing), _) => {
@@ -54,7 +54,7 @@ fn why_inconclusive(found: &LimitReport, bracket: Bracket, goal: &str) -> String
         }
         (None, Some(probe)) => {
             format!(
-                "INCONCLUSIVE for {goal}, even at {}: {}.",
+                "INCONCLUSIVE: for {goal}, even at {}, {}.",
                 found.words(found.searched_values[0]),
                 probe.verdict_reason
             )
@@ -63,8 +63,41 @@ fn why_inconclusive(found: &LimitReport, bracket: Bracket, goal: &str) -> String
     }
 }
 
+fn overview(found: &LimitReport, best: Option<&Trial>) -> Overview {
+    let hz = found.target_control_hz;
+    let passing = found.max_passing_value.map(|value| found.words(value));
+    let shown = best.or(found.probes.first());
+    let place = shown.and_then(|probe| probe.value).map(|value| format!(" at {}", found.words(value)));
+    Overview {
+        created_utc: found.probes.first().and_then(|probe| probe.created_utc.clone()),
+        answer: match (found.outcome, &passing) {
+            (LimitOutcome::All | LimitOutcome::Found, Some(passing)) => {
+                format!("It meets {hz} Hz with {passing}")
+            }
+            (LimitOutcome::None, _) => format!("It does not meet {hz} Hz"),
+            _ => format!("The search found no limit for {hz} Hz"),
+        },
+        figures: vec![
+            KeyFigure::new("The most that passes", passing, ""),
+            KeyFigure::new(
+                "The least that fails",
+                found.min_failing_value.map(|value| found.words(value)),
+                "",
+            ),
+            KeyFigure::time(
+                format!("p95{}", place.unwrap_or_default()),
+                shown.and_then(|own| own.e2e_ms_pooled_p95),
+                "",
+            ),
+            KeyFigure::budget(Some(found.budget_ms), "for a call"),
+        ],
+        ..Overview::default()
+    }
+}
+
 pub fn limit_page(found: &LimitReport) -> Page {
     let best = found.probes.iter().rfind(|probe| probe.value == found.max_passing_value);
+    let last = found.probes.last();
     let watched = best.and_then(|probe| probe.watched_s).map(watched).unwrap_or_default();
     let stop = if found.stopped_early {
         ", and stopped before it was done; continue with --resume, and raise --max-steps if the calls ran out"
@@ -88,14 +121,14 @@ pub fn limit_page(found: &LimitReport) -> Page {
         (&axis_title, &|probe| {
             Some(format!("{}{}", probe.value?, if probe.is_confirmation { ", at full length" } else { "" }))
         }),
+        ("verdict", &|probe| Some(probe.verdict.to_string())),
         ("median ms", &|probe| probe.e2e_ms_median.map(short)),
         ("p95 ms", &|probe| probe.e2e_ms_pooled_p95.map(short)),
         ("in the queue, ms", &|probe| probe.queue_ms.map(short)),
-        ("verdict", &|probe| Some(format!("{}: {}", probe.verdict, probe.verdict_reason))),
+        ("why", &|probe| Some(probe.verdict_reason.clone())),
     ];
     Page {
-        next_line: None,
-        causes: Vec::new(),
+        overview: overview(found, best),
         title: subject(Some(&found.policy)),
         verdict: Some(found.verdict),
         headline: outcome_sentence(found) + &watched + &overruled(&found.accepted),
@@ -103,7 +136,10 @@ pub fn limit_page(found: &LimitReport) -> Page {
         findings,
         warnings: found.warnings.clone(),
         tables: vec![Table::of("Trials, in order", &found.probes, columns)],
-        environment: Vec::new(),
-        brief: None,
+        environment: environment_facts(
+            last.and_then(|probe| probe.environment.as_ref()),
+            Some(&found.policy),
+        ),
+        ..Page::default()
     }
 }

@@ -15,6 +15,7 @@ mod paper;
 mod roofline;
 mod run;
 mod server;
+mod slopes;
 mod soak;
 mod stutters;
 mod tuning;
@@ -34,7 +35,6 @@ pub use self::paper::{comparison_for_a_paper, run_for_a_paper};
 pub use self::run::run_page;
 pub use self::soak::soak_page;
 pub use self::tuning::tuning_page;
-use crate::analysis::Summary;
 use crate::findings::WarningCode;
 use crate::measure::{Environment, Jetson};
 use crate::policy::PolicyInfo;
@@ -63,20 +63,32 @@ pub(super) fn subject(policy: Option<&PolicyInfo>) -> String {
     text
 }
 
+/// `10 Hz`, or `30 Hz with LeRobot's sync inference`.
+fn rate_words(control: &ControlLoop) -> String {
+    let how = control.inference_type.map(|kind| format!(" with LeRobot's {kind} inference"));
+    format!("{} Hz{}", control.target_hz, how.unwrap_or_default())
+}
+
+/// What the budget is for: `a call`, or `a call, async with a chunk of 50`.
+fn budget_words(control: &ControlLoop) -> String {
+    let chunk = control.chunk_actions();
+    match control.mode {
+        Mode::Auto | Mode::Step => "a call".into(),
+        Mode::Sync => format!("a call, sync with a chunk of {chunk}"),
+        Mode::Async => format!("a call, async with a chunk of {chunk}"),
+        Mode::Rtc => format!("a call, rtc with a chunk of {chunk}"),
+        Mode::Lerobot => format!("a call at most, by LeRobot's refill rule with a chunk of {chunk}"),
+    }
+}
+
 /// `10 Hz (100 ms a call)`.
 fn goal(control: &ControlLoop) -> String {
-    let chunk = control.chunk_actions();
-    if let Some(inference_type) = control.inference_type {
-        return format!("{} Hz with LeRobot's {inference_type} inference", control.target_hz);
+    match control.inference_type {
+        Some(_) => rate_words(control),
+        None => {
+            format!("{} ({} ms {})", rate_words(control), plain(control.budget_ms()), budget_words(control))
+        }
     }
-    let mode = match control.mode {
-        Mode::Auto | Mode::Step => String::new(),
-        Mode::Sync => format!(", sync with a chunk of {chunk}"),
-        Mode::Async => format!(", async with a chunk of {chunk}"),
-        Mode::Rtc => format!(", rtc with a chunk of {chunk}"),
-        Mode::Lerobot => format!(" at most, by LeRobot's refill rule with a chunk of {chunk}"),
-    };
-    format!("{} Hz ({} ms a call{mode})", control.target_hz, plain(control.budget_ms()))
 }
 
 /// ` --accept overruled queue_pops.`, or nothing.
@@ -87,10 +99,11 @@ fn overruled(accepted: &[WarningCode]) -> String {
 
 /// The scope of a pass.
 fn watched(watched_s: f64) -> String {
+    let stall_ms = 1000.0 * longest_covered_stall_s(watched_s);
     format!(
-        " The measurement lasted {} s, so the pass covers stalls of up to {} s.",
+        " The measurement lasted {} s, so it may have missed a rare stall of over {} ms.",
         plain(watched_s),
-        plain(longest_covered_stall_s(watched_s))
+        plain(stall_ms)
     )
 }
 
@@ -142,9 +155,11 @@ fn clocks(jetson: &Jetson) -> Option<String> {
     ranges.reduce(|first, second| format!("{first}; {second}"))
 }
 
-fn environment_facts(summary: &Summary) -> Vec<(String, String)> {
-    let Some(environment) = &summary.environment else { return Vec::new() };
-    let policy = summary.policy.as_ref();
+fn environment_facts(
+    environment: Option<&Environment>,
+    policy: Option<&PolicyInfo>,
+) -> Vec<(String, String)> {
+    let Some(environment) = environment else { return Vec::new() };
     let Environment { tool_version, build_profile, cpu, cpu_cores, .. } = environment;
     let commit =
         environment.tool_commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();

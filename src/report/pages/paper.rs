@@ -3,7 +3,7 @@
 use vlaprof_engine::WeightsKind;
 use vlaprof_verdict::stats::Estimate;
 
-use super::comparison::{curve_tables, noise, ranking};
+use super::comparison::{curve_tables, noise, ranking, stage_medians};
 use super::run::{MISSED, NAME, POOLED_P95};
 use super::{axis_words, findings, goal, metric_words, subject};
 use crate::analysis::{Summary, VariantSummary};
@@ -16,7 +16,8 @@ use crate::text::number::{counted, plain};
 /// So many columns of intervals fit the narrow page of a plain article.
 const MOST_RUNS_SIDE_BY_SIDE: usize = 3;
 
-pub fn run_for_a_paper(summary: &Summary) -> Table {
+/// Each with the ending of its label.
+pub fn run_for_a_paper(summary: &Summary) -> Vec<(String, Table)> {
     let (rows, metric) = (&summary.variants, summary.leading_prefill_metric());
     let has_axis =
         rows.len() > 1 && rows.is_sorted_by(|a, b| a.axis_value.is_some() && a.axis_value < b.axis_value);
@@ -34,18 +35,23 @@ pub fn run_for_a_paper(summary: &Summary) -> Table {
         .environment
         .as_ref()
         .map(|found| format!(" ({}, {})", found.cpu, counted(found.cpu_cores, "core")));
-    let title = format!(
-        "{}{}: latency in ms, against {}.",
-        subject(summary.policy.as_ref()),
-        machine.unwrap_or_default(),
-        goal(&summary.control_loop)
-    );
+    let what_ran = subject(summary.policy.as_ref()) + &machine.unwrap_or_default();
+    let title = format!("{what_ran}: latency in ms, against {}.", goal(&summary.control_loop));
     let sentences = [method(summary)]
         .into_iter()
         .chain(findings::widened_intervals(summary))
-        .chain(findings::slopes(summary).into_iter().take(1));
+        .chain(super::slopes::sentence(summary));
     let key: Vec<String> = sentences.chain(warned(&summary.warnings)).collect();
-    Table { key: key.join(" "), ..Table::of(title, rows, columns) }
+    let latency = Table { key: key.join(" "), ..Table::of(title, rows, columns) };
+    let stages = Table {
+        title: format!("{what_ran}: the time of each stage in ms."),
+        key: "Each is a median over the samples, so the stages need not add up to the whole. A name in parentheses is \
+              a part of the stage before it."
+            .into(),
+        ..super::run::stages(summary)
+    };
+    let stages = stages.has_figures().then(|| ("-stages".to_owned(), stages));
+    [(String::new(), latency)].into_iter().chain(stages).collect()
 }
 
 fn method(summary: &Summary) -> String {
@@ -113,6 +119,12 @@ pub fn comparison_for_a_paper(comparison: &Comparison) -> Vec<(String, Table)> {
         );
         let ending = if index == 0 { "-lengths".into() } else { format!("-lengths-{}", index + 1) };
         tables.push((ending, Table { key: key(&method), ..table }));
+    }
+    for (index, runs) in comparison.runs.chunks(MOST_RUNS_SIDE_BY_SIDE).enumerate() {
+        let method =
+            "Medians are over samples. Brackets show 95% bootstrap confidence intervals for this run.";
+        let ending = if index == 0 { "-stages".into() } else { format!("-stages-{}", index + 1) };
+        tables.push((ending, Table { key: key(method), ..stage_medians(runs) }));
     }
     tables
 }

@@ -4,7 +4,7 @@ use crate::analysis::roofline::StageLimit;
 use crate::analysis::{Summary, VariantSummary};
 use crate::findings::WarningCode;
 use crate::measure::CpuCeiling;
-use crate::report::page::{Column, Table};
+use crate::report::page::{Column, Table, Topic};
 use crate::steps::Field;
 use crate::text::number::{counted, percent, short};
 
@@ -68,10 +68,7 @@ fn doubt(summary: &Summary, ceiling: &CpuCeiling) -> Option<String> {
 }
 
 pub fn table(summary: &Summary) -> Table {
-    let rows = summary
-        .variants
-        .iter()
-        .flat_map(|row| row.roofline.iter().map(|stage| (row.variant_id.as_str(), stage)));
+    let rows = summary.variants.iter().flat_map(|row| row.roofline.iter().map(|stage| (row.name(), stage)));
     let rates = summary.device_limits.as_ref().map(|limits| {
         let basis = match &limits.cpu_ceiling {
             Some(ceiling) => {
@@ -86,8 +83,8 @@ pub fn table(summary: &Summary) -> Table {
             short(limits.memory_gb_per_sec)
         )
     });
-    let columns: &[Column<(&str, &StageLimit)>] = &[
-        ("variant", &|(id, _)| Some((*id).to_owned())),
+    let columns: &[Column<(String, &StageLimit)>] = &[
+        ("variant", &|(name, _)| Some(name.clone())),
         ("stage", &|(_, stage)| Some(stage.stage.clone())),
         ("GFLOP", &|(_, stage)| Some(short(stage.gflop))),
         ("GB read", &|(_, stage)| Some(short(stage.gb))),
@@ -100,5 +97,6 @@ pub fn table(summary: &Summary) -> Table {
         &rows.collect::<Vec<_>>(),
         columns,
     )
+    .on(Topic::Stages)
     .detail()
 }

@@ -1,17 +1,20 @@
 //! The page of a sweep.
 
-use super::{axis_words, environment_facts, findings, metric_words, subject};
+use vlaprof_verdict::Verdict;
+
+use super::{budget_words, environment_facts, findings, metric_words, overruled, rate_words, subject};
 use crate::analysis::ages::CameraFigures;
 use crate::analysis::{Summary, VariantSummary};
-use crate::report::page::{Column, Page, Table, shown};
+use crate::report::page::{Column, KeyFigure, Overview, Page, Table, Topic, capitalised, shown};
 use crate::run::{FRAME_AGE_MS, FRAME_INTERVAL_MS};
 use crate::steps::{ColumnInfo, Field, PREFILL_WITHOUT_VISION_MS, Role, Unit};
 use crate::text::number::{percent, plain, short};
+use crate::text::variant_name;
 
-pub const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.variant_id.clone()));
+pub const NAME: Column<'static, VariantSummary> = ("variant", &|row| Some(row.name()));
 
 pub fn run_page(summary: &Summary) -> Page {
-    let mut environment = environment_facts(summary);
+    let mut environment = environment_facts(summary.environment.as_ref(), summary.policy.as_ref());
     let facts = [
         ("Load time", summary.load_time_ms.map(|ms| format!("{} ms", short(ms)))),
         ("Time covered", summary.watched_s.map(|seconds| format!("{} s", plain(seconds)))),
@@ -27,24 +30,76 @@ pub fn run_page(summary: &Summary) -> Page {
         ),
     ];
     environment.extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-    let mut tables = vec![latency(summary), prefill(summary), stages(summary), other_times(summary)];
+    let mut tables = vec![
+        latency(summary),
+        super::slopes::table(summary),
+        prefill(summary),
+        stages(summary),
+        other_times(summary),
+    ];
     tables.extend(super::layers::table(summary));
     tables.push(super::inference_types::table(summary));
     tables.push(cameras(summary));
     tables.extend([deadline(summary), robot(summary), memory(summary), super::roofline::table(summary)]);
-    Page {
-        title: subject(summary.policy.as_ref()),
+    let page = Page {
+        overview: overview(summary),
+        // A modelled link is added by the command that wrote the report.
+        command: summary.command.clone().filter(|_| summary.modelled_link.is_none()),
+        title: match (&summary.policy, &summary.log_name) {
+            (None, Some(name)) if name != "-" => format!("Timings from {name}"),
+            (policy, _) => subject(policy.as_ref()),
+        },
         verdict: Some(summary.verdict),
         headline: findings::headline(summary),
         next_line: super::inference_types::how_to_pass(summary),
         causes: summary.causes.clone(),
         notes: summary.notes.clone(),
         findings: findings::all(summary, findings::Extent::Full),
-        brief: Some(Box::new(super::brief::page(summary))),
         warnings: summary.warnings.clone(),
         tables,
         environment,
+        ..Page::default()
+    };
+    Page { brief: Some(Box::new(super::brief::page(summary, &page))), ..page }
+}
+
+fn overview(summary: &Summary) -> Overview {
+    let figures = |row: &VariantSummary| {
+        let place = summary.place_of(&row.variant_id);
+        let counts = MISSED.1(row).map(|counts| format!("{}, with ", counts.replace('/', " of ")));
+        let allowed = format!("{}{} allowed", counts.unwrap_or_default(), percent(summary.max_miss_rate));
+        vec![
+            KeyFigure::estimated_time(format!("Median{place}"), row.median_estimate(Field::E2eMs)),
+            KeyFigure::estimated_time(format!("p95{place}"), row.pooled_p95()),
+            KeyFigure::budget(
+                Some(summary.budget_ms),
+                format!("for {}", budget_words(&summary.control_loop)),
+            ),
+            KeyFigure::new(format!("Missed{place}"), row.miss_rate.map(percent), allowed),
+        ]
+    };
+    let next = match summary.verdict {
+        Verdict::Pass => findings::highest_rate(summary),
+        _ => Some(format!("Next: {}", super::brief::next_action(summary))),
+    };
+    let largest_stage = super::brief::where_the_time_goes(summary);
+    let sentences: Vec<String> = match summary.verdict {
+        Verdict::Pass => next.into_iter().collect(),
+        _ if summary.causes.is_empty() => largest_stage.into_iter().chain(next).collect(),
+        _ => summary.tune_command.as_ref().and(next).into_iter().collect(),
+    };
+    Overview {
+        created_utc: summary.created_utc.clone(),
+        answer: capitalised(&findings::answer(summary, &rate_words(&summary.control_loop))),
+        evidence: Some(findings::evidence(summary) + &overruled(&summary.accepted)),
+        figures: summary.deciding_variant().map(figures).unwrap_or_default(),
+        advice: Some(sentences.join(" ")).filter(|advice| !advice.is_empty()),
+        context: summary.environment.as_ref().filter(|own| own.gpu.is_none()).map(|own| own.cpu.clone()),
     }
+}
+
+fn against(summary: &Summary) -> String {
+    format!("against {}", variant_name(&summary.reference_variant))
 }
 
 fn delta(summary: &Summary, row: &VariantSummary, metric: impl AsRef<str>) -> Option<String> {
@@ -58,56 +113,28 @@ pub const MISSED: Column<'static, VariantSummary> = ("missed", &|row| {
 });
 
 pub fn latency(summary: &Summary) -> Table {
-    let against = format!("against {}", summary.reference_variant);
-    // The median is over samples. Where that of all steps is another figure, a reader of the plots needs both.
-    let departs = |row: &VariantSummary| {
-        row.e2e_ms_pooled_p50
-            .zip(row.median(Field::E2eMs))
-            .is_some_and(|(pooled, median)| (pooled - median).abs() > 0.02 * median)
-    };
-    let shows_p50 = summary.variants.iter().any(departs);
+    let against = against(summary);
     let columns: &[Column<VariantSummary>] = &[
         NAME,
-        ("L_input", &|row| row.input_tokens.map(plain)),
+        ("verdict", &|row| Some(row.verdict.to_string())),
         ("median", &|row| row.median_estimate(Field::E2eMs).as_ref().map(shown)),
-        (&against, &|row| delta(summary, row, Field::E2eMs)),
-        ("p50 of all times", &|row| row.e2e_ms_pooled_p50.filter(|_| shows_p50).map(short)),
         POOLED_P95,
+        MISSED,
         ("p99", &|row| row.pooled_p99().as_ref().map(shown)),
         ("max", &|row| row.e2e_ms_max.map(short)),
-        MISSED,
-        ("verdict", &|row| Some(row.verdict.to_string())),
+        (&against, &|row| delta(summary, row, Field::E2eMs)),
+        ("prompt tokens", &|row| row.input_tokens.map(plain)),
     ];
-    Table {
-        key: names(summary)
-            .into_iter()
-            .chain(findings::widened_intervals(summary))
-            .collect::<Vec<_>>()
-            .join(" "),
-        ..Table::of(
-            "End-to-end latency in ms [95% confidence interval for this run]",
-            &summary.variants,
-            columns,
-        )
-    }
-}
-
-/// What `L016` and `L_input` stand for.
-fn names(summary: &Summary) -> Vec<String> {
-    let Some(first) = summary.variants.first() else { return Vec::new() };
-    let (id, mut sentences) = (&first.variant_id, Vec::new());
-    if let Some(value) = first.axis_value.filter(|_| id.ends_with(|last: char| last.is_ascii_digit())) {
-        sentences.push(format!("{id} is the variant with {} {}.", plain(value), axis_words(&summary.axis)));
-    }
-    if first.input_tokens.is_some() {
-        sentences.push("L_input counts the prompt's tokens, with template and without images.".into());
-    }
-    sentences
+    let has_prompts = summary.variants.iter().any(|row| row.input_tokens.is_some());
+    let on_prompts =
+        has_prompts.then(|| "The prompt is the instruction with its template, and without images.".into());
+    let key: Vec<String> = on_prompts.into_iter().chain(findings::widened_intervals(summary)).collect();
+    let title = "End-to-end latency in ms [95% confidence interval for this run]";
+    Table { key: key.join(" "), ..Table::of(title, &summary.variants, columns) }
 }
 
 fn prefill(summary: &Summary) -> Table {
-    let (metric, against) =
-        (summary.leading_prefill_metric(), format!("against {}", summary.reference_variant));
+    let (metric, against) = (summary.leading_prefill_metric(), against(summary));
     let columns: &[Column<VariantSummary>] = &[
         NAME,
         (metric_words(metric), &|row| row.median_estimate(metric).as_ref().map(shown)),
@@ -124,7 +151,7 @@ fn prefill(summary: &Summary) -> Table {
     ];
     let table =
         Table::of("Prefill, median ms [95% confidence interval for this run]", &summary.variants, columns);
-    Table { is_detail: summary.variants.len() == 1, ..table }
+    table.on(Topic::Stages).detail()
 }
 
 /// `shown` has a header for each column.
@@ -143,7 +170,7 @@ fn labelled(column: &ColumnInfo) -> (String, &ColumnInfo) {
 }
 
 /// Each stage is followed by what lies inside it, in brackets.
-fn stages(summary: &Summary) -> Table {
+pub fn stages(summary: &Summary) -> Table {
     let mut shown = Vec::new();
     for stage in summary.columns.iter().filter(|column| column.is_stage_of_step()) {
         shown.push(labelled(stage));
@@ -156,7 +183,7 @@ fn stages(summary: &Summary) -> Table {
     shown.extend(
         summary.columns.iter().filter(|column| column.role == Role::Rest).filter(is_felt).map(labelled),
     );
-    medians("Stages, median ms", summary, &shown)
+    medians("Stages, median ms", summary, &shown).on(Topic::Stages)
 }
 
 /// The terminal shows them only if some are the log's own.
@@ -170,7 +197,7 @@ fn other_times(summary: &Summary) -> Table {
     };
     let times = || summary.columns.iter().filter(is_shown);
     let table = medians("Other times, median ms", summary, &times().map(labelled).collect::<Vec<_>>());
-    Table { is_detail: times().all(|column| column.field().is_some()), ..table }
+    Table { is_detail: times().all(|column| column.field().is_some()), ..table.on(Topic::Stages) }
 }
 
 pub fn cameras(summary: &Summary) -> Table {
@@ -181,12 +208,14 @@ pub fn cameras(summary: &Summary) -> Table {
         ("max age, ms", &|camera| Some(short(camera.frame_age_ms_max))),
         ("too old", &|camera| Some(format!("{}/{}", camera.stale_ticks, camera.ticks))),
     ];
-    Table::of("The cameras' frames", &summary.cameras, columns)
+    Table::of("The cameras' frames", &summary.cameras, columns).on(Topic::Robot)
 }
 
 fn memory(summary: &Summary) -> Table {
     let sizes = summary.columns.iter().filter(|column| column.unit == Unit::Mib);
-    medians("Memory, median MiB", summary, &sizes.map(labelled).collect::<Vec<_>>()).detail()
+    medians("Memory, median MiB", summary, &sizes.map(labelled).collect::<Vec<_>>())
+        .on(Topic::Memory)
+        .detail()
 }
 
 fn deadline(summary: &Summary) -> Table {
@@ -194,12 +223,11 @@ fn deadline(summary: &Summary) -> Table {
         NAME,
         ("samples", &|row| Some(row.n_samples?.to_string())),
         ("effective sample size", &|row| row.independent_steps.map(|steps| format!("{steps:.0}"))),
-        ("p50 of all times, ms", &|row| row.e2e_ms_pooled_p50.map(short)),
         ("miss rate", &|row| row.miss_rate.map(percent)),
         ("most misses in a row", &|row| Some(row.longest_miss_run?.to_string())),
         ("why", &|row| Some(format!("{}: {}", row.verdict, row.verdict_reason))),
     ];
-    Table::of("The deadline", &summary.variants, columns).detail()
+    Table::of("The deadline", &summary.variants, columns).on(Topic::Tail).detail()
 }
 
 fn robot(summary: &Summary) -> Table {
@@ -219,5 +247,5 @@ fn robot(summary: &Summary) -> Table {
         ("pause, ms", &|row| row.pause_ms.map(short)),
         ("effective Hz", &|row| row.effective_hz.map(short)),
     ];
-    Table::of("Rates, and the replayed action queue", &summary.variants, columns).detail()
+    Table::of("Rates, and the replayed action queue", &summary.variants, columns).on(Topic::Robot).detail()
 }

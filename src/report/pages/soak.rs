@@ -2,10 +2,10 @@
 
 use vlaprof_verdict::{Mode, Verdict};
 
-use super::{environment_facts, goal, overruled, server, subject, watched};
-use crate::analysis::VariantSummary;
+use super::{budget_words, environment_facts, goal, overruled, rate_words, server, subject, watched};
 use crate::analysis::windows::Drift;
-use crate::report::page::{Column, Page, Table, with_interval};
+use crate::analysis::{Summary, VariantSummary};
+use crate::report::page::{Column, KeyFigure, Overview, Page, Table, Topic, with_interval};
 use crate::run::RunStatus;
 use crate::soak::SoakSummary;
 use crate::text::number::{percent, plain, short};
@@ -26,9 +26,32 @@ pub fn soak_headline(soak: &SoakSummary) -> String {
     sentence + &overruled(&soak.sweep.accepted)
 }
 
+fn overview(soak: &SoakSummary) -> Overview {
+    let Summary { control_loop, verdict, .. } = &soak.sweep;
+    let goal = format!("{} for {} s", rate_words(control_loop), plain(soak.duration_s));
+    let scope = soak.sweep.watched_s.filter(|_| *verdict == Verdict::Pass).map(watched).unwrap_or_default();
+    let counts = format!("{} of {} calls", soak.deadline_misses, soak.calls_due);
+    Overview {
+        created_utc: soak.sweep.created_utc.clone(),
+        answer: match verdict {
+            Verdict::Pass => format!("It met {goal}"),
+            Verdict::Fail => format!("It did not meet {goal}"),
+            Verdict::Inconclusive => format!("The data cannot tell whether it met {goal}"),
+        },
+        evidence: Some(format!("{}.{scope}{}", soak.verdict_reason, overruled(&soak.sweep.accepted))),
+        figures: vec![
+            KeyFigure::time("Median", soak.e2e_ms_pooled_p50, ""),
+            KeyFigure::time("p95", soak.e2e_ms_pooled_p95, ""),
+            KeyFigure::budget(Some(soak.sweep.budget_ms), format!("for {}", budget_words(control_loop))),
+            KeyFigure::new("Missed", Some(percent(soak.miss_rate)), counts),
+        ],
+        ..Overview::default()
+    }
+}
+
 fn by_variant(soak: &SoakSummary) -> Table {
     let columns: &[Column<VariantSummary>] = &[
-        ("variant", &|row| Some(row.variant_id.clone())),
+        super::run::NAME,
         ("calls", &|row| Some(row.n_steps?.to_string())),
         ("median ms", &|row| row.e2e_ms_pooled_p50.map(short)),
         ("p99 ms", &|row| row.e2e_ms_pooled_p99.map(short)),
@@ -93,21 +116,22 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
     });
     let mut tables = Vec::from_iter(soak.shared_server.as_ref().map(server::by_client));
     tables.extend([
-        Table::of("Calls and their schedule", &timing, columns),
+        Table::of("Calls and their schedule", &timing, columns).on(Topic::Tail),
         by_variant(soak),
         Table::of(
             "The machine, between calls",
             &machine.map(|(name, value)| (name, value.map(plain))),
             columns,
-        ),
+        )
+        .on(Topic::Method),
     ]);
     Page {
         title: format!("Soak of {}", subject(soak.sweep.policy.as_ref())),
         verdict: Some(soak.sweep.verdict),
         headline: soak_headline(soak),
+        overview: Overview { advice: behind, ..overview(soak) },
         notes: soak.sweep.notes.clone(),
         findings: [
-            behind,
             super::findings::new_instruction(&soak.sweep),
             soak.shared_server.as_ref().and_then(server::queue_sentence),
             soak.sweep.link.as_ref().map(server::link_sentence),
@@ -119,7 +143,8 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         .collect(),
         warnings: soak.sweep.warnings.clone(),
         tables,
-        environment: environment_facts(&soak.sweep),
+        environment: environment_facts(soak.sweep.environment.as_ref(), soak.sweep.policy.as_ref()),
+        command: soak.sweep.command.clone(),
         ..Page::default()
     }
 }

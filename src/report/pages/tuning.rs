@@ -1,9 +1,11 @@
 //! The page of a tuning.
 
+use std::path::PathBuf;
+
 use vlaprof_verdict::Verdict;
 
-use super::{overruled, subject, watched};
-use crate::report::page::{Column, Page, Table};
+use super::{environment_facts, overruled, subject, watched};
+use crate::report::page::{Column, KeyFigure, Overview, Page, Table};
 use crate::search::Trial;
 use crate::search::tune::Tuning;
 use crate::text::escape::excerpt;
@@ -40,23 +42,52 @@ fn headline(found: &Tuning) -> String {
     }
 }
 
+fn overview(found: &Tuning) -> Overview {
+    let (name, chosen) = match found.verdict {
+        Verdict::Pass => ("chosen", found.tried.last()),
+        _ => ("closest", found.closest.as_ref()),
+    };
+    let median = |name: &str, trial: Option<&Trial>| {
+        let (ms, flags) = (trial.and_then(|own| own.e2e_ms_median), trial.map(Trial::flags));
+        KeyFigure::time(format!("Median of the {name} set-up"), ms, flags.unwrap_or_default())
+    };
+    let saved = |path: &PathBuf| format!("The chosen set-up is saved as the sweep file {}.", path.display());
+    Overview {
+        created_utc: found.tried.first().and_then(|trial| trial.created_utc.clone()),
+        answer: match found.verdict {
+            Verdict::Pass => "One set-up meets the rate",
+            Verdict::Fail => "No set-up meets the rate",
+            Verdict::Inconclusive => "No set-up is shown to meet the rate",
+        }
+        .into(),
+        figures: vec![
+            median("preferred", found.tried.first()),
+            median(name, chosen),
+            KeyFigure::budget(chosen.and_then(|trial| trial.budget_ms), "for a call"),
+            KeyFigure::new("Trials", Some(found.tried.len().to_string()), ""),
+        ],
+        advice: found.sweep_file.as_ref().map(saved),
+        ..Overview::default()
+    }
+}
+
 pub fn tuning_page(found: &Tuning) -> Page {
     let columns: &[Column<Trial>] = &[
         ("set-up", &|trial| {
             Some(if trial.is_confirmation { "the same, measured again".into() } else { trial.flags() })
         }),
-        ("calls", &|trial| Some(trial.steps.to_string())),
+        ("verdict", &|trial| {
+            Some(trial.error.as_ref().map_or(trial.verdict.to_string(), |error| excerpt(error, 80)))
+        }),
         ("median ms", &|trial| trial.e2e_ms_median.map(short)),
         ("saves ms", &|trial| trial.saved_ms.map(short)),
         ("actions move by", &|trial| trial.max_action_change.map(short)),
         ("of their range", &|trial| trial.max_action_change_share.map(percent)),
         ("equal tokens", &|trial| trial.token_match_rate.map(percent)),
-        ("verdict", &|trial| {
-            Some(trial.error.as_ref().map_or(trial.verdict.to_string(), |error| excerpt(error, 80)))
-        }),
+        ("calls", &|trial| Some(trial.steps.to_string())),
     ];
     let measured = found.tried.iter().filter(|trial| !trial.is_confirmation && trial.error.is_none()).count();
-    let mut findings = vec![
+    let findings = vec![
         format!(
             "The search measured {measured} of {}, starting nearest to your preferred set-up. It skips a combination \
              if the trials of single settings show that it would be too slow.",
@@ -66,15 +97,8 @@ pub fn tuning_page(found: &Tuning) -> Page {
          whether the actions are still good."
             .into(),
     ];
-    findings.extend(
-        found
-            .sweep_file
-            .as_ref()
-            .map(|path| format!("The chosen set-up is saved as the sweep file {}.", path.display())),
-    );
     Page {
-        next_line: None,
-        causes: Vec::new(),
+        overview: overview(found),
         title: format!("Tuning of {}", subject(found.policy.as_ref())),
         verdict: Some(found.verdict),
         headline: headline(found),
@@ -82,7 +106,10 @@ pub fn tuning_page(found: &Tuning) -> Page {
         findings,
         warnings: found.warnings.clone(),
         tables: vec![Table::of("Trials, in order", &found.tried, columns)],
-        environment: Vec::new(),
-        brief: None,
+        environment: environment_facts(
+            found.tried.iter().find_map(|trial| trial.environment.as_ref()),
+            found.policy.as_ref(),
+        ),
+        ..Page::default()
     }
 }

@@ -55,7 +55,8 @@ impl Axis {
         }
         let (budget, own_range) =
             (budgets.first().map(|budget| &budget.points[0]), extent(data(), &chart.y, 0.0));
-        let room = own_range.end - own_range.start;
+        // From zero, even low data show their headroom. Only a budget that would flatten them goes beyond a break.
+        let room = (own_range.end - own_range.start) * if chart.y.is_from_zero { 7.0 } else { 1.0 };
         let far = budget.filter(|budget| !(own_range.start - room..own_range.end + room).contains(&budget.y));
         let range = match far {
             Some(_) => own_range,
@@ -186,6 +187,16 @@ mod tests {
             let [low, high, budget] = [2000.0, 2200.0, budget_ms].map(|ms| axis.share(ms));
             assert!(high - low > 0.33 && (0.0..1.0).contains(&budget), "{budget_ms}");
             assert_eq!([budget < low, budget > high], [budget_ms < 2000.0, budget_ms > 2200.0]);
+        }
+    }
+
+    #[test]
+    fn an_axis_from_zero_is_broken_only_for_a_budget_that_would_flatten_the_data() {
+        for (budget_ms, is_broken) in [(1.0, false), (100.0, false), (1000.0, true)] {
+            let data = Series::new("", BLUE, Style::Line, [Point::at(0.0, 20.0), Point::at(1.0, 22.0)]);
+            let chart = Chart::new("", "", &Subject::of(None), Scale::default(), Scale::lengths(""));
+            let axis = Axis::y_of(&chart.with([data, Series::budget(budget_ms)]).unwrap(), 8);
+            assert_eq!((axis.range.start, axis.break_at().is_some()), (0.0, is_broken), "{budget_ms}");
         }
     }
 

@@ -3,8 +3,7 @@
 use vlaprof_verdict::stats::Estimate;
 
 use super::{
-    BLUE, Chart, GREEN, GREY, PURPLE, Point, SKY, Scale, Series, Style, Subject, VERMILION, WeightsKind,
-    curves, trend,
+    Chart, GREY, INK, Point, Scale, Series, Style, Subject, VERMILION, WeightsKind, curves, stages, trend,
 };
 use crate::compare::curves::{Curve, Curves};
 use crate::compare::repeats::Repeats;
@@ -73,7 +72,7 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
         "speedup",
         "Speed against the baseline",
         &subject,
-        names.clone(),
+        names,
         Scale::numbers("speed-up (above 1 is faster)"),
     )
     .captioned(
@@ -82,18 +81,10 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Chart> {
     )
     .with([
         Series::rule("baseline", GREY, 1.0),
-        markers("outputs agree", BLUE, &speedup_if(Some(true))),
+        markers("outputs agree", INK, &speedup_if(Some(true))),
         markers("OUTPUTS DIFFER", VERMILION, &speedup_if(Some(false))),
-        markers("outputs not compared", SKY, &speedup_if(None)),
+        markers("outputs not compared", GREY, &speedup_if(None)),
     ]);
-    let latency =
-        Chart::new("latency", "Latency of each run", &subject, names, Scale::lengths("median time (ms)"))
-            .captioned("Medians over samples, with 95% confidence intervals for each run.")
-            .with([
-                markers("decode", GREEN, &|run| run.medians.get("decode_ms").copied()),
-                markers("prefill", PURPLE, &|run| run.medians.get("prefill_ms").copied()),
-                markers("end to end", BLUE, &|run| run.median_ms()),
-            ]);
     let curves = comparison.curves.as_ref().and_then(|found| curves::chart(found, &subject));
-    [curves, speedup, latency].into_iter().flatten().collect()
+    [curves, stages::of_comparison(runs, &subject), speedup].into_iter().flatten().collect()
 }

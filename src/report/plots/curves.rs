@@ -54,7 +54,7 @@ pub fn chart(curves: &Curves, subject: &Subject) -> Option<Chart> {
         ticks: values.into_iter().map(|value| (place(value), plain(value))).collect(),
         ..Scale::numbers(label)
     };
-    Chart::new("curves", title, subject, x, Scale::numbers("median latency (ms)"))
+    Chart::new("curves", title, subject, x, Scale::lengths("median latency (ms)"))
         .captioned("Each run's median latency, with its 95% confidence interval, and the budget.")
         .with(series)
 }

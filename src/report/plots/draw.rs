@@ -10,14 +10,13 @@ use super::bitmap::Bitmap;
 use super::font::{FONT_NAME, register};
 use super::layout::{
     AXIS_SIZE, BOTTOM_AXIS_HEIGHT, Format, LEGEND_MARK_WIDTH, LEGEND_SIZE, Layout, RIGHT_MARGIN, TICK_SIZE,
-    legend_width,
+    headings_height, legend_height, legend_width,
 };
 use super::marks::{Drawn, FAINT, Hover, Pen};
-use super::{Chart, Series, Shape, Style};
+use super::{Chart, INK, Series, Shape, Style};
 use crate::text::escape::markup;
 
-// The report's style sheet finds these by value, to change them in dark mode.
-const INK: RGBColor = RGBColor(0x1f, 0x23, 0x28);
+/// The report's style sheet finds this by value, to change it in dark mode.
 const GRID: RGBColor = RGBColor(0xe4, 0xe8, 0xec);
 
 pub fn svg(chart: &Chart, format: Format) -> Result<String> {
@@ -69,8 +68,8 @@ impl Canvas<'_> {
         let margin = self.pixels(layout.format.margin);
         let (headings, rest) = page
             .margin(margin, margin, margin, margin)
-            .split_vertically(self.pixels(layout.headings_height()));
-        let (legend, plot) = rest.split_vertically(self.pixels(layout.legend_height()));
+            .split_vertically(self.pixels(headings_height(&layout.headings)));
+        let (legend, plot) = rest.split_vertically(self.pixels(legend_height(&layout.legend)));
         let draw = || -> Drawn<B, Vec<Hover>> {
             page.fill(&WHITE)?;
             self.headings(&headings)?;

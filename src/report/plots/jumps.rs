@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::stats::median;
 
-use super::{BLUE, Chart, Point, Scale, Series, Style, Subject, VERMILION, plain};
+use super::{BLUE, Chart, Point, Scale, Series, Style, Subject, Topic, VERMILION, plain};
 use crate::analysis::Analysis;
 
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
@@ -25,6 +25,7 @@ pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
     }
     let title = format!("The worst joint at the boundaries of chunks: {label}");
     Chart::new("action_jumps", title, subject, Scale::numbers("time (s)"), Scale::numbers("command"))
+        .on(Topic::Robot)
         .captioned("The commands around the largest change at a boundary. Each bar is the change to a new chunk's first command.")
         .with([
             Series::new("commands", BLUE, Style::Line, commands),

@@ -13,6 +13,10 @@ pub const LEGEND_MARK_WIDTH: f64 = 28.0;
 pub const BOTTOM_AXIS_HEIGHT: f64 = 50.0;
 /// The room for half of the last label along the bottom.
 pub const RIGHT_MARGIN: f64 = 14.0;
+/// At this resolution, a chart of a column's width is 3.3 inches wide.
+pub const UNITS_PER_INCH: f64 = 121.0;
+/// A figure that is too small for its legend grows, so that this much is left for the data.
+const LEAST_PLOT_HEIGHT: f64 = 60.0;
 const LINE_SPACING: f64 = 1.25;
 
 #[derive(Clone, Copy)]
@@ -21,6 +25,8 @@ pub struct Format {
     pub margin: f64,
     /// A PNG has this many pixels for each unit, to stay sharp on a dense screen or in print.
     pub png_scale: f64,
+    /// Of the whole figure. Without one, the plot has its own height, and the rest is added to that.
+    height: Option<f64>,
     plot_height: f64,
     /// Without one, there are no titles.
     title_size: Option<f64>,
@@ -32,21 +38,30 @@ impl Format {
         width: 900.0,
         margin: 20.0,
         png_scale: 2.0,
+        height: None,
         plot_height: 350.0,
         title_size: Some(25.0),
         most_ticks: 9,
     };
-    /// Scaled down to a phone, the wide form's text would be too small to read.
-    pub const NARROW: Self = Self {
+    /// At 3.3 inches, its text is 8 points.
+    pub const COLUMN: Self = Self {
         width: 400.0,
         margin: 4.0,
         png_scale: 4.0,
-        plot_height: 250.0,
-        title_size: Some(21.0),
+        height: None,
+        plot_height: 210.0,
+        title_size: None,
         most_ticks: 6,
     };
-    /// At 3.3 inches, its text is 8 points.
-    pub const COLUMN: Self = Self { plot_height: 210.0, title_size: None, ..Self::NARROW };
+    /// On the report's page, where the title is text.
+    pub const ALONE: Self = Self { width: 896.0, plot_height: 270.0, most_ticks: 9, ..Self::COLUMN };
+    pub const BESIDE_ANOTHER: Self = Self { width: 560.0, most_ticks: 7, ..Self::ALONE };
+    pub const PHONE: Self = Self { plot_height: 240.0, ..Self::COLUMN };
+
+    pub fn sized(self, [width, height]: [f64; 2]) -> Self {
+        let Self { margin, most_ticks, .. } = Self::COLUMN;
+        Self { width, height: Some(height), margin, most_ticks, ..self }
+    }
 
     fn inner_width(&self) -> f64 {
         self.width - 2.0 * self.margin
@@ -80,10 +95,14 @@ impl<'a> Layout<'a> {
     pub fn new(chart: &'a Chart, format: Format) -> Self {
         let (x, y) = (Axis::x_of(chart, format.most_ticks), Axis::y_of(chart, format.most_ticks));
         let (mut across, mut up) = if chart.is_sideways { (y, x) } else { (x, y) };
-        let mut plot_height = format.plot_height;
-        if chart.x.has_names {
-            plot_height = (40.0 * (up.ticks.len() + 1) as f64).min(2000.0);
-        }
+        let (headings, legend) = (headings(chart, format), legend(chart, format));
+        let plot_height = match format.height {
+            Some(height) => {
+                (height - height_around_the_plot(format, &headings, &legend)).max(LEAST_PLOT_HEIGHT)
+            }
+            None if chart.x.has_names => (40.0 * (up.ticks.len() + 1) as f64).min(2000.0),
+            None => format.plot_height,
+        };
         for (_, label) in &mut up.ticks {
             *label = fitted(label, TICK_SIZE, 0.36 * format.width);
         }
@@ -93,25 +112,24 @@ impl<'a> Layout<'a> {
         across.thin_out(format.inner_width() - left_axis_width - RIGHT_MARGIN, |label| {
             text_width(label, TICK_SIZE) + 4.0
         });
-        let (headings, legend) = (headings(chart, format), legend(chart, format));
         Self { format, headings, legend, across, up, left_axis_width, plot_height }
     }
 
-    pub fn headings_height(&self) -> f64 {
-        self.headings.iter().map(Heading::height).sum::<f64>() + 4.0
-    }
-
-    pub fn legend_height(&self) -> f64 {
-        LINE_SPACING * LEGEND_SIZE * self.legend.first().map_or(0, Vec::len) as f64 + 10.0
-    }
-
     pub fn height(&self) -> f64 {
-        2.0 * self.format.margin
-            + self.headings_height()
-            + self.legend_height()
-            + self.plot_height
-            + BOTTOM_AXIS_HEIGHT
+        (self.plot_height + height_around_the_plot(self.format, &self.headings, &self.legend)).round()
     }
+}
+
+pub fn headings_height(headings: &[Heading]) -> f64 {
+    headings.iter().map(Heading::height).sum::<f64>() + 4.0
+}
+
+pub fn legend_height(legend: &[Vec<(&Series, String)>]) -> f64 {
+    LINE_SPACING * LEGEND_SIZE * legend.first().map_or(0, Vec::len) as f64 + 10.0
+}
+
+fn height_around_the_plot(format: Format, headings: &[Heading], legend: &[Vec<(&Series, String)>]) -> f64 {
+    2.0 * format.margin + headings_height(headings) + legend_height(legend) + BOTTOM_AXIS_HEIGHT
 }
 
 pub fn legend_width(column: &[(&Series, String)]) -> f64 {

@@ -2,7 +2,7 @@
 
 use vlaprof_verdict::Verdict;
 
-use super::{BLUE, Chart, GREY, Point, RGBColor, Scale, Series, Style, Subject, VERMILION};
+use super::{Chart, GREEN, GREY, Point, RGBColor, Scale, Series, Style, Subject, VERMILION};
 use crate::report::pages::axis_words;
 use crate::search::{LimitReport, Trial};
 use crate::settings::LENGTH_AXIS;
@@ -25,7 +25,7 @@ pub fn of_limit(found: &LimitReport) -> Option<Chart> {
         )
     };
     let series =
-        [(Verdict::Pass, BLUE), (Verdict::Inconclusive, GREY), (Verdict::Fail, VERMILION)].map(probes);
+        [(Verdict::Pass, GREEN), (Verdict::Inconclusive, GREY), (Verdict::Fail, VERMILION)].map(probes);
     let chart = Chart::new(
         "limit",
         if found.axis == LENGTH_AXIS {
@@ -34,9 +34,9 @@ pub fn of_limit(found: &LimitReport) -> Option<Chart> {
             "The search for the most clients"
         },
         &Subject::of(Some(&found.policy)),
-        Scale::numbers(axis_words(found.axis)),
+        Scale::lengths(axis_words(found.axis)),
         Scale::lengths("p95 latency (ms)"),
     )
     .captioned("Each marker is one trial of the search, in the colour of its verdict.");
-    chart.with(series.into_iter().chain([Series::budget(found.budget_ms)]))
+    chart.with(series.into_iter().chain([Series::budget_to_scale(found.budget_ms)]))
 }

@@ -11,6 +11,7 @@ mod font;
 mod jumps;
 mod layout;
 mod limit;
+mod look;
 mod marks;
 mod pdf;
 mod prefill;
@@ -30,10 +31,12 @@ pub use self::estimate::of_estimate;
 pub use self::font::{font_style, with_font};
 pub use self::layout::Format;
 pub use self::limit::of_limit;
+pub use self::look::Look;
 pub use self::pdf::pdf;
 use self::shapes::Shape;
 pub use self::sweep::{RUN_CHARTS, of_run};
 pub use self::timeline::of_soak;
+use super::page::Topic;
 use super::pages::subject;
 use crate::analysis::Summary;
 use crate::policy::PolicyInfo;
@@ -48,16 +51,13 @@ const SKY: RGBColor = RGBColor(86, 180, 233);
 const PURPLE: RGBColor = RGBColor(204, 121, 167);
 const YELLOW: RGBColor = RGBColor(240, 228, 66);
 const GREY: RGBColor = RGBColor(140, 148, 156);
+/// For a whole call, since the colours belong to its stages. The style sheet changes it in dark mode.
+const INK: RGBColor = RGBColor(0x1f, 0x23, 0x28);
 /// Vermilion is kept for budgets and misses, so orange, which is near it, comes last.
 const PALETTE: [RGBColor; 6] = [BLUE, GREEN, PURPLE, SKY, YELLOW, ORANGE];
 
-/// How the files under `plots/` are drawn.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
-    Titled,
-    /// For a paper, which gives its own captions.
-    Bare,
-}
+/// A line that moves by less than this fraction of its axis looks flat.
+const FLAT_SHARE: f64 = 0.03;
 
 pub struct Chart {
     /// The file's name, never taken from a user's text.
@@ -65,6 +65,9 @@ pub struct Chart {
     pub title: String,
     /// One line on how to read it.
     pub caption: String,
+    pub topic: Topic,
+    /// In this run it is flat, or shows only noise. It has its files, and the report leaves it out.
+    pub says_nothing: bool,
     subject: Subject,
     x: Scale,
     y: Scale,
@@ -87,7 +90,7 @@ struct Scale {
     /// Places and their names; without any, round numbers are marked.
     ticks: Vec<(f64, String)>,
     has_names: bool,
-    /// Lengths are honest only from zero; a curve's shape shows better without it.
+    /// Bars, and the room under a budget, are honest only from zero. A slope shows better without it.
     is_from_zero: bool,
     /// Where values lie far above this, all that do are squeezed in beyond a break.
     break_above: Option<f64>,
@@ -153,6 +156,11 @@ impl Series {
         Self::new(label, color, Style::Rule, [Point::at(0.0, y)])
     }
 
+    /// It never goes beyond a break in the axis, so that the room under it shows the headroom.
+    fn budget_to_scale(budget_ms: f64) -> Self {
+        Self { style: Style::Rule, ..Self::budget(budget_ms) }
+    }
+
     fn budget(budget_ms: f64) -> Self {
         let point = Point { text: plain(budget_ms), ..Point::at(0.0, budget_ms) };
         Self::new(format!("budget, {} ms", plain(budget_ms)), VERMILION, Style::Budget, [point])
@@ -210,7 +218,28 @@ impl Scale {
 impl Chart {
     fn new(name: &'static str, title: impl Into<String>, subject: &Subject, x: Scale, y: Scale) -> Self {
         let (title, subject, is_sideways) = (title.into(), subject.clone(), x.has_names);
-        Self { name, title, caption: String::new(), subject, x, y, is_sideways, series: Vec::new() }
+        let (caption, topic, series) = (String::new(), Topic::default(), Vec::new());
+        Self { name, title, caption, topic, says_nothing: false, subject, x, y, is_sideways, series }
+    }
+
+    pub fn is_tall(&self) -> bool {
+        self.x.has_names && self.x.ticks.len() > 8
+    }
+
+    fn on(self, topic: Topic) -> Self {
+        Self { topic, ..self }
+    }
+
+    fn shown_if(self, has_something_to_say: bool) -> Self {
+        Self { says_nothing: !has_something_to_say, ..self }
+    }
+
+    fn shown_unless_flat(self) -> Self {
+        let highest = |series: &Series| series.points.iter().map(|point| point.y).fold(f64::MIN, f64::max);
+        let lowest = |series: &Series| series.points.iter().map(|point| point.y).fold(f64::MAX, f64::min);
+        let top = self.series.iter().map(highest).fold(0.0, f64::max);
+        let moves = self.series.iter().any(|series| highest(series) - lowest(series) > FLAT_SHARE * top);
+        self.shown_if(moves)
     }
 
     fn captioned(self, caption: impl Into<String>) -> Self {

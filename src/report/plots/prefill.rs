@@ -1,7 +1,7 @@
 //! Prefill's samples, and the line through them.
 
 use super::sweep::SweepPlots;
-use super::{BLUE, Chart, GREY, PURPLE, Point, Scale, Series, Style};
+use super::{BLUE, Chart, GREY, INK, Point, Scale, Series, Style, Topic};
 use crate::analysis::VariantSummary;
 use crate::report::page::with_interval;
 use crate::report::pages::metric_words;
@@ -27,8 +27,11 @@ pub fn chart(sweep: &SweepPlots) -> Option<Chart> {
     let band = if has_band { ", and the fitted slope's 95% confidence interval as a band" } else { "" };
     let caption = sweep.caption(&(shown + band), "whiskers are the medians' 95% confidence intervals");
     let title = format!("The time of {words}");
+    let is_clear = sweep.summary.slope_of(metric).is_some_and(|slope| slope.is_clear());
     sweep
         .chart("prefill_fit", title, Scale::numbers(format!("{words} (ms)")))
+        .on(Topic::Slopes)
+        .shown_if(is_clear)
         .captioned(caption)
         .with([dots].into_iter().chain(fit.into_iter().flatten()).chain([medians]))
 }
@@ -81,7 +84,7 @@ fn fit(sweep: &SweepPlots, metric: &str) -> Option<[Series; 2]> {
     let (units, per) = if is_by_length { (100.0, "per 100 tokens") } else { (1.0, "each") };
     let rise = with_interval(units * rise_ms, interval.map(|(low, high)| (units * low, units * high)));
     Some([
-        Series::new("", PURPLE, Style::Band, points.iter().filter(|point| point.span.is_some()).cloned()),
-        Series::new(format!("{rise} ms {per}"), PURPLE, Style::Line, points),
+        Series::new("", INK, Style::Band, points.iter().filter(|point| point.span.is_some()).cloned()),
+        Series::new(format!("{rise} ms {per}"), INK, Style::Line, points),
     ])
 }

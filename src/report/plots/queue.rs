@@ -2,22 +2,12 @@
 
 use vlaprof_verdict::Mode;
 
-use super::{BLUE, Chart, GREEN, Point, Scale, Series, Style, Subject, VERMILION, plain};
-use crate::analysis::{Analysis, VariantSummary};
-use crate::steps::Field;
+use super::{BLUE, Chart, GREEN, Point, Scale, Series, Style, Subject, Topic, VERMILION, plain};
+use crate::analysis::Analysis;
 
-/// Of the variant that leaves the robot idle most.
 pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
     let summary = &analysis.summary;
-    let idle_and_latency =
-        |row: &VariantSummary| (row.queue.as_ref().map(|queue| queue.idle_ticks), row.median(Field::E2eMs));
-    let variants = summary.variants.iter().zip(&analysis.details);
-    let (row, detail) =
-        variants.reduce(
-            |worst, other| {
-                if idle_and_latency(other.0) > idle_and_latency(worst.0) { other } else { worst }
-            },
-        )?;
+    let (row, detail) = analysis.deciding_variant()?;
     // In step mode there is no queue, and only idle ticks are worth a picture.
     row.queue.as_ref().filter(|queue| queue.idle_ticks > 0 || summary.control_loop.mode != Mode::Step)?;
     let period_ms = summary.control_loop.period_ms();
@@ -41,6 +31,8 @@ pub fn chart(analysis: &Analysis, subject: &Subject) -> Option<Chart> {
     let title = format!("The action queue, replayed{}", summary.place_of(&row.variant_id));
     let x = Scale::numbers(format!("control tick ({} ms each)", plain(period_ms)));
     Chart::new("action_queue", title, subject, x, Scale::lengths("actions, or ticks"))
+        .on(Topic::Robot)
+        .shown_if(summary.control_loop.mode != Mode::Step)
         .captioned(
             "The first ticks of a simulated robot with the measured latencies. On an idle tick it has no action.",
         )

@@ -3,7 +3,7 @@
 use vlaprof_verdict::stats::Estimate;
 
 use super::{
-    BLUE, Chart, GREEN, GREY, PALETTE, PURPLE, Point, RGBColor, Scale, Series, Style, Subject, VERMILION,
+    BLUE, Chart, GREY, INK, PALETTE, Point, RGBColor, Scale, Series, Style, Subject, Topic, VERMILION,
     distribution, jumps, plain, prefill, queue, stages, timeline,
 };
 use crate::analysis::{Analysis, Summary, VariantSummary};
@@ -39,11 +39,11 @@ pub fn of_run(analysis: &Analysis) -> Vec<Chart> {
     let sweep = SweepPlots::new(analysis);
     let charts = [
         distribution::of_the_only_variant(&sweep).or_else(|| sweep.latency()),
+        stages::of_run(&sweep),
+        timeline::of_run(analysis, &sweep.subject),
+        distribution::by_percentile(&sweep),
         prefill::chart(&sweep),
         sweep.deltas(),
-        stages::chart(&sweep),
-        distribution::by_percentile(&sweep),
-        timeline::of_run(analysis, &sweep.subject),
         jumps::chart(analysis, &sweep.subject),
         sweep.memory(),
         queue::chart(analysis, &sweep.subject),
@@ -77,7 +77,7 @@ impl<'a> SweepPlots<'a> {
             let x = if rows.len() > MOST_MARKED_VARIANTS {
                 Scale::numbers("variants, in the table's order")
             } else {
-                Scale::names(rows.iter().map(|row| row.variant_id.clone()))
+                Scale::names(rows.iter().map(VariantSummary::name))
             };
             (x, (0..rows.len()).map(|place| place as f64).collect())
         });
@@ -106,7 +106,7 @@ impl<'a> SweepPlots<'a> {
         let point = |(row, x): (&VariantSummary, f64)| {
             let estimate = value(row)?;
             let (y, span) = (estimate.value, estimate.interval());
-            Some(if self.is_crowded() { Point::at(x, y) } else { Point::named(&row.variant_id, x, y, span) })
+            Some(if self.is_crowded() { Point::at(x, y) } else { Point::named(&row.name(), x, y, span) })
         };
         let style = match (self.is_crowded(), self.has_axis) {
             (true, _) => Style::Line,
@@ -131,16 +131,13 @@ impl<'a> SweepPlots<'a> {
             .variants()
             .filter(|(row, _)| row.failed_steps.is_some_and(|count| count > 0) && row.e2e_ms_max.is_none());
         let failed = failed.take(MOST_MARKED_VARIANTS).map(|(_, x)| Point::at(x, self.summary.budget_ms));
-        self.chart("e2e_latency", "End-to-end latency", Scale::numbers("latency (ms)"))
-            .captioned(self.caption(
-                "The end-to-end latency and the budget",
-                "whiskers are 95% confidence intervals, where there is enough data",
-            ))
+        self.chart("e2e_latency", "End-to-end latency", Scale::lengths("latency (ms)"))
+            .captioned(self.caption("The time of a whole call", "whiskers are 95% confidence intervals"))
             .with([
-                self.medians("median", BLUE, Field::E2eMs.name()),
-                self.along_axis("p95", GREEN, VariantSummary::pooled_p95),
+                self.medians("median", INK, Field::E2eMs.name()),
+                self.along_axis("p95", GREY, VariantSummary::pooled_p95),
                 Series::new("every call failed", VERMILION, Style::Markers, failed),
-                Series::budget(self.summary.budget_ms),
+                Series::budget_to_scale(self.summary.budget_ms),
             ])
     }
 
@@ -154,15 +151,20 @@ impl<'a> SweepPlots<'a> {
                 "Each sample is compared with the same sample in the reference variant, so drift cancels out",
             )
         };
-        let reference = crate::text::escape::excerpt(&self.summary.reference_variant, 16);
+        let reference =
+            crate::text::escape::excerpt(&crate::text::variant_name(&self.summary.reference_variant), 16);
         let y = Scale::numbers(format!("ms more than {reference}"));
         let series = [
             Series::rule("", GREY, 0.0),
-            self.along_axis(metric_words(metric), PURPLE, |row| row.metric(metric).delta),
-            self.along_axis("end to end", BLUE, |row| row.metric(Field::E2eMs).delta),
+            self.along_axis(metric_words(metric), BLUE, |row| row.metric(metric).delta),
+            self.along_axis("end to end", INK, |row| row.metric(Field::E2eMs).delta),
         ];
+        let mut spans = series.iter().flat_map(|series| &series.points).filter_map(|point| point.span);
+        let is_any_clear = self.is_crowded() || spans.any(|(low, high)| low > 0.0 || high < 0.0);
         let chart = self.chart("paired_deltas", format!("{kind} difference from {reference}"), y);
         chart
+            .on(Topic::Slopes)
+            .shown_if(is_any_clear)
             .captioned(self.caption(caption, "whiskers are 95% confidence intervals"))
             .with(series)
             .filter(|_| rows.len() > 1)
@@ -173,6 +175,8 @@ impl<'a> SweepPlots<'a> {
         let series = sizes.zip(PALETTE).map(|(size, color)| self.medians(size.label(), color, &size.name));
         self.chart("memory", "Memory of a call", Scale::lengths("median memory (MiB)"))
             .captioned("The memory that a call needs. A peak includes the weights.")
+            .on(Topic::Memory)
             .with(series)
+            .map(Chart::shown_unless_flat)
     }
 }

@@ -2,7 +2,9 @@
 
 use vlaprof_verdict::stats::sorted;
 
-use super::{BLUE, Chart, PURPLE, Point, RGBColor, SKY, Scale, Series, Style, Subject, VERMILION};
+use super::{
+    BLUE, Chart, GREY, INK, PURPLE, Point, RGBColor, Scale, Series, Style, Subject, Topic, VERMILION,
+};
 use crate::analysis::Analysis;
 use crate::analysis::windows::TimeWindow;
 use crate::soak::SoakSummary;
@@ -22,7 +24,7 @@ impl Track<'_> {
     fn latency_chart(&self, title: &str, subject: &Subject, y_label: &str, budget_ms: f64) -> Chart {
         let means_ms = sorted(self.windows.iter().filter_map(|window| window.e2e_ms_mean));
         let usual_ms = means_ms.get(means_ms.len().saturating_sub(1) * 9 / 10).copied().unwrap_or(0.0);
-        let mut chart = self.chart("timeline", title, subject, y_label);
+        let mut chart = self.chart("timeline", title, subject, y_label).on(Topic::Tail);
         chart.y.break_above = Some(2.0 * budget_ms.max(usual_ms));
         chart
     }
@@ -59,9 +61,9 @@ impl Track<'_> {
             (window.misses > 0).then(|| window.response_ms_max.unwrap_or(0.0).max(budget_ms))
         };
         let mut series = Vec::from_iter(
-            worst.map(|label| self.series(&label, SKY, Style::Line, |window| window.response_ms_max)),
+            worst.map(|label| self.series(&label, GREY, Style::Line, |window| window.response_ms_max)),
         );
-        series.push(self.series(mean, BLUE, Style::Line, |window| window.e2e_ms_mean));
+        series.push(self.series(mean, INK, Style::Line, |window| window.e2e_ms_mean));
         series.push(self.series("a miss", VERMILION, Style::Markers, miss));
         series
     }
@@ -115,6 +117,7 @@ pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
     let memory = track
         .chart("memory", "The policy's memory over the soak", &subject, "peak resident memory (MiB)")
         .captioned("The peak of the policy's process in each group of calls. A steady rise is a leak.")
+        .on(Topic::Memory)
         .with([track.series("host", BLUE, Style::Line, |window| window.host_memory_mb)]);
-    latency.into_iter().chain(memory).collect()
+    latency.into_iter().chain(memory.map(Chart::shown_unless_flat)).collect()
 }

@@ -5,8 +5,8 @@ use vlaprof_verdict::stats::sorted;
 use crate::compare::ComparedRun;
 use crate::compare::curves::{Curve, Curves};
 use crate::report::page::{Column, Table, shown};
+use crate::report::pages::slopes::step_words;
 use crate::report::pages::{axis_words, metric_words};
-use crate::settings::LENGTH_AXIS;
 use crate::text::number::plain;
 
 enum Line {
@@ -41,14 +41,6 @@ impl Line {
     }
 }
 
-fn slope_unit(curves: &Curves) -> String {
-    if curves.axis == LENGTH_AXIS {
-        "100 more tokens".into()
-    } else {
-        format!("one more of the {}", axis_words(&curves.axis))
-    }
-}
-
 /// More runs than fit side by side go into further tables.
 pub fn tables(curves: &Curves, runs_side_by_side: usize) -> Vec<Table> {
     let mut values = sorted(curves.runs.iter().flat_map(|curve| &curve.points).map(|point| point.axis_value));
@@ -72,7 +64,7 @@ pub fn tables(curves: &Curves, runs_side_by_side: usize) -> Vec<Table> {
         let title = format!("Median latency by {axis}, in ms [95% confidence interval]");
         let key = format!(
             "A slope is the added time for {}, in ms. The difference in slope is relative to the baseline.",
-            slope_unit(curves)
+            step_words(&curves.axis)
         );
         Table { key, is_never_cut: true, ..Table::of(title, &lines, &columns) }
     };
@@ -97,7 +89,7 @@ pub fn slope_sentences(curves: &Curves, runs: &[ComparedRun]) -> Vec<String> {
             "In {}, the slope of {metric} {claim} in {baseline}: the difference is {} ms for {}.",
             curve.name,
             shown(&difference),
-            slope_unit(curves)
+            step_words(&curves.axis)
         ))
     };
     curves.runs.iter().filter_map(sentence).collect()

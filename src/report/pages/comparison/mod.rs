@@ -1,6 +1,7 @@
 //! The page of a comparison.
 
 mod curves;
+mod overview;
 mod repeats;
 mod tables;
 mod trend;
@@ -8,11 +9,12 @@ mod trend;
 use std::ops::Range;
 
 use vlaprof_verdict::Verdict;
-use vlaprof_verdict::gate::{Contrast, MIN_ROUNDS, Outcome};
+use vlaprof_verdict::gate::{MIN_ROUNDS, Outcome};
+use vlaprof_verdict::stats::Estimate;
 
 pub use self::curves::tables as curve_tables;
 pub use self::repeats::{repeats_for_a_paper, repeats_page};
-pub use self::tables::ranking;
+pub use self::tables::{ranking, stage_medians};
 pub use self::trend::findings as trend_findings;
 use super::overruled;
 use super::soak::soak_headline;
@@ -24,37 +26,36 @@ use crate::text::number::{floored, percent};
 
 const MOST_RUNS_IN_SENTENCES: usize = 8;
 
-fn outcome_words(contrast: &Contrast) -> &'static str {
-    match contrast.outcome {
-        Outcome::Faster => "faster",
-        Outcome::Slower => "slower",
-        Outcome::NoDifferenceShown => "no difference shown",
-        Outcome::TooFewSamples => "too few samples to tell",
-    }
-}
-
 fn differs(run: &ComparedRun) -> bool {
     run.against.as_ref().and_then(|against| against.agreement.as_ref()).is_some_and(Agreement::differs_much)
 }
 
 pub fn sentence(run: &ComparedRun) -> Option<String> {
     let (Against { baseline, overall, .. }, name) = (run.against.as_ref()?, &run.name);
-    let (speedup, mut outputs) =
-        (shown(&overall.speedup), String::from(if differs(run) { ", but ITS OUTPUTS DIFFER" } else { "" }));
+    let mut outputs = String::from(if differs(run) { ", but ITS OUTPUTS DIFFER" } else { "" });
     outputs.extend(
         (run.failed_steps > 0)
             .then(|| format!(", but {} OF ITS {} CALLS OR TICKS FAILED", run.failed_steps, run.n_steps)),
     );
-    Some(match overall.outcome {
-        Outcome::Faster | Outcome::Slower => format!(
-            "{name} is {} than {baseline}, at {speedup} times its speed{outputs}.",
-            outcome_words(overall)
-        ),
-        _ => format!(
-            "{name} against {baseline}: {}, at {speedup} times its speed{outputs}.",
-            outcome_words(overall)
-        ),
-    })
+    let speedup = shown(&overall.speedup);
+    let claim = match overall.outcome {
+        Outcome::Faster => format!("is faster than {baseline}, with a speed-up of {speedup}"),
+        Outcome::Slower => format!("is {} slower than {baseline}", slowdown(&overall.speedup)),
+        Outcome::NoDifferenceShown => {
+            format!("against {baseline}: no difference shown, with a speed-up of {speedup}")
+        }
+        Outcome::TooFewSamples => {
+            format!("against {baseline}: too few samples to tell, with a speed-up of {speedup}")
+        }
+    };
+    Some(format!("{name} {claim}{outputs}."))
+}
+
+/// `14% [9%, 20%]`.
+fn slowdown(speedup: &Estimate) -> String {
+    let added = |speedup: f64| percent(1.0 / speedup - 1.0);
+    let interval = speedup.interval().map(|(low, high)| format!(" [{}, {}]", added(high), added(low)));
+    added(speedup.value) + &interval.unwrap_or_default()
 }
 
 fn headline(comparison: &Comparison) -> String {
@@ -171,6 +172,9 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         .iter()
         .filter_map(sentence)
         .filter(|sentence| *sentence != headline && runs.len() <= MOST_RUNS_IN_SENTENCES);
+    let failures = runs.iter().filter(|run| run.failed_steps > 0).map(|run| {
+        format!("In {}, {} of {} calls or ticks failed.", run.name, run.failed_steps, run.n_steps)
+    });
     let names = runs
         .iter()
         .map(|run| run.name.as_str())
@@ -192,25 +196,24 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         (kind, history) = ("History", trend::findings(found, &headline));
         tables = [trend::table(found, runs)].into_iter().chain(tables::details(runs)).collect();
     }
+    let method: Vec<String> =
+        ["95%, by the bootstrap over samples.".into()].into_iter().chain(noise(comparison)).collect();
     Page {
-        next_line: None,
-        causes: Vec::new(),
+        overview: overview::of_comparison(comparison),
         title: format!("{kind} of {}", listed(&names.collect::<Vec<_>>())),
         verdict: comparison.gate.as_ref().map(|gate| gate.verdict),
         notes: comparison.notes.clone(),
-        findings: sentences
-            .chain(slopes)
+        asides: sentences.chain(slopes).chain(noise(comparison)).collect(),
+        findings: failures
             .chain(history)
-            .chain(holding(runs).filter(|_| comparison.trend.is_none()))
             .chain(accepting.map(|run| format!("In {},{}", run.name, overruled(&run.accepted))))
             .chain(soaks)
             .chain(skipped)
-            .chain(noise(comparison))
             .collect(),
         warnings: comparison.warnings.clone(),
         tables,
-        environment: Vec::new(),
+        environment: vec![("Confidence intervals".into(), method.join(" "))],
         headline: alarms(comparison).fold(headline, |headline, alarm| format!("{headline} {alarm}")),
-        brief: None,
+        ..Page::default()
     }
 }

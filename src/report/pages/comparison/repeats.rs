@@ -59,6 +59,7 @@ pub fn repeats_page(found: &Repeats) -> Page {
         ),
         verdict: gate.as_ref().map(|gate| gate.verdict),
         headline,
+        overview: super::overview::of_repeats(found),
         notes: labels.into_iter().flatten().map(str::to_owned).collect(),
         findings: runs.iter().filter_map(sentence).chain(problems).chain(far).collect(),
         warnings: first_of_each_code(found),

@@ -3,11 +3,12 @@
 use vlaprof_engine::WeightsKind;
 
 use crate::compare::agreement::Agreement;
-use crate::compare::{ComparedRun, VariantFigures};
+use crate::compare::{ComparedRun, Estimates, VariantFigures};
 use crate::measure::ResidentMemory;
-use crate::report::page::{Column, Table, shown};
+use crate::report::page::{Column, Table, Topic, shown};
 use crate::steps::{ColumnInfo, Field, Role};
 use crate::text::number::{counted, percent, short};
+use crate::text::variant_name;
 
 pub fn all(runs: &[ComparedRun]) -> Vec<Table> {
     let compared: Vec<&ComparedRun> = runs.iter().filter(|run| run.against.is_some()).collect();
@@ -18,6 +19,7 @@ pub fn all(runs: &[ComparedRun]) -> Vec<Table> {
         tables.push(largest_changes(&compared));
         tables.extend(compared.chunks(MOST_RUNS_SIDE_BY_SIDE).map(|runs| stages(runs).detail()));
     }
+    tables.push(kv_transfer(runs));
     tables.extend(details(runs));
     tables
 }
@@ -38,7 +40,10 @@ fn largest_changes(runs: &[&ComparedRun]) -> Table {
         ("stage that changed most", &|run| Some(run.stage_behind_difference()?.0.label().to_owned())),
         ("in that stage", &|run| Some(shown(&run.stage_behind_difference()?.1))),
     ];
-    Table { is_never_cut: true, ..Table::of("Difference from the baseline, in ms", runs, columns) }
+    Table {
+        is_never_cut: true,
+        ..Table::of("Difference from the baseline, in ms", runs, columns).on(Topic::Stages)
+    }
 }
 
 const NAME: Column<'static, ComparedRun> = ("run", &|run| Some(run.name.clone()));
@@ -57,18 +62,18 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
     }
     let columns: &[Column<ComparedRun>] = &[
         NAME,
-        ("rank", &|run| Some(run.rank.to_string())),
+        ("control rate", &|run| Some(run.verdict.to_string())),
         ("median ms", &|run| run.median_ms().as_ref().map(shown)),
         ("speed-up", &|run| Some(shown(&run.against.as_ref()?.overall.speedup))),
+        ("rank", &|run| Some(run.rank.to_string())),
         ("against", &|run| Some(run.against.as_ref()?.baseline.clone())),
         ("outputs", &|run| agreement(run).map(|found| agreement_word(found).into())),
         ("tokens equal", &|run| agreement(run)?.token_match_rate.map(percent)),
         ("error, of the range", &|run| agreement(run)?.action_error_share.map(percent)),
         ("failures", &|run| (run.failed_steps > 0).then(|| run.failed_steps.to_string())),
         ("weights", &|run| Some(if run.weights? == WeightsKind::Seeded { "seeded" } else { "real" }.into())),
-        ("control rate verdict", &|run| Some(run.verdict.to_string())),
     ];
-    let title = "Ranking: 1 + the number of runs with the same baseline that are shown to be faster [95% confidence interval]";
+    let title = "Ranking (equal ranks mean no clear difference) [95% confidence interval]";
     let mut key = "A median's interval is for this run.".to_owned();
     if let Some(independent) = runs.iter().filter_map(|run| run.independent_samples).reduce(f64::min) {
         let worth = counted(independent.round().max(1.0) as usize, "independent sample");
@@ -78,6 +83,16 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
 }
 
 fn stages(runs: &[&ComparedRun]) -> Table {
+    let title = "Difference from the baseline, in ms";
+    by_stage(title, runs, |run| Some(&run.against.as_ref()?.overall.differences_ms))
+}
+
+pub fn stage_medians(runs: &[ComparedRun]) -> Table {
+    by_stage("The time of each stage, in ms", &runs.iter().collect::<Vec<_>>(), |run| Some(&run.medians))
+}
+
+/// A row for each stage, and a column for each run.
+fn by_stage(title: &str, runs: &[&ComparedRun], times: fn(&ComparedRun) -> Option<&Estimates>) -> Table {
     let mut parts: Vec<&ColumnInfo> = Vec::new();
     let is_shown = |column: &&ColumnInfo| {
         column.is_duration() && (column.role != Role::Measure || column.field().is_none())
@@ -88,20 +103,17 @@ fn stages(runs: &[&ComparedRun]) -> Table {
         }
     }
     parts.sort_by_key(|part| part.role == Role::Total);
-    let cells: Vec<_> = runs
-        .iter()
-        .map(|run| {
-            move |part: &&ColumnInfo| run.against.as_ref()?.overall.differences_ms.get(&part.name).map(shown)
-        })
-        .collect();
-    parts.retain(|part| cells.iter().any(|cell| cell(part).is_some()));
+    let cells: Vec<_> =
+        runs.iter().map(|run| move |part: &&ColumnInfo| times(run)?.get(&part.name).map(shown)).collect();
+    let has_a_time = |part: &&ColumnInfo| {
+        runs.iter()
+            .filter_map(|run| times(run)?.get(&part.name))
+            .any(|ms| ms.value != 0.0 || part.role != Role::Rest)
+    };
+    parts.retain(has_a_time);
     let name: Column<&ColumnInfo> = ("stage", &|part| Some(part.label().into()));
     let columns = runs.iter().zip(&cells).map(|(run, cell)| -> Column<&ColumnInfo> { (&run.name, cell) });
-    Table::of(
-        "Difference from the baseline, in ms",
-        &parts,
-        &[name].into_iter().chain(columns).collect::<Vec<_>>(),
-    )
+    Table::of(title, &parts, &[name].into_iter().chain(columns).collect::<Vec<_>>()).on(Topic::Stages)
 }
 
 fn throughput(runs: &[ComparedRun]) -> Table {
@@ -116,11 +128,31 @@ fn throughput(runs: &[ComparedRun]) -> Table {
     Table::of("Latency and throughput over the whole run", runs, columns).detail()
 }
 
-fn by_variant(runs: &[ComparedRun]) -> Table {
-    type Cell<'a> = (&'a ComparedRun, &'a VariantFigures);
+type Cell<'a> = (&'a ComparedRun, &'a VariantFigures);
+
+fn cells(runs: &[ComparedRun]) -> impl Iterator<Item = Cell<'_>> {
+    runs.iter().flat_map(|run| run.variants.iter().map(move |variant| (run, variant)))
+}
+
+fn median(metric: &str) -> impl Fn(&Cell) -> Option<String> {
+    move |(_, variant)| variant.medians.get(metric).map(shown)
+}
+
+fn kv_transfer(runs: &[ComparedRun]) -> Table {
     let rows: Vec<Cell> =
-        runs.iter().flat_map(|run| run.variants.iter().map(move |variant| (run, variant))).collect();
-    let median = |metric: &'static str| move |(_, variant): &Cell| variant.medians.get(metric).map(shown);
+        cells(runs).filter(|(_, variant)| variant.medians.contains_key("kv_transfer_ms")).collect();
+    let columns: &[Column<Cell>] = &[
+        ("run", &|(run, _)| Some(run.name.clone())),
+        ("variant", &|(_, variant)| Some(variant_name(&variant.variant_id))),
+        ("transfer ms", &median("kv_transfer_ms")),
+        ("% of prefill", &median("kv_transfer_percent_of_prefill")),
+        ("KV cache MiB", &median("kv_cache_mb")),
+    ];
+    Table::of("The transfer of the KV cache to the decoding device", &rows, columns).on(Topic::Stages)
+}
+
+fn by_variant(runs: &[ComparedRun]) -> Table {
+    let rows: Vec<Cell> = cells(runs).collect();
     let speedup = |(run, variant): &Cell| {
         let contrast = run
             .against
@@ -132,7 +164,7 @@ fn by_variant(runs: &[ComparedRun]) -> Table {
     };
     let columns: &[Column<Cell>] = &[
         ("run", &|(run, _)| Some(run.name.clone())),
-        ("variant", &|(_, variant)| Some(variant.variant_id.clone())),
+        ("variant", &|(_, variant)| Some(variant_name(&variant.variant_id))),
         ("latency ms", &median("e2e_ms")),
         ("speed-up", &speedup),
         ("first token ms", &median("first_token_ms")),
@@ -140,9 +172,7 @@ fn by_variant(runs: &[ComparedRun]) -> Table {
         ("largest token gap ms", &median("max_token_gap_ms")),
         ("drafts accepted", &median("draft_acceptance")),
         ("KV MiB", &median("kv_cache_mb")),
-        ("KV transfer ms", &median("kv_transfer_ms")),
-        ("transfer, % of prefill", &median("kv_transfer_percent_of_prefill")),
-        ("control rate verdict", &|(_, variant)| Some(variant.verdict.to_string())),
+        ("control rate", &|(_, variant)| Some(variant.verdict.to_string())),
     ];
     Table::of("Medians by variant", &rows, columns).detail()
 }
@@ -159,7 +189,7 @@ fn loading(runs: &[ComparedRun]) -> Table {
         ("MiB after the run", &|run| resident(run, "after_run_mb", |memory| memory.after_run_mb)),
         ("MiB after load, difference", &|run| run.against.as_ref()?.resident_difference_mb.map(short)),
     ];
-    Table::of("Loading, and resident memory", runs, columns).detail()
+    Table::of("Loading, and resident memory", runs, columns).on(Topic::Memory).detail()
 }
 
 fn identity(runs: &[ComparedRun]) -> Table {
@@ -170,8 +200,9 @@ fn identity(runs: &[ComparedRun]) -> Table {
         ("device", &|run| run.device.clone()),
         ("precision", &|run| run.precision.clone()),
         ("arithmetic", &|run| Some(run.arithmetic?.to_string())),
+        ("machine", &|run| run.machine.clone()),
         ("host", &|run| run.host.clone()),
         ("hash of the outputs", &|run| Some(run.outputs_sha256.as_ref()?[..12].to_owned())),
     ];
-    Table::of("Environment", runs, columns).detail()
+    Table::of("What each run used", runs, columns).on(Topic::Method).detail()
 }

@@ -193,7 +193,7 @@ def faults(emulator: Emulator) -> Iterator[bool]:
 def labels(emulator: Emulator) -> Iterator[bool]:
     """A run that is within its budget is labelled, names its kernels, and still does not pass."""
     out = emulator.scratch / "run"
-    flags = "--lengths 8 --samples 2 --repeats 1 --warmup 0 --target-hz 0.001 --max-miss-rate 90% --accept emulated"
+    flags = "--lengths 8 --samples 2 --repeats 1 --warmup 0 --target-hz 0.001 --max-miss-rate 90%"
     emulator.run("run", "--device", "cuda", "--model", FIXTURES / "pi0", *flags.split(), "--out", out)
     summary: dict[str, Any] = json.loads((out / "reports/summary.json").read_text())
     page = (out / "reports/report.md").read_text()

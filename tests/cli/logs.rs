@@ -219,7 +219,7 @@ fn the_numbers_are_believed_or_the_file_is_refused() {
         |header: &str| format!("{header}\n{}", lines(60, |row| format!("{},{}", parts(row).0, parts(row).1)));
     for (text, words) in [
         (with_total("a_ms,b_ms,c_ms"), &["--map e2e_ms=c_ms", "ambiguous"][..]),
-        (pairs("preprocess_ms,model_ms"), &["--stages 'preprocess_ms,model_ms'"]),
+        (pairs("preprocess_ms,model_ms"), &["--stages preprocess_ms,model_ms"]),
         (format!("time_ms\n{}", lines(60, |row| (200 + row).to_string())), &["sorted", "--map start_ms"]),
     ] {
         scratch.write("log", text);

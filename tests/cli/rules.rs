@@ -170,7 +170,7 @@ fn one_message_has_every_question_and_ignore_takes_patterns() {
     let scratch = Scratch::new();
     let row = |row: usize| format!("{},{},{},{}", 20 + row % 3, row % 2, row % 5, row % 7);
     scratch.write("log", format!("latency,status,joint_1,joint_2\n{}", lines(100, row)));
-    scratch.run("check log").refuses(&["--unit", "--map success=status", "--ignore 'joint_1,joint_2'"]);
+    scratch.run("check log").refuses(&["--unit", "--map success=status", "--ignore joint_1,joint_2"]);
     scratch.run("check log --unit ms --ignore joint_*,status").exits(0);
 }
 

@@ -71,8 +71,8 @@ pub fn tables(curves: &Curves, runs_side_by_side: usize) -> Vec<Table> {
     curves.runs.chunks(runs_side_by_side).map(table).collect()
 }
 
-/// For each run, the difference of its clearest slope.
-pub fn slope_sentences(curves: &Curves, runs: &[ComparedRun]) -> Vec<String> {
+/// For each run, the difference of its clearest slope, and whether that difference is clear.
+pub fn slope_sentences(curves: &Curves, runs: &[ComparedRun]) -> Vec<(String, bool)> {
     let sentence = |curve: &Curve| {
         let baseline = &runs.iter().find(|run| run.name == curve.name)?.against.as_ref()?.baseline;
         let (metric, difference) = curve
@@ -85,12 +85,14 @@ pub fn slope_sentences(curves: &Curves, runs: &[ComparedRun]) -> Vec<String> {
             Some((_, high)) if high < 0.0 => "is flatter than",
             _ => "is not shown to differ from that",
         };
-        Some(format!(
+        let is_clear = difference.interval().is_some_and(|(low, high)| low > 0.0 || high < 0.0);
+        let text = format!(
             "In {}, the slope of {metric} {claim} in {baseline}: the difference is {} ms for {}.",
             curve.name,
             shown(&difference),
             step_words(&curves.axis)
-        ))
+        );
+        Some((text, is_clear))
     };
     curves.runs.iter().filter_map(sentence).collect()
 }

@@ -191,6 +191,8 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         );
         slopes.extend(curves::slope_sentences(found, runs).into_iter().filter(|_| !is_detail));
     }
+    let slopes_if =
+        |is_clear: bool| slopes.iter().filter(move |(_, own)| *own == is_clear).map(|(text, _)| text.clone());
     let (mut kind, mut history) = ("Comparison", Vec::new());
     if let Some(found) = &comparison.trend {
         (kind, history) = ("History", trend::findings(found, &headline));
@@ -203,8 +205,9 @@ pub fn comparison_page(comparison: &Comparison) -> Page {
         title: format!("{kind} of {}", listed(&names.collect::<Vec<_>>())),
         verdict: comparison.gate.as_ref().map(|gate| gate.verdict),
         notes: comparison.notes.clone(),
-        asides: sentences.chain(slopes).chain(noise(comparison)).collect(),
+        asides: sentences.chain(slopes_if(false)).chain(noise(comparison)).collect(),
         findings: failures
+            .chain(slopes_if(true))
             .chain(history)
             .chain(accepting.map(|run| format!("In {},{}", run.name, overruled(&run.accepted))))
             .chain(soaks)

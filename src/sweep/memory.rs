@@ -31,8 +31,10 @@ pub fn add_to_run(
     if !is_own_process && has_given_back(&steps, first_variant_mb) != Some(true) {
         return Ok(());
     }
-    // The process has grown since the measured calls, as by judging them. Their peak is the largest variant's own.
-    let measured_mb = steps.values(Field::PeakHostMemoryMb.name()).iter().copied().fold(f64::NAN, f64::max);
+    // The process has grown since its first calls, as by judging them. Their peak is the largest variant's own.
+    let first_rows = steps.measured(0..steps.len()).into_iter().take(SAMPLES * peaks_mb.len());
+    let measured_mb =
+        first_rows.filter_map(|row| steps.get(Field::PeakHostMemoryMb, row)).fold(f64::NAN, f64::max);
     let growth_mb = peaks_mb.values().flatten().map(|mb| mb - measured_mb).fold(0.0, f64::max);
     peaks_mb.values_mut().flatten().for_each(|mb| *mb -= growth_mb);
     let mut manifest = run::read_manifest(folder)?;

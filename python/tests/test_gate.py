@@ -1,4 +1,4 @@
-"""Scenarios that take turns call by call, and the gate on them."""
+"""Scenarios that take short turns, and the gate on them."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import FAIL, INCONCLUSIVE, PASS, TESTS, model, read, refusal, run, run_json, table
 
-FLAGS = f"{model(TESTS / 'policies/scripted.py')} --lengths 8 --samples 16 --repeats 1 --warmup 0 --out out"
+FLAGS = f"{model(TESTS / 'policies/scripted.py')} --lengths 8 --samples 32 --repeats 1 --warmup 0 --out out"
 
 
 @pytest.fixture(autouse=True)
@@ -26,11 +26,39 @@ def against(found):
 def test_both_get_the_same_input_one_after_the_other_in_a_random_order():
     found = run_json(study("param.ms = 20", "param.ms = 40"))
     calls = [line.split() for line in read("calls.log").splitlines()]
-    pairs = list(zip(calls[::2], calls[1::2]))
-    assert len(pairs) == 16 and all(first[1] == second[1] for first, second in pairs)
+    pairs = [(calls[index], calls[index + 4]) for index in range(len(calls)) if index % 8 < 4]
+    assert len(pairs) == 32 and all(first[1] == second[1] for first, second in pairs)
     assert {(first[0], second[0]) for first, second in pairs} == {("20", "40"), ("40", "20")}
-    assert (against(found)["is_call_by_call"], against(found)["rounds"]) == (True, 8)
+    assert (against(found)["has_short_turns"], against(found)["rounds"]) == (True, 8)
     assert len(json.loads(read("out/change/run.json"))["rounds"]) == 1
+
+
+WAITS_FOR_ITS_LAST_REQUEST = """
+import time
+def load(reply_ms):
+    global reply_s, ready_at
+    reply_s, ready_at = reply_ms / 1000, 0
+def infer(observation):
+    global ready_at
+    time.sleep(max(0, ready_at - time.monotonic()))
+    time.sleep(0.06)
+    ready_at = time.monotonic() + reply_s
+    return [0]
+"""
+
+
+def test_a_wait_from_the_previous_call_is_not_hidden_by_the_others_turn():
+    Path("waits.py").write_text(WAITS_FOR_ITS_LAST_REQUEST)
+    command = study("param.reply_ms = 0", "param.reply_ms = 50").replace(
+        str(TESTS / "policies/scripted.py"), "waits.py"
+    )
+    found = run_json(f"{command} --fail-if-slower 5%", FAIL)
+    assert against(found)["speedup"]["value"] == pytest.approx(60 / 110, abs=0.08)
+
+
+def test_a_round_is_never_shorter_than_a_turn():
+    found = run_json(study("", "").replace("--samples 32", "--samples 12"))
+    assert against(found)["rounds"] == 3
 
 
 def test_the_time_of_another_scenario_is_not_watched_time():
@@ -45,7 +73,7 @@ def test_scenarios_that_do_not_fit_together_take_turns_and_say_so():
     ran = run(study("param.only_alone = true", "param.only_alone = true") + " --json")
     found = json.loads(ran.stdout)
     assert "do not fit in memory together" in ran.stderr
-    assert (found["skipped"], against(found)["is_call_by_call"], against(found)["rounds"]) == ([], False, 4)
+    assert (found["skipped"], against(found)["has_short_turns"], against(found)["rounds"]) == ([], False, 4)
 
 
 def test_the_memory_and_the_threads_of_a_slurm_job_count(monkeypatch):
@@ -60,14 +88,14 @@ def test_an_undecided_gate_adds_rounds_and_never_passes_on_the_estimate():
     command = study("param.swing = -0.3", "param.swing = 0.3")
     found = run_json(f"{command} --fail-if-slower 5%", INCONCLUSIVE)
     assert against(found)["rounds"] == 32
-    assert [compared["n_steps"] for compared in found["runs"]] == [64, 64]
+    assert [compared["n_steps"] for compared in found["runs"]] == [128, 128]
 
 
 @pytest.mark.parametrize(("ms", "status"), [(20.4, PASS), (22, FAIL)])
 def test_the_gate_is_one_command(ms, status):
     run(study("", f"param.ms = {ms}") + " --fail-if-slower 5% --junit junit.xml --comment comment.md", status)
     assert ("<failure" in read("junit.xml")) == ("FAIL" in read("comment.md")) == (status == FAIL)
-    assert len(table("out/change/samples.csv")) == 16
+    assert len(table("out/change/samples.csv")) == 32
 
 
 @pytest.mark.parametrize("flag", ["", "--take-turns"])

@@ -32,7 +32,7 @@ pub struct Against {
     /// In how many the two runs took turns; 0 if they did not.
     pub rounds: usize,
     /// They were loaded together, and took turns at every call.
-    pub is_call_by_call: bool,
+    pub has_short_turns: bool,
     /// That allowance, as a share of the time.
     pub noise_margin: f64,
     #[serde(flatten)]

@@ -9,7 +9,7 @@ use super::samples::{keys_in_baseline, places, share_samples};
 use super::{CompareOptions, Side};
 use crate::analysis::VariantSummary;
 use crate::findings::{Finding, Mismatch, WarningCode};
-use crate::run::{Manifest, Round};
+use crate::run::{Manifest, Round, Together};
 use crate::steps::Field;
 
 pub struct Pairing<'a> {
@@ -19,7 +19,7 @@ pub struct Pairing<'a> {
     pub variants: Vec<[usize; 2]>,
     /// The first sample of each round, if the two runs took turns.
     pub round_starts: Vec<usize>,
-    pub is_call_by_call: bool,
+    pub has_short_turns: bool,
     /// By the second run's sample key; `None` if the samples are not paired.
     pub keys_in_baseline: Option<Vec<Option<u32>>>,
     pub mismatches: Vec<Mismatch>,
@@ -39,7 +39,7 @@ impl<'a> Pairing<'a> {
             options,
             variants: Vec::new(),
             round_starts: Vec::new(),
-            is_call_by_call: false,
+            has_short_turns: false,
             keys_in_baseline: None,
             mismatches: Vec::new(),
         };
@@ -148,7 +148,9 @@ impl<'a> Pairing<'a> {
             self.mismatches.push(Mismatch::Hosts(host(b), host(a)));
         } else if self.is_paired() && !together.is_empty() {
             self.keep_samples(|id| together.iter().any(|(samples, _)| samples.contains(&id)));
-            self.cut_into_rounds(together.iter().map(|(_, rounds)| *rounds).max().unwrap_or(1));
+            let rounds = together.iter().map(|(_, rounds)| *rounds).max().unwrap_or(1);
+            let [ours, theirs] = [a, b].map(|manifest| manifest.settings.workload.calls_per_sample());
+            self.cut_into_rounds(rounds, ours.min(theirs));
         } else if self.is_paired() && took_turns(&a.rounds, &b.rounds, self.are_scenarios()) {
             self.round_starts = a.rounds.iter().map(|round| round.first_sample).collect();
             self.keep_samples(|id| id < a.settings.workload.first_samples());
@@ -166,17 +168,19 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// Calls that took turns one by one have no rounds of their own, so each round is an equal part of their samples.
-    fn cut_into_rounds(&mut self, rounds: usize) {
+    /// Short turns have no rounds of their own, so each round is an equal part of their samples.
+    fn cut_into_rounds(&mut self, rounds: usize, calls_per_sample: usize) {
         let [before, after] = self.values(&self.variants, Field::E2eMs.name());
         let in_baseline: HashSet<u32> = before.keys.into_iter().collect();
         let ids = &self.sides[0].timings.steps.sample_ids;
         let paired = after.keys.into_iter().filter(|key| in_baseline.contains(key));
         let mut samples: Vec<usize> = paired.filter_map(|key| ids[key as usize].parse().ok()).collect();
         samples.sort_unstable();
-        let rounds = rounds.min(samples.len());
+        // The calls of one turn share their noise, so they cannot stand for several rounds.
+        let turns = (samples.len() * calls_per_sample).div_ceil(Together::CALLS_PER_TURN);
+        let rounds = rounds.min(samples.len()).min(turns);
         self.round_starts = (0..rounds).map(|round| samples[round * samples.len() / rounds]).collect();
-        self.is_call_by_call = true;
+        self.has_short_turns = true;
     }
 
     /// Why the second run may be slower than it looks beside the first.

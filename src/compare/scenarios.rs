@@ -34,7 +34,7 @@ pub struct ScenarioOptions {
     /// How many rounds the samples are divided into; an undecided gate adds more [default: 8, or 4 with --take-turns]
     #[arg(long, value_name = "N")]
     pub rounds: Option<usize>,
-    /// Load one scenario at a time, for a whole round, instead of keeping all loaded and taking turns call by call
+    /// Load one scenario at a time, for a whole round, instead of keeping all loaded and taking turns of four calls
     #[arg(long)]
     pub take_turns: bool,
     /// The duration of each scenario that is a soak
@@ -102,7 +102,7 @@ pub fn run(
     }
     let ends_at = sweep_time.map(|time| Instant::now() + time);
     let measuring = Measuring { sweeps, study, schedule, ends_at, progress };
-    let mut failures = match measuring.call_by_call(is_undecided)? {
+    let mut failures = match measuring.in_short_turns(is_undecided)? {
         Some(failures) => failures,
         None => measuring.in_turns()?,
     };

@@ -1,4 +1,4 @@
-//! The order in which scenarios are measured: call by call while all are loaded, or in turns of a whole round.
+//! The order in which scenarios are measured: in short turns while all are loaded, or in turns of a whole round.
 
 use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
@@ -16,7 +16,7 @@ use crate::settings::MAX_ROWS;
 use crate::sweep::turn::{Turn, TurnFailure};
 use crate::sweep::{StopAt, SweepOptions, together};
 
-const ROUNDS_CALL_BY_CALL: usize = 8;
+const ROUNDS_OF_SHORT_TURNS: usize = 8;
 /// Each of these loads every scenario again.
 const ROUNDS_IN_TURNS: usize = 4;
 const MOST_LOADED_TOGETHER: usize = 32;
@@ -86,7 +86,7 @@ impl<'a> Measuring<'a> {
     }
 
     /// `None` if the scenarios must take turns instead.
-    pub fn call_by_call(&self, is_undecided: &dyn Fn() -> bool) -> Result<Option<Failures<'a>>> {
+    pub fn in_short_turns(&self, is_undecided: &dyn Fn() -> bool) -> Result<Option<Failures<'a>>> {
         let in_turns = |reason: &str| {
             self.progress.notice(&format!(
                 "{reason}, so the scenarios take turns of a whole round, and are less exact."
@@ -99,7 +99,7 @@ impl<'a> Measuring<'a> {
         if let Some(reason) = self.why_in_turns() {
             return in_turns(&reason);
         }
-        let first_rounds = self.schedule.rounds.unwrap_or(ROUNDS_CALL_BY_CALL);
+        let first_rounds = self.schedule.rounds.unwrap_or(ROUNDS_OF_SHORT_TURNS);
         let mut rounds =
             self.stored_rounds().flatten().map(|together| together.rounds).fold(first_rounds, usize::max);
         let Some(mut failures) = self.together(rounds, 0)? else {

@@ -113,12 +113,18 @@ pub struct Round {
     pub together: Option<Together>,
 }
 
-/// The processes that have this in common were loaded together, and took turns call by call.
+/// The processes that have this in common were loaded together, and took short turns.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Together {
     pub started_unix_ms: u64,
     /// How many rounds their samples are cut into, with those that were measured before.
     pub rounds: usize,
+}
+
+impl Together {
+    /// A policy may wait for something that its previous call began, such as a request. A turn's first call is spared
+    /// that wait, so most calls must not be the first.
+    pub const CALLS_PER_TURN: usize = 4;
 }
 
 /// What marks a run folder as a soak's.

@@ -1,4 +1,4 @@
-//! How a scenario's process waits for its next call. It asks on stdout, and its parent answers on stdin.
+//! How a scenario's process waits for its next turn. It asks on stdout, and its parent answers on stdin.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
@@ -9,7 +9,7 @@ pub type Place = [usize; 2];
 
 pub const WANTS: &str = "wants the call ";
 
-/// The calls that the parent has allowed and that are not yet made; `None` once it has hung up.
+/// The turns that the parent has allowed and that are not yet taken; `None` once it has hung up.
 static ALLOWED: Mutex<Option<usize>> = Mutex::new(Some(0));
 static HAS_CHANGED: Condvar = Condvar::new();
 
@@ -26,7 +26,7 @@ pub fn listen() {
     change(|_| None);
 }
 
-/// Returns whether the call may be made. Meanwhile a Python policy is frozen, since its idle threads would spin.
+/// Returns whether the turn may begin. Meanwhile a Python policy is frozen, since its idle threads would spin.
 pub fn wait(place: Place, policy: Location) -> bool {
     use std::io::Write;
     set_frozen(policy, true);
@@ -35,7 +35,7 @@ pub fn wait(place: Place, policy: Location) -> bool {
     let mut allowed = HAS_CHANGED
         .wait_while(allowed, |allowed| *allowed == Some(0))
         .unwrap_or_else(PoisonError::into_inner);
-    *allowed = allowed.map(|calls| calls - 1);
+    *allowed = allowed.map(|turns| turns - 1);
     set_frozen(policy, false);
     allowed.is_some()
 }

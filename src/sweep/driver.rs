@@ -39,7 +39,7 @@ pub struct StopAt {
     pub until_settled: bool,
     /// Only its own verdict is used, and none of its advice.
     pub is_trial: bool,
-    /// It waits for its parent before each measured call. The waits count neither as time used nor as time watched.
+    /// It waits for its parent before each turn of measured calls. The waits count neither as time used nor as time watched.
     pub together: Option<Together>,
     /// An undecided gate asks for more samples than the settings do.
     pub least_samples: usize,
@@ -364,7 +364,9 @@ impl<'a, 'policy> Driver<'a, 'policy> {
 
     /// Returns whether the call may be made.
     fn begin_measured_call(&mut self, planned: Planned) -> Result<bool> {
-        if self.stop_at.together.is_some() {
+        let begins_a_turn =
+            self.round.is_some() || self.measured_calls.is_multiple_of(Together::CALLS_PER_TURN);
+        if self.stop_at.together.is_some() && begins_a_turn {
             let (per_sample, asked_at) = (self.settings.workload.calls_per_sample(), Instant::now());
             let place = [self.measured_calls / per_sample, self.measured_calls % per_sample];
             if !self.stepper.while_idle(|policy| baton::wait(place, policy)) {

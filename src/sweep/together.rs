@@ -1,4 +1,4 @@
-//! Keeps several runs loaded, each in its own process, and lets them take turns call by call.
+//! Keeps several runs loaded, each in its own process, and lets them take turns of a few calls.
 
 use rand::seq::SliceRandom;
 use vlaprof_engine::{Progress, ProgressUnit};
@@ -7,12 +7,12 @@ use vlaprof_seeds::stream;
 use super::baton::Place;
 use super::turn::{Process, Turn, TurnFailure};
 use crate::measure::host_available_mb;
-use crate::run;
+use crate::run::{self, Together};
 
 /// A call needs memory beyond what its policy has after loading.
 const MEMORY_MARGIN: f64 = 1.25;
 
-/// A run's process, which waits for its next call or has ended.
+/// A run's process, which waits for its next turn or has ended.
 struct Member {
     process: Process,
     wants: Option<Place>,
@@ -27,7 +27,7 @@ pub fn measure(turns: &[Turn], progress: &dyn Progress) -> anyhow::Result<Option
     let Some(mut members) = load(turns, &mut failures, progress)? else { return Ok(None) };
     let workloads = turns.iter().map(|turn| &turn.settings.workload);
     let first_calls: usize = workloads.map(|own| own.first_samples() * own.calls_per_sample()).sum();
-    progress.begin("Measuring the scenarios call by call", first_calls as u64, ProgressUnit::Steps);
+    progress.begin("Measuring the scenarios in short turns", first_calls as u64, ProgressUnit::Steps);
     let mut rng = stream(turns[0].settings.verdict.seed, &["scenarios"]);
     // Whoever is furthest behind goes first, so that those at the same place get the same input one after the other.
     while let Some(place) = members.iter().filter_map(|(_, member)| member.wants).min()
@@ -40,9 +40,9 @@ pub fn measure(turns: &[Turn], progress: &dyn Progress) -> anyhow::Result<Option
             .collect();
         due.shuffle(&mut rng);
         for member in due.into_iter().take_while(|_| !progress.interrupted()) {
-            member.process.allow_a_call();
+            member.process.allow_a_turn();
             member.wants = member.process.next_wish(progress);
-            progress.advance(1);
+            progress.advance(Together::CALLS_PER_TURN as u64);
         }
     }
     progress.finish();

@@ -124,12 +124,12 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn allow_a_call(&mut self) {
+    pub fn allow_a_turn(&mut self) {
         // If it has died, waiting for its next wish finds that out.
         let _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(b"\n"));
     }
 
-    /// Waits until it wants to make a call. `None` if it has ended, or the user has interrupted.
+    /// Waits until it wants its next turn. `None` if it has ended, or the user has interrupted.
     pub fn next_wish(&mut self, progress: &dyn Progress) -> Option<Place> {
         while !progress.interrupted() {
             match self.lines.recv_timeout(Duration::from_millis(50)) {

@@ -140,8 +140,8 @@ pub fn noise(comparison: &Comparison) -> impl Iterator<Item = String> {
         )
     };
     let in_rounds = widest(MIN_ROUNDS..usize::MAX).map(|margin| {
-        let how = if comparison.runs.iter().filter_map(|run| run.against.as_ref()).any(|own| own.is_call_by_call) {
-            " call by call"
+        let how = if comparison.runs.iter().filter_map(|run| run.against.as_ref()).any(|own| own.has_short_turns) {
+            " of four calls"
         } else {
             ""
         };

@@ -288,7 +288,7 @@ fn what_may_be_a_slow_or_lost_call_withholds_the_pass() {
         assert_eq!(scratch.run(&format!("check log {flags}")).code, code, "{text:.200}");
     }
     for text in [
-        lines(100, |_| "inference took 20 ms, error=None, errors=0, timeout=500".into()),
+        lines(100, |row| format!("inference took {} ms, error=None, errors=0, timeout=500", 19 + row % 3)),
         format!("# latency_s\n{}", lines(100, |_| "2.0e-02".into())),
     ] {
         let found = check(&scratch, &text, "");

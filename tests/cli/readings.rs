@@ -197,17 +197,27 @@ fn evidence_in_an_unusual_place_is_read_or_doubted() {
 fn constants_counters_parts_and_measurements_raise_no_doubt() {
     let scratch = Scratch::new();
     for text in [
-        table("rtt_ms", |_| "20".into()),
+        table("rtt_ms", |row| format!("{}", 19 + row % 3)),
         table("client,task,latency_ms", |row| format!("7,task {},20", row % 4)),
         table("camera_ms,latency_ms", |row| format!("{},20", row % 20)),
         table("start_ms,joint,latency_ms", |row| format!("{},{},20", 100 * row, (row as f64).sin())),
         table(",latency_ms", |row| format!("{row},20")),
         lines(400, |row| format!("[{row}/400] latency: 20 ms")),
-        lines(400, |_| "got action chunk in 20 ms (50 actions)".into()),
+        lines(400, |row| format!("got action chunk in {} ms (50 actions)", 19 + row % 3)),
     ] {
         scratch.write("log", &text);
         let found = scratch.run("check log --json").json();
         assert!(found["verdict"] == "pass" && found["variants"][0]["e2e_ms_median"] == 20, "{text:.100}");
+    }
+}
+
+#[test]
+fn a_constant_that_no_name_calls_the_latency_does_not_pass() {
+    let scratch = Scratch::new();
+    for name in ["budget_ms", "dt_ms"] {
+        scratch.write("log.csv", table(&format!("step,{name}"), |row| format!("{row},20")));
+        assert!(scratch.run("check log.csv").exits(3).stderr.contains("may be a setting"));
+        scratch.run(&format!("check log.csv --map e2e_ms={name}")).exits(0);
     }
 }
 

@@ -87,6 +87,14 @@ fn without_a_named_latency(
         ([], &[only], true) if may_take_the_unit_flag(&columns[only]) => only,
         _ => return Err(ask_for_the_latency(table, is_own_time, &times)),
     };
+    if table.len() > 1 && columns[only].is_constant() {
+        let name = &columns[only].name;
+        table.unread.push(Unread::new(
+            Effect::Anything,
+            format!("{name:?} is the same on every row, so it may be a setting and not a measured time"),
+            format!("If it says how long the calls took, give {}.", flag("map", &format!("e2e_ms={name}"))),
+        ));
+    }
     table.columns[only].role = Some(Role::Latency);
     Ok(CallTime::Latency)
 }

@@ -39,6 +39,19 @@ def test_a_starved_camera_fails_and_is_named(robot):
     run("check loop --max-frame-age-ms 186", PASS)
 
 
+def test_old_frames_come_before_a_stall_that_causes_fewer_misses(robot):
+    robot.spend(1000)
+    robot.restart_period()
+    with record() as loop:
+
+        def body(tick):
+            loop.frame("wrist", robot.now_ns / 1e9 - (0.2 if tick % 10 == 0 else 0.01))
+            robot.spend(60 if tick % 100 == 45 else 5)
+
+        robot.ticks(loop, 1000, body)
+    assert [cause["code"] for cause in report()["causes"]] == ["stale_frames", "regular_stall"]
+
+
 def test_a_camera_at_the_loops_rate_may_repeat_a_frame(robot):
     look(robot, {"front": 49})
 

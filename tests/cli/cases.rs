@@ -119,7 +119,7 @@ fn a_file_without_every_calls_time_is_refused_with_the_reason() {
 fn a_regular_stall_is_named_with_its_stage() {
     let ran = Scratch::new().run("check @cases/stall-every-second.csv --target-hz 50");
     let text = format!("{}{}", ran.stdout, ran.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
-    for words in ["8 of 400", "every 1.00 s", "all in update"] {
+    for words in ["every 1.00 s (50 ticks)", "all in update"] {
         assert!(text.contains(words), "{words}: {text}");
     }
 }

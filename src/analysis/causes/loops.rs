@@ -27,8 +27,7 @@ pub fn find(summary: &Summary, steps: &Steps) -> Option<Cause> {
     if summary.interruption_behind_misses().is_some() {
         return None;
     }
-    regular_stall(summary, remedy, row, background.as_ref())
-        .or_else(|| slow_stage(remedy, background.as_ref()))
+    regular_stall(summary, remedy, background.as_ref()).or_else(|| slow_stage(remedy, background.as_ref()))
 }
 
 /// A stage that ends during a failed tick counts too, since that is when a starved loop gets its chunk.
@@ -68,13 +67,7 @@ fn starved(row: &VariantSummary, background: &Background) -> Option<Cause> {
     Some(Cause::new(CauseCode::Starved, Some(background.median_ms), message, advice))
 }
 
-fn regular_stall(
-    summary: &Summary,
-    remedy: &Remedy,
-    row: &VariantSummary,
-    background: Option<&Background>,
-) -> Option<Cause> {
-    let (misses, ticks) = (row.deadline_misses?, row.n_steps? + row.calls_never_started.unwrap_or(0));
+fn regular_stall(summary: &Summary, remedy: &Remedy, background: Option<&Background>) -> Option<Cause> {
     let (length_ms, steps) = (short(remedy.stall_ms?), remedy.stall_period_steps?);
     let period = match remedy.stall_period_s {
         Some(seconds) => format!("{} s ({steps:.0} ticks)", short(seconds)),
@@ -82,10 +75,8 @@ fn regular_stall(
     };
     let extent = if remedy.is_stage_behind_every_miss { "all" } else { "mostly" };
     let stage = remedy.stall_stage.as_ref().map(|stage| format!(", {extent} in {}", stage_label(stage)));
-    let message = format!(
-        "The loop stalls regularly: {misses} of {ticks} ticks missed, with a stall of {length_ms} ms every {period}{}.",
-        stage.unwrap_or_default()
-    );
+    let message =
+        format!("The loop stalls regularly, for {length_ms} ms every {period}{}.", stage.unwrap_or_default());
     let mut advice = match background {
         Some(background) => if_the_loop_waits(background),
         None => "That usually means that the policy computes its next chunk inside the loop, or that a logger or a \

@@ -32,7 +32,16 @@ pub fn find(summary: &Summary, timings: &Timings, found: &[Found]) -> Vec<Cause>
     causes.sort_by(|a, b| {
         b.cost_ms.unwrap_or(f64::NEG_INFINITY).total_cmp(&a.cost_ms.unwrap_or(f64::NEG_INFINITY))
     });
+    if is_mostly_missed_by_old_frames(summary) {
+        causes.sort_by_key(|cause| cause.code != CauseCode::StaleFrames);
+    }
     causes
+}
+
+/// An old frame costs no time, so its rank depends on its share of the misses.
+fn is_mostly_missed_by_old_frames(summary: &Summary) -> bool {
+    let misses: usize = summary.variants.iter().filter_map(|row| row.deadline_misses).sum();
+    summary.cameras.iter().any(|camera| 2 * camera.stale_ticks > misses)
 }
 
 fn matters(cost_ms: f64, usual_ms: f64) -> bool {

@@ -292,8 +292,8 @@ findings! {
             warning(
                 format!("The policy needed its first {calls} to reach its usual speed, which is longer than the \
                     warm-up."),
-                format!("Measure again with --warmup {warmup}, and make over {calls} before the robot moves."),
-            ).because(format!("the misses came while the policy was still warming up; give --warmup {warmup}"))
+                format!("Measure again with --warmup {warmup}, which counts for each variant. Make over {calls} before the robot moves."),
+            ).because(format!("most misses came while the policy was still warming up; give --warmup {warmup}"))
         };
     }
     /// The first call takes over twice the median, and 5 ms more than the median.
@@ -337,7 +337,7 @@ findings! {
         Bursts { longest: usize, pairs: usize, expected_pairs: f64 } => Informs, warning(
             format!("Misses come in bursts, up to {longest} in a row. {pairs} of them followed another miss; by \
                 chance, about {} would.", short(expected_pairs)),
-            "Look for what slows the machine from time to time. Run `vlaprof soak` for long enough to see many bursts.",
+            "Look for a slow call that delays the next ones, or for what slows the machine from time to time.",
         );
     }
     /// A call is over 1.5 times the median, and exceeds it by 10 times the usual spread. It still counts.

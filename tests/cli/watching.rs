@@ -201,6 +201,10 @@ fn a_slow_start_is_inconclusive_and_names_a_warm_up_that_passes() {
     let (scratch, model) = scripted_policy("(150 if calls <= 36 or calls == 150 else 10)", 1);
     assert_eq!(run(&scratch, &format!("{model} --lengths 16 --samples 64"))["verdict"], "inconclusive");
 
+    let (scratch, model) = scripted_policy("(150 if calls <= 4 or calls in (100, 101) else 10)", 1);
+    let mostly_later = scratch.run(&format!("run {model} --lengths 16 --samples 64"));
+    assert!(!mostly_later.stderr.contains("[short_warmup]"), "{}", mostly_later.stderr);
+
     for still_a_fail in
         ["(150 if 3 < calls <= 36 else 10)", "(150 if calls <= 36 or calls % 9 == 0 else 10)", "150"]
     {

@@ -57,8 +57,10 @@ fn opening_stretch(run: &Run, warm_up: &[usize], measured: &[usize]) -> Option<u
     let is_stray = |[before, miss]: &[usize; 2]| miss - before > FEWEST_STEADY_CALLS.max(before / 2);
     let last = misses.array_windows().position(is_stray).unwrap_or(misses.len() - 1);
     let (opening, steady) = measured.split_at(misses[last] + 1);
-    let later_miss_rate = (misses.len() - 1 - last) as f64 / steady.len().max(1) as f64;
+    let later_misses = misses.len() - 1 - last;
+    let later_miss_rate = later_misses as f64 / steady.len().max(1) as f64;
     if steady.len() < FEWEST_STEADY_CALLS.max(opening.len() / 4)
+        || 2 * later_misses >= misses.len()
         || later_miss_rate > run.settings.max_miss_rate / 2.0
         || steady.iter().any(|&row| is_beyond_the_gate(row))
         || opening.iter().any(|&row| steps.latency_ms(row).is_none())

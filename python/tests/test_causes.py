@@ -96,7 +96,7 @@ def test_causes_are_ranked_by_cost_and_come_before_advice_on_the_chunk():
 
 def test_the_advised_search_can_be_pasted():
     found = run_json(f"run --model {shlex.quote(str(FIXTURES / 'smolvla'))} {FAILING}")
-    assert "--try precision=f32,bf16,int8 --try denoise-steps=" in found["tune_command"]
+    assert "--try arithmetic=f32," in found["tune_command"] and ",int8 --try denoise-steps=" in found["tune_command"]
     ran = run(found["tune_command"].removeprefix("vlaprof ") + " --time-limit 0.2s", exits=None)
     assert ran.returncode in (1, 3), ran.stderr
 

@@ -41,6 +41,11 @@ pub fn tuning(summary: &Summary, manifest: &Manifest, judged: &VerdictSettings) 
         PolicyKind::BuiltIn if policy.kernels == Some(KernelSet::Burn) => {
             tries.push(("kernels", "burn,own".into()))
         }
+        // On a CPU, narrower weights alone do not speed up prefill.
+        PolicyKind::BuiltIn if is_f32 && policy.cpu_instructions.is_some() => {
+            let has_bf16 = manifest.environment.cpu_features.iter().any(|name| name == "avx512bf16");
+            tries.push(("arithmetic", if has_bf16 { "f32,bf16,int8" } else { "f32,int8" }.into()))
+        }
         PolicyKind::BuiltIn if is_f32 => tries.push(("precision", "f32,bf16,int8".to_owned())),
         PolicyKind::Transformers | PolicyKind::Lerobot
             if is_f32 && summary.control_loop.inference_type.is_none() =>
@@ -58,7 +63,8 @@ pub fn tuning(summary: &Summary, manifest: &Manifest, judged: &VerdictSettings) 
     }
     let mut kept = Settings { verdict: judged.clone(), ..settings.clone() }.changed_keys();
     kept.retain(|key, _| {
-        !["samples", "reference"].contains(&key.as_str()) && tries.iter().all(|(tried, _)| tried != key)
+        let sets_it = |tried: &str| tried == key || (tried == "arithmetic" && key == "precision");
+        !["samples", "reference"].contains(&key.as_str()) && !tries.iter().any(|(tried, _)| sets_it(tried))
     });
     let tries = tries.iter().map(|(key, values)| format!("--try {}={values}", key.replace('_', "-")));
     let tries = tries.reduce(|first, second| format!("{first} {second}"))?;

@@ -167,7 +167,9 @@ pub fn profile(
         page.other_warnings().map(|warning| report::terminal::warning(warning) + "\n").collect();
     Ok(Report {
         verdict: analysis.summary.verdict,
-        text: report::terminal::lead(&page) + &warnings + &report::terminal::render(&page, false, false),
+        text: report::terminal::lead(&page)
+            + &warnings
+            + &report::terminal::render(&page, false, false, report::terminal::USUAL_LINE_WIDTH),
         json: report::json::pretty(&analysis.summary)?,
     })
 }

@@ -77,7 +77,9 @@ impl Console {
         page.other_warnings().for_each(|warning| say(&terminal::warning(warning)));
         let in_color = std::io::stdout().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        self.print(&terminal::render(page, self.is_verbose, in_color))
+        let line_width = terminal_size::terminal_size_of(std::io::stdout())
+            .map_or(terminal::USUAL_LINE_WIDTH, |(width, _)| width.0.into());
+        self.print(&terminal::render(page, self.is_verbose, in_color, line_width))
     }
 }
 

@@ -9,7 +9,8 @@ use crate::findings::Warning;
 use crate::text::escape::{excerpt, line};
 
 const MOST_ROWS: usize = 40;
-const MOST_COLUMNS: usize = 120;
+/// For output that goes to no terminal.
+pub const USUAL_LINE_WIDTH: usize = 120;
 /// Room for the flags of `lerobot-rollout`, which are pasted whole.
 const MOST_CELL_CHARS: usize = 400;
 
@@ -19,9 +20,13 @@ pub fn lead(page: &Page) -> String {
 }
 
 /// All that follows the warnings.
-pub fn render(page: &Page, with_details: bool, in_color: bool) -> String {
+pub fn render(page: &Page, with_details: bool, in_color: bool, line_width: usize) -> String {
     let mut text: String = page.notes.iter().map(|note| format!("Note: {}\n", line(note))).collect();
-    text.extend(page.main_tables().chain(page.detail_tables().filter(|_| with_details)).map(table));
+    text.extend(
+        page.main_tables()
+            .chain(page.detail_tables().filter(|_| with_details))
+            .map(|own| table(own, line_width)),
+    );
     text.push('\n');
     text.extend(
         page.overview
@@ -48,66 +53,85 @@ pub fn warning(warning: &Warning) -> String {
     line(&format!("warning [{}]: {} {}", warning.code, warning.message, warning.advice))
 }
 
-/// The parts of a text that stay on one line.
-type Pieces = fn(&str) -> Box<dyn Iterator<Item = Word<'_>> + '_>;
+const PADDING: usize = 2;
 
-const WORDS: Pieces = |text| Box::new(text.split_inclusive(' ').map(Word::from));
-/// A long name such as `pi05_two_cameras` may go on in the next line after one of its words.
-const WORDS_OF_NAMES: Pieces = |text| {
-    let mut follows_a_letter = false;
-    let ends_a_word = move |sign: char| {
-        std::mem::replace(&mut follows_a_letter, sign.is_alphabetic()) && "_-/".contains(sign) || sign == ' '
-    };
-    Box::new(text.split_inclusive(ends_a_word).map(Word::from))
-};
-
-/// The widest that fit the terminal. Names and headers may take several lines, and numbers and words may not.
-fn column_widths(table: &Table) -> (Vec<usize>, Pieces) {
-    const LEAST_TEXT_WIDTH: usize = 8;
-    const PADDING: usize = 2;
-    let with_text_up_to = |most: usize, pieces: Pieces| {
-        let width = |(column, header): (usize, &String)| {
-            let cells = || table.rows.iter().map(|row| row[column].as_str());
-            let widest_cell = cells().map(display_width).max().unwrap_or(0);
-            let of_cells = if table.is_numeric(column) { widest_cell } else { widest_cell.min(most) };
-            let words = cells().chain([header.as_str()]).flat_map(pieces).map(|word| display_width(&word));
-            words.fold(of_cells.max(display_width(header).min(most)), usize::max)
-        };
-        (table.headers.iter().enumerate().map(width).collect::<Vec<_>>(), pieces)
-    };
-    let fits = |(widths, _): &(Vec<usize>, Pieces)| {
-        table.is_never_wrapped || widths.iter().map(|width| width + PADDING).sum::<usize>() <= MOST_COLUMNS
-    };
-    let widest_fit = |pieces: Pieces| {
-        let limits = [usize::MAX].into_iter().chain((LEAST_TEXT_WIDTH..MOST_COLUMNS).rev());
-        limits.map(|most| with_text_up_to(most, pieces)).find(fits)
-    };
-    let fitting = widest_fit(WORDS).or_else(|| widest_fit(WORDS_OF_NAMES));
-    fitting.unwrap_or_else(|| with_text_up_to(LEAST_TEXT_WIDTH, WORDS_OF_NAMES))
+/// The parts of a text that stay on one line. Only a long name may go on in the next line after one of its words.
+fn words(text: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    const LONGEST_WHOLE_NAME: usize = 28;
+    let parts = text.split_inclusive(' ').flat_map(|name| {
+        let (is_long, mut follows_a_letter) = (display_width(name) > LONGEST_WHOLE_NAME, false);
+        name.split_inclusive(move |sign: char| {
+            std::mem::replace(&mut follows_a_letter, sign.is_alphabetic()) && is_long && "_-/".contains(sign)
+        })
+    });
+    Box::new(parts.map(Word::from))
 }
 
-fn table(table: &Table) -> String {
-    let most_rows = if table.is_never_cut { usize::MAX } else { MOST_ROWS };
+/// Names and headers may take several lines, and numbers and words may not.
+fn column_width(table: &Table, column: usize, most_text_width: usize) -> usize {
+    let (header, cells) =
+        (table.headers[column].as_str(), || table.rows.iter().map(|row| row[column].as_str()));
+    let widest_cell = cells().map(display_width).max().unwrap_or(0);
+    let of_cells = if table.is_numeric(column) { widest_cell } else { widest_cell.min(most_text_width) };
+    let word_widths = cells().chain([header]).flat_map(words).map(|word| display_width(&word));
+    word_widths.fold(of_cells.max(display_width(header).min(most_text_width)), usize::max)
+}
+
+/// The columns that do not fit go on in another grid, which repeats the first column.
+fn grids(table: &Table, most_rows: usize, line_width: usize) -> String {
+    const LEAST_TEXT_WIDTH: usize = 8;
+    let fits = |columns: &[usize], most_text_width: usize| {
+        let widths = columns.iter().map(|&column| column_width(table, column, most_text_width) + PADDING);
+        table.is_never_wrapped || widths.sum::<usize>() <= line_width
+    };
+    let mut groups = vec![vec![0]];
+    for column in 1..table.headers.len() {
+        match groups.last_mut() {
+            Some(last) if last.len() == 1 || fits(&[last, &[column][..]].concat(), LEAST_TEXT_WIDTH) => {
+                last.push(column)
+            }
+            _ => groups.push(vec![0, column]),
+        }
+    }
+    let widest_grid = |columns: &Vec<usize>| {
+        let mut text_widths = [usize::MAX].into_iter().chain((LEAST_TEXT_WIDTH..line_width).rev());
+        grid(
+            table,
+            columns,
+            most_rows,
+            text_widths.find(|&most| fits(columns, most)).unwrap_or(LEAST_TEXT_WIDTH),
+        )
+    };
+    groups.iter().map(widest_grid).collect::<Vec<_>>().join("\n\n")
+}
+
+fn grid(table: &Table, columns: &[usize], most_rows: usize, most_text_width: usize) -> String {
     let mut grid = comfy_table::Table::new();
     grid.load_style(presets::NOTHING);
-    let (widths, pieces) = column_widths(table);
+    let widths: Vec<usize> =
+        columns.iter().map(|&column| column_width(table, column, most_text_width)).collect();
     for row in std::iter::once(&table.headers).chain(table.rows.iter().take(most_rows)) {
-        let wrapped = |(cell, &width): (&String, &usize)| {
-            let cell = excerpt(cell, MOST_CELL_CHARS);
+        let wrapped = |(&column, &width): (&usize, &usize)| {
+            let cell = excerpt(&row[column], MOST_CELL_CHARS);
             let options = textwrap::Options::new(width)
-                .word_separator(textwrap::WordSeparator::Custom(pieces))
+                .word_separator(textwrap::WordSeparator::Custom(words))
                 .word_splitter(textwrap::WordSplitter::NoHyphenation);
             if display_width(&cell) > width { textwrap::fill(&cell, options) } else { cell }
         };
-        grid.add_row(row.iter().zip(&widths).map(wrapped));
+        grid.add_row(columns.iter().zip(&widths).map(wrapped));
     }
-    for column in grid.column_iter_mut() {
-        column.set_padding((2, 0));
-        if table.is_numeric(column.index) {
-            column.set_cell_alignment(CellAlignment::Right);
+    for (shown, &column) in grid.column_iter_mut().zip(columns) {
+        shown.set_padding((PADDING as u16, 0));
+        if table.is_numeric(column) {
+            shown.set_cell_alignment(CellAlignment::Right);
         }
     }
-    let mut text = format!("\n{}\n{}\n", line(&table.title), grid.trim_fmt());
+    grid.trim_fmt()
+}
+
+fn table(table: &Table, line_width: usize) -> String {
+    let most_rows = if table.is_never_cut { usize::MAX } else { MOST_ROWS };
+    let mut text = format!("\n{}\n{}\n", line(&table.title), grids(table, most_rows, line_width));
     if table.rows.len() > most_rows {
         text += &format!("  and {} more, in the report\n", table.rows.len() - most_rows);
     }
@@ -123,11 +147,13 @@ mod tests {
 
     #[test]
     fn no_word_is_broken_however_many_columns_there_are() {
-        let words = ["speculative", "inconclusive", "-1234.5678"];
+        let words = ["speculative-chinese", "inconclusive", "-1234.5678"];
         for count in 2..20 {
             let cells: Vec<String> =
                 (0..count).map(|column| format!("at {} on", words[column % 3])).collect();
-            let shown = table(&Table { headers: cells.clone(), rows: vec![cells], ..Table::default() });
+            let shown = table(&Table { headers: cells.clone(), rows: vec![cells], ..Table::default() }, 80);
+            assert!(shown.lines().all(|line| line.len() <= 80), "{shown}");
+            assert_eq!(shown.matches("inconclusive").count(), 2 * ((count + 1) / 3), "{shown}");
             assert!(shown.split_whitespace().all(|word| words.contains(&word) || word.len() == 2), "{shown}");
         }
     }
@@ -135,7 +161,7 @@ mod tests {
     #[test]
     fn wide_characters_keep_the_columns_in_line() {
         let rows = [["中文", "1"], ["abc", "20"]].map(|row| row.map(str::to_owned).to_vec()).to_vec();
-        let shown = table(&Table { headers: vec!["run".into(), "ms".into()], rows, ..Table::default() });
+        let shown = table(&Table { headers: vec!["run".into(), "ms".into()], rows, ..Table::default() }, 80);
         assert!(shown.ends_with("  run   ms\n  中文   1\n  abc   20\n"), "{shown}");
     }
 }

@@ -157,14 +157,13 @@ fn two_set_ups_that_take_turns_are_two_histories_and_both_are_gated() {
 }
 
 #[test]
-fn many_runs_with_long_names_fit_150_columns_and_share_their_warnings() {
+fn many_runs_with_long_names_fit_120_columns_and_share_their_warnings() {
     let (scratch, _) = month();
     for flags in ["", "--trend"] {
         let ran = scratch.run(&format!("compare nightly {flags}")).exits(0);
         let in_tables = || ran.stdout.lines().filter(|line| line.starts_with("  "));
-        // A commit's hash is one word, so two columns of them need more than the usual 120.
         assert!(
-            in_tables().count() > 30 && in_tables().all(|line| line.chars().count() <= 150),
+            in_tables().count() > 30 && in_tables().all(|line| line.chars().count() <= 120),
             "{}",
             ran.stdout
         );

@@ -56,6 +56,22 @@ def test_a_wait_from_the_previous_call_is_not_hidden_by_the_others_turn():
     assert against(found)["speedup"]["value"] == pytest.approx(60 / 110, abs=0.08)
 
 
+@pytest.mark.parametrize(("base", "change", "sign"), [(0, 30, 1), (30, 0, -1)])
+def test_a_stage_that_only_one_side_has_is_a_difference(base, change, sign):
+    Path("stages.py").write_text(
+        "import time, vlaprof\n"
+        "def load(extra_ms):\n    global extra_s\n    extra_s = extra_ms / 1000\n"
+        "def infer(observation):\n"
+        "    with vlaprof.stage('backbone'):\n        time.sleep(0.01)\n"
+        "    if extra_s:\n        with vlaprof.stage('undistort'):\n            time.sleep(extra_s)\n"
+        "    return [0]\n"
+    )
+    command = study(f"param.extra_ms = {base}", f"param.extra_ms = {change}")
+    found = run_json(command.replace(str(TESTS / "policies/scripted.py"), "stages.py"))
+    assert sign * against(found)["differences_ms"]["undistort_ms"]["value"] >= 30
+    assert "| undistort |" in read("out/reports/report.md")
+
+
 def test_a_round_is_never_shorter_than_a_turn():
     found = run_json(study("", "").replace("--samples 32", "--samples 12"))
     assert against(found)["rounds"] == 3

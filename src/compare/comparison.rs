@@ -31,7 +31,7 @@ pub struct Against {
     pub run_to_run_noise: &'static str,
     /// In how many the two runs took turns; 0 if they did not.
     pub rounds: usize,
-    /// They were loaded together, and took turns at every call.
+    /// They were loaded together, and took turns of a few calls.
     pub has_short_turns: bool,
     /// That allowance, as a share of the time.
     pub noise_margin: f64,

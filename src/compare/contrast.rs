@@ -12,7 +12,7 @@ use super::comparison::VerySlowCalls;
 use super::pairing::Pairing;
 use super::samples::{by_sample, places, pooled_steps};
 use crate::analysis::difference::{BySample, Matched};
-use crate::steps::ColumnInfo;
+use crate::steps::{ColumnInfo, Field, Role};
 
 /// A machine's noise does not double the latency. Drift beyond this comes from the policy, and must not hide a
 /// slowdown.
@@ -87,18 +87,33 @@ impl<'a> Pairing<'a> {
         Some((Estimate::new((-slowdown.value).exp(), interval), margin.exp_m1()))
     }
 
+    /// The side that spends no time in this stage. If the two have no stage in common, they only name theirs differently.
+    fn side_without(&self, column: &ColumnInfo) -> Option<usize> {
+        let columns = self.sides.map(|side| &side.analysis.summary.columns);
+        let has = |side: usize, wanted: &ColumnInfo| columns[side].iter().any(|own| own.name == wanted.name);
+        let share_a_stage = columns[0].iter().any(|own| own.role == Role::Stage && has(1, own));
+        (0..2).find(|&side| column.role == Role::Stage && share_a_stage && !has(side, column))
+    }
+
     fn contrast(&self, variants: &[[usize; 2]], variant_id: Option<String>) -> Option<(Contrast, f64)> {
         let scope = variant_id.as_deref().unwrap_or_default();
         let matched = |column: &'a ColumnInfo| {
-            let values = self.values(variants, &column.name);
-            Some((&column.name, median(values[0].values.iter().copied())?, self.matched(values)))
+            let mut values = self.values(variants, &column.name);
+            let usual_ms = values.iter().find_map(|side| median(side.values.iter().copied()))?;
+            if let Some(side) = self.side_without(column) {
+                let calls = &self.values(variants, Field::E2eMs.name())[side];
+                values[side] = calls.pairs().map(|(key, _)| (key, 0.0)).collect();
+            }
+            Some((&column.name, usual_ms, self.matched(values)))
         };
         let difference = |(name, usual_ms, matched): (&String, f64, Matched)| {
             let (estimate, _) = self.difference(&matched, |share| share * usual_ms.abs(), &[scope, name])?;
             Some((name.clone(), estimate))
         };
-        let columns = &self.sides[1].analysis.summary.columns;
-        let durations: Vec<&ColumnInfo> = columns.iter().filter(|column| column.is_duration()).collect();
+        let [before, after] = self.sides.map(|side| &side.analysis.summary.columns);
+        let removed = before.iter().filter(|column| self.side_without(column) == Some(1));
+        let durations: Vec<&ColumnInfo> =
+            after.iter().chain(removed).filter(|column| column.is_duration()).collect();
         let mut differences_ms = BTreeMap::new();
         // Two at a time, since each may hold millions of values.
         for two in durations.chunks(2) {

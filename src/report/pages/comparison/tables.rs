@@ -14,10 +14,13 @@ pub fn all(runs: &[ComparedRun]) -> Vec<Table> {
     let compared: Vec<&ComparedRun> = runs.iter().filter(|run| run.against.is_some()).collect();
     let mut tables = vec![Table { is_never_cut: true, ..ranking(runs) }];
     if compared.len() <= MOST_RUNS_SIDE_BY_SIDE {
-        tables.push(stages(&compared));
+        tables.push(stages(runs, &compared));
     } else {
         tables.push(largest_changes(&compared));
-        tables.extend(compared.chunks(MOST_RUNS_SIDE_BY_SIDE).map(|runs| stages(runs).detail()));
+        tables.extend(compared.chunks(MOST_RUNS_SIDE_BY_SIDE).map(|some| {
+            let title = format!("Difference in each stage in ms, from {:.40} on", some[0].name);
+            Table { title, ..stages(runs, some).detail() }
+        }));
     }
     tables.push(kv_transfer(runs));
     tables.extend(details(runs));
@@ -75,6 +78,9 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
     ];
     let title = "Ranking (equal ranks mean no clear difference) [95% confidence interval]";
     let mut key = "A median's interval is for this run.".to_owned();
+    if runs.iter().any(|run| run.variants.len() > 1) {
+        key += " It is averaged over the variants.";
+    }
     if let Some(independent) = runs.iter().filter_map(|run| run.independent_samples).reduce(f64::min) {
         let worth = counted(independent.round().max(1.0) as usize, "independent sample");
         key += &format!(" Drift has widened some, and a run is worth as few as {worth}.");
@@ -82,22 +88,29 @@ pub fn ranking(runs: &[ComparedRun]) -> Table {
     Table { key, ..Table::of(title, runs, columns) }
 }
 
-fn stages(runs: &[&ComparedRun]) -> Table {
+fn stages(all: &[ComparedRun], runs: &[&ComparedRun]) -> Table {
     let title = "Difference from the baseline, in ms";
-    by_stage(title, runs, |run| Some(&run.against.as_ref()?.overall.differences_ms))
+    by_stage(title, all, runs, |run| Some(&run.against.as_ref()?.overall.differences_ms))
 }
 
 pub fn stage_medians(runs: &[ComparedRun]) -> Table {
-    by_stage("The time of each stage, in ms", &runs.iter().collect::<Vec<_>>(), |run| Some(&run.medians))
+    by_stage("The time of each stage, in ms", runs, &runs.iter().collect::<Vec<_>>(), |run| {
+        Some(&run.medians)
+    })
 }
 
-/// A row for each stage, and a column for each run.
-fn by_stage(title: &str, runs: &[&ComparedRun], times: fn(&ComparedRun) -> Option<&Estimates>) -> Table {
+/// A row for each stage of `all`, and a column for each of `runs`.
+fn by_stage(
+    title: &str,
+    all: &[ComparedRun],
+    runs: &[&ComparedRun],
+    times: fn(&ComparedRun) -> Option<&Estimates>,
+) -> Table {
     let mut parts: Vec<&ColumnInfo> = Vec::new();
     let is_shown = |column: &&ColumnInfo| {
         column.is_duration() && (column.role != Role::Measure || column.field().is_none())
     };
-    for column in runs.iter().flat_map(|run| &run.columns).filter(is_shown) {
+    for column in all.iter().flat_map(|run| &run.columns).filter(is_shown) {
         if parts.iter().all(|known| known.name != column.name) {
             parts.push(column);
         }

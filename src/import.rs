@@ -92,6 +92,7 @@ fn timings(mut log: Log, options: &TableOptions) -> Result<Timings> {
     };
     let cadence = Cadence { due: if log.is_a_loop { Due::EveryPeriod } else { Due::Unknown }, step };
     let mut timings = Timings::new(steps.finish()?, cadence);
+    timings.has_streams = log.streams.is_some();
     (timings.notes, timings.unread, timings.clock_resolution_ms) =
         (log.notes, log.unread, log.clock_resolution_ms);
     if options.explain {

@@ -171,7 +171,9 @@ fn within_samples(
     }
     let statistics = match depth {
         Depth::Full => groups.statistics(values)?,
-        Depth::Verdicts => Statistics { median: groups.medians(values)?, ..Statistics::default() },
+        Depth::Causes | Depth::Verdicts => {
+            Statistics { median: groups.medians(values)?, ..Statistics::default() }
+        }
     };
     Ok(variants.iter().map(|variant| statistics.map(|values| own(values, variant))).collect())
 }

@@ -52,7 +52,7 @@ use crate::lerobot::table;
 use crate::policy::note_on_compiled_stages;
 use crate::run::{CPU_WAIT, FORMAT_VERSION, GARBAGE_COLLECTION, Manifest, RunStatus};
 use crate::settings::{LENGTH_AXIS, Quantiles, VariantPlan, VerdictSettings};
-use crate::steps::{Field, Role, Steps, Timings};
+use crate::steps::{Field, Role, StepKind, Steps, Timings};
 use crate::text::escape::excerpt;
 use crate::text::number::short;
 
@@ -72,8 +72,10 @@ fn aggregation(quantiles: Quantiles) -> &'static str {
 /// How much of a summary is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
+    /// The verdicts with their causes, for a soak. It gets no advice on other rates.
+    Causes,
     Full,
-    /// The verdicts, the warnings and each sample's medians, which are all that a soak or a comparison uses.
+    /// The verdicts, the warnings and each sample's medians, which are all that a comparison uses.
     Verdicts,
 }
 
@@ -146,7 +148,7 @@ fn analyse_as_set<Extras>(
 
     let (stall, jumps) = match depth {
         Depth::Full => (stalls::find(&observed, &at_rate), jumps::find(timings, settings)),
-        Depth::Verdicts => Default::default(),
+        Depth::Causes | Depth::Verdicts => Default::default(),
     };
     let mut found = warnings::find(&warnings::Run {
         timings,
@@ -189,6 +191,10 @@ fn analyse_as_set<Extras>(
             ..summary
         };
         summary.causes = causes::find(&summary, timings, &found);
+    } else if depth == Depth::Causes {
+        let mut remedy = remedy::find(&summary, false, None);
+        remedy.iter_mut().for_each(|remedy| remedy::name_stage_behind_misses(remedy, &observed, &at_rate));
+        summary.causes = causes::find(&Summary { remedy, ..summary.clone() }, timings, &found);
     }
     let is_ruled_out = standing.iter().flatten().any(|doubt| doubt.at_best == Verdict::Fail);
     // A comparison asks only whether the times can be trusted.
@@ -239,14 +245,22 @@ fn with_pace(
     let hang_ms = recording.filter(|own| own.ends_in_a_tick).map_or(0.0, |own| own.silent_at_end_ms);
     let with_cpu_wait = recording.filter(|own| own.has_cpu_wait);
     let period_ms = summary.control_loop.period_ms();
+    let watched_ms = if timings.has_streams {
+        let timelines =
+            observed.variants.iter().map(|own| Timeline { rows: &own.rows_in_time_order, ..timeline });
+        timelines.filter_map(|own| own.clock_ms(at_rate.as_loop.is_some()).pop()).reduce(f64::min)
+    } else {
+        clock_ms.last().copied()
+    };
     Summary {
         budget_ms: at_rate.budget_ms,
-        watched_s: clock_ms.last().map(|ms| ms / 1000.0),
+        watched_s: watched_ms.map(|ms| ms / 1000.0),
         slowdown_after_idle_ms: observed.back_to_back.as_ref().and_then(|own| own.slowdown_after_idle_ms()),
         paced: timeline.is_scheduled() || at_rate.as_loop.is_some(),
         loop_hz: at_rate.as_loop.as_ref().and(pace).map(|pace| pace.loop_hz(hang_ms)),
         calls_only: timeline.has_unstated_pace() && pace.is_none(),
-        max_hz_is_of_calls_only: timeline.has_unstated_pace()
+        max_hz_is_of_calls_only: timeline.cadence.step == StepKind::Call
+            && !timeline.is_scheduled()
             && pace.is_some_and(|pace| !pace.is_back_to_back),
         garbage_collection: recording
             .and_then(|_| interruptions::find(&GARBAGE_COLLECTION, observed, at_rate, period_ms)),

@@ -19,7 +19,7 @@ pub fn analyse_soak(
 ) -> Result<SoakSummary> {
     let (steps, settings) = (&timings.steps, VerdictSettings { reference: None, ..settings.clone() });
     let (analysis, (misses, responses_ms)) =
-        analyse_with(timings, &settings, Depth::Verdicts, |observed, at_rate| {
+        analyse_with(timings, &settings, Depth::Causes, |observed, at_rate| {
             (observed.misses_of_all_variants(&at_rate, &settings), at_rate.responses_ms)
         })?;
     let Analysis { summary: mut sweep, rows, windows, .. } = analysis;

@@ -154,6 +154,8 @@ impl Steps {
 pub struct Timings {
     pub steps: Steps,
     pub cadence: Cadence,
+    /// Each variant has a clock of its own, as with `--by`.
+    pub has_streams: bool,
     /// Absent for a table from elsewhere.
     pub manifest: Option<Manifest>,
     /// How the rows were read, where that is not obvious.
@@ -177,6 +179,7 @@ impl Timings {
         Self {
             steps,
             cadence,
+            has_streams: false,
             manifest: None,
             notes: Vec::new(),
             findings: Vec::new(),

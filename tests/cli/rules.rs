@@ -127,6 +127,11 @@ fn by_gives_each_value_its_own_clock_and_verdict() {
         ["f16 pass", "f32 pass", "int4 fail", "int8 pass"]
     );
 
+    let together = (0..1200).map(|row| format!("{},{},20", (row / 2) * 100, row % 2));
+    let found = Scratch::new().check("start_ms,arm,e2e_ms", together, "--by arm");
+    assert_near(&found["watched_s"], 59.92, 0.01);
+    assert_eq!(found["max_hz_is_of_calls_only"], true);
+
     // The second arm stops after a third of the time.
     let rows = (0..900)
         .filter(|row| row % 2 == 0 || *row < 300)

@@ -35,6 +35,17 @@ fn a_soak_counts_the_ticks_that_a_stall_swallowed() {
 }
 
 #[test]
+fn a_failed_soak_names_the_stage_behind_its_misses() {
+    let source = "import vlaprof\ndef infer(observation):\n    global calls\n    calls += 1\n    with \
+        vlaprof.stage('backbone'):\n        time.sleep(0.02)\n    with vlaprof.stage('head'):\n        \
+        time.sleep(0.15 if calls % 3 == 0 else 0.005)\n    return [0]";
+    let (scratch, model) = with_policy(source);
+    let ran = scratch.run(&format!("soak {model} --duration 3s --lengths 8 --out soak")).exits(1);
+    assert!(ran.stdout.contains("The stage that causes the misses is head."), "{}", ran.stdout);
+    assert!(scratch.path("soak/plots/stages.svg").exists());
+}
+
+#[test]
 fn a_soak_of_queue_pops_does_not_pass() {
     let scratch = Scratch::new();
     let header = "step,phase,status,error,sample_id,variant_id,scheduled_ms,start_ms,e2e_ms";

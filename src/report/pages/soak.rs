@@ -30,7 +30,8 @@ fn overview(soak: &SoakSummary) -> Overview {
     let Summary { control_loop, verdict, .. } = &soak.sweep;
     let goal = format!("{} for {} s", rate_words(control_loop), plain(soak.duration_s));
     let scope = soak.sweep.watched_s.filter(|_| *verdict == Verdict::Pass).map(watched).unwrap_or_default();
-    let counts = format!("{} of {} calls", soak.deadline_misses, soak.calls_due);
+    let delayed = if soak.deadline_misses > 0 { ", including those that a slow call delayed" } else { "" };
+    let counts = format!("{} of {} calls{delayed}", soak.deadline_misses, soak.calls_due);
     Overview {
         created_utc: soak.sweep.created_utc.clone(),
         answer: match verdict {
@@ -96,14 +97,12 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
     let drift = |what: &str, unit: &str, drift: Option<Drift>| {
         let Drift { at_start, at_end, per_minute, ci95_low, ci95_high, .. } = drift?;
         let interval = ci95_low.zip(ci95_high);
-        let holds_zero = interval.is_some_and(|(low, high)| (low..=high).contains(&0.0));
-        Some(format!(
-            "{what} went from {} to {} {unit}, a slope of {} {unit} a minute{}.",
-            short(at_start),
-            short(at_end),
-            with_interval(per_minute?, interval),
-            if holds_zero { ", so no drift is shown" } else { "" }
-        ))
+        let slope = format!("a slope of {} {unit} a minute", with_interval(per_minute?, interval));
+        Some(if interval.is_some_and(|(low, high)| (low..=high).contains(&0.0)) {
+            format!("{what} has {slope}, so no drift is shown.")
+        } else {
+            format!("{what} went from {} to {} {unit}, {slope}.", short(at_start), short(at_end))
+        })
     };
     let behind = (soak.calls_never_started > 0 && soak.sweep.status != Some(RunStatus::Failed)).then(|| {
         let flags = if soak.shared_server.is_some() { "--clients or --target-hz" } else { "--target-hz" };
@@ -114,22 +113,23 @@ pub fn soak_page(soak: &SoakSummary) -> Page {
         };
         format!("The policy fell behind its schedule and never caught up; lower {flags}{other_way}.")
     });
+    let readings: Vec<_> =
+        machine.into_iter().filter_map(|(name, value)| Some((name, Some(plain(value?))))).collect();
+    let largest_stages = super::brief::where_the_time_goes(&soak.sweep)
+        .filter(|_| soak.sweep.verdict == Verdict::Fail && soak.sweep.causes.is_empty());
     let mut tables = Vec::from_iter(soak.shared_server.as_ref().map(server::by_client));
     tables.extend([
         Table::of("Calls and their schedule", &timing, columns).on(Topic::Tail),
         by_variant(soak),
-        Table::of(
-            "The machine, between calls",
-            &machine.map(|(name, value)| (name, value.map(plain))),
-            columns,
-        )
-        .on(Topic::Method),
+        super::run::stages(&soak.sweep),
+        Table::of("The machine, between calls", &readings, columns).on(Topic::Method),
     ]);
     Page {
         title: format!("Soak of {}", subject(soak.sweep.policy.as_ref())),
         verdict: Some(soak.sweep.verdict),
         headline: soak_headline(soak),
-        overview: Overview { advice: behind, ..overview(soak) },
+        overview: Overview { advice: behind.or(largest_stages), ..overview(soak) },
+        causes: soak.sweep.causes.clone(),
         notes: soak.sweep.notes.clone(),
         findings: [
             super::findings::new_instruction(&soak.sweep),

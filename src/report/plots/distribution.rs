@@ -4,6 +4,7 @@ use vlaprof_verdict::stats::quantile;
 
 use super::sweep::SweepPlots;
 use super::{Chart, GREY, INK, Point, SKY, Scale, Series, Style, Topic, plain};
+use crate::analysis::Analysis;
 use crate::steps::Field;
 use crate::text::number::short;
 
@@ -11,7 +12,7 @@ const PERCENTILES: [f64; 9] = [0.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.9, 99.99, 9
 
 /// A histogram, in place of a curve of one point.
 pub fn of_the_only_variant(sweep: &SweepPlots) -> Option<Chart> {
-    let ([row], [detail]) = (&sweep.summary.variants[..], &sweep.analysis.details[..]) else { return None };
+    let ([row], [detail]) = (&sweep.summary.variants[..], sweep.details) else { return None };
     let latencies_ms = &detail.sorted_latencies_ms;
     let (fastest_ms, slowest_ms) = (*latencies_ms.first()?, *latencies_ms.last()?);
     // On a plain axis, one stall would press all other steps into one bar.
@@ -71,9 +72,9 @@ pub fn of_the_only_variant(sweep: &SweepPlots) -> Option<Chart> {
 }
 
 /// Latency by percentile, on a scale that gives each tenfold rarer step the same width.
-pub fn by_percentile(sweep: &SweepPlots) -> Option<Chart> {
+pub fn by_percentile(analysis: &Analysis, sweep: &SweepPlots) -> Option<Chart> {
     const POINTS: usize = 80;
-    let (row, detail) = sweep.analysis.deciding_variant()?;
+    let (row, detail) = analysis.deciding_variant()?;
     // n steps tell nothing beyond the percentile 1 - 1/n but their slowest.
     let end = (detail.sorted_latencies_ms.len().max(3) as f64).log10();
     let marks =

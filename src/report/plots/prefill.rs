@@ -39,7 +39,7 @@ pub fn chart(sweep: &SweepPlots) -> Option<Chart> {
 /// Also how many samples there are to a dot.
 fn samples(sweep: &SweepPlots, metric: &str) -> (Series, usize) {
     let all = || {
-        sweep.analysis.details.iter().zip(&sweep.places).flat_map(|(detail, &x)| {
+        sweep.details.iter().zip(&sweep.places).flat_map(|(detail, &x)| {
             detail
                 .per_sample
                 .medians(metric)

@@ -6,7 +6,7 @@ use super::{
     BLUE, Chart, GREY, INK, PALETTE, Point, RGBColor, Scale, Series, Style, Subject, Topic, VERMILION,
     distribution, jumps, plain, prefill, queue, stages, timeline,
 };
-use crate::analysis::{Analysis, Summary, VariantSummary};
+use crate::analysis::{Analysis, Summary, VariantDetail, VariantSummary};
 use crate::report::pages::{axis_words, metric_words};
 use crate::steps::{Field, Unit};
 
@@ -26,7 +26,8 @@ pub const RUN_CHARTS: [&str; 9] = [
 const MOST_MARKED_VARIANTS: usize = 48;
 
 pub struct SweepPlots<'a> {
-    pub analysis: &'a Analysis,
+    /// A soak has none.
+    pub details: &'a [VariantDetail],
     pub summary: &'a Summary,
     pub subject: Subject,
     x: Scale,
@@ -36,12 +37,12 @@ pub struct SweepPlots<'a> {
 }
 
 pub fn of_run(analysis: &Analysis) -> Vec<Chart> {
-    let sweep = SweepPlots::new(analysis);
+    let sweep = SweepPlots::new(&analysis.summary, &analysis.details);
     let charts = [
         distribution::of_the_only_variant(&sweep).or_else(|| sweep.latency()),
         stages::of_run(&sweep),
         timeline::of_run(analysis, &sweep.subject),
-        distribution::by_percentile(&sweep),
+        distribution::by_percentile(analysis, &sweep),
         prefill::chart(&sweep),
         sweep.deltas(),
         jumps::chart(analysis, &sweep.subject),
@@ -69,8 +70,8 @@ fn swept_axis(summary: &Summary) -> Option<(Scale, Vec<f64>)> {
 }
 
 impl<'a> SweepPlots<'a> {
-    fn new(analysis: &'a Analysis) -> Self {
-        let (summary, rows) = (&analysis.summary, &analysis.summary.variants);
+    pub fn new(summary: &'a Summary, details: &'a [VariantDetail]) -> Self {
+        let rows = &summary.variants;
         let axis = swept_axis(summary);
         let has_axis = axis.is_some();
         let (x, places) = axis.unwrap_or_else(|| {
@@ -81,7 +82,7 @@ impl<'a> SweepPlots<'a> {
             };
             (x, (0..rows.len()).map(|place| place as f64).collect())
         });
-        Self { analysis, summary, subject: Subject::of_run(summary), x, places, has_axis }
+        Self { details, summary, subject: Subject::of_run(summary), x, places, has_axis }
     }
 
     pub fn is_crowded(&self) -> bool {

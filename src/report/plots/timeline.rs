@@ -2,8 +2,9 @@
 
 use vlaprof_verdict::stats::sorted;
 
+use super::sweep::SweepPlots;
 use super::{
-    BLUE, Chart, GREY, INK, PURPLE, Point, RGBColor, Scale, Series, Style, Subject, Topic, VERMILION,
+    BLUE, Chart, GREY, INK, PURPLE, Point, RGBColor, Scale, Series, Style, Subject, Topic, VERMILION, stages,
 };
 use crate::analysis::Analysis;
 use crate::analysis::windows::TimeWindow;
@@ -119,5 +120,6 @@ pub fn of_soak(soak: &SoakSummary) -> Vec<Chart> {
         .captioned("The peak of the policy's process in each group of calls. A steady rise is a leak.")
         .on(Topic::Memory)
         .with([track.series("host", BLUE, Style::Line, |window| window.host_memory_mb)]);
-    latency.into_iter().chain(memory.map(Chart::shown_unless_flat)).collect()
+    let stages = stages::of_run(&SweepPlots::new(&soak.sweep, &[]));
+    latency.into_iter().chain(stages).chain(memory.map(Chart::shown_unless_flat)).collect()
 }

@@ -64,7 +64,7 @@ impl Kind {
             Self::Run => &RUN_CHARTS,
             Self::Comparison => &COMPARISON_CHARTS,
             Self::Limit => &["limit"],
-            Self::Tuning => &[],
+            Self::Tuning => &["trials"],
             Self::Estimate => &["devices"],
         };
         charts.iter().map(move |chart| format!("plots/{chart}.{extension}"))

@@ -82,7 +82,10 @@ fn first_screen(page: &Page) -> String {
     let word = page.verdict.map(|verdict| verdict.as_ref().to_owned()).unwrap_or_default();
     let badge = text(&format!("span class=\"badge {word}\""), &word.to_uppercase());
     let tile = |KeyFigure { name, value, note }: &KeyFigure| {
-        element("div", &(text("dt", name) + &text("dd", value) + &text("dd class=\"note\"", note)))
+        element(
+            "div",
+            &(text("dt", name) + &text("dd", value) + &element("dd class=\"note\"", &command_words(note))),
+        )
     };
     let advice: String = page.first_advice().iter().map(|advice| element("p", &prose(advice))).collect();
     let parts = [
@@ -171,7 +174,9 @@ fn cell(content: &str, column: usize, is_numeric: bool) -> String {
         return format!("<td class=\"{shown}\">{shown}</td>");
     }
     match shown.split_once(" [") {
-        _ if content.len() > PROSE_CHARS => format!("<td class=\"prose\">{shown}</td>"),
+        _ if content.len() > PROSE_CHARS || content.contains("://") => {
+            format!("<td class=\"prose\">{shown}</td>")
+        }
         _ if !is_numeric => format!("<td>{shown}</td>"),
         Some((value, interval)) => format!("<td class=\"number\">{value} <small>[{interval}</small></td>"),
         None => format!("<td class=\"number\">{shown}</td>"),

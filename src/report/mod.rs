@@ -138,7 +138,8 @@ pub fn estimate_files<'a>(estimate: &LatencyEstimate) -> Result<Files<'a>> {
 pub const WINNER: &str = "best.toml";
 
 pub fn tuning_files<'a>(found: &Tuning, winner: Option<&Overrides>) -> Result<Files<'a>> {
-    let mut files = page_files(Kind::Tuning, &tuning_page(found), &[], Look::default())?;
+    let mut files =
+        page_files(Kind::Tuning, &tuning_page(found), plots::of_tuning(found).as_slice(), Look::default())?;
     files.add("reports/tune.json", bytes(json::pretty(found)?));
     if let Some(keys) = winner {
         files.add(WINNER, bytes(toml::to_string(keys)?));

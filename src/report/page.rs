@@ -104,7 +104,7 @@ impl Page {
     pub fn first_advice(&self) -> Vec<String> {
         let main_cause = self.cause_sentences().into_iter().next();
         let in_order = match self.verdict {
-            Some(Verdict::Pass) => [self.overview.advice.clone(), main_cause],
+            Some(Verdict::Pass | Verdict::Inconclusive) => [self.overview.advice.clone(), main_cause],
             _ => [main_cause, self.overview.advice.clone()],
         };
         self.next_line.clone().into_iter().chain(in_order.into_iter().flatten()).collect()

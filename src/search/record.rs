@@ -29,7 +29,10 @@ pub struct Trial {
     pub error: Option<String>,
     pub steps: usize,
     pub watched_s: Option<f64>,
+    pub target_hz: Option<f64>,
     pub budget_ms: Option<f64>,
+    /// Of the variant that misses most.
+    pub miss_rate: Option<f64>,
     pub e2e_ms_median: Option<f64>,
     pub e2e_ms_pooled_p95: Option<f64>,
     /// With several clients, the median wait behind the others.

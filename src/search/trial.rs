@@ -115,6 +115,8 @@ fn with_summary(trial: Trial, summary: Summary) -> Trial {
         verdict: summary.verdict,
         watched_s: summary.watched_s,
         budget_ms: Some(summary.budget_ms),
+        target_hz: Some(summary.target_control_hz),
+        miss_rate: summary.variants.iter().filter_map(|row| row.miss_rate).reduce(f64::max),
         link: summary.link,
         created_utc: summary.created_utc,
         environment: summary.environment,

@@ -21,7 +21,7 @@ fn a_slowdown_counts_only_beyond_the_noise_floor() {
             .stdout
             .contains("no difference shown")
     );
-    assert!(scratch.run("compare a again").exits(0).stdout.ends_with("No difference shown.\n"));
+    assert!(scratch.run("compare a again").exits(0).stdout.ends_with("of each speed-up includes 1.\n"));
     scratch.run("compare a again --fail-if-slower 2% --noise-floor 1%").exits(1);
     let tail: String = (0..60)
         .map(|row| format!("{},{}\n", row / 3, if row % 3 == 0 { 500 } else { 40 + row / 3 }))

@@ -50,10 +50,12 @@ pub fn where_the_time_goes(summary: &Summary) -> Option<String> {
     pieces.clone().find(|piece| piece.role != Role::Rest && row.median(&piece.name).is_some())?;
     let mut stages: Vec<(&str, f64)> =
         pieces.filter_map(|piece| Some((piece.label(), row.median(&piece.name)?))).collect();
-    stages.retain(|(_, ms)| *ms >= 0.01 * whole_ms(row));
+    // The stages' medians may add up to more than the call's.
+    let whole_ms = whole_ms(row).max(stages.iter().map(|(_, ms)| ms).sum());
+    stages.retain(|(_, ms)| *ms >= 0.01 * whole_ms);
     stages.sort_by(|a, b| b.1.total_cmp(&a.1));
     let describe = |(name, ms): &(&str, f64)| {
-        format!("{name} {} ms ({})", short(*ms), percent((100.0 * ms / whole_ms(row)).round() / 100.0))
+        format!("{name} {} ms ({})", short(*ms), percent((100.0 * ms / whole_ms).round() / 100.0))
     };
     let largest: Vec<String> = stages.iter().take(MOST_STAGES).map(describe).collect();
     (!largest.is_empty())

@@ -43,13 +43,17 @@ pub fn run_for_a_paper(summary: &Summary) -> Vec<(String, Table)> {
         .chain(super::slopes::sentence(summary));
     let key: Vec<String> = sentences.chain(warned(&summary.warnings)).collect();
     let latency = Table { key: key.join(" "), ..Table::of(title, rows, columns) };
-    let stages = Table {
+    let mut stages = Table {
         title: format!("{what_ran}: the time of each stage in ms."),
         key: "Each is a median over the samples, so the stages need not add up to the whole. A name in parentheses is \
               a part of the stage before it."
             .into(),
         ..super::run::stages(summary)
     };
+    // As words, the built-in stages' long names can take two lines, and the table fits the page.
+    for header in stages.headers.iter_mut().filter(|name| Field::named(&format!("{name}_ms")).is_some()) {
+        *header = header.replace('_', " ");
+    }
     let stages = stages.has_figures().then(|| ("-stages".to_owned(), stages));
     [(String::new(), latency)].into_iter().chain(stages).collect()
 }

@@ -67,7 +67,10 @@ fn overview(summary: &Summary) -> Overview {
     let figures = |row: &VariantSummary| {
         let place = summary.place_of(&row.variant_id);
         let counts = MISSED.1(row).map(|counts| format!("{}, with ", counts.replace('/', " of ")));
-        let allowed = format!("{}{} allowed", counts.unwrap_or_default(), percent(summary.max_miss_rate));
+        let mut allowed = format!("{}{} allowed", counts.unwrap_or_default(), percent(summary.max_miss_rate));
+        if let Some(count @ 1..) = row.calls_never_started {
+            allowed += &format!("; {count} never started");
+        }
         vec![
             KeyFigure::estimated_time(format!("Median{place}"), row.median_estimate(Field::E2eMs)),
             KeyFigure::estimated_time(format!("p95{place}"), row.pooled_p95()),
@@ -86,7 +89,8 @@ fn overview(summary: &Summary) -> Overview {
     let sentences: Vec<String> = match summary.verdict {
         Verdict::Pass => next.into_iter().collect(),
         _ if summary.causes.is_empty() => largest_stage.into_iter().chain(next).collect(),
-        _ => summary.tune_command.as_ref().and(next).into_iter().collect(),
+        Verdict::Inconclusive => next.into_iter().collect(),
+        Verdict::Fail => summary.tune_command.as_ref().and(next).into_iter().collect(),
     };
     Overview {
         created_utc: summary.created_utc.clone(),
@@ -128,7 +132,12 @@ pub fn latency(summary: &Summary) -> Table {
     let has_prompts = summary.variants.iter().any(|row| row.input_tokens.is_some());
     let on_prompts =
         has_prompts.then(|| "The prompt is the instruction with its template, and without images.".into());
-    let key: Vec<String> = on_prompts.into_iter().chain(findings::widened_intervals(summary)).collect();
+    let has_lost_calls = summary.variants.iter().any(|row| row.calls_never_started > Some(0));
+    let on_misses = has_lost_calls.then(|| {
+        "The misses include the calls that were due during a slow one, and so never started.".into()
+    });
+    let key: Vec<String> =
+        on_misses.into_iter().chain(on_prompts).chain(findings::widened_intervals(summary)).collect();
     let title = "End-to-end latency in ms [95% confidence interval for this run]";
     Table { key: key.join(" "), ..Table::of(title, &summary.variants, columns) }
 }
@@ -222,7 +231,7 @@ fn deadline(summary: &Summary) -> Table {
     let columns: &[Column<VariantSummary>] = &[
         NAME,
         ("samples", &|row| Some(row.n_samples?.to_string())),
-        ("effective sample size", &|row| row.independent_steps.map(|steps| format!("{steps:.0}"))),
+        ("effective number of calls", &|row| row.independent_steps.map(|steps| format!("{steps:.0}"))),
         ("miss rate", &|row| row.miss_rate.map(percent)),
         ("most misses in a row", &|row| Some(row.longest_miss_run?.to_string())),
         ("why", &|row| Some(format!("{}: {}", row.verdict, row.verdict_reason))),

@@ -51,15 +51,15 @@ fn overview(found: &Tuning) -> Overview {
         let (ms, flags) = (trial.and_then(|own| own.e2e_ms_median), trial.map(Trial::flags));
         KeyFigure::time(format!("Median of the {name} set-up"), ms, flags.unwrap_or_default())
     };
+    let rate = chosen.and_then(|trial| trial.target_hz).map_or("the rate".into(), |hz| format!("{hz} Hz"));
     let saved = |path: &PathBuf| format!("The chosen set-up is saved as the sweep file {}.", path.display());
     Overview {
         created_utc: found.tried.first().and_then(|trial| trial.created_utc.clone()),
         answer: match found.verdict {
-            Verdict::Pass => "One set-up meets the rate",
-            Verdict::Fail => "No set-up meets the rate",
-            Verdict::Inconclusive => "No set-up is shown to meet the rate",
-        }
-        .into(),
+            Verdict::Pass => format!("A set-up meets {rate}"),
+            Verdict::Fail => format!("No set-up meets {rate}"),
+            Verdict::Inconclusive => format!("No set-up is shown to meet {rate}"),
+        },
         figures: vec![
             median("preferred", found.tried.first()),
             median(name, chosen),
@@ -80,6 +80,8 @@ pub fn tuning_page(found: &Tuning) -> Page {
             Some(trial.error.as_ref().map_or(trial.verdict.to_string(), |error| excerpt(error, 80)))
         }),
         ("median ms", &|trial| trial.e2e_ms_median.map(short)),
+        ("p95 ms", &|trial| trial.e2e_ms_pooled_p95.map(short)),
+        ("missed", &|trial| trial.miss_rate.map(percent)),
         ("saves ms", &|trial| trial.saved_ms.map(short)),
         ("actions move by", &|trial| trial.max_action_change.map(short)),
         ("of their range", &|trial| trial.max_action_change_share.map(percent)),

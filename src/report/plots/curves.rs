@@ -3,14 +3,12 @@
 use vlaprof_verdict::stats::sorted;
 
 use super::shapes::SHAPE_COUNT;
-use super::{
-    BLUE, Chart, GREEN, ORANGE, PURPLE, Point, RGBColor, Scale, Series, Shape, Style, Subject, plain,
-};
+use super::{Chart, INK, Point, RGBColor, Scale, Series, Shape, Style, Subject, plain};
 use crate::compare::curves::{Curve, CurvePoint, Curves};
 use crate::report::pages::axis_words;
 
-/// Each is dark enough to print in grey.
-const COLORS: [RGBColor; 4] = [BLUE, GREEN, PURPLE, ORANGE];
+/// Each is dark enough to print in grey, and none is a stage's colour.
+const COLORS: [RGBColor; 4] = [INK, RGBColor(125, 95, 215), RGBColor(145, 145, 40), RGBColor(190, 45, 90)];
 
 pub fn chart(curves: &Curves, subject: &Subject) -> Option<Chart> {
     let runs = &curves.runs[..curves.runs.len().min(SHAPE_COUNT)];

@@ -1,6 +1,8 @@
 //! Where a call's time goes, for the variants of a run or for the runs of a comparison.
 
 use indexmap::IndexMap;
+use rand::Rng;
+use vlaprof_seeds::stream;
 
 use super::sweep::SweepPlots;
 use super::{
@@ -13,7 +15,7 @@ use crate::text::number::short;
 
 /// A smaller share of a call is too thin to see.
 const SLIVER_SHARE: f64 = 0.02;
-/// These stages always have these colours. Other stages take the colours that are left, in their order.
+/// These stages always have these colours. Another stage takes one that is left, by its name.
 const COLORS: [(&str, RGBColor); 7] = [
     ("prefill", BLUE),
     ("vision", GREEN),
@@ -23,7 +25,7 @@ const COLORS: [(&str, RGBColor); 7] = [
     ("tokenize", YELLOW),
     ("postprocess", RGBColor(120, 84, 60)),
 ];
-const CAPTION: &str = "The median time of each stage. Stages under 2% of the total are left out.";
+const CAPTION: &str = "The median time of each stage. Stages under 2% of the total are not named.";
 
 struct Piece {
     /// The stage's name, which gives the piece its colour.
@@ -99,7 +101,11 @@ pub fn of_comparison(runs: &[ComparedRun], subject: &Subject) -> Option<Chart> {
     let names = Scale::names(bars.iter().map(|bar| bar.name.clone()));
     Chart::new("latency", "Where the time goes", subject, names, Scale::lengths("median time (ms)"))
         .on(Topic::Stages)
-        .captioned(CAPTION)
+        .captioned(if runs.iter().any(|run| run.variants.len() > 1) {
+            CAPTION.replacen('.', ", averaged over the variants.", 1)
+        } else {
+            CAPTION.into()
+        })
         .with(stacked(&bars, layers(&bars), false))
 }
 
@@ -149,13 +155,12 @@ fn layers(bars: &[Bar]) -> Vec<Layer> {
     let has_enough = stages.len() <= COLORS.len();
     let has_a_color = |layer: &Layer| has_enough || largest_share(layer) > least_share;
     let is_left = |(stem, _): &(&str, RGBColor)| !stages.get(stem).is_some_and(has_a_color);
-    let mut left = COLORS.into_iter().filter(is_left).collect::<Vec<_>>().into_iter();
+    let mut left = COLORS.into_iter().filter(is_left).collect::<Vec<_>>();
     let mut rest = Layer { label: "the rest".into(), color: GREY, times_ms: vec![0.0; bars.len()] };
     let mut shown = Vec::new();
     for (stem, mut layer) in stages {
         if has_a_color(&layer) {
-            let own = COLORS.into_iter().find(|(name, _)| *name == stem);
-            layer.color = own.or_else(|| left.next()).map_or(GREY, |(_, color)| color);
+            layer.color = take_color(stem, &mut left);
         }
         if largest_share(&layer) > least_share {
             shown.push(layer);
@@ -165,6 +170,15 @@ fn layers(bars: &[Bar]) -> Vec<Layer> {
     }
     shown.extend(Some(rest).filter(|rest| largest_share(rest) > SLIVER_SHARE));
     shown
+}
+
+/// A name prefers the same colours in every report, whichever other stages there are.
+fn take_color(stem: &str, left: &mut Vec<(&str, RGBColor)>) -> RGBColor {
+    let liking = |(name, _): &(&str, RGBColor)| stream(0, &[stem, name]).random::<u32>();
+    let own = COLORS.into_iter().find(|(name, _)| *name == stem);
+    let chosen = own.or_else(|| left.iter().copied().max_by_key(liking));
+    left.retain(|other| Some(*other) != chosen);
+    chosen.map_or(GREY, |(_, color)| color)
 }
 
 /// A stage with a named part, as prefill has the vision towers, is two pieces.

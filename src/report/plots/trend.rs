@@ -45,7 +45,7 @@ pub fn chart(trend: &Trend, runs: &[ComparedRun], subject: &Subject) -> Option<C
         ticks: numbers.map(|number| (number as f64, number.to_string())).collect(),
         ..Scale::numbers("run (# in the table)")
     };
-    Chart::new("trend", "Latency from run to run", subject, x, Scale::numbers("latency (ms)"))
+    Chart::new("trend", "Latency from run to run", subject, x, Scale::lengths("latency (ms)"))
         .captioned("The median and the p95 of each run, in the order of the table.")
         .with(series)
 }

@@ -58,6 +58,24 @@ fn slowdown(speedup: &Estimate) -> String {
     added(speedup.value) + &interval.unwrap_or_default()
 }
 
+/// The fastest of those that are shown to differ from their baseline.
+fn fastest_that_differs(runs: &[ComparedRun]) -> Option<&ComparedRun> {
+    let contrasts = runs.iter().filter_map(|run| Some((run, &run.against.as_ref()?.overall)));
+    let shown_apart =
+        contrasts.filter(|(_, contrast)| matches!(contrast.outcome, Outcome::Faster | Outcome::Slower));
+    shown_apart.max_by(|a, b| a.1.speedup.value.total_cmp(&b.1.speedup.value)).map(|(run, _)| run)
+}
+
+/// `30 Hz`, if all runs have that target.
+fn common_rate(runs: &[ComparedRun]) -> String {
+    match runs {
+        [first, ..] if runs.iter().all(|run| run.target_control_hz == first.target_control_hz) => {
+            format!("{} Hz", first.target_control_hz)
+        }
+        _ => "the control rate".into(),
+    }
+}
+
 fn headline(comparison: &Comparison) -> String {
     if let Some(gate) = &comparison.gate {
         let outputs = if comparison.runs.iter().any(differs) { ", and THE OUTPUTS DIFFER" } else { "" };
@@ -72,10 +90,7 @@ fn headline(comparison: &Comparison) -> String {
         return trend::headline(found, &comparison.runs);
     }
     let contrasts = || comparison.runs.iter().filter_map(|run| Some((run, &run.against.as_ref()?.overall)));
-    let shown_apart =
-        contrasts().filter(|(_, contrast)| matches!(contrast.outcome, Outcome::Faster | Outcome::Slower));
-    let best = shown_apart.max_by(|a, b| a.1.speedup.value.total_cmp(&b.1.speedup.value));
-    match best.and_then(|(run, _)| sentence(run)) {
+    match fastest_that_differs(&comparison.runs).and_then(sentence) {
         Some(sentence) => sentence,
         None if contrasts().next().is_none() => {
             "There is nothing to compare: fewer than two sweeps were measured successfully.".into()
@@ -86,7 +101,7 @@ fn headline(comparison: &Comparison) -> String {
         None if comparison.runs.iter().any(differs) => {
             "No difference shown in speed, but THE OUTPUTS DIFFER.".into()
         }
-        None => "No difference shown.".into(),
+        None => "No difference shown: the confidence interval of each speed-up includes 1.".into(),
     }
 }
 
@@ -118,9 +133,10 @@ fn holding(runs: &[ComparedRun]) -> Option<String> {
     } else {
         "Among these runs"
     };
+    let rate = common_rate(runs);
     (!runs.is_empty()).then(|| match names[..] {
-        [] => format!("{scope}, none is shown to meet its rate. Each run's own report says why."),
-        _ => format!("{scope}, the control rate is met by: {}.", listed(&names)),
+        [] => format!("{scope}, none is shown to meet {rate}. Each run's own report says why."),
+        _ => format!("{scope}, {rate} is met by: {}.", listed(&names)),
     })
 }
 

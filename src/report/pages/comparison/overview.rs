@@ -4,10 +4,11 @@ use vlaprof_verdict::Verdict;
 use vlaprof_verdict::gate::Outcome;
 use vlaprof_verdict::stats::Estimate;
 
-use super::{differs, holding};
+use super::{common_rate, differs, fastest_that_differs, holding};
 use crate::compare::repeats::{PooledRun, Repeats};
 use crate::compare::trend::Trend;
 use crate::compare::{ComparedRun, Comparison, Gate};
+use crate::report::page::shown;
 use crate::report::page::{KeyFigure, Overview};
 use crate::text::number::{counted, short};
 
@@ -38,9 +39,17 @@ fn speedup(name: &str, speedup: Estimate) -> KeyFigure {
     KeyFigure::new(format!("Speed-up of {name:.40}"), Some(value), note.unwrap_or_default())
 }
 
-fn passing(verdicts: Vec<Verdict>) -> KeyFigure {
+fn median_of_run(name: &str, run: Option<&ComparedRun>) -> KeyFigure {
+    let mut figure = median(name, run.and_then(ComparedRun::median_ms));
+    if let Some(count @ 2..) = run.map(|run| run.variants.len()) {
+        figure.name += &format!(", averaged over {count} variants");
+    }
+    figure
+}
+
+fn passing(verdicts: Vec<Verdict>, rate: &str) -> KeyFigure {
     let count = verdicts.iter().filter(|&&verdict| verdict == Verdict::Pass).count();
-    KeyFigure::new("Shown to meet their rate", Some(format!("{count} of {}", verdicts.len())), "")
+    KeyFigure::new(format!("Shown to meet {rate}"), Some(format!("{count} of {}", verdicts.len())), "")
 }
 
 pub fn of_comparison(comparison: &Comparison) -> Overview {
@@ -72,16 +81,24 @@ fn of_runs(runs: &[ComparedRun], has_gate: bool) -> Overview {
         advice: holding(runs),
         ..Overview::default()
     };
-    let chosen = featured(runs, has_gate, |run| Some(run.against.as_ref()?.overall.speedup));
+    let chosen = fastest_that_differs(runs)
+        .filter(|_| !has_gate)
+        .or_else(|| featured(runs, has_gate, |run| Some(run.against.as_ref()?.overall.speedup)));
     let Some((run, against)) = chosen.and_then(|run| Some((run, run.against.as_ref()?))) else {
         return Overview { answer: "Nothing to compare".into(), ..overview };
     };
+    if let Some((stage, difference_ms)) = run.stage_behind_difference() {
+        let (name, stage, difference_ms) = (&run.name, stage.label(), shown(&difference_ms));
+        let cause = format!("In {name}, the stage that changed most is {stage}, by {difference_ms} ms.");
+        overview.advice =
+            Some(overview.advice.into_iter().fold(cause, |cause, rest| format!("{cause} {rest}")));
+    }
     let baseline = runs.iter().find(|other| other.name == against.baseline);
     overview.figures = vec![
-        median(&against.baseline, baseline.and_then(ComparedRun::median_ms)),
-        median(&run.name, run.median_ms()),
+        median_of_run(&against.baseline, baseline),
+        median_of_run(&run.name, Some(run)),
         speedup(&run.name, against.overall.speedup),
-        passing(runs.iter().map(|run| run.verdict).collect()),
+        passing(runs.iter().map(|run| run.verdict).collect(), &common_rate(runs)),
     ];
     let with_outcome = |outcome: Outcome| -> Vec<&ComparedRun> {
         runs.iter()
@@ -114,13 +131,15 @@ fn of_history(trend: &Trend, runs: &[ComparedRun]) -> Overview {
             "Too few runs to look for a change".into()
         }
         0 => "No lasting change is shown".into(),
+        1 if trend.changes[0].change > 0.0 => "One lasting slowdown".into(),
+        1 => "One lasting speed-up".into(),
         count => counted(count, "lasting change"),
     };
     let figures = vec![
-        median("the latest run", latest.and_then(ComparedRun::median_ms)),
+        median_of_run("the latest run", latest),
         KeyFigure::estimated_time("p95 of the latest run", latest.and_then(|run| run.e2e_ms_pooled_p95)),
         KeyFigure::new("Outliers", Some(trend.outliers.len().to_string()), ""),
-        passing(runs.iter().map(|run| run.verdict).collect()),
+        passing(runs.iter().map(|run| run.verdict).collect(), &common_rate(runs)),
     ];
     Overview { answer, figures, ..Overview::default() }
 }
@@ -133,7 +152,10 @@ pub fn of_repeats(found: &Repeats) -> Overview {
             median(&baseline.name, baseline.median_ms),
             median(&run.name, run.median_ms),
             speedup(&run.name, run.speedup?),
-            passing(runs.iter().map(|run| run.verdict).collect()),
+            passing(
+                runs.iter().map(|run| run.verdict).collect(),
+                &common_rate(&repeats.first()?.comparison.runs),
+            ),
         ])
     };
     let all_runs = repeats.iter().flat_map(|repeat| &repeat.comparison.runs);

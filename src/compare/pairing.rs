@@ -147,7 +147,9 @@ impl<'a> Pairing<'a> {
         if host(a) != host(b) {
             self.mismatches.push(Mismatch::Hosts(host(b), host(a)));
         } else if self.is_paired() && !together.is_empty() {
-            self.keep_samples(|id| together.iter().any(|(samples, _)| samples.contains(&id)));
+            self.keep_samples(|id| {
+                !Together::is_in_a_long_turn(id) && together.iter().any(|(samples, _)| samples.contains(&id))
+            });
             let rounds = together.iter().map(|(_, rounds)| *rounds).max().unwrap_or(1);
             let [ours, theirs] = [a, b].map(|manifest| manifest.settings.workload.calls_per_sample());
             self.cut_into_rounds(rounds, ours.min(theirs));
@@ -160,7 +162,7 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// A scenario may add samples alone, and their differences would include the machine's drift.
+    /// A scenario may measure samples alone, and their differences would include the machine's drift.
     fn keep_samples(&mut self, is_kept: impl Fn(usize) -> bool) {
         let ids = &self.sides[0].timings.steps.sample_ids;
         for key in self.keys_in_baseline.iter_mut().flatten() {

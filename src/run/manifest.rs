@@ -125,6 +125,17 @@ impl Together {
     /// A policy may wait for something that its previous call began, such as a request. A turn's first call is spared
     /// that wait, so most calls must not be the first.
     pub const CALLS_PER_TURN: usize = 4;
+
+    /// A request that spans several calls shows only in a longer turn. The last 16 of every 64 samples are one.
+    pub fn is_in_a_long_turn(sample: usize) -> bool {
+        sample % 64 >= 48
+    }
+
+    /// `calls` were measured before this one.
+    pub fn begins_a_turn(calls: usize, calls_per_sample: usize) -> bool {
+        let is_long = |call: usize| Self::is_in_a_long_turn(call / calls_per_sample);
+        calls.is_multiple_of(Self::CALLS_PER_TURN) && !(is_long(calls) && is_long(calls - 1))
+    }
 }
 
 /// What marks a run folder as a soak's.

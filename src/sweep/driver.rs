@@ -364,10 +364,10 @@ impl<'a, 'policy> Driver<'a, 'policy> {
 
     /// Returns whether the call may be made.
     fn begin_measured_call(&mut self, planned: Planned) -> Result<bool> {
-        let begins_a_turn =
-            self.round.is_some() || self.measured_calls.is_multiple_of(Together::CALLS_PER_TURN);
+        let per_sample = self.settings.workload.calls_per_sample();
+        let begins_a_turn = self.round.is_some() || Together::begins_a_turn(self.measured_calls, per_sample);
         if self.stop_at.together.is_some() && begins_a_turn {
-            let (per_sample, asked_at) = (self.settings.workload.calls_per_sample(), Instant::now());
+            let asked_at = Instant::now();
             let place = [self.measured_calls / per_sample, self.measured_calls % per_sample];
             if !self.stepper.while_idle(|policy| baton::wait(place, policy)) {
                 return Ok(false);

@@ -7,7 +7,7 @@ use vlaprof_seeds::stream;
 use super::baton::Place;
 use super::turn::{Process, Turn, TurnFailure};
 use crate::measure::host_available_mb;
-use crate::run::{self, Together};
+use crate::run;
 
 /// A call needs memory beyond what its policy has after loading.
 const MEMORY_MARGIN: f64 = 1.25;
@@ -16,6 +16,7 @@ const MEMORY_MARGIN: f64 = 1.25;
 struct Member {
     process: Process,
     wants: Option<Place>,
+    calls_per_sample: usize,
 }
 
 /// For each turn, why it was not measured.
@@ -42,7 +43,8 @@ pub fn measure(turns: &[Turn], progress: &dyn Progress) -> anyhow::Result<Option
         for member in due.into_iter().take_while(|_| !progress.interrupted()) {
             member.process.allow_a_turn();
             member.wants = member.process.next_wish(progress);
-            progress.advance(Together::CALLS_PER_TURN as u64);
+            let calls_before = |[sample, call]: Place| sample * member.calls_per_sample + call;
+            progress.advance(member.wants.map_or(0, |next| calls_before(next) - calls_before(place)) as u64);
         }
     }
     progress.finish();
@@ -103,5 +105,6 @@ fn start(turn: &Turn, progress: &dyn Progress) -> anyhow::Result<Result<Member, 
     };
     let wants = process.next_wish(progress);
     let failure = if wants.is_none() { process.failure(progress)? } else { None };
-    Ok(failure.map_or(Ok(Member { process, wants }), Err))
+    let calls_per_sample = turn.settings.workload.calls_per_sample();
+    Ok(failure.map_or(Ok(Member { process, wants, calls_per_sample }), Err))
 }

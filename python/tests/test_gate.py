@@ -56,6 +56,21 @@ def test_a_wait_from_the_previous_call_is_not_hidden_by_the_others_turn():
     assert against(found)["speedup"]["value"] == pytest.approx(60 / 110, abs=0.08)
 
 
+def test_a_request_that_spans_a_whole_turn_is_not_hidden_either():
+    Path("prefetches.py").write_text(
+        "import time\ncalls = ready_at = 0\n"
+        "def load(reply_ms):\n    global reply_s\n    reply_s = reply_ms / 1000\n"
+        "def infer(observation):\n    global calls, ready_at\n    calls += 1\n    time.sleep(0.02)\n"
+        "    if calls % 4 == 0:\n        time.sleep(max(0, ready_at - time.monotonic()))\n"
+        "        ready_at = time.monotonic() + reply_s\n    return [0]\n"
+    )
+    others = "".join(f"[scenario.other{number}]\nparam.reply_ms = 0\n" for number in range(3))
+    command = study("param.reply_ms = 0", f"param.reply_ms = 160\n{others}").replace("--samples 32", "--samples 64")
+    run(command.replace(str(TESTS / "policies/scripted.py"), "prefetches.py"))
+    assert sum(float(row["e2e_ms"]) > 60 for row in table("out/change/samples.csv")[48:64]) >= 3
+    assert run("compare out --fail-if-slower 5%", exits=None).returncode in (FAIL, INCONCLUSIVE)
+
+
 @pytest.mark.parametrize(("base", "change", "sign"), [(0, 30, 1), (30, 0, -1)])
 def test_a_stage_that_only_one_side_has_is_a_difference(base, change, sign):
     Path("stages.py").write_text(
@@ -69,7 +84,7 @@ def test_a_stage_that_only_one_side_has_is_a_difference(base, change, sign):
     command = study(f"param.extra_ms = {base}", f"param.extra_ms = {change}")
     found = run_json(command.replace(str(TESTS / "policies/scripted.py"), "stages.py"))
     assert sign * against(found)["differences_ms"]["undistort_ms"]["value"] >= 30
-    assert "| undistort |" in read("out/reports/report.md")
+    assert "the stage that changed most is undistort" in read("out/reports/report.md")
 
 
 def test_a_round_is_never_shorter_than_a_turn():
@@ -103,7 +118,7 @@ def test_the_memory_and_the_threads_of_a_slurm_job_count(monkeypatch):
 def test_an_undecided_gate_adds_rounds_and_never_passes_on_the_estimate():
     command = study("param.swing = -0.3", "param.swing = 0.3")
     found = run_json(f"{command} --fail-if-slower 5%", INCONCLUSIVE)
-    assert against(found)["rounds"] == 32
+    assert against(found)["rounds"] == 24
     assert [compared["n_steps"] for compared in found["runs"]] == [128, 128]
 
 

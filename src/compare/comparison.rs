@@ -44,6 +44,8 @@ pub struct Against {
     pub resident_difference_mb: Option<f64>,
     /// How the two workloads or machines differ.
     pub mismatches: Vec<Mismatch>,
+    #[serde(skip)]
+    pub baseline_columns: Vec<ColumnInfo>,
     /// Of the baseline and of this run.
     #[serde(skip)]
     pub very_slow_calls: [VerySlowCalls; 2],
@@ -129,12 +131,19 @@ impl ComparedRun {
 
     /// The stage whose time moved most in the direction of the whole step's, among those that are shown to move.
     pub fn stage_behind_difference(&self) -> Option<(&ColumnInfo, Estimate)> {
-        let differences_ms = &self.against.as_ref()?.overall.differences_ms;
+        const LEAST_SHARE_OF_A_CALL: f64 = 0.01;
+        let against = self.against.as_ref()?;
+        let (differences_ms, least_ms) =
+            (&against.overall.differences_ms, LEAST_SHARE_OF_A_CALL * self.median_ms()?.value);
         let direction = differences_ms.get(Field::E2eMs.name())?.value.signum();
         let has_moved = |(_, difference): &(_, Estimate)| {
-            difference.interval().is_some_and(|(low, high)| direction * low > 0.0 && direction * high > 0.0)
+            direction * difference.value > least_ms
+                && difference
+                    .interval()
+                    .is_some_and(|(low, high)| direction * low > 0.0 && direction * high > 0.0)
         };
-        let pieces = pieces_of_a_step(&self.columns).into_iter();
+        let pieces =
+            [&self.columns, &against.baseline_columns].into_iter().flat_map(|own| pieces_of_a_step(own));
         let moved =
             pieces.filter_map(|piece| Some((piece, *differences_ms.get(&piece.name)?))).filter(has_moved);
         moved.max_by(|a, b| a.1.value.abs().total_cmp(&b.1.value.abs()))

@@ -252,6 +252,7 @@ fn against(baseline: &Side, side: &Side, options: &CompareOptions) -> Result<(Ag
         agreement: agreement::between(&baseline.stored, &side.stored)
             .filter(|_| pairing.has_the_same_inputs()),
         has_short_turns: pairing.has_short_turns,
+        baseline_columns: baseline.analysis.summary.columns.clone(),
         very_slow_calls: pairing.very_slow_calls(),
         load_time_difference_ms: difference(|manifest| manifest.load_time_ms),
         resident_difference_mb: difference(|manifest| manifest.resident_memory.after_load_mb),

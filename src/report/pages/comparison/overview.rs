@@ -57,7 +57,7 @@ pub fn of_comparison(comparison: &Comparison) -> Overview {
     let created_utc = runs.iter().filter_map(|run| run.created_utc.clone()).max();
     let mut overview = match trend {
         Some(trend) => of_history(trend, runs),
-        None => of_runs(runs, gate.is_some()),
+        None => of_runs(runs, gate.as_ref()),
     };
     let models: Vec<_> = runs.iter().map(|run| run.model.as_ref()).collect();
     let common_model =
@@ -75,7 +75,8 @@ pub fn of_comparison(comparison: &Comparison) -> Overview {
     Overview { created_utc, ..overview }
 }
 
-fn of_runs(runs: &[ComparedRun], has_gate: bool) -> Overview {
+fn of_runs(runs: &[ComparedRun], gate: Option<&Gate>) -> Overview {
+    let has_gate = gate.is_some();
     let mut overview = Overview {
         answer: "No clear difference in speed".into(),
         advice: holding(runs),
@@ -87,7 +88,9 @@ fn of_runs(runs: &[ComparedRun], has_gate: bool) -> Overview {
     let Some((run, against)) = chosen.and_then(|run| Some((run, run.against.as_ref()?))) else {
         return Overview { answer: "Nothing to compare".into(), ..overview };
     };
-    if let Some((stage, difference_ms)) = run.stage_behind_difference() {
+    if let Some((stage, difference_ms)) = run.stage_behind_difference()
+        && matches!(against.overall.outcome, Outcome::Faster | Outcome::Slower)
+    {
         let (name, stage, difference_ms) = (&run.name, stage.label(), shown(&difference_ms));
         let cause = format!("In {name}, the stage that changed most is {stage}, by {difference_ms} ms.");
         overview.advice =
@@ -100,6 +103,16 @@ fn of_runs(runs: &[ComparedRun], has_gate: bool) -> Overview {
         speedup(&run.name, against.overall.speedup),
         passing(runs.iter().map(|run| run.verdict).collect(), &common_rate(runs)),
     ];
+    let added_share = |ratio: f64| (ratio - 1.0).max(0.0);
+    let is_mostly_in_the_tail = added_share(against.overall.p95_ratio.value)
+        > gate.and_then(|gate| gate.max_slowdown).unwrap_or(f64::INFINITY)
+            + 2.0 * added_share(1.0 / against.overall.speedup.value);
+    if is_mostly_in_the_tail && gate.is_some_and(|gate| gate.verdict != Verdict::Pass) {
+        let p95 = |run: &ComparedRun| {
+            KeyFigure::estimated_time(format!("p95 of {:.40}", run.name), run.e2e_ms_pooled_p95)
+        };
+        overview.figures.splice(..2, baseline.into_iter().chain([run]).map(p95));
+    }
     let with_outcome = |outcome: Outcome| -> Vec<&ComparedRun> {
         runs.iter()
             .filter(|run| run.against.as_ref().is_some_and(|own| own.overall.outcome == outcome))

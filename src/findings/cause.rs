@@ -24,6 +24,7 @@ pub enum CauseCode {
     Network,
     Starved,
     StaleFrames,
+    FailedCalls,
     RegularStall,
     SlowStage,
 }

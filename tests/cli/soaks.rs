@@ -46,6 +46,16 @@ fn a_failed_soak_names_the_stage_behind_its_misses() {
 }
 
 #[test]
+fn a_soak_whose_calls_fail_leads_with_their_error() {
+    let source = "def infer(observation):\n    global calls\n    calls += 1\n    assert calls < 5 or calls % 4 == 0, \
+        'no gripper'\n    return [0]";
+    let (scratch, model) = with_policy(source);
+    let printed = scratch.run(&format!("soak {model} --duration 3s --lengths 8 --out soak")).exits(1).stdout;
+    let cause = printed.lines().nth(1).unwrap();
+    assert!(cause.starts_with("Main cause [failed_calls]") && cause.contains("no gripper"), "{printed}");
+}
+
+#[test]
 fn a_soak_of_queue_pops_does_not_pass() {
     let scratch = Scratch::new();
     let header = "step,phase,status,error,sample_id,variant_id,scheduled_ms,start_ms,e2e_ms";

@@ -32,16 +32,18 @@ pub fn find(summary: &Summary, timings: &Timings, found: &[Found]) -> Vec<Cause>
     causes.sort_by(|a, b| {
         b.cost_ms.unwrap_or(f64::NEG_INFINITY).total_cmp(&a.cost_ms.unwrap_or(f64::NEG_INFINITY))
     });
-    if is_mostly_missed_by_old_frames(summary) {
-        causes.sort_by_key(|cause| cause.code != CauseCode::StaleFrames);
-    }
+    // These cost no time, so their rank depends on their share of the misses.
+    let stale_ticks = summary.cameras.iter().map(|camera| camera.stale_ticks).max().unwrap_or(0);
+    causes.sort_by_key(|cause| match cause.code {
+        CauseCode::FailedCalls => false,
+        CauseCode::StaleFrames => !are_most_misses(stale_ticks, summary),
+        _ => true,
+    });
     causes
 }
 
-/// An old frame costs no time, so its rank depends on its share of the misses.
-fn is_mostly_missed_by_old_frames(summary: &Summary) -> bool {
-    let misses: usize = summary.variants.iter().filter_map(|row| row.deadline_misses).sum();
-    summary.cameras.iter().any(|camera| 2 * camera.stale_ticks > misses)
+fn are_most_misses(count: usize, summary: &Summary) -> bool {
+    2 * count > summary.variants.iter().filter_map(|row| row.deadline_misses).sum()
 }
 
 fn matters(cost_ms: f64, usual_ms: f64) -> bool {
@@ -67,6 +69,12 @@ fn of_a_finding(
             (CauseCode::Precision, Some(usual_ms * (1.0 - 1.0 / time_over_f32)))
         }
         Finding::StaleFrames { .. } | Finding::MostlyStaleFrames { .. } => (CauseCode::StaleFrames, None),
+        // A recorded tick also fails when it has no action to send, which has a cause of its own.
+        Finding::FailedCalls { count, .. }
+            if are_most_misses(count, summary) && manifest.is_some_and(|own| own.recording.is_none()) =>
+        {
+            (CauseCode::FailedCalls, None)
+        }
         Finding::LowClocks { .. } => (CauseCode::Throttling, None),
         // It is many times slower, so nearly the whole call is its cost.
         Finding::DebugBuild if manifest?.policy.arithmetic.is_some() => {

@@ -30,7 +30,11 @@ fn overview(soak: &SoakSummary) -> Overview {
     let Summary { control_loop, verdict, .. } = &soak.sweep;
     let goal = format!("{} for {} s", rate_words(control_loop), plain(soak.duration_s));
     let scope = soak.sweep.watched_s.filter(|_| *verdict == Verdict::Pass).map(watched).unwrap_or_default();
-    let delayed = if soak.deadline_misses > 0 { ", including those that a slow call delayed" } else { "" };
+    let delayed = if soak.deadline_misses > soak.failed_steps {
+        ", including those that a slow call delayed"
+    } else {
+        ""
+    };
     let counts = format!("{} of {} calls{delayed}", soak.deadline_misses, soak.calls_due);
     Overview {
         created_utc: soak.sweep.created_utc.clone(),
@@ -42,7 +46,13 @@ fn overview(soak: &SoakSummary) -> Overview {
         evidence: Some(format!("{}.{scope}{}", soak.verdict_reason, overruled(&soak.sweep.accepted))),
         figures: vec![
             KeyFigure::time("Median", soak.e2e_ms_pooled_p50, ""),
-            KeyFigure::time("p95", soak.e2e_ms_pooled_p95, ""),
+            match soak.e2e_ms_pooled_p95 {
+                // A few long calls can fail a soak, and the p95 does not show them.
+                Some(ms) if *verdict == Verdict::Fail && ms < soak.sweep.budget_ms => {
+                    KeyFigure::time("Slowest call", soak.e2e_ms_max, format!("the p95 is {} ms", short(ms)))
+                }
+                p95_ms => KeyFigure::time("p95", p95_ms, ""),
+            },
             KeyFigure::budget(Some(soak.sweep.budget_ms), format!("for {}", budget_words(control_loop))),
             KeyFigure::new("Missed", Some(percent(soak.miss_rate)), counts),
         ],

@@ -219,6 +219,8 @@ fn a_constant_that_no_name_calls_the_latency_does_not_pass() {
         assert!(scratch.run("check log.csv").exits(3).stderr.contains("may be a setting"));
         scratch.run(&format!("check log.csv --map e2e_ms={name}")).exits(0);
     }
+    scratch.write("log.csv", table("camera,timeout_ms", |row| format!("{0},2{0}", row % 2)));
+    scratch.run("check log.csv --by camera").exits(3);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Where a call's time comes from.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail, ensure};
 use vlaprof_text::escape::excerpt;
 
@@ -87,16 +89,28 @@ fn without_a_named_latency(
         ([], &[only], true) if may_take_the_unit_flag(&columns[only]) => only,
         _ => return Err(ask_for_the_latency(table, is_own_time, &times)),
     };
-    if table.len() > 1 && columns[only].is_constant() {
+    if table.len() > 1 && hardly_changes(&columns[only], table.with_role(Role::Stream)) {
         let name = &columns[only].name;
         table.unread.push(Unread::new(
             Effect::Anything,
-            format!("{name:?} is the same on every row, so it may be a setting and not a measured time"),
+            format!("{name:?} hardly ever changes, so it may be a setting and not a measured time"),
             format!("If it says how long the calls took, give {}.", flag("map", &format!("e2e_ms={name}"))),
         ));
     }
     table.columns[only].role = Some(Role::Latency);
     Ok(CallTime::Latency)
+}
+
+/// A setting may differ between streams, and may be changed now and then.
+fn hardly_changes(column: &Column, streams: Option<&Column>) -> bool {
+    const ROWS_PER_CHANGE: usize = 100;
+    let (mut latest, mut changes, mut rows) = (HashMap::new(), 0, 0);
+    for (row, cell) in column.cells().enumerate() {
+        let before = latest.insert(streams.map(|streams| streams.cell(row)), cell);
+        changes += usize::from(before.is_some_and(|before| before != cell));
+        rows += 1;
+    }
+    ROWS_PER_CHANGE * changes < rows
 }
 
 fn may_take_the_unit_flag(column: &Column) -> bool {

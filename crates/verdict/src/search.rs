@@ -83,7 +83,7 @@ pub fn of_tuning(tried: &[TrialResult], stopped_early: bool) -> Ruling {
     let winner = tried.iter().find(|trial| trial.is_confirmation && trial.verdict == Verdict::Pass);
     match (winner, unmeasured) {
         (Some(winner), None) => {
-            Ruling::pass(format!("the nearest set-up that meets the rate is {}", winner.flags))
+            Ruling::pass(format!("the nearest set-up that is shown to meet the rate is {}", winner.flags))
         }
         (Some(winner), Some((nearer, error))) => Ruling::unknown(format!(
             "{} meets the rate, but {nearer} is nearer and was not measured ({error}). Fix that and continue with \

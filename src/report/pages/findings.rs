@@ -88,7 +88,8 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
         ]);
     }
     findings.push(summary.action_jumps.as_ref().map(super::stutters::action_jumps));
-    findings.push(advice::under_async(summary).filter(|_| advises_on_modes));
+    // A full page has this on its first screen after a fail.
+    findings.push(under_async(summary).filter(|_| !is_full || summary.verdict != Verdict::Fail));
     findings.push(summary.loop_hz.map(|hz| format!("The loop ran at {hz:.2} Hz on average.")));
     findings.push(recorded_action_age(summary));
     findings.push(new_instruction(summary));
@@ -119,6 +120,10 @@ pub fn all(summary: &Summary, extent: Extent) -> Vec<String> {
     findings.push(super::server::smaller_images(summary));
     findings.push(summary.against_estimate.as_ref().map(|placement| placement.sentence.clone()));
     findings.into_iter().flatten().collect()
+}
+
+pub fn under_async(summary: &Summary) -> Option<String> {
+    advice::under_async(summary).filter(|_| !super::inference_types::replaces_other_advice(summary))
 }
 
 fn recorded_action_age(summary: &Summary) -> Option<String> {

@@ -86,12 +86,13 @@ fn overview(summary: &Summary) -> Overview {
         _ => Some(format!("Next: {}", super::brief::next_action(summary))),
     };
     let largest_stage = super::brief::where_the_time_goes(summary);
-    let sentences: Vec<String> = match summary.verdict {
+    let mut sentences: Vec<String> = match summary.verdict {
         Verdict::Pass => next.into_iter().collect(),
         _ if summary.causes.is_empty() => largest_stage.into_iter().chain(next).collect(),
         Verdict::Inconclusive => next.into_iter().collect(),
         Verdict::Fail => summary.tune_command.as_ref().and(next).into_iter().collect(),
     };
+    sentences.splice(0..0, findings::under_async(summary).filter(|_| summary.verdict == Verdict::Fail));
     Overview {
         created_utc: summary.created_utc.clone(),
         answer: capitalised(&findings::answer(summary, &rate_words(&summary.control_loop))),

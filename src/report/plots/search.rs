@@ -46,13 +46,13 @@ pub fn of_tuning(found: &Tuning) -> Option<Chart> {
     let values = |trial: &Trial| {
         let values: Vec<String> =
             trial.settings.values().map(|value| value.to_string().replace('"', "")).collect();
-        if trial.is_confirmation { "again".into() } else { values.join(", ") }
+        if trial.is_confirmation { "again".into() } else { values.join(" / ") }
     };
     let keys: Vec<String> = found.tried.first()?.settings.keys().map(|key| key.replace('_', " ")).collect();
     let (x, y) = (Scale::names(found.tried.iter().map(values)), Scale::lengths("p95 latency (ms)"));
     Chart::new(
         "trials",
-        format!("The trials, by {}", keys.join(", ")),
+        format!("The trials, by {}", keys.join(" / ")),
         &Subject::of(found.policy.as_ref()),
         x,
         y,

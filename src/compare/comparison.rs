@@ -54,6 +54,7 @@ pub struct Against {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct VerySlowCalls {
     pub count: usize,
+    pub count_in_long_turns: usize,
     /// What they add to an average call.
     pub ms_per_call: f64,
 }

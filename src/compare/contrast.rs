@@ -12,6 +12,7 @@ use super::comparison::VerySlowCalls;
 use super::pairing::Pairing;
 use super::samples::{by_sample, places, pooled_steps};
 use crate::analysis::difference::{BySample, Matched};
+use crate::run::Together;
 use crate::steps::{ColumnInfo, Field, Role};
 
 /// A machine's noise does not double the latency. Drift beyond this comes from the policy, and must not hide a
@@ -43,15 +44,23 @@ impl<'a> Pairing<'a> {
             for places in &self.variants {
                 let p95_ms =
                     self.sides[0].analysis.summary.variants[places[0]].e2e_ms_pooled_p95.unwrap_or(0.0);
-                let (latencies_ms, _) = pooled_steps(self.sides[side], &[places[side]], None);
+                let (latencies_ms, samples) = pooled_steps(self.sides[side], &[places[side]], None);
                 calls += latencies_ms.len();
-                for ms in latencies_ms.into_iter().filter(|&ms| ms > LEAST_FACTOR * p95_ms) {
+                for (ms, sample) in
+                    latencies_ms.into_iter().zip(samples).filter(|&(ms, _)| ms > LEAST_FACTOR * p95_ms)
+                {
                     found.count += 1;
+                    found.count_in_long_turns += usize::from(self.is_in_a_long_turn(side, sample));
                     found.ms_per_call += ms - p95_ms;
                 }
             }
             VerySlowCalls { ms_per_call: found.ms_per_call / calls as f64, ..found }
         })
+    }
+
+    fn is_in_a_long_turn(&self, side: usize, sample_key: u32) -> bool {
+        let id = &self.sides[side].timings.steps.sample_ids[sample_key as usize];
+        self.has_short_turns && id.parse().is_ok_and(Together::is_in_a_long_turn)
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -140,6 +149,9 @@ impl<'a> Pairing<'a> {
         let [before, after] = [0, 1].map(|side| {
             let (latencies_ms, samples) =
                 pooled_steps(self.sides[side], &places(variants, side), Some(f64::INFINITY));
+            let calls = latencies_ms.into_iter().zip(samples);
+            let (latencies_ms, samples): (Vec<f64>, Vec<u32>) =
+                calls.filter(|&(_, sample)| !self.is_in_a_long_turn(side, sample)).unzip();
             Pooled::new(latencies_ms, &samples)
         });
         let baseline_successes = before.sorted().partition_point(|ms| ms.is_finite());

@@ -100,6 +100,7 @@ fn run_pair<'a>(
             failed_calls: run.failed_steps + run.calls_never_started,
             calls: run.n_steps + run.calls_never_started,
             very_slow_calls: very_slow.count,
+            very_slow_calls_in_long_turns: very_slow.count_in_long_turns,
             very_slow_ms: very_slow.ms_per_call,
             mean_ms: run.e2e_ms_mean.map_or(0.0, |mean| mean.value),
         }

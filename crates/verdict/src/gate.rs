@@ -60,6 +60,8 @@ pub struct GatedRun<'a> {
     pub calls: usize,
     /// Those that took far longer than the baseline's slow calls do, and the time that they add to an average call.
     pub very_slow_calls: usize,
+    /// One busy moment of the machine may have caused all of these, so they cannot fail a gate.
+    pub very_slow_calls_in_long_turns: usize,
     pub very_slow_ms: f64,
     pub mean_ms: f64,
 }
@@ -276,10 +278,14 @@ fn rule_on_very_slow_calls(pair: &RunPair, criteria: &GateCriteria) -> Ruling {
         percent(slowdown),
         percent(criteria.max_slowdown)
     );
-    let count = |run: &GatedRun| MissCount::independent(run.very_slow_calls, run.calls);
+    let in_baseline = MissCount::independent(baseline.very_slow_calls, baseline.calls);
+    let in_short_turns =
+        MissCount::independent(run.very_slow_calls - run.very_slow_calls_in_long_turns, run.calls);
     // Without rounds, one busy moment of the machine may have hit only one of the runs.
-    if pair.rounds >= MIN_ROUNDS && count(run).lower_bound(ALPHA) > count(baseline).upper_bound() {
+    if pair.rounds >= MIN_ROUNDS && in_short_turns.lower_bound(ALPHA) > in_baseline.upper_bound() {
         Ruling::fail(finding)
+    } else if 2 * run.very_slow_calls_in_long_turns > run.very_slow_calls {
+        Ruling::unknown(format!("{finding}; most came while it ran alone, so measure with --take-turns"))
     } else {
         Ruling::unknown(format!("{finding}; {}", pair.advice()))
     }

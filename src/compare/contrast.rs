@@ -59,8 +59,8 @@ impl<'a> Pairing<'a> {
     }
 
     fn is_in_a_long_turn(&self, side: usize, sample_key: u32) -> bool {
-        let id = &self.sides[side].timings.steps.sample_ids[sample_key as usize];
-        self.has_short_turns && id.parse().is_ok_and(Together::is_in_a_long_turn)
+        let id = self.sides[side].timings.steps.sample_ids.get(sample_key as usize);
+        self.has_short_turns && id.and_then(|id| id.parse().ok()).is_some_and(Together::is_in_a_long_turn)
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
